@@ -1,0 +1,1 @@
+"""The case model, loading, discovery and project settings."""

@@ -1,0 +1,1 @@
+"""From two traces to differences, causes and a verdict, in pure functions."""

@@ -1,0 +1,6 @@
+"""How much input plandiff takes. Each limit is far above real use; docs/limits.md lists them."""
+
+FILE_BYTES = 8 * 2**20
+PLAN_STEPS = 5_000
+NESTING = 50
+YAML_NODES = 1_000_000

@@ -1,0 +1,1 @@
+"""Plan text: its steps, edits to them, and their translation into a flow."""

@@ -1,0 +1,1 @@
+"""Environments and workers. Nothing outside this package starts a process."""
