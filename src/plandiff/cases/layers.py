@@ -1,0 +1,152 @@
+"""The case keys of one level (the settings, a case or a run) in their loaded form.
+
+A level is loaded once, so the runs that inherit a value all share it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from plandiff.cases import model, paths, schema
+from plandiff.cases.nodes import Block, Place
+from plandiff.cases.text import read_text
+from plandiff.errors import MistakesError
+from plandiff.plans.parsing import PlanError, parse_plan
+
+
+@dataclass(frozen=True)
+class Layer:
+    # By key, with `plan_file` under `plan`. None clears what a farther level gave.
+    values: dict[str, Any] = field(default_factory=dict)
+    places: dict[str, Place] = field(default_factory=dict)
+    # Keys with a mistake. Nothing is concluded from their absence.
+    broken: frozenset[str] = frozenset()
+
+    def under(self, nearer: "Layer") -> "Layer":
+        return Layer(
+            self.values | nearer.values,
+            self.places | nearer.places,
+            self.broken.difference(nearer.values) | nearer.broken,
+        )
+
+
+def load_layer(keys: schema.CaseKeys, place: Place) -> Layer:
+    values: dict[str, Any] = {}
+    places: dict[str, Place] = {}
+    written = place.node if isinstance(place.node, dict) else {}
+    known = type(keys).model_fields
+    # An unknown key may be a misspelling of the one that would have given the plan.
+    broken = {"plan"} if written is not place.node or written.keys() - known.keys() else set()
+    if keys.plan and keys.plan_file:
+        place.at("plan_file").report("there is a plan here already", "Keep plan or plan_file.")
+    for key in written:
+        if key not in _CASE_KEYS:
+            continue
+        name, value, here = "plan" if key == "plan_file" else key, getattr(keys, key), place.at(key)
+        mistakes = len(place.mistakes)
+        if value is not None and key in _LOADERS:
+            value = _LOADERS[key](value, here)
+        if key not in keys.model_fields_set or len(place.mistakes) > mistakes:
+            broken.add(name)
+        if values.get(name) is None:
+            values[name], places[name] = value, here
+    return Layer(values, places, frozenset(broken))
+
+
+def _plan(text: str, place: Place) -> model.PlanSource | None:
+    line = place.node.first_line if isinstance(place.node, Block) else place.line
+    try:
+        return model.PlanSource(parse_plan(text), place.file, line)
+    except PlanError as error:
+        place.report(str(error))
+        return None
+
+
+def _plan_file(text: str, place: Place) -> model.PlanSource | None:
+    if (path := paths.existing(text, place)) is None:
+        return None
+    file = paths.shown(path)
+    try:
+        plan = parse_plan(read_text(file))
+    except PlanError as error:
+        place.report(str(error))
+    except MistakesError as error:
+        place.mistakes.extend(error.mistakes)
+    else:
+        if plan.text.strip():
+            return model.PlanSource(plan, file, 1)
+        place.report(f"{text!r} is empty", "Put the model's reply in it.")
+    return None
+
+
+def _plugins(
+    written: dict[str, schema.PluginBySide], place: Place
+) -> dict[model.Side, dict[str, model.Plugin]]:
+    plugins: dict[model.Side, dict[str, model.Plugin]] = {side: {} for side in model.SIDES}
+    for name, entry in written.items():
+        for side in model.SIDES:
+            plugin = entry if entry.use else getattr(entry, side)
+            if plugin and (use := paths.plugin_reference(plugin.use or "", place.at(name, side))):
+                plugins[side][name] = model.Plugin(use, plugin.with_ or {})
+                if use.kind == "folder" and plugin.with_:
+                    place.at(name, side, "with").report(
+                        "a folder has no constructor to take these", "Write use: file.py:Name."
+                    )
+    return plugins
+
+
+def _functions(written: schema.BySide, place: Place) -> dict[str, model.Reference | None]:
+    return {side: paths.function_reference(text, place.at(side)) for side, text in written if text}
+
+
+def _faults(written: list[schema.Fault], place: Place) -> tuple[model.Fault, ...]:
+    return tuple(model.Fault(**vars(fault)) for fault in written)
+
+
+def _expect(written: schema.Expect, place: Place) -> model.Expect:
+    failed = None if written.failed_steps is None else tuple(sorted(set(written.failed_steps)))
+    return model.Expect(written.status, written.result, written.steps, written.cursor, failed)
+
+
+def _model(written: schema.Model, place: Place) -> model.Model:
+    replies = tuple(model.Reply(**vars(reply)) for reply in written.replies)
+    return model.Model(written.name, replies, written.usage)
+
+
+def _memory(written: schema.Memory, place: Place) -> model.Memory:
+    records: dict[tuple[str, str], model.Record] = {}
+    for index, record in enumerate(written.records):
+        if (record.collection, record.id) in records:
+            place.at("records", index, "id").report(
+                f"the collection already has a record {record.id!r}", "Give each its own id."
+            )
+        records[record.collection, record.id] = model.Record(**vars(record))
+    return model.Memory(written.plugin, tuple(records.values()))
+
+
+def _stubs(written: dict[str, schema.Stub], place: Place) -> dict[str, Any]:
+    return {function: stub.returns for function, stub in written.items()}
+
+
+def _compare(written: schema.Compare, place: Place) -> model.Compare:
+    rules = tuple(written.ignore), tuple(written.mask), tuple(written.unordered)
+    return model.Compare(*rules, written.tolerance, written.errors)
+
+
+_CASE_KEYS = frozenset(schema.CaseKeys.model_fields)
+# The other keys are loaded as the schema gives them.
+_LOADERS: dict[str, Callable[[Any, Place], object]] = {
+    "plan": _plan,
+    "plan_file": _plan_file,
+    "plugins": _plugins,
+    "kernel": _functions,
+    "flow": _functions,
+    "observe": _functions,
+    "faults": _faults,
+    "expect": _expect,
+    "model": _model,
+    "memory": _memory,
+    "files": paths.scratch_files,
+    "stubs": _stubs,
+    "compare": _compare,
+}

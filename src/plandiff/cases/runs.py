@@ -1,0 +1,155 @@
+"""Making a case's runs: each inherits what it does not say, and is checked as a whole."""
+
+import hashlib
+import json
+from dataclasses import replace
+from typing import Any
+
+from plandiff.cases import schema
+from plandiff.cases.layers import Layer, load_layer
+from plandiff.cases.model import SIDES, Code, Run, Side
+from plandiff.cases.nodes import Place, Table, to_data
+from plandiff.cases.validation import validate
+from plandiff.plans import edits
+from plandiff.plans.parsing import Plan, PlanError
+
+_CODE_KEYS = frozenset({"plugins", "kernel", "flow", "observe"})
+_PLAN_KEYS = frozenset({"plan", "edits"})
+_SUMMARY_LENGTH = 40
+
+
+def load_runs(inherited: Layer, case: Place) -> tuple[Run, ...]:
+    maker = _RunMaker(inherited)
+    runs: dict[str, Run] = {}
+    for place in _run_places(case):
+        keys = validate(schema.Run, place)
+        name = keys.name.strip() if keys.name else name_from_content(place.node)
+        if name in runs and keys.name:
+            problem = f"the run on line {runs[name].line} has this name too"
+            place.at("name").report(problem, "Give each run its own name.")
+        elif name in runs:
+            problem = f"this run is the same as the one on line {runs[name].line}"
+            place.report(problem, "Take one out, or give each a name.")
+        runs.setdefault(name, maker.make(name, load_layer(keys, place), place))
+    return tuple(runs.values())
+
+
+def _run_places(case: Place) -> list[Place]:
+    if "runs" not in case.node:
+        return [replace(case, node=Table())]
+    runs = case.at("runs")
+    if not runs.node:
+        runs.report("there are no runs, so nothing is checked", "Add one, or leave runs out.")
+    elif not isinstance(runs.node, list):
+        runs.report("this must be a list", "Start each run with '- '.")
+    else:
+        return [runs.at(index) for index in range(len(runs.node))]
+    return []
+
+
+def name_from_content(node: object) -> str:
+    """A name that outlasts moving the run, reordering its keys and restyling its YAML."""
+    content = to_data(node)
+    if not content or not isinstance(content, dict):
+        return "default"
+    digest = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:10]
+    arguments = content["arguments"] if isinstance(content.get("arguments"), dict) else {}
+    words = [f"{k}={v}" for k, v in sorted(arguments.items()) if not isinstance(v, dict | list)]
+    words += sorted(content.keys() - {"arguments", "expect", "name"})
+    printable = "".join(c if c.isprintable() else " " for c in " ".join(words)[:_SUMMARY_LENGTH])
+    return f"{' '.join(printable.split()) or 'run'} ({digest})"
+
+
+def check_clearing(farther: Layer, nearer: Layer) -> None:
+    """An empty `expect` with none to clear is a check that was meant and is not made."""
+    empty = "expect" in nearer.values and nearer.places["expect"].node is None
+    if empty and farther.values.get("expect") is None and "expect" not in farther.broken:
+        nearer.places["expect"].report(
+            "this is empty, so it would check nothing", "Indent its keys under it, or leave it out."
+        )
+
+
+class _RunMaker:
+    """Works out the inherited code and plan once, for all the runs that leave them alone."""
+
+    def __init__(self, inherited: Layer) -> None:
+        self._inherited = inherited
+        self._code = _code(inherited)
+        self._plans: list[Plan | None] = []
+
+    def make(self, name: str, own: Layer, place: Place) -> Run:
+        layer = self._inherited.under(own)
+        code = self._code if _CODE_KEYS.isdisjoint(own.values) else _code(layer)
+        check_clearing(self._inherited, own)
+        if not layer.broken & {"plan", "flow"}:
+            _check_plan_and_flow(layer, own, place)
+        rest: dict[str, Any] = {
+            key: value
+            for key, value in layer.values.items()
+            if value is not None and key not in _CODE_KEYS and key not in _PLAN_KEYS
+        }
+        plan, edited = self._plan(layer, own), bool(layer.values.get("edits"))
+        return Run(name, place.line, code["old"], code["modern"], plan, edited, **rest)
+
+    def _plan(self, layer: Layer, own: Layer) -> Plan | None:
+        if not _PLAN_KEYS.isdisjoint(own.values):
+            return _edited_plan(layer)
+        if not self._plans:
+            self._plans.append(_edited_plan(layer))
+        return self._plans[0]
+
+
+def _code(layer: Layer) -> dict[Side, Code]:
+    by_side = {key: value for key in _CODE_KEYS if (value := layer.values.get(key))}
+    return {
+        side: Code(**{key: value[side] for key, value in by_side.items() if side in value})
+        for side in SIDES
+    }
+
+
+def _check_plan_and_flow(layer: Layer, own: Layer, place: Place) -> None:
+    flows = layer.values.get("flow") or {}
+    both_flows = len(flows) == len(SIDES)
+    if layer.values.get("edits") and both_flows:
+        layer.places["edits"].report(
+            "both sides run a flow, so edits to the plan would change nothing",
+            "Leave edits out, or give this run flow: null.",
+        )
+    elif layer.values.get("edits") and flows and "flow" not in own.values:
+        layer.places["edits"].report(
+            "edits change the plan, but not the flow that this run inherits",
+            "Give the run a flow of its own, or flow: null to run the edited plan as written.",
+        )
+    if layer.values.get("plan"):
+        return
+    if not both_flows:
+        place.report("there is no plan", "Give plan or plan_file, or a flow for both sides.")
+    for index, fault in enumerate(layer.values.get("faults") or ()):
+        if fault.step is not None:
+            layer.places["faults"].at(index, "step").report(
+                "there is no plan to count steps in", "Write function: Plugin-function."
+            )
+
+
+def _edited_plan(layer: Layer) -> Plan | None:
+    if (source := layer.values.get("plan")) is None:
+        return None
+    plan: Plan = source.plan
+    for index, edit in enumerate(layer.values.get("edits") or ()):
+        try:
+            plan = _apply(plan, edit)
+        except PlanError as error:
+            suggestion = "Edits apply in order, and steps count from 1."
+            layer.places["edits"].at(index).report(str(error), suggestion)
+            break
+    return plan
+
+
+def _apply(plan: Plan, edit: schema.Edit) -> Plan:
+    if edit.step and edit.set_:
+        return edits.set_attributes(plan, edit.step, edit.set_)
+    if edit.order:
+        return edits.reorder(plan, edit.order)
+    if edit.remove:
+        return edits.remove(plan, edit.remove)
+    return edits.insert(plan, edit.insert or "", edit.after or 0)

@@ -1,0 +1,280 @@
+"""Case files and settings as they are written. The descriptions are what an editor shows."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+from plandiff.cases import model
+from plandiff.cases.scalars import (
+    FORMAT,
+    Count,
+    Data,
+    ExceptionName,
+    Filled,
+    FunctionName,
+    ModuleName,
+    Moment,
+    PluginName,
+    Positive,
+    Regex,
+    Release,
+    Text,
+    VariableName,
+    VariableValue,
+    WrongValueError,
+)
+
+
+def _key(description: str, default: object = None, **options: Any) -> Any:
+    return Field(default, description=description, **options)
+
+
+def _short_for(key: str, short: type, accepted: object) -> BeforeValidator:
+    """Let a value of type `short` stand for `{key: value}`."""
+    return BeforeValidator(
+        lambda value: {key: value} if isinstance(value, short) else value,
+        json_schema_input_type=accepted,
+    )
+
+
+_ONE_OR_MORE = BeforeValidator(
+    lambda value: [value] if isinstance(value, str) else value,
+    json_schema_input_type=str | list[str],
+)
+
+
+class Keys(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    def _given(self) -> set[str]:
+        return {name for name in self.model_fields_set if getattr(self, name) is not None}
+
+    def _require(self, *shapes: str, suggestion: str, among: str = "") -> Self:
+        """Check that the keys given, of those in `among`, are just those of one of the shapes."""
+        given = self._given() & set(among.split()) if among else self._given()
+        if given not in [set(shape.split()) for shape in shapes]:
+            names = ", ".join(sorted(name.rstrip("_") for name in given))
+            problem = f"a key is missing or out of place (given: {names or 'none'})"
+            raise WrongValueError(problem, suggestion)
+        return self
+
+
+class Plugin(Keys):
+    use: Filled = _key("file.py:Name, module:Name or a folder.", ...)
+    with_: dict[str, Data] | None = _key("The constructor's arguments.", alias="with")
+
+
+_SidePlugin = Annotated[Plugin, _short_for("use", str, str | Plugin)]
+
+
+class PluginBySide(Keys):
+    use: Filled | None = _key("file.py:Name, module:Name or a folder, for both sides.")
+    with_: dict[str, Data] | None = _key("The constructor's arguments.", alias="with")
+    old: _SidePlugin | None = _key("The plugin on the old side.")
+    modern: _SidePlugin | None = _key("The plugin on the modern side.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        suggestion = "Write {use, with} for both sides, or {old, modern} with one of those in each."
+        return self._require(
+            "use", "use with_", "old", "modern", "old modern", suggestion=suggestion
+        )
+
+
+class BySide(Keys):
+    old: Filled | None = _key("file.py:name or module:name, on the old side.")
+    modern: Filled | None = _key("file.py:name or module:name, on the modern side.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        return self._require("old", "modern", "old modern", suggestion="Give old, modern or both.")
+
+
+def _on_both_sides(value: object) -> object:
+    return {"old": value, "modern": value} if isinstance(value, str) else value
+
+
+_BothSides = Annotated[BySide, BeforeValidator(_on_both_sides, json_schema_input_type=str | BySide)]
+
+
+class Edit(Keys):
+    step: Positive | None = _key("The step whose attributes to set, counting from 1.")
+    set_: dict[str, Text | None] | None = _key(
+        "Attributes and their values. null removes one.", alias="set", min_length=1
+    )
+    order: list[Positive] | None = _key("Every step's number, in the new order.", min_length=1)
+    insert: Filled | None = _key("The XML of the steps to add.")
+    after: Count | None = _key("The step to insert after; 0 is the start.")
+    remove: Positive | None = _key("The step to take out.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        suggestion = "An edit is one of {step, set}, {order}, {insert, after} and {remove}."
+        return self._require("step set_", "order", "insert after", "remove", suggestion=suggestion)
+
+
+class Fault(Keys):
+    step: Positive | None = _key("The step of the edited plan that fails.")
+    function: FunctionName | None = _key("The function that fails, as Plugin-function.")
+    error: ExceptionName = _key("A built-in exception, or module:Name.", ..., alias="raise")
+    message: Text = _key("The exception's message.", model.Fault.message)
+    when: Literal["before", "after"] = _key("after lets the body run first.", model.Fault.when)
+    times: Positive | None = _key("How many calls fail: one for a step, all for a function.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        suggestion = "Give either step or function."
+        return self._require("step", "function", among="step function", suggestion=suggestion)
+
+
+class Expect(Keys):
+    status: model.Status | None = _key("How the run ends.")
+    result: Text | None = _key("The text of the result.")
+    steps: Count | None = _key("How many steps run.")
+    cursor: Count | None = _key("The old plan's next step index at the end.")
+    failed_steps: list[Positive] | None = _key("The steps that raise, counting from 1.")
+
+    @field_validator("*")
+    @classmethod
+    def _has_value(cls, value: object) -> object:
+        if value is None:
+            suggestion = 'Give it a value, or leave the key out. Empty text is "".'
+            raise WrongValueError("this is empty, so it would check nothing", suggestion)
+        return value
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.model_fields_set:
+            suggestion = "Give status, result, steps, cursor or failed_steps."
+            raise WrongValueError("this is empty, so it would check nothing", suggestion)
+        return self
+
+
+class Reply(Keys):
+    match: Regex = _key("A regular expression to find in the request.", model.Reply.match)
+    reply: Text | None = _key("The model's answer.")
+    status: int | None = _key("An HTTP error to answer with.", ge=400, le=599)
+    times: Positive | None = _key("How many requests get this reply.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        suggestion = "Give either reply or status."
+        return self._require("reply", "status", among="reply status", suggestion=suggestion)
+
+
+class Model(Keys):
+    name: Filled = _key("The model's name in requests.", model.Model.name)
+    usage: bool = _key("Whether replies carry token counts.", model.Model.usage)
+    replies: list[Reply] = _key("Scripted replies. The first that matches is used.", [])
+
+
+class Record(Keys):
+    id: Filled = _key("The record's key in its collection.", ...)
+    text: Text = _key("What is remembered.", ...)
+    collection: Filled = _key("The collection that holds it.", model.Record.collection)
+    description: Text | None = _key("The record's description.")
+    metadata: Text | None = _key("The record's additional metadata.")
+
+
+class Memory(Keys):
+    plugin: PluginName = _key("The name of the memory plugin.", model.Memory.plugin)
+    records: list[Record] = _key("What the store holds at the start.", [])
+
+
+class Stub(Keys):
+    returns: Data = _key("What the function returns in place of running its body.", ...)
+
+
+class Compare(Keys):
+    ignore: Annotated[list[Filled], _ONE_OR_MORE] = _key("Paths not to compare.", [])
+    mask: Annotated[list[Regex], _ONE_OR_MORE] = _key("Patterns of text not to compare.", [])
+    unordered: Annotated[list[Filled], _ONE_OR_MORE] = _key("Paths of lists in any order.", [])
+    tolerance: float = _key("How far two floats may be apart.", model.Compare.tolerance, ge=0)
+    errors: Literal["type", "message"] = _key("How much of an error counts.", model.Compare.errors)
+
+
+def _by_source(value: object) -> object:
+    """Number a list of files, so that one type checks both forms and keeps their lines."""
+    listed = [value] if isinstance(value, str) else value
+    return dict(enumerate(listed)) if isinstance(listed, list) else value
+
+
+_Plugins = dict[PluginName, Annotated[PluginBySide, _short_for("use", str, str | PluginBySide)]]
+_Files = Annotated[
+    dict[int | str, Filled],
+    BeforeValidator(_by_source, json_schema_input_type=str | list[str] | dict[str, str]),
+]
+
+
+class CaseKeys(Keys):
+    """What may stand in the settings, a case or a run. The nearest wins, and null clears."""
+
+    goal: Text | None = _key("The plan's goal, and the first input if the run has none.")
+    plan: Filled | None = _key("The model's reply, with the plan's XML in it.")
+    plan_file: Filled | None = _key("A file that holds the plan.")
+    allow_missing_functions: bool | None = _key("Skip unknown functions; do not reject the plan.")
+    timeout: float | None = _key("Seconds for one run on one side.", gt=0)
+    plugins: _Plugins | None = _key("The plugins, by the name that the plan uses.")
+    kernel: _BothSides | None = _key("A function that builds the Kernel.")
+    flow: Annotated[BySide, _short_for("modern", str, str | BySide)] | None = _key(
+        "An async (kernel, arguments) function to run in place of the plan."
+    )
+    observe: _BothSides | None = _key("A function that returns more state to compare.")
+    arguments: dict[str, Data] | None = _key("The caller's arguments.")
+    edits: list[Edit] | None = _key("Changes to the plan, applied in order.")
+    faults: list[Fault] | None = _key("Errors to inject on both sides.")
+    expect: Expect | None = _key("What the old side must do.")
+    model: Model | None = _key("How the local model answers.")
+    memory: Annotated[Memory, _short_for("records", list, list[Record] | Memory)] | None = _key(
+        "Records to seed semantic memory with."
+    )
+    files: _Files | None = _key("Files to copy into the scratch folder: a list, or place: source.")
+    env: dict[VariableName, VariableValue] | None = _key("Environment variables.")
+    stubs: dict[FunctionName, Stub] | None = _key("Functions whose bodies are replaced.")
+    clock: Moment | None = _key("The fixed time, as ISO text; UTC if it has no zone.")
+    seed: Count | None = _key("The seed of random numbers and uuid4.")
+    compare: Compare | None = _key("Rules for noise.")
+
+
+class Run(CaseKeys):
+    name: Filled | None = _key("The run's name, unique in its case.")
+
+
+class CaseFile(CaseKeys):
+    """A plandiff case."""
+
+    format: int | None = _key("The version of the case format.", ge=1, le=FORMAT)
+    runs: list[Run] | None = _key("The runs. Left out, there is one.", min_length=1)
+
+
+class SideSettings(Keys):
+    sdk: Release | None = _key("The release of Semantic Kernel.")
+    requirements: Any = _key("More packages: a list, or a requirements file.")
+    interpreter: Filled | None = _key("A venv, or its python, to use as it is.")
+
+    @field_validator("requirements", json_schema_input_type=str | list[str], mode="before")
+    @classmethod
+    def _file_or_list(cls, value: object) -> object:
+        entries = value if isinstance(value, list) else [value]
+        if not all(isinstance(entry, str) and entry.strip() for entry in entries):
+            suggestion = 'Write ["pandas>=2"] or "requirements.txt".'
+            raise WrongValueError("this must be a list of packages, or a file", suggestion)
+        return value
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.interpreter and len(self._given()) > 1:
+            raise WrongValueError(
+                "an interpreter is used as it is, so it cannot have sdk or requirements",
+                "Install them in that venv, or leave interpreter out.",
+            )
+        return self
+
+
+class SettingsFile(CaseKeys):
+    """plandiff.toml, or [tool.plandiff] in pyproject.toml."""
+
+    pythonpath: Annotated[list[Filled], _ONE_OR_MORE] = _key("Folders to import from.", [])
+    preload: Annotated[list[ModuleName], _ONE_OR_MORE] = _key("Modules to import only once.", [])
+    old: SideSettings | None = _key("The old side's environment.")
+    modern: SideSettings | None = _key("The modern side's environment.")

@@ -1,0 +1,31 @@
+"""Reading one of the user's text files, however their editor saved it."""
+
+from pathlib import Path
+
+from plandiff import limits
+from plandiff.errors import Mistake, MistakesError
+
+
+def read_text(path: Path) -> str:
+    """The file's text, with no BOM and with plain newlines. Raises MistakesError."""
+    try:
+        with path.open("rb") as stream:
+            data = stream.read(limits.FILE_BYTES + 1)
+    except OSError as error:
+        raise unreadable(path, 1, f"cannot read the file: {error.strerror}") from error
+    if len(data) > limits.FILE_BYTES:
+        problem = f"the file is past the limit on size, {limits.FILE_BYTES // 2**20} MiB"
+        raise unreadable(path, 1, problem, "Split it into smaller files.")
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise unreadable(path, line, "the file is not UTF-8 text", "Save it as UTF-8.") from error
+    if "\0" in text:
+        raise unreadable(path, 1, "the file has NUL bytes, as UTF-16 does", "Save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def unreadable(file: Path, line: int, problem: str, suggestion: str = "") -> MistakesError:
+    """A mistake after which the rest of the file cannot be read."""
+    return MistakesError([Mistake(file, line, "", problem, suggestion)])
