@@ -15,6 +15,9 @@ from uv import find_uv_bin
 
 from plandiff.errors import PlandiffError
 
+# Found before any thread starts: it reads sysconfig, whose first use is not thread-safe.
+_UV = find_uv_bin()
+
 # These choose packages or interpreters. Those that say how to reach an index are kept.
 _STEERING = re.compile(
     r"PYTHON(PATH|HOME)|VIRTUAL_ENV|CONDA_PREFIX|PYENV_(VERSION|DIR)|FORCE_COLOR"
@@ -45,7 +48,7 @@ class Workshop:
 
     def uv(self, *arguments: str | Path, cwd: Path | None = None) -> str:
         options = ["--quiet", "--color=never", f"--project={self.folder}"]
-        return self.run(find_uv_bin(), *options, *arguments, cwd=cwd)
+        return self.run(_UV, *options, *arguments, cwd=cwd)
 
     def run(self, *command: str | Path, cwd: Path | None = None) -> str:
         # Files, since a pipe stays open for as long as any grandchild lives.
