@@ -46,7 +46,7 @@ def folder(key: str) -> Path:
     return root() / "environments" / key
 
 
-def keys() -> list[str]:
+def entries() -> list[str]:
     """Everything in the cache, ready or not."""
     return sorted(path.name for path in root().glob("environments/*-" + "[0-9a-f]" * 16))
 

@@ -82,7 +82,7 @@ def write_locks(recipes: Sequence[Recipe], on_progress: Progress) -> list[Path]:
 def clean(on_progress: Progress) -> int:
     """Remove every environment, and nothing else that is in the cache folder. Says how many."""
     with cache.usable():
-        keys = cache.keys()
+        keys = cache.entries()
         for key in keys:
             with cache.exclusive(key, partial(on_progress, f"waiting for the build of {key}")):
                 cache.discard(key)

@@ -120,15 +120,16 @@ def recipe_for(project: Project, side: Side, *, python: str | None, sdk: str | N
             raise UsageError(f"--{side}-sdk takes a version such as 1.28.1, or {LATEST}: {sdk!r}")
         settings = replace(settings, sdk=sdk, interpreter=None)
     recipe = Recipe(side, settings, python, project.file, overridden)
-    if side == "modern" and settings.sdk is None and _shares_requirements(project):
-        # Their SDK pin is the old side's. Following it would compare a release with itself.
+    if side == "modern" and settings.sdk is None and _repeats_old_pin(recipe, project):
+        # Following it would compare a release with itself.
         return recipe.with_sdk(recipe.shipped_sdk)
     return recipe
 
 
-def _shares_requirements(project: Project) -> bool:
-    file = project.modern.requirements_file
-    return file is not None and file == project.old.requirements_file
+def _repeats_old_pin(modern: Recipe, project: Project) -> bool:
+    pins = modern.requirements.sdk_lines
+    old = Recipe("old", project.old, project_file=project.file)
+    return bool(pins) and pins == old.requirements.sdk_lines
 
 
 def _digest(*parts: object) -> str:

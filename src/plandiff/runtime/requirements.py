@@ -23,6 +23,10 @@ class Requirements:
     constraints: tuple[str, ...] = ()
 
     @property
+    def sdk_lines(self) -> list[str]:
+        return [line for line in self.wanted + self.constraints if package_name(line) == SDK]
+
+    @property
     def index_options(self) -> list[str]:
         """The lines that say where packages come from. A lock leaves them out."""
         return [line for line in self.wanted if re.match(r"-(?!e|-editable)", line)]

@@ -66,11 +66,8 @@ def _choose_sdk(recipe: Recipe, workshop: Workshop) -> str:
 
 
 def _sdk_requirements(recipe: Recipe) -> list[Requirement]:
-    asked = recipe.requirements
     found = []
-    for line in asked.wanted + asked.constraints:
-        if package_name(line) != SDK:
-            continue
+    for line in recipe.requirements.sdk_lines:
         try:
             found.append(Requirement(line))
         except InvalidRequirement as error:
@@ -97,12 +94,14 @@ def _with_requirements(
 ) -> str:
     """Add the user's packages as they are today, moving as little of `base` as can be."""
     asked = recipe.requirements
-    wanted = [line for line in asked.wanted if package_name(line) != SDK]
-    constraints = [line for line in asked.constraints if package_name(line) != SDK]
+    wanted = [line for line in asked.wanted if line not in asked.sdk_lines]
+    constraints = [line for line in asked.constraints if line not in asked.sdk_lines]
     source = workshop.write("requirements.in", pin, "httpx", "time-machine", *wanted)
     # uv prefers the versions that are already in its output file.
     lock = workshop.write("resolved.txt", base)
     options = ["--universal", "--generate-hashes", f"--python={python}", f"--output-file={lock}"]
+    # The application's own package may pin the release that it is leaving.
+    options.append(f"--overrides={workshop.write('overrides.in', pin)}")
 
     def compile_within(*limits: str) -> None:
         file = workshop.write("constraints.in", *constraints, *limits)

@@ -1,0 +1,101 @@
+"""`plandiff envs`: build, inspect, lock and remove the sides' environments."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from plandiff.cli.console import progress
+from plandiff.cli.options import ModernSdk, OldSdk, Python
+
+if TYPE_CHECKING:
+    from plandiff.runtime.environments import Recipe
+
+app = typer.Typer(help="Manage the environments that the two sides run in.", no_args_is_help=True)
+
+
+class SideName(StrEnum):
+    OLD = "old"
+    MODERN = "modern"
+
+
+@app.command()
+def sync(python: Python = None, old_sdk: OldSdk = None, modern_sdk: ModernSdk = None) -> None:
+    """Build both environments now, and mend one that is damaged."""
+    from plandiff.runtime.environments import find_ready, prepare, repair
+
+    recipes = _recipes(python, old_sdk, modern_sdk)
+    for recipe in filter(find_ready, recipes):
+        repair(recipe, progress)
+    for recipe, interpreter in zip(recipes, prepare(recipes, progress), strict=True):
+        typer.echo(f"{recipe.name:<8}{interpreter}")
+
+
+@app.command("list")
+def list_environments(
+    python: Python = None, old_sdk: OldSdk = None, modern_sdk: ModernSdk = None
+) -> None:
+    """Show this project's environments, then the others in the cache."""
+    from plandiff.runtime import cache
+    from plandiff.runtime.environments import find_ready
+
+    def versions(built: cache.Environment) -> str:
+        return f"Semantic Kernel {built.sdk}, Python {built.python_version}"
+
+    others = {built.python: built for key in cache.entries() if (built := cache.find(key))}
+    for recipe in _recipes(python, old_sdk, modern_sdk):
+        interpreter, own = find_ready(recipe), recipe.settings.interpreter
+        if own:
+            state = f"your own interpreter{'' if interpreter else ', not found'}  {own}"
+        elif interpreter in others:
+            state = f"{versions(others.pop(interpreter))}  {interpreter}"
+        else:
+            state = "not built yet"
+        typer.echo(f"{recipe.name:<8}{state}")
+    for interpreter, built in others.items():
+        typer.echo(f"{'other':<8}{versions(built)}  {interpreter}")
+
+
+@app.command()
+def clean() -> None:
+    """Remove every environment from the cache. They are built again when needed."""
+    from plandiff.runtime import cache, environments
+
+    count = environments.clean(progress)
+    typer.echo(f"Removed {count} environment{'' if count == 1 else 's'} from {cache.root()}")
+
+
+@app.command("python")
+def print_interpreter(
+    side: Annotated[SideName, typer.Argument(metavar="SIDE", help="old or modern.")],
+    python: Python = None,
+    old_sdk: OldSdk = None,
+    modern_sdk: ModernSdk = None,
+) -> None:
+    """Print the path of a side's interpreter, building its environment if need be."""
+    from plandiff.runtime.environments import prepare
+
+    old, modern = _recipes(python, old_sdk, modern_sdk)
+    [interpreter] = prepare([old if side is SideName.OLD else modern], progress)
+    typer.echo(str(interpreter))
+
+
+@app.command()
+def lock(python: Python = None, old_sdk: OldSdk = None, modern_sdk: ModernSdk = None) -> None:
+    """Resolve both sides' packages anew, and write the locks beside the project's settings."""
+    from plandiff.runtime.environments import write_locks
+
+    for file in write_locks(_recipes(python, old_sdk, modern_sdk), progress):
+        typer.echo(f"Wrote {file}")
+
+
+def _recipes(python: str | None, old_sdk: str | None, modern_sdk: str | None) -> list["Recipe"]:
+    from plandiff.cases.settings import load_project
+    from plandiff.runtime.environments import recipe_for
+
+    project = load_project(Path.cwd())
+    return [
+        recipe_for(project, "old", python=python, sdk=old_sdk),
+        recipe_for(project, "modern", python=python, sdk=modern_sdk),
+    ]
