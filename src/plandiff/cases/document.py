@@ -1,13 +1,14 @@
 """YAML text to nodes. It is built from the parser's events, so a limit stops the work at once."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError, events
+from ruamel.yaml import YAML, events
 from ruamel.yaml.cyaml import CParser  # type: ignore[attr-defined]
-from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.reader import ReaderError
 
 from plandiff import limits
@@ -16,6 +17,8 @@ from plandiff.cases.text import read_text, unreadable
 from plandiff.errors import Mistake, MistakesError
 
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
+# Text copied from a web page has these where YAML needs a space.
+_NO_BREAK_SYNTAX = re.compile(r"(?:^ *-?|:)\xa0", re.MULTILINE)
 _TAGS = frozenset({None, "!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "map", "seq"))})
 
 
@@ -53,7 +56,12 @@ def _not_yaml(path: Path, text: str, error: Exception) -> MistakesError:
         line, problem = error.problem_mark.line + 1, error.problem
         if error.context and error.context_mark:
             problem += f", {error.context} from line {error.context_mark.line + 1}"
-        if "'\\t'" in problem:
+        if text.lstrip().startswith("```"):
+            suggestion = "Take out the Markdown fence (```) round it."
+        elif space := _NO_BREAK_SYNTAX.search(text):
+            space_line = text.count("\n", 0, space.end()) + 1
+            suggestion = f"Line {space_line} has a no-break space. Use a plain one."
+        elif "'\\t'" in problem:
             suggestion = "Use spaces, not tabs."
         elif "escape" in problem:
             suggestion = "Put single quotes round text that has a backslash."
@@ -130,7 +138,7 @@ class _Builder:
         if isinstance(event, events.ScalarEvent):
             return self._scalar(event)
         if isinstance(event, events.MappingStartEvent):
-            return self._table(depth + 1)
+            return self._table(depth + 1, in_braces=bool(event.flow_style))
         return self._items(depth + 1)
 
     def _scalar(self, event: Any) -> str | None:
@@ -155,18 +163,24 @@ class _Builder:
             items.lines.append(_line(event))
         return items
 
-    def _table(self, depth: int) -> Table:
+    def _table(self, depth: int, in_braces: bool) -> Table:
         table = Table()
         merged: list[Table] = []
         while not isinstance(event := next(self._events), events.MappingEndEvent):
             line, key = _line(event), self._node(event, depth)
-            value = self._node(next(self._events), depth)
+            value = self._node(value_event := next(self._events), depth)
             if key is None:
                 key = getattr(event, "value", "")
             if isinstance(key, Plain) and key == "<<":
                 merged += self._tables_to_merge(value, line)
             elif not isinstance(key, str):
                 self._report(line, "", "a key must be text", "Put quotes round text in {braces}.")
+            elif isinstance(key, Plain) and _NO_BREAK_SYNTAX.search(key):
+                self._report(line, str(key), "this has a no-break space", "Use a plain one.")
+            elif in_braces and value is None and getattr(value_event, "value", None) == "":
+                # YAML reads {input:abc} and {input: a, b} as keys whose value is null.
+                suggestion = "Put a space after a colon, and quotes round text that has a comma."
+                self._report(line, str(key), "this is read as a key with no value", suggestion)
             elif key in table:
                 problem = f"this key is repeated: it is also on line {table.lines[key]}"
                 self._report(line, str(key), problem, "Keep one of them.")

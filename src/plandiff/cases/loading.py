@@ -1,6 +1,7 @@
 """Loading cases. Every mistake in every file is gathered before any is raised."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from plandiff.cases import schema
@@ -84,9 +85,7 @@ class _Loader:
         if found is None:
             return Project(), Layer()
         if found.file not in self._by_file:
-            place = Place(
-                found.file, found.folder, self.mistakes, found.node, found.line, found.key
-            )
+            place = replace(found, mistakes=self.mistakes)
             self._by_file[found.file] = read_settings(place)
         return self._by_file[found.file]
 
