@@ -1,0 +1,135 @@
+"""Real builds with uv. Only the tests of damage and interruption use a cache of their own."""
+
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from plandiff.cases.model import SideSettings
+from plandiff.errors import PlandiffError, UsageError
+from plandiff.runtime import cache
+from plandiff.runtime.environments import Recipe, clean, find_ready, prepare, repair
+from plandiff.runtime.resolution import resolve
+from plandiff.runtime.workshop import open_workshop
+
+BUILD_OLD = (
+    "from plandiff.runtime.environments import *;"
+    "print(*prepare([Recipe('old')], lambda line: print(line, flush=True)))"
+)
+
+
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("PLANDIFF_CACHE_DIR", str(tmp_path / "my cache"))
+    return tmp_path / "my cache"
+
+
+def start_build():
+    command = [sys.executable, "-c", BUILD_OLD]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True)
+
+
+def resolved(recipe):
+    """The versions that a recipe resolves to, and its lock, with nothing installed."""
+    [python] = prepare([Recipe("old")], print)
+    with open_workshop("3.12", threading.Event(), print) as workshop:
+        lock = resolve(recipe, python, workshop)
+    return dict(re.findall(r"(?m)^([\w-]+)==(\S+)", lock)), lock
+
+
+def test_the_shipped_environments_are_built_once_and_then_need_no_network(monkeypatch):
+    recipes = [Recipe("old"), Recipe("modern")]
+    pythons = prepare(recipes, print)
+    script = "import importlib.metadata as m; print(m.version('semantic-kernel'), end='')"
+    versions = [subprocess.check_output([python, "-c", script], text=True) for python in pythons]
+    assert versions == ["0.9.6b1", "1.36.0"]
+    assert any(pythons[0].parents[1].glob("lib/*/site-packages/semantic_kernel/__pycache__/*.pyc"))
+
+    monkeypatch.setenv("UV_OFFLINE", "1")
+    said = []
+    assert prepare(recipes, said.append) == [find_ready(recipe) for recipe in recipes] == pythons
+    assert said == []
+
+
+def test_an_environment_survives_a_kill_a_race_and_damage(own_cache):
+    with start_build() as killed:
+        assert any("installing" in line for line in killed.stdout)
+        os.killpg(killed.pid, signal.SIGKILL)
+    assert find_ready(Recipe("old")) is None
+
+    outputs = [build.communicate()[0] for build in [start_build(), start_build()]]
+    python = find_ready(Recipe("old"))
+    assert [output.splitlines()[-1] for output in outputs] == [str(python)] * 2
+    assert "".join(outputs).count("ready in") == 1
+
+    [module] = python.parents[1].glob("lib/*/site-packages/semantic_kernel/kernel.py")
+    module.write_text("raise ImportError")
+    mended = repair(Recipe("old"), print)
+    assert mended == find_ready(Recipe("old")) != python
+    assert not module.exists()
+
+    (own_cache / "environments" / "notes").mkdir()
+    assert clean(print) == 1
+    assert [path.name for path in (own_cache / "environments").iterdir()] == ["notes"]
+
+
+def test_ctrl_c_leaves_no_process_and_no_half_built_environment(own_cache, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as silent_index:
+        silent_index.settimeout(60)
+        monkeypatch.setenv("UV_INDEX", f"http://127.0.0.1:{silent_index.getsockname()[1]}")
+        monkeypatch.setenv("UV_NO_CACHE", "1")
+        with start_build() as build, silent_index.accept()[0]:
+            build.send_signal(signal.SIGINT)
+            build.wait(60)
+    with pytest.raises(ProcessLookupError):
+        os.killpg(build.pid, 0)
+    assert cache.entries() == []
+
+
+def test_a_missing_python_says_what_to_install(own_cache, tmp_path):
+    with pytest.raises(PlandiffError, match=r"(?s)Install Python 3\.12.*--python"):
+        prepare([Recipe("old", python=str(tmp_path / "python"))], print)
+    assert cache.entries() == []
+
+
+def test_a_cache_that_cannot_be_written_says_how_to_move_it(own_cache):
+    own_cache.write_text("a file")
+    with pytest.raises(PlandiffError, match="PLANDIFF_CACHE_DIR"):
+        prepare([Recipe("old")], print)
+
+
+def test_the_sdk_gets_packages_of_its_day_and_the_user_those_of_today(tmp_path, monkeypatch):
+    (tmp_path / "uv.toml").write_text('[pip]\nresolution = "lowest"\nno-deps = true')
+    (tmp_path / "pyproject.toml").write_text('[tool.uv]\nconstraint-dependencies = ["tomli<2"]')
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("UV_EXCLUDE_NEWER", "2020-01-01")
+    settings = SideSettings(requirements=("semantic-kernel==1.0.5", "tomli"))
+    versions, lock = resolved(Recipe("old", settings, project_file=tmp_path / "plandiff.toml"))
+    assert (versions["semantic-kernel"], versions["pydantic"]) == ("1.0.5", "2.7.3")
+    # 2.0.1 was the newest when that SDK came out.
+    assert tuple(map(int, versions["tomli"].split("."))) > (2, 0, 1)
+    assert "time-machine" in versions
+    assert "://" not in lock
+
+
+def test_the_sdk_setting_beats_every_pin_and_a_local_package_stays_live(tmp_path):
+    (tmp_path / "shop").mkdir()
+    (tmp_path / "shop" / "pyproject.toml").write_text(
+        '[project]\nname = "shop"\nversion = "1"\ndependencies = ["semantic-kernel==0.9.6b1"]'
+    )
+    settings = SideSettings("1.36.0", ("semantic-kernel==0.9.6b1", "./shop"))
+    versions, lock = resolved(Recipe("modern", settings, project_file=tmp_path / "plandiff.toml"))
+    assert versions["semantic-kernel"] == "1.36.0"
+    assert "-e ./shop" in lock.splitlines()
+
+
+def test_requirements_that_cannot_be_met_are_explained():
+    with pytest.raises(PlandiffError, match=r"(?s)cannot resolve the modern side.*pydantic"):
+        resolved(Recipe("modern", SideSettings(requirements=("pydantic<2",))))
+    with pytest.raises(UsageError, match=r"0\.9\.6b1 to 1\.32\.2"):
+        resolved(Recipe("old", SideSettings(requirements=("semantic-kernel==1.36.0",))))
