@@ -42,7 +42,7 @@ def test_the_key_follows_the_packages_and_the_interpreter(tmp_path):
     ]
     assert len({recipe.key() for recipe in different}) == len(different)
     spelled_out = Recipe("old", SideSettings(sdk="0.9.6b1"), "3.12", tmp_path / "plandiff.toml")
-    assert spelled_out.key() == Recipe("old").key()
+    assert spelled_out.key() == Recipe("old", python="").key() == Recipe("old").key()
 
 
 @pytest.mark.parametrize(

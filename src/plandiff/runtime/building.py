@@ -103,6 +103,8 @@ def _install(recipe: Recipe, lock: str, venv: Path, workshop: Workshop, *options
     file = workshop.write("lock.txt", *recipe.requirements.index_options, lock)
     # Copies, since an edit to a linked file would reach uv's cache and every other environment.
     options += ("--link-mode=copy", f"--python={cache.python_in(venv)}")
+    # On a Python that these have no wheel for, say so rather than fail in a compiler.
+    options += ("--only-binary=numpy", "--only-binary=pydantic-core")
     # A user's local or git package has no hash. uv still verifies all those that have one.
     if recipe.is_shipped:
         options += ("--require-hashes",)

@@ -62,7 +62,7 @@ class Recipe:
     @property
     def python_request(self) -> str:
         """A version, a name or an absolute path, as uv takes it."""
-        if self.python is None:
+        if not self.python:
             return read_text(self.shipped / ".python-version").strip()
         path = os.path.expanduser(self.python)
         is_path = os.path.dirname(path) or os.path.isfile(os.path.join(path, "pyvenv.cfg"))
