@@ -1,0 +1,101 @@
+"""One run on one side, from an empty folder to its last event. The process ends with it."""
+
+import asyncio
+import atexit
+import contextlib
+import gc
+import logging
+import os
+import sys
+import time
+import traceback
+from typing import NoReturn
+
+from semantic_kernel import Kernel
+from semantic_kernel.functions import KernelArguments, kernel_function
+
+from . import drivers, effects, hooks, kernels, memory, model, surroundings, usercode, values, wire
+from .failures import describe_error
+from .tracer import Tracer
+
+
+def warm_up(side: str) -> None:
+    """Do once, before any fork, what the SDK otherwise does on the first call of every run."""
+
+    class Echo:
+        @kernel_function  # type: ignore[untyped-decorator]
+        def echo(self, input: str) -> str:
+            return input
+
+    kernel = Kernel()
+    function = kernel.add_plugin(Echo(), "Echo")["echo"]
+    asyncio.run(kernel.invoke(function, KernelArguments(input="")))
+    # The SDK logs each failure that the trace already holds, which would bury the user's output.
+    logging.getLogger("semantic_kernel").addHandler(logging.NullHandler())
+    if side == "old":
+        drivers.watch_plans()
+    hooks.install()
+    model.redirect_clients()
+    surroundings.hide_dotenv_secrets()
+    surroundings.seed_uuids()
+
+
+def warm_up_for(job: wire.Job) -> None:
+    """Import ahead of the fork the parts of the SDK that this job, and so likely the next, uses."""
+    # A module that will not import is the run's to report.
+    with contextlib.suppress(Exception):
+        loaded = len(sys.modules)
+        if job["model"]["expected"]:
+            model.client()
+        for plugin in job["plugins"].values():
+            if plugin["use"]["location"].startswith("semantic_kernel."):
+                __import__(plugin["use"]["location"])
+        if len(sys.modules) > loaded:
+            gc.freeze()
+
+
+def execute(job: wire.Job, channel: wire.Channel) -> NoReturn:
+    code = 0
+    try:
+        _run(job, channel)
+    except SystemExit as request:
+        channel.send("finished", status="crashed", error=describe_error(request))
+    except BaseException:
+        channel.send("broken", message=values.text(traceback.format_exc()))
+        code = 1
+    os._exit(code)
+
+
+def _run(job: wire.Job, channel: wire.Channel) -> None:
+    atexit._clear()
+    values.hide(wire.aliases(job))
+    model.point_at(job["model"]["url"])
+    started = time.perf_counter()
+    try:
+        loop = surroundings.enter(job)
+        usercode.open_paths(job["pythonpath"])
+        tracer = Tracer(channel, job)
+        store = memory.seed(job["memory"], loop) if job["memory"] else None
+        tracer.activate()
+        kernel = kernels.build(job, store, loop)
+        drive = drivers.load(job["program"], loop)
+        observe = usercode.load(job["observe"]) if job["observe"] else None
+    except (Exception, SystemExit) as error:
+        failure = describe_error(error, outermost=True)
+        channel.send("finished", status="failed", stage="load", error=failure)
+        return
+    channel.send("loaded", seconds=time.perf_counter() - started, packages=usercode.slow_packages())
+
+    arguments = KernelArguments()
+    arguments.update(job["arguments"])
+    started = time.perf_counter()
+    outcome = drive(kernel, arguments)
+    outcome["seconds"] = time.perf_counter() - started
+
+    try:
+        left_behind = effects.collect(job, store, observe, loop)
+    except Exception as error:
+        failure = describe_error(error, outermost=True)
+        channel.send("finished", status="failed", stage="observe", error=failure)
+    else:
+        channel.send("finished", **outcome, effects=left_behind)

@@ -1,0 +1,71 @@
+"""Finding the error that matters among the SDK's wrappers, and the user's part of its traceback."""
+
+import dis
+import os
+import re
+import sysconfig
+import traceback
+from types import TracebackType
+from typing import Any
+
+import semantic_kernel
+
+from . import values
+
+_SDK_FOLDER = os.path.dirname(semantic_kernel.__file__) + os.sep
+_WORKER_FOLDER = os.path.dirname(__file__) + os.sep
+_ASYNCIO_FOLDER = os.path.join(sysconfig.get_path("stdlib"), "asyncio", "")
+_NOT_THE_USERS = (_SDK_FOLDER, _WORKER_FOLDER, _ASYNCIO_FOLDER, "<frozen ")
+
+# Each environment has its own pydantic, whose messages link to its own version's manual.
+_PYDANTIC_LINK = re.compile(r"\n +For further information visit \S+")
+
+
+def describe_error(error: BaseException, *, outermost: bool = False) -> dict[str, Any]:
+    chain = _chain(error)
+    if not outermost:
+        error = next((link for link in chain if not _is_the_sdks(link)), chain[-1])
+    try:
+        message = _PYDANTIC_LINK.sub("", str(error))
+    except Exception:
+        message = repr(values.encode(error.args))
+    return {
+        "type": type(error).__name__,
+        "message": values.text(message),
+        "sdk_wording": _is_worded_by_sdk(error),
+        "injected": any("_plandiff_injected" in vars(link) for link in chain),
+        "traceback": values.text(_users_frames(error)),
+    }
+
+
+def _chain(error: BaseException) -> list[BaseException]:
+    chain: list[BaseException] = []
+    link: BaseException | None = error
+    while link is not None and not any(link is seen for seen in chain):
+        chain.append(link)
+        link = link.__cause__ or (None if link.__suppress_context__ else link.__context__)
+    return chain
+
+
+def _is_the_sdks(error: BaseException) -> bool:
+    """The user's code may raise one of the SDK's classes, and the error is then the user's."""
+    return type(error).__module__.startswith("semantic_kernel.") and _is_worded_by_sdk(error)
+
+
+def _is_worded_by_sdk(error: BaseException) -> bool:
+    """Whether a `raise` in the SDK made it. `int("x")` failing there has Python's wording."""
+    origin: TracebackType | None = error.__traceback__
+    if origin is None:
+        return type(error).__module__.startswith("semantic_kernel.")
+    while origin.tb_next:
+        origin = origin.tb_next
+    code = origin.tb_frame.f_code
+    raised = dis.opname[code.co_code[origin.tb_lasti]] == "RAISE_VARARGS"
+    return raised and code.co_filename.startswith(_SDK_FOLDER)
+
+
+def _users_frames(error: BaseException) -> str:
+    frames = traceback.extract_tb(error.__traceback__)
+    return "".join(
+        traceback.format_list([f for f in frames if not f.filename.startswith(_NOT_THE_USERS)])
+    )

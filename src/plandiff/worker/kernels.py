@@ -1,0 +1,110 @@
+"""A fresh kernel with the case's plugins in it."""
+
+import asyncio
+import contextlib
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from semantic_kernel import Kernel
+from semantic_kernel.functions import KernelPlugin
+
+from . import memory, model, usercode, wire
+
+
+class PluginError(Exception):
+    """The case names something as a plugin that is none."""
+
+
+def build(job: wire.Job, store: memory.Store | None, loop: asyncio.AbstractEventLoop) -> Any:
+    shared = {"$memory": store.memory} if store else {}
+    kernel = Kernel()
+    if job["kernel"]:
+        kernel = _call(usercode.load(job["kernel"]), {}, shared, loop)
+        if not isinstance(kernel, Kernel):
+            name = job["kernel"]["name"]
+            raise TypeError(f"{name} returned {type(kernel).__name__}, not a Kernel")
+    shared["$kernel"] = kernel
+    if store:
+        kernel.add_plugin(store.plugin(), store.plugin_name)
+    if job["model"]["expected"] and not kernel.services:
+        # Before the plugins, since a constructor that takes the kernel may ask it for the model.
+        model.add_service(kernel, job["model"]["name"])
+        ours = True
+    else:
+        ours = not kernel.services
+    for name, plugin in job["plugins"].items():
+        if plugin["use"]["kind"] == "folder":
+            _add_folder(kernel, name, Path(plugin["use"]["location"]))
+        else:
+            _add_object(kernel, name, plugin, shared, loop)
+    if ours:
+        model.add_missing_services(kernel, job["model"]["name"])
+    for function in job["stubs"]:
+        plugin_name, _, function_name = function.partition("-")
+        # A misspelt stub would let the real body run. A flow may yet bring its own kernel.
+        if plugin_name in kernel.plugins and function_name not in kernel.plugins[plugin_name]:
+            raise PluginError(f"there is a stub for {function}, but no such function")
+    return kernel
+
+
+def _add_object(
+    kernel: Any,
+    name: str,
+    plugin: wire.Plugin,
+    shared: dict[str, Any],
+    loop: asyncio.AbstractEventLoop,
+) -> None:
+    """Add a class, what a factory returns, an instance or a single kernel function."""
+    found = usercode.load(plugin["use"])
+    if hasattr(found, "__kernel_function__"):
+        found = {name: found}
+    elif inspect.isclass(found) or inspect.isroutine(found):
+        found = _call(found, plugin["arguments"], shared, loop)
+    if isinstance(found, KernelPlugin):
+        added = KernelPlugin(name=name, description=found.description, functions=found.functions)
+        kernel.add_plugin(added)
+    else:
+        added = kernel.add_plugin(found, name)
+    if not added.functions:
+        raise PluginError(f"{plugin['use']['name']} has no method marked with @kernel_function")
+
+
+def _add_folder(kernel: Any, name: str, folder: Path) -> None:
+    if not folder.is_dir():
+        raise FileNotFoundError(f"there is no folder {folder}")
+    usercode.add_sibling_path(folder)
+    found = _FolderPlugin.from_directory(folder.name, str(folder.parent))
+    kernel.add_plugin(KernelPlugin(name=name, functions=found))
+
+
+class _FolderPlugin(KernelPlugin):  # type: ignore[misc]
+    """Takes what the SDK's loader finds. It would insist that the folder's name suit a plugin."""
+
+    def __new__(cls, name: str, functions: list[Any], description: str | None = None) -> Any:
+        return functions
+
+    @classmethod
+    def from_python_file(cls, plugin_name: str, **options: Any) -> Any:
+        return KernelPlugin.from_python_file(plugin_name="folder", **options)
+
+
+def _call(
+    factory: Callable[..., Any],
+    arguments: dict[str, Any],
+    shared: dict[str, Any],
+    loop: asyncio.AbstractEventLoop,
+) -> Any:
+    """Call with the case's arguments, and the kernel or memory where one is required by name."""
+    arguments = _with_shared(arguments, shared)
+    # A class built on a C type may have no signature to read.
+    with contextlib.suppress(ValueError):
+        for name, parameter in inspect.signature(factory).parameters.items():
+            if f"${name}" in shared and parameter.default is parameter.empty:
+                arguments.setdefault(name, shared[f"${name}"])
+    return usercode.settle(factory(**arguments), loop)
+
+
+def _with_shared(arguments: dict[str, Any], shared: dict[str, Any]) -> dict[str, Any]:
+    return {k: shared.get(v, v) if isinstance(v, str) else v for k, v in arguments.items()}

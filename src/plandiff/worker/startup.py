@@ -1,0 +1,59 @@
+"""Taking over the wire, importing the SDK once, and saying that the worker is ready."""
+
+import argparse
+import faulthandler
+import gc
+import importlib
+import json
+import os
+import platform
+from importlib.metadata import version
+
+from . import wire
+
+
+def main(argv: list[str]) -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("side")
+    parser.add_argument("preload", nargs="*")
+    parser.add_argument("--scratch", required=True, help="removed when the worker ends")
+    parser.add_argument("--once", action="store_true", help="run one job, without a fork")
+    options = parser.parse_args(argv)
+    jobs, events = _take_wire()
+    faulthandler.enable()
+
+    # The import makes a great many objects and little garbage.
+    gc.disable()
+    from . import execution
+
+    execution.warm_up(options.side)
+    for module in options.preload:
+        importlib.import_module(module)
+    # Keeps a run's collections away from the SDK's objects, and their pages shared.
+    gc.freeze()
+    gc.enable()
+
+    ready = {
+        "event": "ready",
+        "protocol": wire.PROTOCOL,
+        "sdk": version("semantic-kernel"),
+        "python": platform.python_version(),
+    }
+    wire.write_all(events, wire.encode(ready))
+    if options.once:
+        job = json.loads(os.fdopen(jobs, "rb").readline())
+        execution.execute(job, wire.Channel(events, job["id"]))
+    else:
+        from .supervisor import Supervisor
+
+        Supervisor(jobs, events, options.scratch).serve()
+
+
+def _take_wire() -> tuple[int, int]:
+    """Move the wire off stdin and stdout, where a plugin's `input` or `print` would reach it."""
+    jobs, events = os.dup(0), os.dup(1)
+    nothing = os.open(os.devnull, os.O_RDONLY)
+    os.dup2(nothing, 0)
+    os.close(nothing)
+    os.dup2(2, 1)
+    return jobs, events

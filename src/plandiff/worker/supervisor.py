@@ -1,0 +1,193 @@
+"""The warm worker: it forks once a job, relays the events, and leaves no process behind."""
+
+import contextlib
+import ctypes
+import json
+import os
+import selectors
+import shutil
+import signal
+import sys
+import time
+import traceback
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import NoReturn
+
+from . import execution, wire
+
+_CHUNK = 1 << 16
+_PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
+_prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+
+
+@dataclass
+class _Child:
+    job: wire.Job
+    pid: int
+    deadline: float
+    events_pipe: int
+    output_pipe: int
+    unsent: bytearray = field(default_factory=bytearray)
+    output: wire.Output = field(default_factory=wire.Output)
+    timed_out: bool = False
+
+
+class Supervisor:
+    def __init__(self, jobs: int, events: int, scratch: str) -> None:
+        self._jobs = jobs
+        self._events = events
+        self._scratch = scratch
+        self._unread = bytearray()
+        self._children: dict[int, _Child] = {}
+        self._selector = selectors.PollSelector()
+        self._woken, self._wake = os.pipe()
+
+    def serve(self) -> NoReturn:
+        """Run jobs until the host closes the wire, or dies and so closes it."""
+        if _prctl:
+            # A daemon that a plugin starts then stays a child of ours, and can be found.
+            _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+        os.set_blocking(self._wake, False)
+        signal.set_wakeup_fd(self._wake, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.signal(signal.SIGTERM, lambda *_: self._shut_down())
+        self._selector.register(self._jobs, selectors.EVENT_READ, self._read_jobs)
+        self._selector.register(self._woken, selectors.EVENT_READ, self._reap)
+        try:
+            while True:
+                for key, _ in self._selector.select(self._time_to_next_deadline()):
+                    # Handling one event may have closed the pipe of the next.
+                    if self._selector.get_map().get(key.fd) is key:
+                        key.data()
+                self._stop_overdue()
+        except Exception:
+            traceback.print_exc()
+        finally:
+            self._shut_down()
+
+    def _read_jobs(self) -> None:
+        data = os.read(self._jobs, _CHUNK)
+        if not data:
+            self._shut_down()
+        for line in _whole_lines(self._unread, data).splitlines():
+            self._start(json.loads(line))
+
+    def _start(self, job: wire.Job) -> None:
+        execution.warm_up_for(job)
+        events_pipe, events = os.pipe()
+        output_pipe, output = os.pipe()
+        pid = os.fork()
+        if pid == 0:
+            try:
+                self._become_run(output, [events_pipe, output_pipe])
+                execution.execute(job, wire.Channel(events, job["id"]))
+            finally:
+                os._exit(1)
+        os.close(events)
+        os.close(output)
+        child = _Child(job, pid, time.monotonic() + job["timeout"], events_pipe, output_pipe)
+        self._children[pid] = child
+        for pipe in (events_pipe, output_pipe):
+            os.set_blocking(pipe, False)
+            self._selector.register(pipe, selectors.EVENT_READ, partial(self._relay, child, pipe))
+
+    def _become_run(self, output: int, inherited: list[int]) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        signal.set_wakeup_fd(-1)
+        os.setsid()
+        if _prctl:
+            _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        os.dup2(output, 1)
+        os.dup2(output, 2)
+        for descriptor in (output, self._events, self._wake, *inherited, *self._selector.get_map()):
+            assert isinstance(descriptor, int)
+            os.close(descriptor)
+
+    def _relay(self, child: _Child, pipe: int) -> bool:
+        """Pass on what is waiting in one of a run's pipes, and say whether there was any."""
+        try:
+            data = os.read(pipe, _CHUNK)
+        except BlockingIOError:
+            return False
+        if not data:
+            self._selector.unregister(pipe)
+        elif pipe == child.output_pipe:
+            child.output.add(data)
+        else:
+            wire.write_all(self._events, _whole_lines(child.unsent, data))
+        return bool(data)
+
+    def _reap(self) -> None:
+        os.read(self._woken, _CHUNK)
+        with contextlib.suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if child := self._children.pop(ended[0], None):
+                    self._finish(child, os.waitstatus_to_exitcode(ended[1]))
+
+    def _finish(self, child: _Child, code: int) -> None:
+        _kill(-child.pid)
+        for pipe in (child.events_pipe, child.output_pipe):
+            # Bounded, since a daemon that left the group may write for ever.
+            for _ in range(32):
+                if pipe not in self._selector.get_map() or not self._relay(child, pipe):
+                    break
+            if pipe in self._selector.get_map():
+                self._selector.unregister(pipe)
+            os.close(pipe)
+        shutil.rmtree(child.job["folder"], ignore_errors=True)
+        ending = {"code": code, "timed_out": child.timed_out, "output": str(child.output)}
+        wire.write_all(
+            self._events, wire.encode({"id": child.job["id"], "event": "exit", **ending})
+        )
+
+    def _time_to_next_deadline(self) -> float:
+        deadlines = [c.deadline for c in self._children.values() if not c.timed_out]
+        return min([3600, *(deadline - time.monotonic() for deadline in deadlines)])
+
+    def _stop_overdue(self) -> None:
+        for child in self._children.values():
+            if not child.timed_out and child.deadline <= time.monotonic():
+                child.timed_out = True
+                _kill(child.pid)
+
+    def _shut_down(self) -> NoReturn:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        remaining = list(self._children)
+        while remaining := remaining or _adopted():
+            for pid in remaining:
+                _kill(-pid)
+                _kill(pid)
+                with contextlib.suppress(ChildProcessError):
+                    os.waitpid(pid, 0)
+            remaining = []
+        shutil.rmtree(self._scratch, ignore_errors=True)
+        os._exit(0)
+
+
+def _whole_lines(buffer: bytearray, data: bytes) -> bytes:
+    """Add `data` to `buffer`, and take out the lines that are now complete."""
+    head, newline, tail = data.rpartition(b"\n")
+    lines = bytes(buffer) + head + newline if newline else b""
+    if newline:
+        buffer.clear()
+    buffer += tail
+    return lines
+
+
+def _kill(pid: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.kill(pid, signal.SIGKILL)
+
+
+def _adopted() -> list[int]:
+    """Our children according to /proc, where there is one."""
+    children = []
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError, IndexError):
+            if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
+                children.append(int(stat.parent.name))
+    return children

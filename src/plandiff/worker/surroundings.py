@@ -1,0 +1,96 @@
+"""A run's folder, environment, randomness and clock, set before any of the user's code loads."""
+
+import asyncio
+import contextlib
+import os
+import random
+import shutil
+import sys
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from . import wire
+from .secrets import MODEL_PLACEHOLDERS, PLACEHOLDER, is_secret
+
+_uuids = random.Random()
+_case_env: dict[str, str] = {}
+
+
+def enter(job: wire.Job) -> asyncio.AbstractEventLoop:
+    os.makedirs(job["folder"])
+    os.chdir(job["folder"])
+    for source, place in copied_files(job):
+        place.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, place)
+        # The case's own files may be read-only.
+        place.chmod(source.stat().st_mode | 0o600)
+    _case_env.update(job["env"])
+    os.environ.update(job["env"], PLANDIFF_RUN_KEY=job["run_key"], PWD=job["folder"])
+    _seed(job["seed"])
+    if job["clock"] is not None:
+        _stop_clock(job["clock"])
+    loop = asyncio.new_event_loop()
+    asyncio.set_event_loop(loop)
+    return loop
+
+
+def copied_files(job: wire.Job) -> Iterator[tuple[Path, Path]]:
+    """Each file that the case copies in, and its place in the scratch folder."""
+    for name, origin in job["files"].items():
+        source, place = Path(origin), Path(job["folder"], name)
+        if source.is_dir():
+            place.mkdir(parents=True, exist_ok=True)
+            files = (file for file in source.rglob("*") if file.is_file())
+            yield from ((file, place / file.relative_to(source)) for file in files)
+        else:
+            yield source, place
+
+
+def _seed(seed: int) -> None:
+    random.seed(seed)
+    if numpy := sys.modules.get("numpy"):
+        numpy.random.seed(seed % 2**32)
+    _uuids.seed(seed)
+
+
+def seed_uuids() -> None:
+    """Give the user's code a uuid4 sequence of its own, which no library's draws can shift."""
+    real_uuid4 = uuid.uuid4
+
+    def uuid4() -> uuid.UUID:
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        if caller.startswith(("semantic_kernel.", "openai.", "opentelemetry.")):
+            return real_uuid4()
+        return uuid.UUID(int=_uuids.getrandbits(128), version=4)
+
+    uuid.uuid4 = uuid4
+
+
+def _stop_clock(timestamp: float) -> None:
+    try:
+        import time_machine
+    except ImportError as error:
+        advice = "`clock` needs the package time-machine in this interpreter; install it there"
+        raise RuntimeError(advice) from error
+    time_machine.travel(timestamp, tick=False).start()
+
+
+def hide_dotenv_secrets() -> None:
+    """`load_dotenv` searches upwards from its caller, and would find the project's real keys."""
+    with contextlib.suppress(ImportError):
+        from dotenv.main import DotEnv
+
+        read = DotEnv.dict
+
+        def without_secrets(file: Any) -> dict[str, str | None]:
+            found = {k: PLACEHOLDER if is_secret(k, v or "") else v for k, v in read(file).items()}
+            ours = {
+                name: os.environ[name]
+                for name in (*_case_env, "OPENAI_BASE_URL")
+                if name in os.environ
+            }
+            return MODEL_PLACEHOLDERS | found | ours
+
+        DotEnv.dict = without_secrets
