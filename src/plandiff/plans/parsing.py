@@ -128,8 +128,8 @@ def parse_plan(text: str) -> Plan:
 def _read(xml: str, lines_before: int) -> _Element:
     reader = _TreeReader(lines_before)
     reader.parser.feed(f"<xml>{xml}</xml>")
-    root: _Element = reader.parser.close()
-    return root
+    reader.parser.close()
+    return reader.close()
 
 
 def _first_plan(text: str) -> tuple[int, int] | None:
@@ -162,8 +162,7 @@ def _collect_steps(text: str, root: _Element) -> Plan:
     dropped = tuple(
         DroppedTag(element.tag, parent.tag, element.line)
         for parent, element in root.descendants()
-        if element.tag != "plan"
-        and (parent.tag == "plan") != element.tag.startswith(STEP_PREFIX)
+        if element.tag != "plan" and (parent.tag == "plan") != element.tag.startswith(STEP_PREFIX)
     )
     closing = tuple(comment for plan in plans for comment in plan.open_comments)
     return Plan(text, steps, dropped=dropped, closing_comments=closing)
