@@ -1,4 +1,4 @@
-"""Writing a file whole or not at all."""
+"""Where plandiff keeps its own files, and how it writes one whole or not at all."""
 
 import os
 import uuid
@@ -6,6 +6,14 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from plandiff.errors import UsageError
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("PLANDIFF_CACHE_DIR"):
+        return Path(os.path.abspath(os.path.expanduser(chosen)))
+    from platformdirs import user_cache_path
+
+    return user_cache_path("plandiff", appauthor=False)
 
 
 def write_atomically(path: Path, text: str | Iterable[str]) -> None:

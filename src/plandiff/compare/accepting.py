@@ -1,0 +1,61 @@
+"""Bringing a case's acceptances up to date with its results."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from plandiff.cases.acceptances import Acceptance, Acceptances, identity_of
+from plandiff.compare.result import EXIT_CODES, RunResult
+from plandiff.compare.verdict import why_not_acceptable
+
+
+@dataclass(frozen=True)
+class Outcome:
+    message: str
+    changed: bool = False
+    exit_code: int = 0
+
+
+def update(
+    book: Acceptances,
+    results: Sequence[RunResult],
+    *,
+    reason: str | None,
+    prune: bool,
+    whole_case: bool,
+) -> list[Outcome]:
+    outcomes: list[Outcome] = []
+    for result in results:
+        if (obstacle := why_not_acceptable(result)) is not None:
+            # Nor is it pruned: a broken run says nothing of what it would differ in.
+            if reason or result.name in book.runs:
+                code = max(1, EXIT_CODES[result.verdict])
+                outcomes.append(Outcome(f"refused   {result.name}: {obstacle}", exit_code=code))
+            continue
+        # Runs that pass already keep their own reasons, unless one was picked by name.
+        if reason and result.differences and not (whole_case and result.passed):
+            outcomes.append(_accept(book, result, reason))
+        elif prune:
+            outcomes += _prune(book, result)
+    if prune and whole_case:
+        for name in sorted(book.runs.keys() - {result.name for result in results}):
+            del book.runs[name]
+            outcomes.append(Outcome(f"pruned    {name}: the case has no such run", changed=True))
+    return outcomes or [Outcome(f"There is nothing to {'accept' if reason else 'prune'}.")]
+
+
+def _accept(book: Acceptances, result: RunResult, reason: str) -> Outcome:
+    records = [difference.record() for difference in result.differences]
+    book.runs[result.name] = Acceptance(reason=reason, differences=records)
+    return Outcome(f"accepted  {result.name}: {', '.join(result.causes())}", changed=True)
+
+
+def _prune(book: Acceptances, result: RunResult) -> Iterator[Outcome]:
+    if (acceptance := book.runs.get(result.name)) is None:
+        return
+    present = {identity_of(difference.record()) for difference in result.differences}
+    kept = [record for record in acceptance.differences if identity_of(record) in present]
+    if gone := len(acceptance.differences) - len(kept):
+        acceptance.differences = kept
+        if not kept:
+            del book.runs[result.name]
+        yield Outcome(f"pruned    {result.name}: {gone} no longer matched", changed=True)

@@ -1,0 +1,100 @@
+"""Pairing the two sides' calls, so that one missing step does not make the rest differ."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+from itertools import zip_longest
+
+from plandiff.compare.trace import Call
+from plandiff.compare.values import canonical
+
+# Positions in each side's list, from 0. None where a side lacks the call.
+Pair = tuple[int | None, int | None]
+
+
+def align(old: Sequence[Call], modern: Sequence[Call], *, cut_short: bool = False) -> list[Pair]:
+    """Pair the calls in order. `cut_short` says that the side with fewer of them stopped early."""
+    old_order, modern_order = _common_order(old, modern)
+    names = [old[i].function for i in old_order], [modern[i].function for i in modern_order]
+    shared = min(len(old), len(modern))
+    if names[0][:shared] == names[1][:shared] and (cut_short or len(old) == len(modern)):
+        return list(zip_longest(old_order, modern_order))
+
+    # Equal calls anchor the alignment, and between them calls pair by function.
+    pairs: list[Pair] = []
+    exact = [_signature(old[i]) for i in old_order], [_signature(modern[i]) for i in modern_order]
+    for _, a, b, c, d in SequenceMatcher(None, *exact, autojunk=False).get_opcodes():
+        by_name = SequenceMatcher(None, names[0][a:b], names[1][c:d], autojunk=False)
+        for kind, e, f, g, h in by_name.get_opcodes():
+            olds, moderns = old_order[a + e : a + f], modern_order[c + g : c + h]
+            if kind == "equal":
+                pairs += zip(olds, moderns, strict=True)
+            else:
+                pairs += [(i, None) for i in olds] + [(None, i) for i in moderns]
+    return pairs
+
+
+def _signature(call: Call) -> str:
+    return canonical([call.function, call.received])
+
+
+def _common_order(old: Sequence[Call], modern: Sequence[Call]) -> tuple[list[int], list[int]]:
+    """An order for each side that its concurrency allows, as like the other's as can be found."""
+    olds, moderns = _Schedule(old), _Schedule(modern)
+    while olds.ready and moderns.ready:
+        first, second = _best_next(olds, moderns)
+        if first is not None:
+            olds.take(first)
+        if second is not None:
+            moderns.take(second)
+    return olds.finish(), moderns.finish()
+
+
+def _best_next(olds: "_Schedule", moderns: "_Schedule") -> Pair:
+    if len(olds.ready) == len(moderns.ready) == 1:
+        return olds.ready[0], moderns.ready[0]
+    for key in (_signature, lambda call: call.function):
+        candidates = {key(moderns.calls[i]): i for i in reversed(moderns.ready)}
+        for index in olds.ready:
+            if (match := candidates.get(key(olds.calls[index]))) is not None:
+                return index, match
+    # A call that the other side never makes is out of the way first.
+    if olds.calls[olds.ready[0]].function not in moderns.functions:
+        return olds.ready[0], None
+    if moderns.calls[moderns.ready[0]].function not in olds.functions:
+        return None, moderns.ready[0]
+    return olds.ready[0], moderns.ready[0]
+
+
+class _Schedule:
+    """One side's calls, handed out in any order in which each follows those it waited for."""
+
+    def __init__(self, calls: Sequence[Call]) -> None:
+        self.calls = calls
+        self.functions = {call.function for call in calls}
+        self._taken: list[int] = []
+        # A call may have waited for one that is nested in a sibling.
+        owner = {inner.number: i for i, call in enumerate(calls) for inner in call.walk()}
+        self._waiting = [
+            {owner[number] for number in call.after if owner.get(number, i) < i}
+            for i, call in enumerate(calls)
+        ]
+        self._followers = defaultdict(list)
+        for index, earlier in enumerate(self._waiting):
+            for other in earlier:
+                self._followers[other].append(index)
+        self.ready = [index for index, earlier in enumerate(self._waiting) if not earlier]
+
+    def take(self, index: int) -> None:
+        self.ready.remove(index)
+        self._taken.append(index)
+        for follower in self._followers[index]:
+            self._waiting[follower].discard(index)
+            if not self._waiting[follower]:
+                self.ready.append(follower)
+        self.ready.sort()
+
+    def finish(self) -> list[int]:
+        while self.ready:
+            self.take(self.ready[0])
+        return self._taken

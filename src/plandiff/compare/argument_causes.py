@@ -1,0 +1,147 @@
+"""Why a call received something else on each side."""
+
+import html
+from typing import Any
+
+from plandiff.compare.differences import Difference
+from plandiff.compare.evidence import Evidence, Finding
+from plandiff.compare.origins import Origin, Position, passed_arguments
+from plandiff.compare.trace import Call
+from plandiff.compare.values import ABSENT, same
+
+_QUIRKS = {
+    "input-ignored": "the old executor dropped the step's `input` attribute",
+    "caller-overrides-plan": "the caller's `{name}` beat the step's own attribute",
+    "variable-overrides-plan": "the saved variable `{name}` beat the step's own attribute",
+    "over-expanded": "in `{name}`, the old executor expanded more than whole variable names",
+    "unexpanded-variable": "the old executor left a variable in `{name}` as literal text",
+    "input-shadowed": "in `{name}`, the old executor took $INPUT from the variable INPUT",
+    "stale-variable": "`{variable}` already had a value, and the old executor kept that",
+    "goal-as-input": "the input was empty, and the old executor put the goal in its place",
+    "skipped-step": "the unknown step before it blanked the input on the old side",
+}
+
+
+def argument_cause(evidence: Evidence, difference: Difference) -> Finding | None:
+    old, modern = evidence.calls(difference)
+    if difference.field != "received" or old is None or modern is None:
+        return None
+    if difference.path:
+        read = difference.path[0] == "arguments" and len(difference.path) > 1
+        return _explain(evidence, difference, str(difference.path[1 if read else 0]))
+
+    # One side never reached the body. The arguments that were passed differently come first.
+    names = [*{**old.given, **modern.given}]
+    names.sort(key=lambda name: same(_passed(old, name), _passed(modern, name)))
+    findings = [_explain(evidence, difference, name) for name in names]
+    failure = old.error if old.received is None else modern.error
+    for name, finding in zip(names, findings, strict=True):
+        # A default that was passed does no harm unless it is what the SDK complained of.
+        harmless = finding and finding[0] in ("default-applied", "omitted-as-none")
+        if finding and not (
+            harmless and modern.received is None and f" {name} " not in str(failure)
+        ):
+            if finding[0] == "argument-coercion":
+                return finding[0], f"one side could not convert an argument: {failure}"
+            return finding
+    return None
+
+
+def _explain(evidence: Evidence, difference: Difference, name: str) -> Finding | None:
+    old, modern = evidence.calls(difference)
+    assert old is not None and modern is not None
+    passed = _passed(old, name), _passed(modern, name)
+    if same(*passed):
+        if passed[0] is ABSENT:
+            return "function-changed", f"`{name}` has another default on each side"
+        return (
+            "argument-coercion",
+            f"both sides were passed the same `{name}`, and converted it differently",
+        )
+    if difference.nesting:
+        return _in_nested_call(evidence, difference, name, *passed)
+    assert difference.old_step and difference.modern_step
+    position = evidence.old_walk.at(difference.old_step - 1)
+    if position is None:
+        return None
+    return _in_step(evidence, difference, position, name, *passed)
+
+
+def _in_nested_call(
+    evidence: Evidence, difference: Difference, name: str, old: Any, modern: Any
+) -> Finding | None:
+    texts = isinstance(old, str) and isinstance(modern, str)
+    if texts and (html.escape(old) == modern or html.escape(modern) == old):
+        outer = difference.functions[-2]
+        return "template-escaping", f"{outer} passed `{name}` on HTML-escaped on one side only"
+    if evidence.earlier_in_step(difference):
+        return "knock-on", ""
+    if old is None and modern is ABSENT:
+        return "omitted-as-none", f"nothing supplied `{name}`, and the old side passed None"
+    return "function-changed", f"{difference.functions[-2]} passed another `{name}` to this call"
+
+
+def _in_step(
+    evidence: Evidence, difference: Difference, position: Position, name: str, old: Any, modern: Any
+) -> Finding | None:
+    assert difference.old_step and difference.modern_step
+    declared = name in evidence.old.steps[difference.old_step - 1].given
+    by_old_rules = position.by_old_rules(name, declared=declared)
+    # What the plan says, given the old side's texts and given the modern side's.
+    written = position.as_written(name)
+    modern_position = evidence.modern_walk.at(difference.modern_step - 1) or position
+    modern_written = modern_position.as_written(name)
+    if not _is(modern_written, modern):
+        return None
+
+    if not _is(by_old_rules, old):
+        if by_old_rules is None or by_old_rules.source == "goal":
+            return _default_passed(evidence, name, old)
+        return None
+    if by_old_rules is None:
+        return None
+    if not _is(written, old):
+        if by_old_rules.quirk is None:
+            return None
+        why = _QUIRKS[by_old_rules.quirk].format(name=name, variable=by_old_rules.variable)
+        return by_old_rules.quirk, why
+    return _from_texts(evidence, written) if written else None
+
+
+def _default_passed(evidence: Evidence, name: str, old: Any) -> Finding | None:
+    if evidence.run.old.flow or old is ABSENT:
+        return None
+    if old is None:
+        return "omitted-as-none", f"nothing supplied `{name}`, and the old executor passed None"
+    return "default-applied", f"the old executor passed the default of `{name}` as an argument"
+
+
+def _from_texts(evidence: Evidence, origin: Origin) -> Finding | None:
+    """Both sides did as the plan says, so the text of an earlier step must differ."""
+    for index in sorted(origin.steps):
+        if index < len(evidence.modern.steps) and (finding := text_cause(evidence, index, index)):
+            return finding
+    return None
+
+
+def text_cause(evidence: Evidence, old_index: int, modern_index: int) -> Finding | None:
+    old, modern = evidence.old.steps[old_index], evidence.modern.steps[modern_index]
+    if (old.text or "") == (modern.text or ""):
+        return None
+    if not same(old.value, modern.value) or bool(old.error) != bool(modern.error):
+        return ("knock-on", "") if evidence.earlier else None
+    first, joined = sorted([old.text or "", modern.text or ""], key=len)
+    if joined.startswith(f"{first},") and isinstance(old.value, list | dict):
+        return "list-as-text", (
+            f"step {old_index + 1}, {old.function}, returned a list. Its text is the first item "
+            "on one side, and all items joined by commas on the other"
+        )
+    return None
+
+
+def _passed(call: Call, name: str) -> Any:
+    return next((value for key, value, _ in passed_arguments(call) if key == name), ABSENT)
+
+
+def _is(origin: Origin | None, value: Any) -> bool:
+    return value is ABSENT if origin is None else same(origin.value, value)

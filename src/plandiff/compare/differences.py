@@ -1,0 +1,162 @@
+"""Every difference between two traces, in step order, as yet without causes."""
+
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel, Field
+
+from plandiff.cases.model import Compare
+from plandiff.compare.alignment import Pair, align
+from plandiff.compare.trace import Call, Failure, Request, Trace
+from plandiff.compare.values import ABSENT, Path, canonical, changes, same
+
+
+class Difference(BaseModel):
+    old_step: int | None = None
+    modern_step: int | None = None
+    # The call that differs, after those that it is nested in. Empty for the run's own fields.
+    functions: list[str] = []
+    field: str
+    path: Path = []
+    old: Any = None
+    modern: Any = None
+    cause: str = "unknown"
+    # The cause in this run's own terms.
+    why: str = ""
+    accepted: bool = False
+    # Where the call is among the `calls` of each call that it is nested in.
+    nesting: list[Pair] = Field([], exclude=True)
+
+    def record(self) -> dict[str, Any]:
+        """What an acceptance keeps of it."""
+        return self.model_dump(exclude={"why", "accepted"})
+
+    @property
+    def is_the_runs_own(self) -> bool:
+        return self.old_step is None and self.modern_step is None
+
+
+class _Place(NamedTuple):
+    old_step: int | None = None
+    modern_step: int | None = None
+    functions: tuple[str, ...] = ()
+    nesting: tuple[Pair, ...] = ()
+
+
+def pair_steps(old: Trace, modern: Trace) -> list[Pair]:
+    shorter = min(old, modern, key=lambda trace: len(trace.steps))
+    return align(old.steps, modern.steps, cut_short=shorter.status != "completed")
+
+
+def find_differences(old: Trace, modern: Trace, rules: Compare) -> list[Difference]:
+    finder = _Finder(rules)
+    if not modern.loaded:
+        return list(finder.compare(_Place(), "load", None, finder.error(modern.error)))
+    return [*finder.steps(old, modern), *finder.outcome(old, modern), *finder.settings.values()]
+
+
+class _Finder:
+    def __init__(self, rules: Compare) -> None:
+        self._rules = rules
+        # Settings change alike for every prompt, so each change is listed once a run.
+        self.settings: dict[str, Difference] = {}
+
+    def steps(self, old: Trace, modern: Trace) -> Iterator[Difference]:
+        for i, j in pair_steps(old, modern):
+            place = _Place(None if i is None else i + 1, None if j is None else j + 1)
+            yield from self._call(place, _at(old.steps, i), _at(modern.steps, j))
+
+    def outcome(self, old: Trace, modern: Trace) -> Iterator[Difference]:
+        place = _Place()
+        yield from self._requests(place, old.requests, modern.requests)
+        yield from self.compare(place, "status", old.status, modern.status)
+        if not old.status == modern.status == "rejected":
+            yield from self._errors(place, old.error, modern.error)
+        yield from self.compare(place, "result", old.result, modern.result)
+        if old.effects is not None and modern.effects is not None:
+            for name in sorted(old.effects.keys() | modern.effects.keys()):
+                sides = old.effects.get(name, ABSENT), modern.effects.get(name, ABSENT)
+                yield from self.compare(place, name, *sides)
+
+    def compare(self, place: _Place, field: str, old: Any, modern: Any) -> Iterator[Difference]:
+        for path, left, right in changes(old, modern, self._rules.tolerance):
+            yield _difference(place, field, left, right, path)
+
+    def error(self, failure: Failure | None) -> dict[str, str] | None:
+        if failure is None:
+            return None
+        if failure.sdk_wording or self._rules.errors == "type":
+            return {"type": failure.type}
+        return {"type": failure.type, "message": failure.message}
+
+    def _call(self, place: _Place, old: Call | None, modern: Call | None) -> Iterator[Difference]:
+        either = old or modern
+        assert either is not None
+        place = place._replace(functions=(*place.functions, either.function))
+        if old is None or modern is None:
+            yield _difference(place, "call", self._whole(old), self._whole(modern))
+            return
+        yield from self.compare(place, "received", old.received, modern.received)
+        shorter = min(old, modern, key=lambda call: len(call.calls))
+        for i, j in align(old.calls, modern.calls, cut_short=shorter.error is not None):
+            inner = place._replace(nesting=(*place.nesting, (i, j)))
+            yield from self._call(inner, _at(old.calls, i), _at(modern.calls, j))
+        yield from self._requests(place, old.requests, modern.requests)
+        yield from self._errors(place, old.error, modern.error)
+        yield from self.compare(place, "value", old.value, modern.value)
+
+    def _errors(
+        self, place: _Place, old: Failure | None, modern: Failure | None
+    ) -> Iterator[Difference]:
+        if not same(self.error(old), self.error(modern)):
+            yield _difference(place, "error", self.error(old), self.error(modern))
+
+    def _requests(
+        self, place: _Place, old: list[Request], modern: list[Request]
+    ) -> Iterator[Difference]:
+        # A body may send its requests at once, and they then arrive in any order.
+        if len(old) > 1 and sorted(map(_asked, old)) == sorted(map(_asked, modern)):
+            old, modern = sorted(old, key=_asked), sorted(modern, key=_asked)
+        for number, (left, right) in enumerate(zip_longest(old, modern)):
+            if left is None or right is None or _asked(left) != _asked(right):
+                was, now = (request.messages if request else ABSENT for request in (left, right))
+                yield _difference(place, "messages", was, now, [number])
+            if left and right:
+                self._note_settings(left.settings, right.settings)
+
+    def _note_settings(self, old: dict[str, Any], modern: dict[str, Any]) -> None:
+        names = {path[0] for path, _, _ in changes(old, modern, self._rules.tolerance) if path}
+        if names:
+            was, now = ({k: v for k, v in side.items() if k in names} for side in (old, modern))
+            self.settings[canonical([was, now])] = _difference(_Place(), "settings", was, now)
+
+    def _whole(self, call: Call | None) -> dict[str, Any] | None:
+        """All that is compared of a call, so that accepting it covers no later change to it."""
+        if call is None:
+            return None
+        whole = {
+            "function": call.function,
+            "received": call.received,
+            "value": call.value,
+            "error": self.error(call.error),
+        }
+        inner = {
+            "calls": [self._whole(nested) for nested in call.calls],
+            "messages": [request.messages for request in call.requests],
+        }
+        return whole | {name: items for name, items in inner.items() if items}
+
+
+def _asked(request: Request) -> str:
+    return canonical([request.kind, request.messages])
+
+
+def _at(calls: Sequence[Call], index: int | None) -> Call | None:
+    return None if index is None else calls[index]
+
+
+def _difference(
+    place: _Place, field: str, old: Any, modern: Any, path: Path | None = None
+) -> Difference:
+    return Difference(**place._asdict(), field=field, path=path or [], old=old, modern=modern)

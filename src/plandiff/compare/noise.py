@@ -1,0 +1,108 @@
+"""Applying a case's `compare` rules to a trace, and noting which of them matched anything."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from plandiff.cases.model import Compare
+from plandiff.compare.trace import Call, Failure, Request, Trace
+from plandiff.compare.values import canonical
+
+IGNORED = "<ignored>"
+MASKED = "<masked>"
+
+
+def rule_names(rules: Compare) -> list[str]:
+    kinds = {"ignore": rules.ignore, "mask": rules.mask, "unordered": rules.unordered}
+    return [f"{kind}: {rule}" for kind, listed in kinds.items() for rule in listed]
+
+
+class Filter:
+    def __init__(self, rules: Compare) -> None:
+        self._rules = rules
+        self.matched: set[str] = set()
+
+    def quieten(self, trace: Trace) -> Trace:
+        if not rule_names(self._rules):
+            return trace
+        effects = trace.effects and {k: self._value(v, [k]) for k, v in trace.effects.items()}
+        steps = [self._call(step, [f"steps.{n}."]) for n, step in enumerate(trace.steps, 1)]
+        quiet = {
+            "result": self._value(trace.result, ["result"]),
+            "error": self._failure(trace.error),
+            "steps": steps,
+            "requests": self._requests(trace.requests, [""]),
+            "effects": effects,
+        }
+        return trace.model_copy(update=quiet)
+
+    def _call(self, call: Call, prefixes: list[str]) -> Call:
+        prefixes = [*prefixes, f"{call.function}.", ""]
+        received = self._value(call.received, [f"{prefix}received" for prefix in prefixes])
+        quiet = {
+            "received": {} if received == IGNORED else received,
+            "value": self._value(call.value, [f"{prefix}value" for prefix in prefixes]),
+            "error": self._failure(call.error),
+            "requests": self._requests(call.requests, prefixes),
+            "calls": [self._call(inner, []) for inner in call.calls],
+        }
+        return call.model_copy(update=quiet)
+
+    def _requests(self, requests: list[Request], prefixes: list[str]) -> list[Request]:
+        quiet = []
+        for request in requests:
+            messages = self._value(request.messages, [f"{p}messages" for p in prefixes])
+            settings = self._value(request.settings, [f"{p}settings" for p in prefixes])
+            update = {"messages": messages, "settings": {} if settings == IGNORED else settings}
+            quiet.append(request.model_copy(update=update))
+        return quiet
+
+    def _failure(self, failure: Failure | None) -> Failure | None:
+        return failure and failure.model_copy(update={"message": self._mask(failure.message)})
+
+    def _value(self, value: Any, addresses: list[str]) -> Any:
+        """`addresses` are all the ways that a rule may spell this value's place."""
+        if self._matches("ignore", self._rules.ignore, addresses):
+            return IGNORED
+        if isinstance(value, str):
+            return self._mask(value)
+        if isinstance(value, list):
+            items = [self._value(v, [f"{a}.{i}" for a in addresses]) for i, v in enumerate(value)]
+            unordered = self._matches("unordered", self._rules.unordered, addresses)
+            return sorted(items, key=canonical) if unordered else items
+        if isinstance(value, dict) and "$type" in value:
+            return {**value, "value": self._value(value["value"], addresses)}
+        if isinstance(value, dict):
+            return self._entries(value, addresses)
+        return value
+
+    def _entries(self, entries: dict[str, Any], addresses: list[str]) -> dict[str, Any]:
+        kept: dict[str, Any] = {}
+        for key, item in entries.items():
+            inner = [f"{address}.{key}" for address in addresses]
+            if not self._matches("ignore", self._rules.ignore, inner):
+                name = self._mask(key)
+                # Keys that mask alike must not overwrite each other.
+                while name in kept:
+                    name += "'"
+                kept[name] = self._value(item, inner)
+        return kept
+
+    def _matches(self, kind: str, rules: Sequence[str], addresses: list[str]) -> bool:
+        hits = {f"{kind}: {r}" for r in rules if any(map(_pattern(r).fullmatch, addresses))}
+        self.matched |= hits
+        return bool(hits)
+
+    def _mask(self, text: str) -> str:
+        for rule in self._rules.mask:
+            text, count = re.subn(rule, lambda found: MASKED if found[0] else "", text)
+            if count and MASKED in text:
+                self.matched.add(f"mask: {rule}")
+        return text
+
+
+@cache
+def _pattern(rule: str) -> re.Pattern[str]:
+    dotted = re.sub(r"\[([^]]*)\]", r".\1", rule)
+    return re.compile("[^.]*".join(map(re.escape, dotted.split("*"))))

@@ -1,0 +1,205 @@
+"""From a run's traces to its result. A pass has to be earned."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from plandiff.cases.acceptances import Acceptance, identity_of
+from plandiff.cases.model import SIDES, Case, Fault, Run
+from plandiff.compare.causes import name_causes
+from plandiff.compare.differences import Difference, find_differences
+from plandiff.compare.evidence import Evidence, retry_loops
+from plandiff.compare.noise import Filter
+from plandiff.compare.result import RunResult, Verdict
+from plandiff.compare.trace import Trace
+
+
+def judge(
+    case: Case,
+    run: Run,
+    olds: Sequence[Trace],
+    moderns: Sequence[Trace],
+    acceptance: Acceptance | None,
+) -> RunResult:
+    """Each side has one trace, or several if it was repeated."""
+    old, modern = olds[0], moderns[0]
+    result = RunResult(
+        case=case.path.as_posix(),
+        name=run.name,
+        line=run.line,
+        verdict="error",
+        old=old,
+        modern=modern,
+    )
+    result.problems = list(dict.fromkeys(_breakdowns(olds, moderns)))
+    if result.problems:
+        return result
+
+    noise = Filter(run.compare)
+    result.differences = [*_instability(run, noise, "old", olds)]
+    result.differences += _instability(run, noise, "modern", moderns)
+    if not result.differences:
+        result.differences = find_differences(
+            noise.quieten(old), noise.quieten(modern), run.compare
+        )
+        name_causes(Evidence(run, old, modern), result.differences)
+    result.rules_matched = noise.matched
+
+    result.problems = [*_unmet_expectations(run, old), *_unfired_faults(run, old, modern)]
+    result.problems += _replay_misses("old", old)
+    if all(difference.cause == "model-settings" for difference in result.differences):
+        result.problems += _unearned(run, old)
+    result.notes = [*_replay_misses("modern", modern), *_shared_findings(result)]
+    if acceptance:
+        _apply(acceptance, result)
+    result.verdict = _verdict(result)
+    return result
+
+
+def why_not_acceptable(result: RunResult) -> str | None:
+    if result.problems:
+        return f"its verdict is {result.verdict}: {result.problems[0]}"
+    if any(difference.cause == "unstable" for difference in result.differences):
+        return "it is unstable, so its differences would not stay the same"
+    if not result.modern.loaded:
+        return "its modern side did not load"
+    if result.modern.status in ("timeout", "crashed"):
+        return f"its modern side ended as {result.modern.status}"
+    if any(_replay_misses("modern", result.modern)):
+        return "the recording lacks a request of its modern side; record it first"
+    return None
+
+
+def _verdict(result: RunResult) -> Verdict:
+    if result.problems:
+        return "unmet"
+    if not result.differences:
+        return "same"
+    return "accepted" if all(d.accepted for d in result.differences) else "diverged"
+
+
+def _apply(acceptance: Acceptance, result: RunResult) -> None:
+    recorded = acceptance.identities()
+    present = [identity_of(difference.record()) for difference in result.differences]
+    if why_not_acceptable(result) is None:
+        for difference, identity in zip(result.differences, present, strict=True):
+            difference.accepted = identity in recorded
+    if any(difference.accepted for difference in result.differences):
+        result.reason = acceptance.reason
+    if gone := recorded.difference(present):
+        result.notes.append(
+            f"its acceptance no longer matches: {len(gone)} of {len(recorded)} differences are "
+            "gone or changed; `plandiff accept --prune` drops them"
+        )
+
+
+def _breakdowns(olds: Sequence[Trace], moderns: Sequence[Trace]) -> Iterator[str]:
+    for side, traces in zip(SIDES, (olds, moderns), strict=True):
+        yield from (f"on the {side} side, {trace.breakdown}" for trace in traces if trace.breakdown)
+    for trace in olds:
+        if not trace.loaded and not trace.breakdown:
+            yield f"the old side could not load the code: {trace.error}"
+
+
+def _instability(run: Run, noise: Filter, side: str, traces: Sequence[Trace]) -> list[Difference]:
+    for number, again in enumerate(traces[1:], 2):
+        first, other = noise.quieten(traces[0]), noise.quieten(again)
+        if first.loaded or other.loaded:
+            found = find_differences(first, other, run.compare)
+            for difference in found:
+                difference.cause = "unstable"
+                difference.why = f"the {side} side differs from itself between tries 1 and {number}"
+            if found:
+                return found
+    return []
+
+
+def _failed_steps(trace: Trace) -> list[int]:
+    return [n for n, step in enumerate(trace.steps, 1) if any(call.error for call in step.walk())]
+
+
+def _unmet_expectations(run: Run, old: Trace) -> Iterator[str]:
+    expect = run.expect
+    failed = None if expect.failed_steps is None else sorted(set(expect.failed_steps))
+    for key, wanted, found in (
+        ("status", expect.status, old.status),
+        ("result", expect.result, old.result),
+        ("steps", expect.steps, len(old.steps)),
+        ("cursor", expect.cursor, old.cursor),
+        ("failed_steps", failed, _failed_steps(old)),
+    ):
+        if wanted is not None and wanted != found:
+            yield f"expected {key} {_shown(wanted)}, but the old side gave {_shown(found)}"
+
+
+def _unfired_faults(run: Run, old: Trace, modern: Trace) -> Iterator[str]:
+    # One side is enough: if it fired there alone, the sides differ.
+    for index, fault in enumerate(run.faults):
+        if index not in old.faults_fired and index not in modern.faults_fired:
+            yield f"the fault {_place(fault)} never fired"
+
+
+def _place(fault: Fault) -> str:
+    return f"in {fault.function}" if fault.function else f"at step {fault.step}"
+
+
+def _unearned(run: Run, trace: Trace) -> Iterator[str]:
+    """Two sides that are broken alike have not passed, unless the case says that they should be."""
+    expect, reasons = run.expect, []
+    needed: dict[str, object] = {}
+    if trace.status != "completed" and expect.status is None:
+        reasons.append(
+            f"both ended as {trace.status}" + (f" ({trace.error})" if trace.error else "")
+        )
+        needed["status"] = trace.status
+    asked_the_model = bool(trace.requests)
+    if (
+        trace.status == "completed"
+        and not (trace.steps or asked_the_model)
+        and expect.steps is None
+    ):
+        reasons.append("neither ran a step")
+        needed["steps"] = 0
+    # The step that a run ended on is covered by the run's status.
+    steps = trace.steps if trace.status == "completed" else trace.steps[:-1]
+    errors = [
+        f"{call.function} failed on both ({call.error})"
+        for step in steps
+        for call in step.walk()
+        if call.error and not call.error.injected
+    ]
+    if errors and expect.failed_steps is None:
+        reasons.append(errors[0])
+        needed["failed_steps"] = _failed_steps(trace)
+    if reasons:
+        keys = ", ".join(f"{key}: {value}" for key, value in needed.items())
+        yield (
+            f"the sides agree, but {', and '.join(reasons)}. If that is intended, add\n"
+            f"expect: {{{keys}}}"
+        )
+
+
+def _replay_misses(side: str, trace: Trace) -> Iterator[str]:
+    for request in trace.all_requests():
+        if request.missed is not None:
+            nearest = _shown(request.missed[0]) if request.missed else "nothing"
+            yield (
+                f"the recording lacks a request of the {side} side; renew it with "
+                "`plandiff run --record`\n"
+                f"asked     {_shown(request.messages)}\nrecorded  {nearest}"
+            )
+            return
+
+
+def _shared_findings(result: RunResult) -> Iterator[str]:
+    """What is worth a word even where it makes no difference between the sides."""
+    causes = result.causes()
+    for side in SIDES:
+        for function, count in retry_loops(result.side(side)).items():
+            if "retry-loop" not in causes:
+                yield f"retry-loop: on the {side} side, {function} failed alike {count} times"
+    if result.old.consumed_after and "consumed-plan" not in causes:
+        yield "consumed-plan: the old code invoked a finished Plan again, which ran no step"
+
+
+def _shown(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
