@@ -1,0 +1,1 @@
+"""The model that both sides talk to: a loopback server, its replies, and recordings."""

@@ -1,0 +1,103 @@
+"""How the model answers one side of one run: from the script, a recording, or the messages."""
+
+import hashlib
+import json
+import math
+import re
+import threading
+from collections import Counter
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from plandiff.cases.model import Model, Reply
+from plandiff.compare.trace import Request
+from plandiff.errors import PlandiffError
+from plandiff.model import protocol
+from plandiff.model.recordings import Recording
+
+if TYPE_CHECKING:
+    from plandiff.model.upstream import Upstream
+
+_DIMENSIONS = 256
+
+
+@dataclass(frozen=True)
+class Refusal:
+    status: int
+    message: str
+
+
+class Conversation:
+    def __init__(self, model: Model, recording: Recording, upstream: "Upstream | None") -> None:
+        self.model = model
+        # The scratch path and the run key, which must change neither a request nor its reply.
+        self.aliases: dict[str, str] = {}
+        self.requests: list[tuple[int | None, Request]] = []
+        self.breakdown = ""
+        self._recording = recording
+        self._upstream = upstream
+        self._scripted: Counter[int] = Counter()
+        self._asked: Counter[str] = Counter()
+        self._lock = threading.Lock()
+
+    def answer(self, request: Request) -> Any:
+        """A reply in the form that a recording keeps, or a Refusal."""
+        if request.kind not in protocol.ASKED:
+            return Refusal(404, f"plandiff's model does not serve {request.kind}")
+        with self._lock:
+            scripted = self._scripted_reply(request)
+            key = json.dumps([request.kind, request.messages], sort_keys=True)
+            repetition = self._asked[key]
+            self._asked[key] += scripted is None
+        if scripted and scripted.status:
+            request.status = scripted.status
+            return Refusal(scripted.status, "scripted by the case")
+        if scripted:
+            return protocol.reply_of_text(request.kind, scripted.reply or "")
+        if self._upstream:
+            return self._record(self._upstream, request, repetition)
+        if self._recording.exists:
+            return self._replay(request, repetition)
+        if request.kind == "embeddings":
+            return [_embed(text) for text in protocol.texts_of(request)]
+        digest = hashlib.sha256(key.encode()).hexdigest()[:12]
+        return protocol.reply_of_text(request.kind, f"reply-{digest}")
+
+    def _scripted_reply(self, request: Request) -> Reply | None:
+        if request.kind == "embeddings":
+            return None
+        text = "\n".join(protocol.texts_of(request))
+        for index, reply in enumerate(self.model.replies):
+            used_up = reply.times is not None and self._scripted[index] >= reply.times
+            if not used_up and re.search(reply.match, text):
+                self._scripted[index] += 1
+                return reply
+        return None
+
+    def _record(self, upstream: "Upstream", request: Request, repetition: int) -> Any:
+        # Held while asking, so that two sides with one question get one reply.
+        with self._recording.lock:
+            if not self._recording.is_renewed(request.kind, request.messages, repetition):
+                try:
+                    self._recording.add(request.kind, request.messages, upstream.ask(request))
+                except PlandiffError as error:
+                    self.breakdown = str(error)
+                    return Refusal(400, self.breakdown)
+            return self._recording.replay(request.kind, request.messages, repetition)
+
+    def _replay(self, request: Request, repetition: int) -> Any:
+        reply = self._recording.replay(request.kind, request.messages, repetition)
+        if reply is not None:
+            return reply
+        request.missed = self._recording.nearest(request.kind, request.messages)
+        return Refusal(400, "this request is not in the recording")
+
+
+def _embed(text: str) -> list[float]:
+    """A hashed bag of words, so that texts which share words are near each other."""
+    vector = [0.0] * _DIMENSIONS
+    for word in re.findall(r"\w+", text.lower()) or [""]:
+        digest = hashlib.sha256(word.encode(errors="surrogatepass")).digest()
+        vector[digest[0] % _DIMENSIONS] += 1
+    length = math.hypot(*vector)
+    return [component / length for component in vector]
