@@ -1,0 +1,3 @@
+from plandiff.cli import main
+
+main()

@@ -1,0 +1,40 @@
+"""`plandiff explain`: one case, step by step."""
+
+from contextlib import closing
+from typing import Annotated
+
+import typer
+
+from plandiff.cli import options
+
+
+def explain(
+    case: options.CaseFile,
+    run: options.RunName = None,
+    code: Annotated[bool, typer.Option("--code", help="Also show the flow that ran.")] = False,
+    strict: options.Strict = False,
+    repeat: options.Repeat = 1,
+    python: options.Python = None,
+    old_sdk: options.OldSdk = None,
+    modern_sdk: options.ModernSdk = None,
+) -> None:
+    """Show every step of a case's runs side by side, with causes and remedies."""
+    from plandiff.cli.shared import cores, pick_runs, warm_pool
+
+    with warm_pool([case], python, old_sdk, modern_sdk) as pool:
+        from plandiff.cases.loading import load_case
+        from plandiff.cli.console import stdout
+        from plandiff.compare.result import Report
+        from plandiff.gate import Gate, Options
+        from plandiff.report.explanation import print_explanation
+        from plandiff.report.listing import print_flow
+
+        selection = pick_runs(load_case(case), run)
+        settings = Options(strict=strict, repeat=repeat, jobs=cores())
+        with closing(Gate(pool, settings)) as gate:
+            report = Report(runs=list(gate.check(selection)))
+    for (loaded, picked), result in zip(selection, report.runs, strict=True):
+        print_explanation(stdout(), picked, result)
+        if code:
+            print_flow(stdout(), settings.program_for(loaded, picked, "modern"))
+    raise typer.Exit(report.exit_code())

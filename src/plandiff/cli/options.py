@@ -1,0 +1,30 @@
+"""The arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Paths = Annotated[list[Path], Argument(metavar="PATH...", help="Case files, or folders of them.")]
+CaseFile = Annotated[Path, Argument(metavar="CASE", help="A case file.")]
+RunName = Annotated[str | None, Option("--run", metavar="NAME", help="Only the run of this name.")]
+Strict = Annotated[bool, Option("--strict", help="Ignore what has been accepted.")]
+Repeat = Annotated[
+    int,
+    Option(min=1, max=100, metavar="N", help="Run each side N times, to find what is unstable."),
+]
+JsonFile = Annotated[
+    Path | None, Option("--json", metavar="FILE", help="Write the whole result as JSON.")
+]
+Python = Annotated[
+    str | None,
+    Option(
+        metavar="PYTHON", help="Build the environments on this interpreter, a path or a version."
+    ),
+]
+OldSdk = Annotated[
+    str | None, Option(metavar="VERSION", help="The old side's SDK, 0.9.6b1 to 1.32.2.")
+]
+ModernSdk = Annotated[
+    str | None, Option(metavar="VERSION", help="The modern side's SDK, from 1.0 up, or `latest`.")
+]

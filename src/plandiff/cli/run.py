@@ -1,0 +1,73 @@
+"""`plandiff run`: the gate."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from plandiff.cli import options
+from plandiff.errors import UsageError
+
+
+def run(
+    paths: options.Paths,
+    keyword: Annotated[
+        str,
+        typer.Option(
+            "-k", metavar="TEXT", help="Only runs with TEXT in their name or case's path."
+        ),
+    ] = "",
+    fail_fast: Annotated[
+        bool, typer.Option("--fail-fast", "-x", help="Stop at the first run that fails.")
+    ] = False,
+    strict: options.Strict = False,
+    repeat: options.Repeat = 1,
+    jobs: Annotated[
+        int | None,
+        typer.Option(
+            "--jobs", "-j", min=1, max=256, metavar="N", help="Runs at a time. [default: the cores]"
+        ),
+    ] = None,
+    json: options.JsonFile = None,
+    record: Annotated[
+        bool,
+        typer.Option(
+            "--record",
+            help="Ask the real model at --endpoint, and save its replies beside each case.",
+        ),
+    ] = False,
+    endpoint: Annotated[
+        str | None,
+        typer.Option(
+            envvar="PLANDIFF_ENDPOINT",
+            metavar="URL",
+            help="An OpenAI-compatible base URL for --record. Its key comes from PLANDIFF_API_KEY.",
+        ),
+    ] = None,
+    python: options.Python = None,
+    old_sdk: options.OldSdk = None,
+    modern_sdk: options.ModernSdk = None,
+) -> None:
+    """Run cases on both sides, and fail if they differ."""
+    from plandiff.cli.shared import cores, warm_pool
+
+    if record and not endpoint:
+        raise UsageError(
+            "--record needs the model's URL: add --endpoint URL, or set PLANDIFF_ENDPOINT"
+        )
+    with warm_pool(paths, python, old_sdk, modern_sdk) as pool:
+        from plandiff.cases.loading import load_suite
+        from plandiff.cli import suite
+        from plandiff.files import write_atomically
+        from plandiff.gate import Options
+        from plandiff.model.upstream import Upstream
+        from plandiff.report import json_report
+
+        upstream = (
+            Upstream(endpoint or "", os.environ.get("PLANDIFF_API_KEY", "")) if record else None
+        )
+        settings = Options(strict=strict, repeat=repeat, jobs=jobs or cores(), upstream=upstream)
+        report = suite.run(pool, load_suite(paths), settings, keyword=keyword, fail_fast=fail_fast)
+    if json:
+        write_atomically(json, json_report.render(report))
+    raise typer.Exit(report.exit_code())

@@ -1,0 +1,38 @@
+"""What every command that runs cases does first: start the workers, and pick the runs."""
+
+import difflib
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from plandiff.cases.model import Case, Run
+from plandiff.cases.settings import load_project
+from plandiff.cli.console import progress
+from plandiff.errors import UsageError
+from plandiff.runtime.pool import Choices, Pool
+
+
+@contextmanager
+def warm_pool(
+    paths: Sequence[Path], python: str | None, old_sdk: str | None, modern_sdk: str | None
+) -> Iterator[Pool]:
+    """The SDKs take seconds to import, so that begins before anything else is read or imported."""
+    with Pool(Choices(python, {"old": old_sdk, "modern": modern_sdk}), progress) as pool:
+        # Loading the cases meets the same mistake, and lists it with all the others.
+        with suppress(UsageError):
+            if paths[0].exists():
+                pool.warm_up(load_project(paths[0] if paths[0].is_dir() else paths[0].parent))
+        yield pool
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def pick_runs(case: Case, name: str | None) -> list[tuple[Case, Run]]:
+    picked = [(case, run) for run in case.runs if name in (None, run.name)]
+    if not picked:
+        nearest = difflib.get_close_matches(name or "", [run.name for run in case.runs], 5, 0)
+        raise UsageError(f"{case.path} has no run {name!r}; it has {', '.join(map(repr, nearest))}")
+    return picked

@@ -1,0 +1,85 @@
+"""Taking a suite through the gate, with its progress and results on the terminal."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+
+from rich.console import Console
+
+from plandiff.cases import acceptances
+from plandiff.cases.model import Suite
+from plandiff.cli.console import progress, stdout
+from plandiff.compare import advice
+from plandiff.compare.result import Report, RunResult
+from plandiff.errors import UsageError
+from plandiff.gate import Gate, Options, Selection
+from plandiff.report import terminal, wording
+from plandiff.runtime.pool import Pool
+
+
+def run(pool: Pool, suite: Suite, options: Options, *, keyword: str, fail_fast: bool) -> Report:
+    selection = _select(suite, keyword)
+    console, report = stdout(), Report()
+    pool.prepare(case.project for case, _ in selection)
+    with closing(Gate(pool, options)) as gate, _progress(console, len(selection)) as advance:
+        try:
+            for result in gate.check(selection):
+                report.runs.append(result)
+                advance(result)
+                terminal.print_run(console, result)
+                if fail_fast and not result.passed:
+                    break
+        finally:
+            # Replies cost money, so those that were had are kept whatever happens next.
+            for recording in gate.recordings.values():
+                if recording.save():
+                    progress(f"recorded {recording.path}")
+    report.notes = list(_notes(selection, report, options))
+    terminal.print_summary(console, report, len(suite.skipped))
+    return report
+
+
+def _select(suite: Suite, keyword: str) -> Selection:
+    selection = [
+        (case, run)
+        for case in suite.cases
+        for run in case.runs
+        if keyword.casefold() in f"{case.path.as_posix()} > {run.name}".casefold()
+    ]
+    if not suite.cases:
+        raise UsageError("no case was found; a case is a YAML file with `plan`, `flow` or `runs`")
+    if not selection:
+        raise UsageError(f"no run matches -k {keyword!r}")
+    return selection
+
+
+def _notes(selection: Selection, report: Report, options: Options) -> Iterator[str]:
+    if left := len(selection) - len(report.runs):
+        yield f"stopped at the first failure, with {wording.count(left, 'run')} to go"
+        return
+    checked = [(*picked, result) for picked, result in zip(selection, report.runs, strict=True)]
+    yield from advice.idle_rules(checked)
+    yield from advice.idle_stubs(checked)
+    yield from advice.slow_imports(checked)
+    for case in () if options.strict else {case.path: case for case, _ in selection}.values():
+        yield from advice.orphaned_acceptances(case, acceptances.load(case.path).runs)
+
+
+@contextmanager
+def _progress(console: Console, total: int) -> Iterator[Callable[[RunResult], None]]:
+    """A bar on a terminal. In a log, a plain line for each run that would print nothing."""
+    if not console.is_interactive:
+
+        def log(result: RunResult) -> None:
+            if result.verdict == "same" and not result.notes:
+                console.file.write(f"same     {wording.title(result)}\n")
+
+        yield log
+        return
+
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn
+
+    with Progress(
+        SpinnerColumn(), BarColumn(), MofNCompleteColumn(), console=console, transient=True
+    ) as bar:
+        task = bar.add_task("", total=total)
+        yield lambda _: bar.advance(task)

@@ -1,0 +1,103 @@
+"""From a run to the job that one side's worker gets."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import cast
+
+from plandiff.cases.model import Case, Reference, Run, Side
+from plandiff.plans.translation import translate
+from plandiff.worker import wire
+
+
+def program_for(run: Run, side: Side) -> wire.Program:
+    if flow := run.code(side).flow:
+        return {"kind": "flow", "flow": _reference(flow)}
+    assert run.plan is not None
+    if side == "old":
+        return {
+            "kind": "plan",
+            "text": run.plan.text,
+            "goal": run.goal,
+            "allow_missing_functions": run.allow_missing_functions,
+        }
+    if rejection := run.plan.rejection:
+        place = f"line {rejection.line}, column {rejection.column}"
+        return {"kind": "rejected", "text": f"{rejection.reason}, at {place} of the plan"}
+    source = translate(run.plan, run.goal, allow_missing=run.allow_missing_functions)
+    return {"kind": "translation", "text": source}
+
+
+def build_job(
+    case: Case,
+    run: Run,
+    side: Side,
+    program: wire.Program,
+    *,
+    number: int,
+    folder: Path,
+    model_url: str,
+) -> wire.Job:
+    code = run.code(side)
+    has_folder = any(plugin.use.kind == "folder" for plugin in code.plugins.values())
+    takes_kernel = any("$kernel" in p.arguments.values() for p in code.plugins.values())
+    expects_model = has_folder or takes_kernel or code.flow or code.kernel or run.memory
+    return {
+        "id": number,
+        "timeout": run.timeout,
+        "program": program,
+        "arguments": run.arguments,
+        "pythonpath": _pythonpath(case),
+        "plugins": {
+            name: {"use": _reference(plugin.use), "arguments": plugin.arguments}
+            for name, plugin in code.plugins.items()
+        },
+        "kernel": _reference(code.kernel) if code.kernel else None,
+        "observe": _reference(code.observe) if code.observe else None,
+        "faults": list(_faults(run)),
+        "stubs": run.stubs,
+        "model": {"url": model_url, "name": run.model.name, "expected": bool(expects_model)},
+        "memory": asdict(run.memory) if run.memory else None,
+        "folder": str(folder / f"{number:08}"),
+        "run_key": f"run-{folder.parent.name[-8:]}-{number:08}",
+        "files": {place: str(source) for place, source in run.files.items()},
+        "env": run.env,
+        "clock": run.clock.timestamp() if run.clock else None,
+        "seed": run.seed,
+    }
+
+
+def _reference(reference: Reference) -> wire.Reference:
+    return cast(wire.Reference, vars(reference))
+
+
+def _pythonpath(case: Case) -> list[str]:
+    folders = [*case.project.pythonpath, case.path.absolute().parent]
+    if case.project.file:
+        folders.append(case.project.file.absolute().parent)
+    return list(dict.fromkeys(os.path.normpath(folder) for folder in folders))
+
+
+def _faults(run: Run) -> Iterator[wire.Fault]:
+    """A fault's step becomes its function's nth call, which means the same in any flow."""
+    steps = run.plan.steps if run.plan else ()
+    for index, fault in enumerate(run.faults):
+        function, first, times = fault.function, 1, fault.times
+        if fault.step is not None:
+            if fault.step > len(steps):
+                continue
+            step = steps[fault.step - 1]
+            function, times = step.function, fault.times or 1
+            first = sum(step.names(s.function) or s.names(function) for s in steps[: fault.step])
+        assert function is not None
+        yield {
+            "index": index,
+            "function": function,
+            "top_level_only": fault.step is not None,
+            "first": first,
+            "times": times,
+            "error": fault.error,
+            "message": fault.message,
+            "when": fault.when,
+        }

@@ -1,0 +1,93 @@
+"""The warm workers of one command, one for each environment that its cases use."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+from plandiff.cases.model import SIDES, Project, Side
+from plandiff.runtime import environments
+from plandiff.runtime.environments import Recipe
+from plandiff.runtime.workers import Worker, start_worker
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the command line says about the environments."""
+
+    python: str | None = None
+    sdk: dict[Side, str | None] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Seat:
+    recipe: Recipe
+    side: Side
+    preload: tuple[str, ...]
+
+
+class Pool:
+    def __init__(self, choices: Choices, on_progress: Callable[[str], None]) -> None:
+        self._choices = choices
+        self._on_progress = on_progress
+        self._scratch = Path(os.path.realpath(tempfile.mkdtemp(prefix="plandiff-")))
+        self._seats: dict[tuple[Project, Side], Seat] = {}
+        self._pythons: dict[Recipe, Path] = {}
+        self._workers: dict[Seat, tuple[Worker, Path]] = {}
+        self._started: list[Worker] = []
+        self._repaired: dict[Recipe, bool] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        for worker in self._started:
+            worker.stop()
+        for worker in self._started:
+            worker.wait()
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def seat(self, project: Project, side: Side) -> Seat:
+        if (project, side) not in self._seats:
+            sdk = self._choices.sdk.get(side)
+            recipe = environments.recipe_for(project, side, python=self._choices.python, sdk=sdk)
+            self._seats[project, side] = Seat(recipe, side, project.preload)
+        return self._seats[project, side]
+
+    def warm_up(self, project: Project) -> None:
+        """Start the workers whose environments are built, so that they import while we read."""
+        for seat in (self.seat(project, side) for side in SIDES):
+            if python := environments.find_ready(seat.recipe):
+                self._pythons[seat.recipe] = python
+                self.worker(seat)
+
+    def prepare(self, projects: Iterable[Project], sides: Iterable[Side] = SIDES) -> None:
+        """Build, side by side, every environment that is missing."""
+        wanted = {self.seat(project, side).recipe: None for project in projects for side in sides}
+        missing = [recipe for recipe in wanted if recipe not in self._pythons]
+        pythons = environments.prepare(missing, self._on_progress)
+        self._pythons.update(zip(missing, pythons, strict=True))
+
+    def worker(self, seat: Seat) -> tuple[Worker, Path]:
+        """A worker that can take a job, and the folder for its runs' scratch folders."""
+        if seat not in self._workers or not self._workers[seat][0].is_usable:
+            # Equally long on both sides, so that not even a path's length can differ.
+            folder = self._scratch / f"{len(self._started):03}"
+            worker = start_worker(self._pythons[seat.recipe], seat.side, seat.preload, folder)
+            self._started.append(worker)
+            self._workers[seat] = worker, folder
+        return self._workers[seat]
+
+    def repair(self, seat: Seat) -> bool:
+        """After a worker failed to start: whether its environment was damaged, and is now whole."""
+        if seat.recipe not in self._repaired:
+            python = environments.repair(seat.recipe, self._on_progress)
+            self._repaired[seat.recipe] = python is not None
+            self._pythons[seat.recipe] = python or self._pythons[seat.recipe]
+        return self._repaired[seat.recipe]
