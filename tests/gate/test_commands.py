@@ -1,0 +1,86 @@
+"""The real command, as CI and people run it."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+CASES = Path(__file__).parents[2] / "cases"
+
+
+@pytest.fixture
+def shipped(folder):
+    shutil.copytree(CASES, folder.path / "cases")
+    return folder
+
+
+def test_the_shipped_cases_pass_and_the_report_has_their_traces(shipped):
+    done = shipped.plandiff("run", "cases/", "--json", "out/report.json")
+    assert done.returncode == 0, done.stdout + done.stderr
+    report = json.loads((shipped.path / "out/report.json").read_text())
+    label = [run for run in report["runs"] if run["case"] == "cases/label.yaml"]
+    assert report["format"] == 1
+    assert [(run["modern"]["result"], run["old"]["cursor"]) for run in label] == [
+        ("id:ABC", 2),
+        ("sku:ABC", 2),
+        ("ID:ABC", 2),
+        ("batch:id:ABC", 3),
+        (None, None),
+    ]
+    assert (label[0]["old"]["sdk"], label[0]["modern"]["sdk"]) == ("0.9.6b1", "1.36.0")
+
+
+def test_strict_with_fail_fast_stops_at_the_first_difference(shipped):
+    done = shipped.plandiff("run", "cases/", "-k", "ORDER.yaml", "--strict", "--fail-fast")
+    assert done.returncode == 1
+    assert "swallowed-error" in done.stdout
+    assert "2 runs: 1 same, 1 diverged" in done.stdout
+
+
+def test_explain_then_accept(shipped):
+    (shipped.path / "cases/order.accepted.json").unlink()
+    name = ("cases/order.yaml", "--run", "out of stock")
+    explained = shipped.plandiff("explain", *name, "--code")
+    assert explained.returncode == 1
+    for shown in (
+        "(caller)",
+        "(step before)",
+        "(variable)",
+        "not run",
+        "cursor 3",
+        "in reserve",
+        "async def run",
+    ):
+        assert shown in explained.stdout
+    assert shipped.plandiff("accept", *name, "--reason", "it should stop").returncode == 0
+    book = json.loads((shipped.path / "cases/order.accepted.json").read_text())
+    assert list(book["runs"]) == ["out of stock"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "broken.yaml"], "broken.yaml:2: plugin"),
+        (["run", "nowhere"], "nowhere"),
+        (["run", "cases/plugins"], "no case was found"),
+        (["run", "cases", "-k", "no such run"], "no run matches"),
+        (["run", "cases", "--record"], "--endpoint"),
+        (["explain", "cases/label.yaml", "--run", "revrsed"], "'reversed'"),
+        (["accept", "cases/order.yaml", "--reason", " "], "--reason"),
+    ],
+)
+def test_a_mistake_exits_2(shipped, arguments, message):
+    shipped.write("broken.yaml", "plan: <plan/>\nplugin: {}")
+    done = shipped.plandiff(*arguments)
+    assert done.returncode == 2
+    assert message in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_an_old_side_that_cannot_load_exits_3(folder):
+    folder.write("case.yaml", "plan: <plan/>\nplugins: {P: 'absent.py:P'}")
+    done = folder.plandiff("run", ".")
+    assert done.returncode == 3
+    assert "there is no file" in done.stdout
+    assert "Traceback" not in done.stdout + done.stderr

@@ -1,0 +1,118 @@
+"""A plugin that misbehaves costs one run, and nothing outlives the command."""
+
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+HEADER = "import ctypes, os, subprocess, sys, time\nseen = []"
+PLUGIN = """
+def first(self, input: str) -> str:
+    seen.append(input)
+    print("before the trouble")
+    return input * len(seen)
+def act(self, code: str) -> str:
+    exec(code)
+    return "done"
+"""
+CASE = """
+plan: <plan><function.P-first/><function.P-act/></plan>
+plugins: {P: "plugin.py:P"}
+runs:
+  - {name: trouble, timeout: %s, arguments: {input: a, code: %r}}
+  - {name: calm, arguments: {input: a, code: pass}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "status"),
+    [
+        ("time.sleep(600)", "timeout"),
+        ("while True: print(chr(120) * 9999)", "timeout"),
+        ("sys.exit(0)", "crashed"),
+        ("os._exit(0)", "crashed"),
+        ("ctypes.string_at(0)", "crashed"),
+    ],
+)
+def test_trouble_costs_one_run_and_keeps_what_came_before(folder, code, status):
+    folder.plugin(PLUGIN, header=HEADER)
+    trouble, calm = folder.results(CASE % (2 if status == "timeout" else 30, code))
+    for trace in (trouble.old, trouble.modern):
+        assert trace.status == status
+        assert trace.steps[0].value == "a"
+        assert trace.output.startswith("before the trouble")
+        assert len(trace.output) < 70_000
+    assert (trouble.verdict, calm.verdict) == ("unmet", "same")
+    assert calm.old.steps[0].value == "a"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "os.write(1, bytes([123, 255, 10]))",
+        "assert not sys.stdin.read()",
+        "os.close(1); os.close(0)",
+        "os.fork() or time.sleep(600)",
+        'assert "plandiff" not in sys.modules',
+    ],
+)
+def test_the_wire_is_out_of_a_plugins_reach(folder, code):
+    folder.plugin(PLUGIN, header=HEADER)
+    assert [result.verdict for result in folder.results(CASE % (30, code))] == ["same", "same"]
+
+
+def test_a_killed_worker_is_an_error_and_is_replaced(folder):
+    folder.plugin(PLUGIN, header=HEADER)
+    trouble, calm = folder.results(CASE % (30, "os.kill(os.getppid(), 9); time.sleep(9)"))
+    assert (trouble.verdict, calm.verdict) == ("error", "same")
+
+
+def test_without_fork_each_run_has_a_fresh_process(folder):
+    folder.plugin(PLUGIN, header=HEADER)
+    folder.write("case.yaml", CASE % (1, "time.sleep(600)"))
+    folder.write("shadow/semantic_kernel.py", "raise ImportError('PYTHONPATH leaked in')")
+    done = folder.plandiff(
+        "run", "case.yaml", env={"PLANDIFF_NO_FORK": "1", "PYTHONPATH": str(folder.path / "shadow")}
+    )
+    assert "both ended as timeout" in done.stdout
+    assert "1 same, 1 unmet" in done.stdout
+
+
+def is_alive(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True).stdout
+    return bool(state.strip()) and not state.strip().startswith("Z")
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_no_process_outlives_the_command(folder, number, code):
+    log = Path(folder.path, "pids")
+    spawn = (
+        'daemon = subprocess.Popen(["sleep", "600"], start_new_session=True); '
+        f'print(os.getpid(), os.getppid(), daemon.pid, file=open("{log}", "a"), flush=True); '
+        "time.sleep(600)"
+    )
+    folder.plugin(PLUGIN, header=HEADER)
+    folder.write("case.yaml", CASE % (600, spawn))
+    command = subprocess.Popen(
+        folder.command("run", "case.yaml", "--json", "report.json"),
+        cwd=folder.path,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    )
+    wait_until(lambda: log.exists() and len(log.read_text().split()) == 6)
+    os.killpg(command.pid, number)
+    assert b"Traceback" not in command.communicate()[1]
+    assert command.returncode == code
+    wait_until(lambda: not any(map(is_alive, log.read_text().split())))
+    assert not (folder.path / "report.json").exists()
