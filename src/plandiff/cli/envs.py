@@ -8,6 +8,7 @@ import typer
 
 from plandiff.cli.console import progress
 from plandiff.cli.options import ModernSdk, OldSdk, Python
+from plandiff.files import cache_folder
 
 if TYPE_CHECKING:
     from plandiff.runtime.environments import Recipe
@@ -60,10 +61,10 @@ def list_environments(
 @app.command()
 def clean() -> None:
     """Remove every environment from the cache. They are built again when needed."""
-    from plandiff.runtime import cache, environments
+    from plandiff.runtime import environments
 
     count = environments.clean(progress)
-    typer.echo(f"Removed {count} environment{'' if count == 1 else 's'} from {cache.root()}")
+    typer.echo(f"Removed {count} environment{'' if count == 1 else 's'} from {cache_folder()}")
 
 
 @app.command("python")

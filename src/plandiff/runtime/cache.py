@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from plandiff.errors import PlandiffError
+from plandiff.files import cache_folder
 
 
 @dataclass(frozen=True)
@@ -34,21 +35,13 @@ class Environment:
         return self.venv / "lock.txt"
 
 
-def root() -> Path:
-    if chosen := os.environ.get("PLANDIFF_CACHE_DIR"):
-        return Path(os.path.abspath(os.path.expanduser(chosen)))
-    import platformdirs
-
-    return platformdirs.user_cache_path("plandiff", appauthor=False)
-
-
 def folder(key: str) -> Path:
-    return root() / "environments" / key
+    return cache_folder() / "environments" / key
 
 
 def entries() -> list[str]:
     """Everything in the cache, ready or not."""
-    return sorted(path.name for path in root().glob("environments/*-" + "[0-9a-f]" * 16))
+    return sorted(path.name for path in cache_folder().glob("environments/*-" + "[0-9a-f]" * 16))
 
 
 def python_in(venv: Path) -> Path:
@@ -83,7 +76,7 @@ def usable() -> Iterator[None]:
         yield
     except OSError as error:
         raise PlandiffError(
-            f"cannot keep environments in {root()}: {error}\n"
+            f"cannot keep environments in {cache_folder()}: {error}\n"
             "Set PLANDIFF_CACHE_DIR to a writable folder with room for them."
         ) from error
 
@@ -95,8 +88,8 @@ def exclusive(
     """Keep other commands away from `key`. The system frees the lock of one that is killed."""
     import filelock
 
-    (root() / "locks").mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(root() / "locks" / key)
+    (cache_folder() / "locks").mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(cache_folder() / "locks" / key)
     waiting = False
     while not lock.is_locked:
         if stop and stop.is_set():

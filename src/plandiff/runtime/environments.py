@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from plandiff.errors import PlandiffError, UsageError
-from plandiff.files import write_atomically
+from plandiff.files import cache_folder, write_atomically
 from plandiff.runtime import cache
 from plandiff.runtime.recipes import LATEST, Recipe, recipe_for
 
@@ -160,7 +160,7 @@ def _at_release(recipe: Recipe, sdk: str) -> Recipe:
 
 
 def _last_seen_latest(recipe: Recipe, within: float = float("inf")) -> str | None:
-    note = cache.root() / "latest" / recipe.name
+    note = cache_folder() / "latest" / recipe.name
     with suppress(OSError):
         if time.time() - note.stat().st_mtime < within:
             return note.read_text(encoding="utf-8") or None
@@ -177,5 +177,5 @@ def _look_up_latest(recipe: Recipe, workshop: "Workshop") -> str:
             raise
         workshop.say(f"the package index cannot be reached, so latest still means {last}")
         return last
-    write_atomically(cache.root() / "latest" / recipe.name, sdk)
+    write_atomically(cache_folder() / "latest" / recipe.name, sdk)
     return sdk
