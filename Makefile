@@ -21,7 +21,7 @@ format: $(INSTALLED)
 	$(BIN)/ruff check --fix .
 
 lock: $(INSTALLED)
-	sh envs/lock.sh $(BIN)/uv
+	sh envs/lock.sh "$(CURDIR)/$(BIN)/uv"
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
