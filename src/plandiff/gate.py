@@ -2,7 +2,7 @@
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +17,7 @@ from plandiff.errors import PlandiffError
 from plandiff.model.conversation import Conversation
 from plandiff.model.recordings import Recording
 from plandiff.model.server import ModelServer
+from plandiff.plans.preserving import preserve
 from plandiff.runtime import jobs, traces
 from plandiff.runtime.pool import Pool
 from plandiff.runtime.workers import Reply
@@ -37,9 +38,8 @@ class Options:
     repeat: int = 1
     jobs: int = 1
     upstream: "Upstream | None" = None
-    program_for: Callable[[Case, Run, Side], wire.Program] = lambda _, run, side: jobs.program_for(
-        run, side
-    )
+    # The old executor's habits that translations keep, by cause.
+    preserve: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,7 @@ class Gate:
         self._pool = pool
         self._options = options
         self._model = ModelServer()
+        self._described: dict[str, tuple[Trace, Trace]] = {}
         self._numbers = itertools.count(1)
 
     def close(self) -> None:
@@ -76,11 +77,36 @@ class Gate:
             )
             yield judge(case, run, olds, moderns, accepted.get(case.path, {}).get(run.name))
 
-    def ask(self, case: Case, run: Run, programs: dict[Side, wire.Program]) -> list[Trace]:
-        """Run programs that are not the run's own, with its plugins and surroundings."""
-        self._pool.prepare([case.project], list(programs))
-        attempts = [self._submit(case, run, side, program) for side, program in programs.items()]
-        return [self._trace(case, run, attempt) for attempt in attempts]
+    def describe(self, case: Case, run: Run) -> tuple[Trace, Trace]:
+        """Load a run's code on both sides and call none of it. The traces hold its contracts."""
+        key = repr(
+            (case.project, case.path.parent, run.old, run.modern, run.memory, run.env, run.files)
+        )
+        if key not in self._described:
+            self._pool.prepare([case.project])
+            attempts = [self._submit(case, run, side, {"kind": "describe"}) for side in SIDES]
+            old, modern = (self._trace(case, run, attempt) for attempt in attempts)
+            self._described[key] = old, modern
+        return self._described[key]
+
+    def program_for(self, case: Case, run: Run, side: Side) -> wire.Program:
+        program = jobs.program_for(run, side)
+        if program["kind"] == "translation" and self._options.preserve:
+            assert run.plan is not None
+            old, modern = self.describe(case, run)
+            # If the code does not load, the run itself will say so.
+            if old.loaded and modern.loaded:
+                flow = preserve(
+                    run.plan,
+                    run.goal,
+                    old.sdk,
+                    old.contracts,
+                    modern.contracts,
+                    self._options.preserve,
+                    allow_missing=run.allow_missing_functions,
+                )
+                return {"kind": "translation", "text": flow}
+        return program
 
     def _in_order(self, selection: Selection) -> Iterator[tuple[Case, Run, list[_Attempt]]]:
         """Keep `jobs` runs going at once, and hand each over when it and all before it are done."""
@@ -100,7 +126,7 @@ class Gate:
                 wait(list(itertools.chain(*busy)), return_when=FIRST_COMPLETED)
 
     def _start(self, case: Case, run: Run) -> list[_Attempt]:
-        programs = {side: self._options.program_for(case, run, side) for side in SIDES}
+        programs = {side: self.program_for(case, run, side) for side in SIDES}
         tries = range(self._options.repeat)
         return [self._submit(case, run, side, programs[side]) for _ in tries for side in SIDES]
 

@@ -83,7 +83,7 @@ def test_accepting_a_step_that_one_side_lacks_pins_its_arguments(folder):
 
 @pytest.mark.parametrize("trouble", ["os._exit(1)", "import semantic_kernel.planners"])
 def test_a_modern_side_that_broke_cannot_be_accepted(folder, trouble):
-    header = f"import os, semantic_kernel\nif not hasattr(semantic_kernel.Kernel, 'on_function_invoked'): {trouble}"
+    header = f"import os, importlib.metadata as m\nif m.version('semantic-kernel') > '1': {trouble}"
     folder.plugin(PLUGIN, header=header)
     outcomes = accept(folder, folder.results(CASE % "a b"), "never mind")
     assert [outcome.exit_code for outcome in outcomes] == [1, 1]

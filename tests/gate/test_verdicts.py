@@ -11,7 +11,8 @@ def fail(self, input: str) -> str:
 
 
 def case(steps, more=""):
-    return f"plan: <plan>{steps}</plan>\nplugins: {{P: 'plugin.py:P'}}\narguments: {{input: a}}\n{more}"
+    shared = "plugins: {P: 'plugin.py:P'}\narguments: {input: a}"
+    return f"plan: <plan>{steps}</plan>\n{shared}\n{more}"
 
 
 UPPER = "<function.P-upper/>"

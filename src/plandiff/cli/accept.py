@@ -18,13 +18,16 @@ def accept(
     prune: Annotated[
         bool, typer.Option("--prune", help="Drop what no longer matches a difference.")
     ] = False,
+    preserve: options.Preserve = False,
+    preserve_only: options.PreserveOnly = None,
     python: options.Python = None,
     old_sdk: options.OldSdk = None,
     modern_sdk: options.ModernSdk = None,
 ) -> None:
     """Record a case's present differences as intended, in a file beside it."""
-    from plandiff.cli.shared import cores, pick_runs, warm_pool
+    from plandiff.cli.shared import cores, pick_runs, quirks_to_keep, warm_pool
 
+    quirks = quirks_to_keep(preserve, preserve_only)
     if not (prune if reason is None else reason.strip()):
         raise UsageError('say why the differences are intended, with --reason "..."')
     with warm_pool([case], python, old_sdk, modern_sdk) as pool:
@@ -37,7 +40,7 @@ def accept(
 
         loaded = load_case(case)
         # Twice, since a difference that does not stay the same is not worth recording.
-        with closing(Gate(pool, Options(repeat=2, jobs=cores()))) as gate:
+        with closing(Gate(pool, Options(repeat=2, jobs=cores(), preserve=quirks))) as gate:
             results = list(gate.check(pick_runs(loaded, run)))
     with acceptances.editing(case) as book:
         outcomes = accepting.update(

@@ -12,6 +12,8 @@ def explain(
     case: options.CaseFile,
     run: options.RunName = None,
     code: Annotated[bool, typer.Option("--code", help="Also show the flow that ran.")] = False,
+    preserve: options.Preserve = False,
+    preserve_only: options.PreserveOnly = None,
     strict: options.Strict = False,
     repeat: options.Repeat = 1,
     python: options.Python = None,
@@ -19,8 +21,9 @@ def explain(
     modern_sdk: options.ModernSdk = None,
 ) -> None:
     """Show every step of a case's runs side by side, with causes and remedies."""
-    from plandiff.cli.shared import cores, pick_runs, warm_pool
+    from plandiff.cli.shared import cores, pick_runs, quirks_to_keep, warm_pool
 
+    quirks = quirks_to_keep(preserve, preserve_only)
     with warm_pool([case], python, old_sdk, modern_sdk) as pool:
         from plandiff.cases.loading import load_case
         from plandiff.cli.console import stdout
@@ -30,11 +33,12 @@ def explain(
         from plandiff.report.listing import print_flow
 
         selection = pick_runs(load_case(case), run)
-        settings = Options(strict=strict, repeat=repeat, jobs=cores())
+        settings = Options(strict=strict, repeat=repeat, jobs=cores(), preserve=quirks)
         with closing(Gate(pool, settings)) as gate:
             report = Report(runs=list(gate.check(selection)))
-    for (loaded, picked), result in zip(selection, report.runs, strict=True):
+            flows = [gate.program_for(*picked, "modern") for picked in selection]
+    for (_, picked), result, flow in zip(selection, report.runs, flows, strict=True):
         print_explanation(stdout(), picked, result)
         if code:
-            print_flow(stdout(), settings.program_for(loaded, picked, "modern"))
+            print_flow(stdout(), flow)
     raise typer.Exit(report.exit_code())

@@ -28,3 +28,10 @@ OldSdk = Annotated[
 ModernSdk = Annotated[
     str | None, Option(metavar="VERSION", help="The modern side's SDK, from 1.0 up, or `latest`.")
 ]
+Preserve = Annotated[
+    bool, Option("--preserve", help="Translate what the old executor did, not what the plan says.")
+]
+PreserveOnly = Annotated[
+    list[str] | None,
+    Option(metavar="CAUSE", help="Keep only this habit of the old executor. Repeatable."),
+]

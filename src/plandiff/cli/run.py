@@ -20,6 +20,8 @@ def run(
     fail_fast: Annotated[
         bool, typer.Option("--fail-fast", "-x", help="Stop at the first run that fails.")
     ] = False,
+    preserve: options.Preserve = False,
+    preserve_only: options.PreserveOnly = None,
     strict: options.Strict = False,
     repeat: options.Repeat = 1,
     jobs: Annotated[
@@ -49,8 +51,9 @@ def run(
     modern_sdk: options.ModernSdk = None,
 ) -> None:
     """Run cases on both sides, and fail if they differ."""
-    from plandiff.cli.shared import cores, warm_pool
+    from plandiff.cli.shared import cores, quirks_to_keep, warm_pool
 
+    quirks = quirks_to_keep(preserve, preserve_only)
     if record and not endpoint:
         raise UsageError(
             "--record needs the model's URL: add --endpoint URL, or set PLANDIFF_ENDPOINT"
@@ -66,7 +69,9 @@ def run(
         upstream = (
             Upstream(endpoint or "", os.environ.get("PLANDIFF_API_KEY", "")) if record else None
         )
-        settings = Options(strict=strict, repeat=repeat, jobs=jobs or cores(), upstream=upstream)
+        settings = Options(
+            strict=strict, repeat=repeat, jobs=jobs or cores(), upstream=upstream, preserve=quirks
+        )
         report = suite.run(pool, load_suite(paths), settings, keyword=keyword, fail_fast=fail_fast)
     if json:
         write_atomically(json, json_report.render(report))

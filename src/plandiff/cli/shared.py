@@ -36,3 +36,14 @@ def pick_runs(case: Case, name: str | None) -> list[tuple[Case, Run]]:
         nearest = difflib.get_close_matches(name or "", [run.name for run in case.runs], 5, 0)
         raise UsageError(f"{case.path} has no run {name!r}; it has {', '.join(map(repr, nearest))}")
     return picked
+
+
+def quirks_to_keep(everything: bool, only: Sequence[str] | None) -> frozenset[str]:
+    if not (everything or only):
+        return frozenset()
+    from plandiff.plans.preserving import QUIRKS
+
+    for cause in only or ():
+        if cause not in QUIRKS:
+            raise UsageError(f"a flow cannot preserve {cause!r}. It can keep: {', '.join(QUIRKS)}")
+    return frozenset(only or QUIRKS)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 
 from rich.console import Console
 
@@ -20,12 +21,11 @@ def run(pool: Pool, suite: Suite, options: Options, *, keyword: str, fail_fast: 
     selection = _select(suite, keyword)
     console, report = stdout(), Report()
     pool.prepare(case.project for case, _ in selection)
-    with closing(Gate(pool, options)) as gate, _progress(console, len(selection)) as advance:
+    with closing(Gate(pool, options)) as gate, _progress(console, len(selection)) as show:
         try:
             for result in gate.check(selection):
                 report.runs.append(result)
-                advance(result)
-                terminal.print_run(console, result)
+                show(result)
                 if fail_fast and not result.passed:
                     break
         finally:
@@ -66,14 +66,9 @@ def _notes(selection: Selection, report: Report, options: Options) -> Iterator[s
 
 @contextmanager
 def _progress(console: Console, total: int) -> Iterator[Callable[[RunResult], None]]:
-    """A bar on a terminal. In a log, a plain line for each run that would print nothing."""
+    """How to show each result: under a bar on a terminal, or as plain lines in a log."""
     if not console.is_interactive:
-
-        def log(result: RunResult) -> None:
-            if result.verdict == "same" and not result.notes:
-                console.file.write(f"same     {wording.title(result)}\n")
-
-        yield log
+        yield partial(terminal.log_run, console)
         return
 
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn
@@ -82,4 +77,9 @@ def _progress(console: Console, total: int) -> Iterator[Callable[[RunResult], No
         SpinnerColumn(), BarColumn(), MofNCompleteColumn(), console=console, transient=True
     ) as bar:
         task = bar.add_task("", total=total)
-        yield lambda _: bar.advance(task)
+
+        def show(result: RunResult) -> None:
+            bar.advance(task)
+            terminal.print_run(console, result)
+
+        yield show

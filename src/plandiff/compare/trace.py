@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from plandiff.cases.model import Status
+from plandiff.plans.contracts import Contract
 
 
 class Failure(BaseModel):
@@ -72,6 +73,8 @@ class Trace(BaseModel):
     consumed_after: list[int] = Field([], exclude=True)
     # Why the run cannot be compared, when that is not the doing of the plan or the flow.
     breakdown: str = Field("", exclude=True)
+    # The kernel's functions, when that is all that was asked for.
+    contracts: list[Contract] = Field([], exclude=True)
     load_seconds: float = Field(0.0, exclude=True)
     run_seconds: float = Field(0.0, exclude=True)
     packages_loaded: list[str] = Field([], exclude=True)

@@ -1,5 +1,6 @@
 """The plan as written: a flow with one explicit `kernel.invoke` for each step."""
 
+import ast
 from collections.abc import Mapping, Sequence
 
 from plandiff.plans import python_text as py
@@ -10,7 +11,7 @@ INDENT = "    "
 # `kernel.invoke` takes these itself, so a step's argument of such a name must go another way.
 _INVOKES_OWN = {"self", "function", "arguments", "function_name", "plugin_name", "metadata"}
 
-_TEXT_OF = """
+TEXT_OF = """
 def text_of(result: FunctionResult | None) -> str:
     if result is None:
         raise RuntimeError("the step was cancelled")
@@ -29,12 +30,47 @@ def find(kernel: Kernel, plugin: str | None, name: str) -> KernelFunction | None
     except (KernelFunctionNotFoundError, KernelPluginNotFoundError):
         return None
 """
+_STANDARD_LIBRARY = {
+    "collections": ["UserDict"],
+    "collections.abc": ["Awaitable", "Mapping"],
+    "copy": ["copy"],
+    "typing": ["Any"],
+}
+_SDK = {
+    "semantic_kernel": ["Kernel"],
+    "semantic_kernel.exceptions": [
+        "KernelFunctionNotFoundError",
+        "KernelInvokeException",
+        "KernelPluginNotFoundError",
+    ],
+    "semantic_kernel.functions": ["FunctionResult", "KernelArguments", "KernelFunction"],
+}
 _RESERVED = ("kernel", "arguments", "run", "text", "result", "copy", "text_of", "merged", "find")
 
 
 def translate(plan: Plan, goal: str, *, allow_missing: bool = False) -> str:
     """The source of a module with `async def run(kernel, arguments)`."""
     return _Translator(plan, goal, allow_missing).module()
+
+
+def assemble(body: Sequence[str], helpers: Sequence[str]) -> str:
+    """A module from the lines of `run` and the helpers' sources, with the imports that they use."""
+    signature = "async def run(kernel: Kernel, arguments: KernelArguments) -> str:"
+    code = "\n\n".join(["\n" + "\n".join([signature, *body, ""]), *(h[1:] for h in helpers)])
+    used = {node.id for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Name)}
+    standard = ["import re"] * ("re" in used) + _imports(_STANDARD_LIBRARY, used)
+    groups = ["\n".join(group) for group in (standard, _imports(_SDK, used)) if group]
+    return "\n\n".join([*groups, code])
+
+
+def _imports(modules: Mapping[str, Sequence[str]], used: set[str]) -> list[str]:
+    lines = []
+    for module, offered in modules.items():
+        if names := [name for name in offered if name in used]:
+            line = f"from {module} import {', '.join(names)}"
+            wrapped = [f"from {module} import (", *(f"{INDENT}{name}," for name in names), ")"]
+            lines += [line] if len(line) <= py.WIDTH else wrapped
+    return lines
 
 
 def name_functions(steps: Sequence[Step], names: py.Names) -> dict[str, str]:
@@ -66,36 +102,10 @@ class _Translator:
 
     def module(self) -> str:
         body = self._body()
-        helpers = [_TEXT_OF] if self._plan.steps else []
+        helpers = [TEXT_OF] if self._plan.steps else []
         helpers += [_MERGED] * self._needs_merged
         helpers += [_FIND] * (self._allow_missing and bool(self._plan.steps))
-        signature = "async def run(kernel: Kernel, arguments: KernelArguments) -> str:"
-        return (
-            "\n".join(
-                [*self._imports(), "", "", signature, *body, *(f"\n{h[:-1]}" for h in helpers)]
-            )
-            + "\n"
-        )
-
-    def _imports(self) -> list[str]:
-        if not self._plan.steps:
-            functions, standard = "KernelArguments", []
-        else:
-            functions = "FunctionResult, KernelArguments" + ", KernelFunction" * self._allow_missing
-            standard = ["from collections.abc import Mapping"] * self._needs_merged
-            standard += ["from copy import copy", ""]
-        errors = ["KernelFunctionNotFoundError", "KernelPluginNotFoundError"]
-        exceptions = [
-            "from semantic_kernel.exceptions import (",
-            *(f"    {e}," for e in errors),
-            ")",
-        ]
-        return [
-            *standard,
-            "from semantic_kernel import Kernel",
-            *(exceptions if self._allow_missing and self._plan.steps else []),
-            f"from semantic_kernel.functions import {functions}",
-        ]
+        return assemble(body, helpers)
 
     def _body(self) -> list[str]:
         steps = self._plan.steps

@@ -63,6 +63,13 @@ def difference_rows(difference: Difference, limit: int) -> Iterator[Row]:
     yield "why", Text(wording.shorten(wording.why(difference), 600))
 
 
+def log_run(console: Console, run: RunResult) -> None:
+    """As `print_run`, but with a plain line for a run that has nothing to show."""
+    if run.verdict == "same" and not run.notes:
+        console.file.write(f"same     {wording.title(run)}\n")
+    print_run(console, run)
+
+
 def print_run(console: Console, run: RunResult) -> None:
     if run.verdict == "same" and not run.notes:
         return

@@ -4,6 +4,7 @@ import signal
 from collections.abc import Sequence
 
 from plandiff.compare.trace import Call, Failure, Request, Trace
+from plandiff.plans.contracts import Contract
 from plandiff.runtime.workers import Reply
 from plandiff.worker import wire
 
@@ -76,6 +77,7 @@ def _finish(trace: Trace, event: wire.Event) -> None:
     trace.status, trace.error = event["status"], _failure(event)
     trace.result, trace.cursor = event.get("result"), event.get("cursor")
     trace.effects, trace.run_seconds = event.get("effects"), event.get("seconds", 0.0)
+    trace.contracts = [Contract(**contract) for contract in event.get("contracts", ())]
     if event.get("stage") == "observe":
         trace.breakdown = f"the run's effects could not be read: {trace.error}"
 

@@ -14,7 +14,19 @@ from typing import NoReturn
 from semantic_kernel import Kernel
 from semantic_kernel.functions import KernelArguments, kernel_function
 
-from . import drivers, effects, hooks, kernels, memory, model, surroundings, usercode, values, wire
+from . import (
+    contracts,
+    drivers,
+    effects,
+    hooks,
+    kernels,
+    memory,
+    model,
+    surroundings,
+    usercode,
+    values,
+    wire,
+)
 from .failures import describe_error
 from .tracer import Tracer
 
@@ -78,7 +90,8 @@ def _run(job: wire.Job, channel: wire.Channel) -> None:
         store = memory.seed(job["memory"], loop) if job["memory"] else None
         tracer.activate()
         kernel = kernels.build(job, store, loop)
-        drive = drivers.load(job["program"], loop)
+        describing = job["program"]["kind"] == "describe"
+        drive = contracts.describe if describing else drivers.load(job["program"], loop)
         observe = usercode.load(job["observe"]) if job["observe"] else None
     except (Exception, SystemExit) as error:
         failure = describe_error(error, outermost=True)
