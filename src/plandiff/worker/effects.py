@@ -2,6 +2,7 @@
 
 import asyncio
 import atexit
+import concurrent.futures
 import contextlib
 import filecmp
 import gc
@@ -20,9 +21,13 @@ from typing import Any
 
 from . import memory, surroundings, usercode, values, wire
 
-_THREAD_GRACE_SECONDS = 1.0
+_GRACE_SECONDS = 1.0
 _SQLITE_HEADER = b"SQLite format 3\0"
 _SQLITE_COMPANIONS = ("-journal", "-wal", "-shm")
+_SQLITE_SCHEMA = {
+    "sqlite_master": "SELECT name, sql FROM sqlite_master",
+    "pragma_user_version": "SELECT * FROM pragma_user_version WHERE user_version != 0",
+}
 
 
 def collect(
@@ -31,7 +36,7 @@ def collect(
     observe: Callable[[], Any] | None,
     loop: asyncio.AbstractEventLoop,
 ) -> dict[str, Any]:
-    _wait_for_threads()
+    _wait_for_background_work(loop)
     _flush_files(job["folder"])
     effects: dict[str, Any] = {}
     if observe:
@@ -44,13 +49,24 @@ def collect(
     return effects | {"files": _changed_files(job)}
 
 
-def _wait_for_threads() -> None:
-    deadline = time.monotonic() + _THREAD_GRACE_SECONDS
+def _wait_for_background_work(loop: asyncio.AbstractEventLoop) -> None:
+    """A write that nobody awaits would otherwise be missed on both sides, and so pass."""
+    deadline = time.monotonic() + _GRACE_SECONDS
+
+    def time_left() -> float:
+        return max(0, deadline - time.monotonic())
+
+    while time_left() and (tasks := asyncio.all_tasks(loop)):
+        loop.run_until_complete(asyncio.wait(tasks, timeout=time_left()))
+    if threading.active_count() == 1:
+        return
+    # A pool's threads wait for work for ever, so it is the work that is waited for.
+    work = [found for found in gc.get_objects() if type(found) is concurrent.futures.Future]
+    concurrent.futures.wait([future for future in work if not future.done()], time_left())
     for thread in threading.enumerate():
-        # A pool's threads wait for work for ever.
-        idle = thread.name.startswith(("asyncio_", "ThreadPoolExecutor"))
-        if not (thread.daemon or idle or thread is threading.current_thread()):
-            thread.join(max(0, deadline - time.monotonic()))
+        pooled = thread.name.startswith(("asyncio_", "ThreadPoolExecutor"))
+        if not (thread.daemon or pooled or thread is threading.current_thread()):
+            thread.join(time_left())
 
 
 def _flush_files(folder: str) -> None:
@@ -129,7 +145,7 @@ def _rows(path: Path) -> dict[str, Counter[str]]:
             database.text_factory = lambda data: data.decode(errors="surrogateescape")
             # Virtual tables have no pages; their rows are in ordinary tables beside them.
             listing = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0"
-            queries = {"sqlite_master": "SELECT name, sql FROM sqlite_master"} | {
+            queries = _SQLITE_SCHEMA | {
                 name: 'SELECT * FROM "{}"'.format(name.replace('"', '""'))
                 for (name,) in database.execute(listing)
             }
