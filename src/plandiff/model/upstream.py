@@ -5,6 +5,7 @@ import urllib.error
 import urllib.parse
 import urllib.request
 from dataclasses import dataclass, field
+from http.client import HTTPException
 from typing import Any
 
 from plandiff.compare.trace import Request
@@ -35,9 +36,9 @@ class Upstream:
         url = base._replace(path=f"{base.path.rstrip('/')}/{request.kind}").geturl()
         body = {**request.settings, protocol.ASKED[request.kind]: request.messages}
         headers = {"Content-Type": "application/json"}
-        if self.key:
+        if key := self.key.strip():
             # Azure reads the second.
-            headers |= {"Authorization": f"Bearer {self.key}", "api-key": self.key}
+            headers |= {"Authorization": f"Bearer {key}", "api-key": key}
         outgoing = urllib.request.Request(url, json.dumps(body).encode(), headers)
         try:
             opener = urllib.request.build_opener(_NoRedirects)
@@ -46,7 +47,7 @@ class Upstream:
         except urllib.error.HTTPError as error:
             # Its body is left out, since a refusal may quote the key.
             raise PlandiffError(f"the endpoint answered {error.code} {error.reason}") from error
-        except OSError as error:
+        except (OSError, HTTPException) as error:
             raise PlandiffError(f"the endpoint could not be reached: {error}") from error
-        except (ValueError, LookupError, TypeError) as error:
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise PlandiffError("the endpoint's answer is not in OpenAI's format") from error
