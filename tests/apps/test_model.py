@@ -1,0 +1,103 @@
+"""Clients that the user's code builds reach plandiff's model, and never see a real key."""
+
+import socket
+
+import pytest
+
+from plandiff.runtime.workers import worker_environment
+from plandiff.worker.secrets import PLACEHOLDER
+
+FLOW = """
+import openai, semantic_kernel
+from semantic_kernel.connectors.ai.open_ai import AzureChatCompletion, OpenAIChatCompletion
+
+def key():
+    try:
+        from semantic_kernel.utils.settings import openai_settings_from_dot_env
+    except ImportError:
+        return None
+    return openai_settings_from_dot_env()[0]
+
+def prompt():
+    kernel = semantic_kernel.Kernel()
+    kernel.add_service({service})
+    return kernel, kernel.add_function(plugin_name="W", function_name="ask", prompt="Greet")
+
+async def whole(_, arguments):
+    kernel, function = prompt()
+    return await kernel.invoke(function)
+
+async def streamed(_, arguments):
+    kernel, function = prompt()
+    return "|".join([str(chunk[0]) async for chunk in kernel.invoke_stream(function)])
+"""
+OPENAI = 'OpenAIChatCompletion(ai_model_id="m", api_key=key())'
+PLUGIN_CASE = 'plan: <plan><function.P-f/></plan>\nplugins: {P: "plugin.py:P"}\n'
+
+
+@pytest.fixture
+def decoy():
+    """The address that the user's code names. Nothing may connect to it."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        yield f"127.0.0.1:{listener.getsockname()[1]}"
+        listener.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+
+
+def greet(folder, service, flow="whole"):
+    folder.write("app.py", FLOW.format(service=service))
+    result = folder.result(f"""
+        flow: {{old: "app.py:{flow}", modern: "app.py:{flow}"}}
+        model: {{replies: [{{match: Greet, reply: good day}}]}}
+        compare: {{ignore: settings}}
+    """)
+    assert result.verdict == "same", (result.problems, result.differences)
+    assert len(result.old.steps[0].requests) == len(result.modern.steps[0].requests) == 1
+    return result.modern.result
+
+
+@pytest.mark.parametrize(
+    "service",
+    [
+        OPENAI,
+        'AzureChatCompletion(deployment_name="m", endpoint="https://DECOY", api_key="k")',
+        'OpenAIChatCompletion(ai_model_id="m", async_client='
+        'openai.AsyncOpenAI(api_key="k", base_url="http://DECOY/proxy/v1"))',
+    ],
+)
+def test_a_connector_of_the_users_own_reaches_the_local_model(folder, decoy, service):
+    assert greet(folder, service.replace("DECOY", decoy)) == "good day"
+
+
+def test_a_reply_is_streamed(folder):
+    assert greet(folder, OPENAI, "streamed") == "good |day"
+
+
+def test_what_is_embedded_is_compared(folder):
+    body = """
+        def f(self):
+            made = openai.OpenAI().embeddings.create(model="e", input=[openai.__version__])
+            return len(made.data[0].embedding)
+    """
+    folder.plugin(body, header="import openai")
+    result = folder.result(PLUGIN_CASE)
+    assert result.old.result == result.modern.result == "256"
+    assert (result.verdict, result.causes()) == ("diverged", ["prompt-changed"])
+
+
+def test_keys_are_left_out_of_a_workers_environment(monkeypatch):
+    for name in ("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY", "PLANDIFF_API_KEY", "SHOP_TOKEN"):
+        monkeypatch.setenv(name, "made-up-secret")
+    monkeypatch.setenv("SHOP_REGION", "north")
+    environment = worker_environment()
+    assert "made-up-secret" not in environment.values()
+    assert environment["SHOP_REGION"] == "north"
+
+
+def test_keys_in_a_dotenv_file_are_replaced(folder):
+    folder.write(".env", "SHOP_TOKEN=made-up-secret\nSHOP_REGION=north")
+    body = "def f(self): return os.environ['SHOP_TOKEN'] + ' ' + os.environ['SHOP_REGION']"
+    folder.plugin(body, header="import os, dotenv\ndotenv.load_dotenv()")
+    result = folder.result(PLUGIN_CASE)
+    assert result.old.result == result.modern.result == f"{PLACEHOLDER} north"
