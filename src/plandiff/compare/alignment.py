@@ -1,9 +1,10 @@
 """Pairing the two sides' calls, so that one missing step does not make the rest differ."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import zip_longest
+from os.path import commonprefix
 
 from plandiff.compare.trace import Call
 from plandiff.compare.values import canonical
@@ -23,15 +24,26 @@ def align(old: Sequence[Call], modern: Sequence[Call], *, cut_short: bool = Fals
     # Equal calls anchor the alignment, and between them calls pair by function.
     pairs: list[Pair] = []
     exact = [_signature(old[i]) for i in old_order], [_signature(modern[i]) for i in modern_order]
-    for _, a, b, c, d in SequenceMatcher(None, *exact, autojunk=False).get_opcodes():
-        by_name = SequenceMatcher(None, names[0][a:b], names[1][c:d], autojunk=False)
-        for kind, e, f, g, h in by_name.get_opcodes():
+    for _, a, b, c, d in _stretches(*exact):
+        for kind, e, f, g, h in _stretches(names[0][a:b], names[1][c:d]):
             olds, moderns = old_order[a + e : a + f], modern_order[c + g : c + h]
             if kind == "equal":
                 pairs += zip(olds, moderns, strict=True)
             else:
                 pairs += [(i, None) for i in olds] + [(None, i) for i in moderns]
     return pairs
+
+
+def _stretches(old: list[str], modern: list[str]) -> Iterator[tuple[str, int, int, int, int]]:
+    """difflib's opcodes. Equal ends go first, or among repeats it matches one end to the other."""
+    head = len(commonprefix([old, modern]))
+    tail = len(commonprefix([old[head:][::-1], modern[head:][::-1]]))
+    old_end, modern_end = len(old) - tail, len(modern) - tail
+    yield "equal", 0, head, 0, head
+    middle = SequenceMatcher(None, old[head:old_end], modern[head:modern_end], autojunk=False)
+    for kind, a, b, c, d in middle.get_opcodes():
+        yield kind, head + a, head + b, head + c, head + d
+    yield "equal", old_end, len(old), modern_end, len(modern)
 
 
 def _signature(call: Call) -> str:

@@ -10,6 +10,14 @@ from plandiff.compare.trace import Call, Trace
 _OUTCOME = ("status", "error", "result")
 _EFFECTS = ("files", "memory", "observed")
 _KNOCK_ON = "knock-on", ""
+# Each of these is one event that explains a whole row of differences.
+_EVENTS = (
+    "swallowed-error",
+    "retry-loop",
+    "consumed-plan",
+    "function-missing",
+    "non-text-variable",
+)
 
 
 def name_causes(evidence: Evidence, differences: list[Difference]) -> None:
@@ -17,9 +25,8 @@ def name_causes(evidence: Evidence, differences: list[Difference]) -> None:
     for difference in differences:
         findings = (rule(evidence, difference) for rule in _RULES)
         finding = next(filter(None, findings), ("unknown", ""))
-        # One event, such as a swallowed error, explains a whole row of differences.
-        repeated = finding in told and difference.field not in ("received", "settings", *_EFFECTS)
-        difference.cause, difference.why = _KNOCK_ON if repeated and finding[1] else finding
+        repeated = finding in told and finding[0] in _EVENTS
+        difference.cause, difference.why = _KNOCK_ON if repeated else finding
         told.add(finding)
         evidence.earlier.append(difference)
 
@@ -116,6 +123,9 @@ def _swallowed_error(evidence: Evidence, difference: Difference) -> Finding | No
             f"{olds[last].function} failed inside {old.function} on both sides. The old SDK hid "
             "that and went on; the modern one raises"
         )
+    if evidence.run.old.flow and (evidence.old.cursor or 0) <= last:
+        # No plan moved past the step, so it was the old driver that caught the error.
+        return None
     then = f"went on to {olds[last + 1].function}" if went_on else "reported success"
     return "swallowed-error", (
         f"the old executor hid the failure of step {last + 1} and {then}. "
@@ -170,12 +180,23 @@ def _follows_from_earlier(evidence: Evidence, difference: Difference) -> Finding
     if not evidence.earlier:
         return None
     if difference.is_the_runs_own:
-        return _KNOCK_ON
+        return _KNOCK_ON if any(_can_reach(d, difference) for d in evidence.earlier) else None
     if difference.field == "call":
         lacking = evidence.modern if difference.old_step else evidence.old
         return _KNOCK_ON if lacking.status != "completed" else None
     # An argument that is, on each side, what an earlier difference left there.
     return _KNOCK_ON if any(_carries(difference, other) for other in evidence.earlier) else None
+
+
+def _can_reach(earlier: Difference, own: Difference) -> bool:
+    """Whether an earlier difference can have led to one of the run's own."""
+    if earlier.is_the_runs_own:
+        # What the model is asked, and how the run ends, bear on all that comes after.
+        return earlier.field in ("messages", "status", "error") and earlier.field != own.field
+    if own.field in _EFFECTS:
+        return earlier.field != "messages"
+    # The plan or the flow sees only what its steps hand back.
+    return not earlier.nesting and earlier.field in ("call", "value", "error")
 
 
 def _carries(difference: Difference, earlier: Difference) -> bool:
@@ -184,13 +205,11 @@ def _carries(difference: Difference, earlier: Difference) -> bool:
 
 
 def _side_effect(evidence: Evidence, difference: Difference) -> Finding | None:
-    if difference.field in _EFFECTS and all(d.field in _EFFECTS for d in evidence.earlier):
-        return "side-effect", ""
-    return None
+    return ("side-effect", "") if difference.field in _EFFECTS else None
 
 
 def _outside_any_call(evidence: Evidence, difference: Difference) -> Finding | None:
-    if difference.is_the_runs_own and difference.field == "messages" and not evidence.earlier:
+    if difference.is_the_runs_own and difference.field == "messages":
         return "prompt-changed", "the code asked the model otherwise, outside any function"
     return None
 
@@ -206,7 +225,7 @@ def _flow_differs(evidence: Evidence, difference: Difference) -> Finding | None:
         name = f"`{difference.path[0]}`" if difference.path else "arguments"
         return "flow-differs", f"the flow passes {difference.functions[-1]} another {name}"
     if difference.is_the_runs_own and difference.field in _OUTCOME:
-        return "flow-differs", "every call agrees, but the flow ends otherwise"
+        return "flow-differs", "the steps hand back the same, but the flow ends otherwise"
     return None
 
 
@@ -221,8 +240,8 @@ _RULES: tuple[Callable[[Evidence, Difference], Finding | None], ...] = (
     _swallowed_error,
     _inside_a_call,
     _result_text,
+    _follows_from_earlier,
     _side_effect,
     _outside_any_call,
-    _follows_from_earlier,
     _flow_differs,
 )

@@ -12,10 +12,19 @@ from plandiff.compare.values import canonical
 IGNORED = "<ignored>"
 MASKED = "<masked>"
 
+_ERRORS_RULE = "errors: type"
+# Stands in an address for a dot inside a key, such as a file's name, which `*` may cross.
+_KEY_DOT = "\0"
+
 
 def rule_names(rules: Compare) -> list[str]:
     kinds = {"ignore": rules.ignore, "mask": rules.mask, "unordered": rules.unordered}
-    return [f"{kind}: {rule}" for kind, listed in kinds.items() for rule in listed]
+    names = [f"{kind}: {rule}" for kind, listed in kinds.items() for rule in listed]
+    if rules.tolerance:
+        names.append(f"tolerance: {rules.tolerance}")
+    if rules.errors == "type":
+        names.append(_ERRORS_RULE)
+    return names
 
 
 class Filter:
@@ -59,18 +68,22 @@ class Filter:
         return quiet
 
     def _failure(self, failure: Failure | None) -> Failure | None:
+        if failure and self._rules.errors == "type":
+            self.matched.add(_ERRORS_RULE)
         return failure and failure.model_copy(update={"message": self._mask(failure.message)})
 
     def _value(self, value: Any, addresses: list[str]) -> Any:
         """`addresses` are all the ways that a rule may spell this value's place."""
         if self._matches("ignore", self._rules.ignore, addresses):
             return IGNORED
+        if isinstance(value, float) and self._rules.tolerance:
+            self.matched.add(f"tolerance: {self._rules.tolerance}")
         if isinstance(value, str):
             return self._mask(value)
         if isinstance(value, list):
             items = [self._value(v, [f"{a}.{i}" for a in addresses]) for i, v in enumerate(value)]
             unordered = self._matches("unordered", self._rules.unordered, addresses)
-            return sorted(items, key=canonical) if unordered else items
+            return sorted(items, key=_rank) if unordered else items
         if isinstance(value, dict) and "$type" in value:
             return {**value, "value": self._value(value["value"], addresses)}
         if isinstance(value, dict):
@@ -80,7 +93,7 @@ class Filter:
     def _entries(self, entries: dict[str, Any], addresses: list[str]) -> dict[str, Any]:
         kept: dict[str, Any] = {}
         for key, item in entries.items():
-            inner = [f"{address}.{key}" for address in addresses]
+            inner = [f"{address}.{key.replace('.', _KEY_DOT)}" for address in addresses]
             if not self._matches("ignore", self._rules.ignore, inner):
                 name = self._mask(key)
                 # Keys that mask alike must not overwrite each other.
@@ -96,13 +109,24 @@ class Filter:
 
     def _mask(self, text: str) -> str:
         for rule in self._rules.mask:
-            text, count = re.subn(rule, lambda found: MASKED if found[0] else "", text)
-            if count and MASKED in text:
+            masked = re.sub(rule, lambda found: MASKED if found[0] else "", text)
+            if masked != text:
                 self.matched.add(f"mask: {rule}")
+            text = masked
         return text
+
+
+def _rank(value: Any) -> tuple[str, Any]:
+    """A sort key under which floats that are close stay close, as their texts would not."""
+    if isinstance(value, list):
+        return "list", [_rank(item) for item in value]
+    if isinstance(value, dict):
+        return "dict", [(key, _rank(value[key])) for key in sorted(value)]
+    return ("float", value) if isinstance(value, float) else ("other", canonical(value))
 
 
 @cache
 def _pattern(rule: str) -> re.Pattern[str]:
     dotted = re.sub(r"\[([^]]*)\]", r".\1", rule)
-    return re.compile("[^.]*".join(map(re.escape, dotted.split("*"))))
+    literals = (re.escape(part).replace(r"\.", f"[.{_KEY_DOT}]") for part in dotted.split("*"))
+    return re.compile("[^.]*".join(literals))

@@ -26,8 +26,12 @@ def changes(old: Any, modern: Any, tolerance: float = 0.0) -> Iterator[tuple[Pat
     found = _deep_changes(old, modern) if type(old) is type(modern) in (dict, list) else []
     # The canonical text decides whether they differ. deepdiff only says where.
     for path, left, right in found or [([], old, modern)]:
-        if not (type(left) is type(right) is float and 0 < abs(left - right) <= tolerance):
+        if not _close(left, right, tolerance):
             yield path, left, right
+
+
+def _close(old: Any, modern: Any, tolerance: float) -> bool:
+    return tolerance > 0 and type(old) is type(modern) is float and abs(old - modern) <= tolerance
 
 
 def _deep_changes(old: Any, modern: Any) -> list[tuple[Path, Any, Any]]:
@@ -51,5 +55,7 @@ def _deep_changes(old: Any, modern: Any) -> list[tuple[Path, Any, Any]]:
         )
         for levels in tree.values()
         for level in levels
+        # deepdiff finds NaN unlike NaN.
+        if level.t1 is notpresent or level.t2 is notpresent or not same(level.t1, level.t2)
     ]
     return sorted(found, key=lambda change: [(isinstance(p, str), p) for p in change[0]])

@@ -2,10 +2,11 @@
 
 Clocks cannot tell: under `asyncio.gather`, bodies that never await still run one after another.
 So each task is a lane. A call follows the last call of its own lane, which a new lane inherits,
-and the last calls of the lanes that its lane started and that have ended.
+and the last calls of the ended lanes that its lane started or waited for.
 """
 
 import asyncio
+from collections.abc import Generator
 from contextvars import ContextVar
 from functools import wraps
 from typing import Any
@@ -36,7 +37,27 @@ def current() -> Lane:
     return _lane.get()
 
 
+class _Task(asyncio.Task[Any]):
+    """A task that any lane follows once it has waited for it, not only the one that started it."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self._lane = current()
+        super().__init__(*args, **kwargs)
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        if self.done():
+            current().join(self._lane)
+        return super().__await__()
+
+    # `await`, `gather` and `wait` all wait for a pending task this way.
+    def add_done_callback(self, *args: Any, **kwargs: Any) -> None:
+        waiter = current()
+        super().add_done_callback(lambda _: waiter.join(self._lane))
+        super().add_done_callback(*args, **kwargs)
+
+
 def follow_tasks() -> None:
+    asyncio.tasks.Task = _Task  # type: ignore[misc,assignment]
     create_task = asyncio.BaseEventLoop.create_task
 
     @wraps(create_task)

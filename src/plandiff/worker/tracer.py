@@ -108,7 +108,9 @@ class Tracer:
         self._end(call, error=failure)
         # A plan's own steps come to an end, however many of them fail alike.
         if call.nested or self._job["program"]["kind"] == "flow":
-            attempt = json.dumps([call.function, call.given, failure["type"], failure["message"]])
+            attempt = json.dumps(
+                [call.function, call.given, call.read, failure["type"], failure["message"]]
+            )
             self._failures[attempt] += 1
             if self._failures[attempt] >= ENDLESS_RETRIES:
                 self._stop_loop(call)
