@@ -125,12 +125,12 @@ def test_a_kernel_of_the_flows_own_is_traced_and_gets_nested_faults(check):
 
 
 def test_random_prompt_names_are_no_difference_and_settings_hide_nothing(check):
-    ask = "await kernel.invoke_prompt({}prompt='Hi', arguments=KernelArguments())\n"
-    old = ask.format("function_name=None, plugin_name=None, ") + "return 'old'"
-    result = check(ask.format("") + "return 'new'", old=old, more="model: {}")
-    assert [step.function for step in result.modern.steps] == ["prompt"], result.modern.error
-    assert result.modern.error is None
-    assert result.old.error is None
+    ask = "await kernel.invoke_prompt(prompt='Hi', arguments=KernelArguments())\n"
+    old = "from semantic_kernel.utils.naming import generate_random_ascii_name as name\n"
+    old += "await kernel.invoke_prompt(name(), name(), 'Hi', KernelArguments())\nreturn 'old'"
+    result = check(ask + "return 'new'", old=old, more="model: {}")
+    assert [step.function for step in result.modern.steps] == ["prompt"]
+    assert (result.old.error, result.modern.error) == (None, None)
     assert [d.cause for d in result.differences] == ["flow-differs", "model-settings"]
 
 

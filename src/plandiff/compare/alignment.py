@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import zip_longest
-from os.path import commonprefix
 
 from plandiff.compare.trace import Call
 from plandiff.compare.values import canonical
@@ -36,14 +35,19 @@ def align(old: Sequence[Call], modern: Sequence[Call], *, cut_short: bool = Fals
 
 def _stretches(old: list[str], modern: list[str]) -> Iterator[tuple[str, int, int, int, int]]:
     """difflib's opcodes. Equal ends go first, or among repeats it matches one end to the other."""
-    head = len(commonprefix([old, modern]))
-    tail = len(commonprefix([old[head:][::-1], modern[head:][::-1]]))
+    head = _shared_start(old, modern)
+    tail = _shared_start(old[head:][::-1], modern[head:][::-1])
     old_end, modern_end = len(old) - tail, len(modern) - tail
     yield "equal", 0, head, 0, head
     middle = SequenceMatcher(None, old[head:old_end], modern[head:modern_end], autojunk=False)
     for kind, a, b, c, d in middle.get_opcodes():
         yield kind, head + a, head + b, head + c, head + d
     yield "equal", old_end, len(old), modern_end, len(modern)
+
+
+def _shared_start(old: list[str], modern: list[str]) -> int:
+    shorter = min(len(old), len(modern))
+    return next((n for n in range(shorter) if old[n] != modern[n]), shorter)
 
 
 def _signature(call: Call) -> str:

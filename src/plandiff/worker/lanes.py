@@ -57,7 +57,7 @@ class _Task(asyncio.Task[Any]):
 
 
 def follow_tasks() -> None:
-    asyncio.tasks.Task = _Task  # type: ignore[misc,assignment]
+    asyncio.tasks.Task = _Task  # type: ignore[misc]
     create_task = asyncio.BaseEventLoop.create_task
 
     @wraps(create_task)
