@@ -151,6 +151,7 @@ class Project:
     preload: tuple[str, ...] = ()
     old: SideSettings = SideSettings()
     modern: SideSettings = SideSettings()
+    disabled_rules: tuple[str, ...] = ()
 
     def side(self, side: Side) -> SideSettings:
         return self.old if side == "old" else self.modern

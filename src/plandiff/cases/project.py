@@ -6,8 +6,9 @@ from pathlib import Path
 from plandiff.cases import paths, schema
 from plandiff.cases.layers import Layer, load_layer
 from plandiff.cases.model import Project, SideSettings
-from plandiff.cases.nodes import Place
+from plandiff.cases.nodes import Place, did_you_mean
 from plandiff.cases.validation import validate
+from plandiff.checks.catalogue import RULES
 
 
 def read_settings(place: Place) -> tuple[Project, Layer]:
@@ -22,8 +23,19 @@ def read_settings(place: Place) -> tuple[Project, Layer]:
         preload=tuple(keys.preload),
         old=_side(keys.old, place.at("old")),
         modern=_side(keys.modern, place.at("modern")),
+        disabled_rules=_rules(
+            keys.check.disable if keys.check else [], place.at("check", "disable")
+        ),
     )
     return project, load_layer(keys, place)
+
+
+def _rules(names: list[str], place: Place) -> tuple[str, ...]:
+    for index, name in enumerate(names):
+        if name not in RULES:
+            suggestion = did_you_mean(name, RULES, f"The rules are {', '.join(RULES)}.")
+            place.at(index).report(f"there is no rule {name!r}", suggestion)
+    return tuple(map(str, names))
 
 
 def _side(keys: schema.SideSettings | None, place: Place) -> SideSettings:

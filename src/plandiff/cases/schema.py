@@ -271,6 +271,10 @@ class SideSettings(Keys):
         return self
 
 
+class CheckSettings(Keys):
+    disable: Annotated[list[Filled], _ONE_OR_MORE] = _key("The rules to switch off.", [])
+
+
 class SettingsFile(CaseKeys):
     """plandiff.toml, or [tool.plandiff] in pyproject.toml."""
 
@@ -278,3 +282,4 @@ class SettingsFile(CaseKeys):
     preload: Annotated[list[ModuleName], _ONE_OR_MORE] = _key("Modules to import only once.", [])
     old: SideSettings | None = _key("The old side's environment.")
     modern: SideSettings | None = _key("The modern side's environment.")
+    check: CheckSettings | None = _key("The settings of `plandiff check`.")

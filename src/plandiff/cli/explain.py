@@ -26,10 +26,12 @@ def explain(
     quirks = quirks_to_keep(preserve, preserve_only)
     with warm_pool([case], python, old_sdk, modern_sdk) as pool:
         from plandiff.cases.loading import load_case
+        from plandiff.checks.notes import run_flaws
         from plandiff.cli.console import stdout
         from plandiff.compare.result import Report
         from plandiff.gate import Gate, Options
         from plandiff.report.explanation import print_explanation
+        from plandiff.report.findings import note
         from plandiff.report.listing import print_flow
 
         selection = pick_runs(load_case(case), run)
@@ -37,8 +39,12 @@ def explain(
         with closing(Gate(pool, settings)) as gate:
             report = Report(runs=list(gate.check(selection)))
             flows = [gate.program_for(*picked, "modern") for picked in selection]
-    for (_, picked), result, flow in zip(selection, report.runs, flows, strict=True):
-        print_explanation(stdout(), picked, result)
+            flaws = [
+                run_flaws(*picked, result, gate.describe)
+                for picked, result in zip(selection, report.runs, strict=True)
+            ]
+    for (_, picked), result, flow, found in zip(selection, report.runs, flows, flaws, strict=True):
+        print_explanation(stdout(), picked, result, [note(flaw) for flaw in found])
         if code:
             print_flow(stdout(), flow)
     raise typer.Exit(report.exit_code())

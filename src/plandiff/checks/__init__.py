@@ -1,0 +1,1 @@
+"""What can be told of plans and plugins without running a step."""

@@ -1,0 +1,46 @@
+"""What `explain` adds to a run: flaws that hold even where both sides agree."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from plandiff.cases.model import Case, Run
+from plandiff.checks.findings import Flaw
+from plandiff.checks.review import Describe, plan_flaws
+from plandiff.compare.origins import walk_plan
+from plandiff.compare.result import RunResult
+from plandiff.compare.trace import Trace
+
+# The cause that tells of the same thing, for rules that have another name.
+_CAUSE_OF = {"unsupplied-parameter": "omitted-as-none"}
+
+
+def run_flaws(case: Case, run: Run, result: RunResult, describe: Describe) -> list[Flaw]:
+    """Those that no difference has told of already."""
+    if run.plan is None or not result.old.loaded:
+        return []
+    flaws = [*plan_flaws([run], *describe(case, run)), *_lost_values(run, result.old)]
+    causes = {difference.cause for difference in result.differences}
+    return [
+        flaw
+        for flaw in flaws
+        if flaw.rule not in case.project.disabled_rules
+        and _CAUSE_OF.get(flaw.rule, flaw.rule) not in causes
+    ]
+
+
+def _lost_values(run: Run, trace: Trace) -> Iterator[Flaw]:
+    if run.old.flow:
+        return
+    for index, position in enumerate(walk_plan(run, trace.steps).positions):
+        call, following = trace.steps[index], trace.steps[index + 1 : index + 2]
+        is_used = position.step.saves or all("input" in later.given for later in following)
+        if is_used and not call.error and (loss := _loss(call.value, call.text)):
+            yield Flaw("lost-value", f"{call.function} returned {loss}", step=index + 1)
+
+
+def _loss(value: Any, text: str | None) -> str | None:
+    if isinstance(value, int | float) and not value and not text:
+        return f"{value!r}, which is passed on as empty text"
+    if isinstance(value, dict) and value and value.get("$type", "dict") == "dict":
+        return "a dict, of which only the last value is passed on"
+    return None

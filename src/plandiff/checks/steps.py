@@ -1,0 +1,215 @@
+"""Rules over a plan's steps: where the old executor does not do what the plan says."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from plandiff.cases.nodes import nearest
+from plandiff.checks.findings import Flaw
+from plandiff.plans.contracts import INJECTED, Contract, contract_for
+from plandiff.plans.parsing import SAVING_ATTRIBUTES, VARIABLE, Plan, Step
+
+# Not a price such as $5, nor a key such as "$ref": or $filter=.
+_REFERENCE = re.compile(r"""\$([^\W\d]\w*)\b(?!["']\s*:|=)""")
+_INDEXED = re.compile(r"\$(\w+)\[[^\[\]]+\]")
+_MEANS_FALSE = ("false", "no", "off", "0")
+_DEPRECATED = re.compile(
+    r"(?i)(?:^|[\[(.:;-]\s*|\bfunction is\s+|\bthis is\s+)(?:deprecated|obsolete)\b", re.MULTILINE
+)
+
+
+@dataclass(frozen=True)
+class _Site:
+    """A step that runs, with the steps that run round it and each run's arguments."""
+
+    step: Step
+    contract: Contract
+    before: Sequence[Step]
+    after: Sequence[tuple[Step, Contract]]
+    callers: Sequence[Mapping[str, Any]]
+
+    def is_saved(self, name: str) -> bool:
+        return any(name in step.saves for step in self.before)
+
+    def is_given(self, name: str) -> bool:
+        return any(name in arguments for arguments in self.callers)
+
+    def is_defined(self, name: str) -> bool:
+        return name == "input" or self.is_saved(name) or self.is_given(name)
+
+    def caller_differs(self, name: str) -> bool:
+        text = self.step.arguments[name]
+        return any(str(given[name]) != text for given in self.callers if name in given)
+
+    def passes_input_on(self) -> bool:
+        """Whether the step's `input` only spells out what it would get anyway."""
+        names = ["input", "INPUT", *(self.before[-1].saves if self.before else ())]
+        return self.step.arguments.get("input") in [f"${name}" for name in names]
+
+    def quote(self, name: str) -> str:
+        text = self.step.attributes[name]
+        return f'{name}="{text if len(text) <= 40 else text[:39] + "…"}" on {self.step.function}'
+
+
+def step_flaws(
+    plan: Plan,
+    contracts: Sequence[Contract],
+    callers: Sequence[Mapping[str, Any]],
+    *,
+    allow_missing: bool = False,
+) -> Iterator[Flaw]:
+    """`contracts` are the old side's. A name is defined if any of the `callers` gives it."""
+    found = [(step, contract_for(step, contracts)) for step in plan.steps]
+    for index, (step, contract) in enumerate(found):
+        if contract is None:
+            flaws = [_unknown_function(step, contracts, allow_missing)]
+        else:
+            # Unless it is skipped, an unknown step is judged as if its name had been mended.
+            before = [s for s, known in found[:index] if known or not allow_missing]
+            after = [(s, known) for s, known in found[index + 1 :] if known]
+            site = _Site(step, contract, before, after, callers)
+            flaws = [flaw for rule in _RULES for flaw in rule(site)]
+        yield from (replace(flaw, line=step.line, step=index + 1) for flaw in flaws)
+
+
+def _unknown_function(step: Step, contracts: Sequence[Contract], allowed: bool) -> Flaw:
+    message, remedy = f"there is no function {step.function}", ""
+    names = [contract.name for contract in contracts]
+    if (dashed := step.function.replace(".", "-")) in names:
+        message += ": dotted names are from releases before 0.9.3b1"
+        remedy = f"Write {dashed}."
+    elif match := _nearest_function(step.function, names):
+        remedy = f"Did you mean {match}?"
+    if allowed:
+        message += ". The step is skipped, and the next gets empty input"
+    return Flaw("skipped-step" if allowed else "unknown-function", message, own_remedy=remedy)
+
+
+def _nearest_function(function: str, names: Sequence[str]) -> str | None:
+    """By the function's own name, since a shared plugin's name makes any two look alike."""
+    own = {name: name.partition("-")[2] for name in names}
+    match = nearest(re.split(r"[-.]", function)[-1], own.values())
+    return nearest(function, [name for name in names if own[name] == match], 0)
+
+
+def deprecation(contract: Contract) -> Iterator[Flaw]:
+    reason = contract.deprecated
+    if reason is None and _DEPRECATED.search(contract.description):
+        reason = " ".join(contract.description.split())
+    if reason is not None:
+        yield Flaw("deprecated-function", f"{contract.name} is deprecated: {reason}".rstrip(": "))
+
+
+def _attributes(site: _Site) -> Iterator[Flaw]:
+    for name in site.step.arguments:
+        if name == "input" and site.passes_input_on() and not _gets_literal_input(site):
+            continue
+        # The first is enough: once an attribute is dropped, its value does not matter.
+        dropped = next(_dropped_attribute(site, name), None)
+        yield from [dropped] if dropped else _value(site, name)
+
+
+def _gets_literal_input(site: _Site) -> bool:
+    return site.contract.sees_every_argument and not site.contract.parameter("input")
+
+
+def _dropped_attribute(site: _Site, name: str) -> Iterator[Flaw]:
+    quoted, contract = site.quote(name), site.contract
+    if contract.parameter(name) is None:
+        if contract.sees_every_argument:
+            match = nearest(name, SAVING_ATTRIBUTES, 0.75)
+        else:
+            declared = [p.name for p in contract.parameters if p.name not in INJECTED]
+            match = nearest(name, [*declared, *SAVING_ATTRIBUTES])
+        if match or not contract.sees_every_argument:
+            message = f"{quoted} is dropped: the function has no such parameter"
+            yield Flaw(
+                "unknown-attribute", message, own_remedy=f"Did you mean {match}?" * bool(match)
+            )
+    elif name == "input" and site.before:
+        yield Flaw("input-ignored", f"{quoted} is ignored: it gets the text of the step before")
+    elif name == "input" and site.caller_differs(name):
+        yield Flaw("input-ignored", f"{quoted} is ignored: it gets the caller's input")
+    elif site.step.arguments[name] == f"${name}":
+        return
+    elif site.is_saved(name):
+        yield Flaw("variable-overrides-plan", f"{quoted} loses to the saved variable {name}")
+    elif site.caller_differs(name):
+        yield Flaw("caller-overrides-plan", f"{quoted} loses to the caller's {name}")
+
+
+def _value(site: _Site, name: str) -> Iterator[Flaw]:
+    text, quoted, parameter = (
+        site.step.arguments[name],
+        site.quote(name),
+        site.contract.parameter(name),
+    )
+    never_expanded = name == "input" or (parameter is None and site.is_defined(name))
+    for variable in dict.fromkeys(_REFERENCE.findall(text)):
+        message = f"${variable} in {quoted} arrives as literal text"
+        if variable != "INPUT" and not site.is_defined(variable):
+            known = [n for step in site.before for n in step.saves]
+            match = nearest(variable, [*known, *(n for given in site.callers for n in given)], 0.75)
+            remedy = f"Did you mean ${match}?" if match else ""
+            yield Flaw("undefined-variable", f"{message}: nothing has set it", own_remedy=remedy)
+        elif never_expanded:
+            yield Flaw("unexpanded-variable", f"{message}: this attribute is not expanded")
+        elif not site.is_defined(variable):
+            yield Flaw("unexpanded-variable", message, own_remedy="Write $input, in lower case.")
+    for indexed in _INDEXED.finditer(text):
+        if site.is_defined(indexed[1]) and not never_expanded:
+            message = f"{indexed[0]} in {quoted} picks no item: the brackets stay as text"
+            yield Flaw("indexed-variable", message)
+    if parameter and parameter.converted_to == "bool" and text.strip().lower() in _MEANS_FALSE:
+        yield Flaw("false-is-true", f"{quoted} arrives as True, like any text that is not empty")
+
+
+def _parameters(site: _Site) -> Iterator[Flaw]:
+    for parameter in site.contract.parameters:
+        name, function = parameter.name, site.step.function
+        has_default = parameter.default is not None and not (
+            site.contract.is_prompt and parameter.default == ""
+        )
+        if has_default or name in INJECTED or name in site.step.arguments or site.is_defined(name):
+            continue
+        if parameter.required:
+            yield Flaw("unsupplied-parameter", f"nothing supplies {name}, which {function} needs")
+        elif parameter.converted_to == "str":
+            yield Flaw("omitted-as-none", f'nothing supplies {name}, so {function} gets "None"')
+
+
+def _variables(site: _Site) -> Iterator[Flaw]:
+    for name in dict.fromkeys(site.step.saves):
+        if name == "input" or not site.is_defined(name):
+            continue
+        first = "its first value" if site.is_saved(name) else "the caller's value"
+        message = f"{site.step.function} sets {name} again, but it keeps {first}"
+        if any(_reads(step, contract, name) for step, contract in site.after):
+            yield Flaw("stale-variable", f"{message}, and a later step gets that")
+        elif name != site.step.attributes.get("appendToResult"):
+            yield Flaw("variable-set-twice", message)
+
+
+def _reads(step: Step, contract: Contract, variable: str) -> bool:
+    texts = [text for name, text in step.arguments.items() if name != "input"]
+    return bool(contract.parameter(variable)) or any(variable in VARIABLE.findall(t) for t in texts)
+
+
+def _results(site: _Site) -> Iterator[Flaw]:
+    name = site.step.attributes.get("appendToResult")
+    if name is None or not site.after:
+        return
+    several = any("appendToResult" in step.attributes for step, _ in site.after)
+    # A lone appendToResult that a later step reads is only a way to save a variable.
+    used = any(name in VARIABLE.findall(t) for s, _ in site.after for t in s.arguments.values())
+    if several or not used:
+        quoted = site.quote("appendToResult")
+        yield Flaw("lost-result", f"{quoted} adds nothing: the result is the last step's text")
+
+
+def _deprecated(site: _Site) -> Iterator[Flaw]:
+    return deprecation(site.contract)
+
+
+_RULES = (_deprecated, _attributes, _parameters, _variables, _results)

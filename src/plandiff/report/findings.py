@@ -1,0 +1,91 @@
+"""What `plandiff check` prints and writes, and the notes that `explain` shows."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.text import Text
+
+from plandiff.checks.findings import Finding, Flaw, Location, Review
+from plandiff.report import wording
+from plandiff.report.terminal import Row, lines, print_rows
+
+FORMAT = 1
+_COLOURS = {"error": "red", "warning": "yellow", "advice": "cyan"}
+_ADVICE_SHOWN = 3
+_MESSAGE_WIDTH = 600
+
+
+def print_review(console: Console, review: Review) -> None:
+    """The gravest last, where a terminal leaves them in sight."""
+    advice: defaultdict[str, list[Finding]] = defaultdict(list)
+    for finding in review.of("advice"):
+        advice[finding.flaw.rule].append(finding)
+    for rule, findings in advice.items():
+        _print_block(console, "advice", rule, _advice_rows(findings))
+    for finding in [*review.of("warning"), *review.of("error")]:
+        flaw = finding.flaw
+        rows = [("why", Text(_one_line(_with_step(flaw)))), ("fix", Text(_one_line(flaw.remedy)))]
+        _print_block(console, flaw.severity, f"{finding.location}  {flaw.rule}", rows)
+    for failure, location in review.unchecked.items():
+        why = lines(f"the code does not load on the old side: {failure}")
+        _print_block(console, "error", f"{location}  not checked", [("why", why)])
+    console.print(Text(_totals(review), "bold red" if review.exit_code() else "bold green"))
+
+
+def note(flaw: Flaw) -> str:
+    return _one_line(f"{flaw.rule}: {_with_step(flaw).removesuffix('.')}. {flaw.remedy}")
+
+
+def render_json(review: Review) -> str:
+    findings = [
+        {
+            "rule": finding.flaw.rule,
+            "severity": finding.flaw.severity,
+            **_place(finding.location),
+            "step": finding.flaw.step,
+            "message": finding.flaw.message,
+            "remedy": finding.flaw.remedy,
+        }
+        for finding in review.findings
+    ]
+    unchecked = [{**_place(place), "message": why} for why, place in review.unchecked.items()]
+    report = {"format": FORMAT, "cases": review.cases, "findings": findings, "unchecked": unchecked}
+    return json.dumps(report, indent=2) + "\n"
+
+
+def _place(location: Location) -> dict[str, object]:
+    return {"file": location.file.as_posix(), "line": location.line, "column": location.column}
+
+
+def _print_block(console: Console, severity: str, title: str, rows: Sequence[Row]) -> None:
+    label = f"{severity.upper():9}", f"bold {_COLOURS[severity]}"
+    console.print(Text.assemble(label, (wording.visible(title), "bold")), soft_wrap=True)
+    print_rows(console, rows)
+    console.print()
+
+
+def _advice_rows(findings: Sequence[Finding]) -> list[Row]:
+    rows = [
+        ("at", Text(wording.shorten(_one_line(f"{f.location}: {f.flaw.message}"), 200)))
+        for f in findings[:_ADVICE_SHOWN]
+    ]
+    if left := len(findings[_ADVICE_SHOWN:]):
+        rows.append(("more", Text(f"{left:,} more, which --json lists", "dim")))
+    return [*rows, ("fix", Text(findings[0].flaw.remedy))]
+
+
+def _with_step(flaw: Flaw) -> str:
+    return f"in step {flaw.step}, {flaw.message}" if flaw.step else flaw.message
+
+
+def _one_line(text: str) -> str:
+    return wording.shorten(wording.visible(text), _MESSAGE_WIDTH)
+
+
+def _totals(review: Review) -> str:
+    counts = [wording.count(len(review.of(kind)), kind) for kind in ("error", "warning")]
+    if review.unchecked:
+        counts.append("and code that could not be checked")
+    return f"{wording.count(review.cases, 'case')}: {', '.join(counts)}"
