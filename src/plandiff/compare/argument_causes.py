@@ -24,13 +24,17 @@ _QUIRKS = {
 
 def argument_cause(evidence: Evidence, difference: Difference) -> Finding | None:
     old, modern = evidence.calls(difference)
-    if difference.field != "received" or old is None or modern is None:
+    if old is None or modern is None:
+        return None
+    # If neither side reached the body, only the errors show that the arguments differed.
+    unreached = difference.field == "error" and old.received is None and modern.received is None
+    if difference.field != "received" and not unreached:
         return None
     if difference.path:
         read = difference.path[0] == "arguments" and len(difference.path) > 1
         return _explain(evidence, difference, str(difference.path[1 if read else 0]))
 
-    # One side never reached the body. The arguments that were passed differently come first.
+    # A side never reached the body. The arguments that were passed differently come first.
     names = [*{**old.given, **modern.given}]
     names.sort(key=lambda name: same(_passed(old, name), _passed(modern, name)))
     findings = [_explain(evidence, difference, name) for name in names]
@@ -42,7 +46,7 @@ def argument_cause(evidence: Evidence, difference: Difference) -> Finding | None
             harmless and modern.received is None and f" {name} " not in str(failure)
         ):
             if finding[0] == "argument-coercion":
-                return finding[0], f"one side could not convert an argument: {failure}"
+                return finding[0], f"the SDK could not convert an argument: {failure}"
             return finding
     return None
 
