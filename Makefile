@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run test lint format lock
+.PHONY: run test equivalence lint format lock
 
 run: $(INSTALLED)
 	$(BIN)/plandiff run cases/
@@ -10,6 +10,9 @@ run: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/plandiff envs sync
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
+
+equivalence: $(INSTALLED)
+	PLANDIFF_PLANS=10000 $(BIN)/pytest --quiet --capture=no tests/migration/test_equivalence.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -7,12 +7,12 @@ from typing import Annotated
 import typer
 
 from plandiff import __version__
-from plandiff.cli import accept, envs, explain, run
+from plandiff.cli import accept, check, envs, explain, migrate, run
 from plandiff.cli.console import complain
 from plandiff.errors import PlandiffError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (run.run, explain.explain, accept.accept):
+for command in (run.run, explain.explain, accept.accept, migrate.migrate, check.check):
     app.command()(command)
 app.add_typer(envs.app, name="envs")
 

@@ -273,7 +273,13 @@ class _Writer:
         return f"expand({py.literal(text)}, {scope})"
 
     def _assign(self, name: str, value: str, indent: str = "") -> None:
-        self._line(f"{indent}step[{py.literal(name)}] = {value}")
+        target = f"step[{py.literal(name)}] = "
+        if value.startswith("expand("):
+            self._lines += py.call(
+                INDENT + indent, f"{target}expand(", [value[len("expand(") : -1]]
+            )
+        else:
+            self._line(indent + target + value)
 
     def _fall_back(self, name: str, value: str) -> None:
         if value.startswith("expand("):

@@ -16,7 +16,7 @@ def literal(text: str) -> str:
 
 
 def f_string(parts: Sequence[tuple[str, str]]) -> str:
-    """Each part is some text and then an expression, which may hold single quotes or be empty."""
+    """Each part is some text and then an expression, which may be empty."""
     body = "".join(
         _escaped(text, '"').replace("{", "{{").replace("}", "}}") + (code and f"{{{code}}}")
         for text, code in parts

@@ -144,7 +144,9 @@ class _Translator:
             indent += INDENT
         has_text = index > 0 and not self._allow_missing
         values = {"input": "text"} if has_text else {}
-        values |= {name: self._value(text, has_text) for name, text in step.arguments.items()}
+        lookups: dict[str, str] = {}
+        values |= {k: self._value(v, has_text, lookups) for k, v in step.arguments.items()}
+        lines += [f"{indent}{local} = {code}" for code, local in lookups.items()]
         lines += self._invoke(indent, function, values)
         for name in dict.fromkeys([*step.saves, *["input"] * self._allow_missing]):
             targets = f"arguments[{py.literal(name)}]"
@@ -176,13 +178,19 @@ class _Translator:
         long = py.call(indent, "result = await kernel.invoke(", arguments)
         return [*long, f"{indent}text = text_of(result)"]
 
-    def _value(self, template: str, has_text: bool) -> str:
+    def _value(self, template: str, has_text: bool, lookups: dict[str, str]) -> str:
+        """An attribute's expression. What must be looked up ahead of it is added to `lookups`."""
         texts, names = VARIABLE.split(template)[::2], VARIABLE.findall(template)
         if not names:
             return py.literal(template)
         codes = [self._variable(name, has_text) for name in names]
         if texts == ["", ""]:
-            return codes[0] if codes[0].isidentifier() else f"str({codes[0]})".replace("'", '"')
+            return codes[0] if codes[0].isidentifier() else f"str({codes[0]})"
+        for index, (name, code) in enumerate(zip(names, codes, strict=True)):
+            if not code.isidentifier():
+                if code not in lookups:
+                    lookups[code] = self._names.new(name, f"{name}_value")
+                codes[index] = lookups[code]
         return py.f_string(list(zip(texts, [*codes, ""], strict=True)))
 
     def _variable(self, name: str, has_text: bool) -> str:
@@ -190,6 +198,6 @@ class _Translator:
         if key == "input" and has_text:
             return "text"
         if key == "input" and self._goal:
-            return "arguments['input']"
-        # A name is only letters, digits and underscores, so it needs no escaping.
-        return self._locals.get(key) or f"arguments.get('{key}', '${name}')"
+            return 'arguments["input"]'
+        lookup = f"arguments.get({py.literal(key)}, {py.literal('$' + name)})"
+        return self._locals.get(key, lookup)

@@ -191,5 +191,9 @@ def _next_steps(result: RunResult) -> Iterator[Row]:
     if result.reason:
         yield "reason", lines(result.reason)
     if result.verdict == "diverged" and why_not_acceptable(result) is None:
-        yield "next", Text("to take the new behaviour:")
+        keepable = any(wording.cause_of(d).is_quirk for d in result.differences)
+        if keepable:
+            yield "next", Text("to keep the old behaviour:")
+            yield "", Text(wording.command("migrate", result) + " --preserve", no_wrap=True)
+        yield "" if keepable else "next", Text("to take the new behaviour:")
         yield "", Text(wording.command("accept", result) + ' --reason "..."', no_wrap=True)
