@@ -30,6 +30,9 @@ def run(
             "--jobs", "-j", min=1, max=256, metavar="N", help="Runs at a time. [default: the cores]"
         ),
     ] = None,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Run again whenever a file is saved.")
+    ] = False,
     json: options.JsonFile = None,
     record: Annotated[
         bool,
@@ -54,12 +57,15 @@ def run(
     from plandiff.cli.shared import cores, quirks_to_keep, warm_pool
 
     quirks = quirks_to_keep(preserve, preserve_only)
+    if record and watch:
+        raise UsageError("--record would ask the real model at every save; use it without --watch")
     if record and not endpoint:
         raise UsageError(
             "--record needs the model's URL: add --endpoint URL, or set PLANDIFF_ENDPOINT"
         )
     with warm_pool(paths, python, old_sdk, modern_sdk) as pool:
         from plandiff.cases.loading import load_suite
+        from plandiff.cases.model import Suite
         from plandiff.cli import suite
         from plandiff.files import write_atomically
         from plandiff.gate import Options
@@ -72,7 +78,15 @@ def run(
         settings = Options(
             strict=strict, repeat=repeat, jobs=jobs or cores(), upstream=upstream, preserve=quirks
         )
-        report = suite.run(pool, load_suite(paths), settings, keyword=keyword, fail_fast=fail_fast)
-    if json:
-        write_atomically(json, json_report.render(report))
-    raise typer.Exit(report.exit_code())
+
+        def check(cases: Suite) -> int:
+            report = suite.run(pool, cases, settings, keyword=keyword, fail_fast=fail_fast)
+            if json:
+                write_atomically(json, json_report.render(report))
+            return report.exit_code()
+
+        if watch:
+            from plandiff.cli import watching
+
+            watching.watch(paths, [json] if json else [], check)
+        raise typer.Exit(check(load_suite(paths)))
