@@ -18,7 +18,8 @@ def up(self, input: str) -> str: return input.upper()
 def tag(self, input: str, prefix: str = "-") -> str: return prefix + input
 def say(self, text: str) -> str: return text
 def flag(self, on: bool = False) -> str: return str(on)
-def sign(self, name: str = None) -> str: return str(name)
+def sign(self, name: Annotated[str | None, "who"] = None) -> str: return str(name)
+def page(self, size: int | None = None) -> str: return str(size)
 def zero(self) -> int: return 0
 def pair(self) -> dict: return {"a": 1, "b": 2}
 def former(self) -> str:
@@ -26,6 +27,7 @@ def former(self) -> str:
 def sweep(self) -> str:
     "Lists the deprecated products."
 """
+HEADER = "from typing import Annotated\nfrom typing_extensions import deprecated"
 PLUGINS = "plugins: {P: 'plugin.py:P'}\n"
 SAVE = '<P-up setContextVariable="X"/>'
 
@@ -35,7 +37,7 @@ def case_of(steps, rest=""):
 
 
 def reviewed(folder, case, plugin=PLUGIN):
-    folder.plugin(plugin, header="from typing_extensions import deprecated")
+    folder.plugin(plugin, header=HEADER)
     with closing(Gate(folder.pool, Options())) as gate:
         return review(load_suite([folder.write("case.yaml", case)]).cases, gate.describe)
 
@@ -72,6 +74,7 @@ def faults(result):
         ('<P-up appendToResult="A"/><P-up appendToResult="B"/>', "{}", "lost-result"),
         ('<P-flag on="False"/>', "{}", "false-is-true"),
         ("<P-say/>", "{}", "unsupplied-parameter"),
+        ("<P-page/>", "{}", "unsupplied-parameter"),
         ("<P-sign/>", "{}", "omitted-as-none"),
     ],
 )
@@ -163,7 +166,7 @@ def test_rules_can_be_switched_off(folder):
     ],
 )
 def test_notes_tell_what_no_difference_does(folder, steps, rules):
-    folder.plugin(PLUGIN)
+    folder.plugin(PLUGIN, header=HEADER)
     result = folder.result(case_of(steps))
     (case,) = load_suite([folder.path / "case.yaml"]).cases
     with closing(Gate(folder.pool, Options())) as gate:

@@ -175,6 +175,9 @@ def _parameters(site: _Site) -> Iterator[Flaw]:
             continue
         if parameter.required:
             yield Flaw("unsupplied-parameter", f"nothing supplies {name}, which {function} needs")
+        elif (number := parameter.converted_to) in ("int", "float"):
+            message = f"nothing supplies {name}, so {function} fails on {number}(None)"
+            yield Flaw("unsupplied-parameter", message)
         elif parameter.converted_to == "str":
             yield Flaw("omitted-as-none", f'nothing supplies {name}, so {function} gets "None"')
 
