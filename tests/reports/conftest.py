@@ -1,0 +1,76 @@
+"""A report from the real SDKs, with every verdict and with text that a format could act on."""
+
+import json
+from contextlib import chdir, closing
+from pathlib import Path
+
+import pytest
+
+from plandiff.cases import acceptances
+from plandiff.cases.loading import load_suite
+from plandiff.compare import accepting
+from plandiff.compare.result import Report
+from plandiff.gate import Gate, Options
+
+MARKUP = (
+    "<script>alert(1)</script><img src=x onerror=alert(1)> [bold red]rich[/] ]]> &amp; "
+    "``` | `tick` | **star** [link](https://example.com) www.example.com @octocat #1 "
+    "##[error]legacy ::error::inline 100%0A, 中文"
+)
+REMARK = (
+    f"{MARKUP} \x1b[31m\x00\uffff\u202e\r::warning::return\n::error::start\n  ::debug::indented"
+)
+HOSTILE = f"\ud800{REMARK}"
+
+PLUGIN = f"""
+from importlib.metadata import version
+from semantic_kernel.functions import kernel_function
+
+HOSTILE = {HOSTILE!a}
+SIDE = "modern" if version("semantic-kernel") > "1" else "old"
+
+class P:
+    @kernel_function
+    def steady(self) -> str:
+        print(HOSTILE.encode(errors="replace").decode())
+        return HOSTILE
+
+    @kernel_function
+    def drifting(self) -> str:
+        print(HOSTILE.encode(errors="replace").decode())
+        return SIDE + HOSTILE
+
+    @kernel_function
+    def failing(self) -> str:
+        raise ValueError(HOSTILE)
+"""
+
+RUNS = {
+    "same": {"plan": "<plan><function.P-steady/></plan>"},
+    "accepted": {"plan": "<plan><function.P-drifting/></plan>"},
+    "diverged": {"plan": "<plan><function.P-steady/><function.P-drifting/></plan>"},
+    "swallowed": {"plan": "<plan><function.P-failing/><function.P-steady/></plan>"},
+    "unmet": {"plan": "<plan><function.P-steady/></plan>", "expect": {"result": MARKUP}},
+    "error": {"plan": "<plan><function.P-steady/></plan>", "plugins": {"P": "broken.py:P"}},
+}
+
+
+@pytest.fixture(scope="session")
+def hostile_report(pool, tmp_path_factory):
+    """Each run's name starts with its key in RUNS. Shared, so copy it before a change."""
+    home = tmp_path_factory.mktemp("hostile")
+    (home / "plugin.py").write_text(PLUGIN)
+    (home / "broken.py").write_text(f"raise ValueError({HOSTILE!a})")
+    runs = [{"name": f"{name} {MARKUP}", **keys} for name, keys in RUNS.items()]
+    file = Path("::a,b%0A <i>.yaml")
+    (home / file).write_text(json.dumps({"plugins": {"P": "plugin.py:P"}, "runs": runs}, indent=1))
+    with chdir(home), closing(Gate(pool, Options())) as gate:
+        (case,) = load_suite([file]).cases
+        selection = [(case, run) for run in case.runs]
+        drifted = list(gate.check(selection[1:2]))
+        with acceptances.editing(file) as book:
+            accepting.update(book, drifted, reason=REMARK, prune=False, whole_case=False)
+        report = Report(runs=list(gate.check(selection)), notes=[REMARK])
+    verdicts = [run.verdict for run in report.runs]
+    assert verdicts == ["same", "accepted", "diverged", "diverged", "unmet", "error"]
+    return report
