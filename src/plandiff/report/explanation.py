@@ -1,6 +1,5 @@
 """What `plandiff explain` prints: every step of a run, side by side."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
@@ -9,13 +8,13 @@ from rich.table import Table
 from rich.text import Text
 
 from plandiff.cases.model import SIDES, Run, Side
-from plandiff.compare.alignment import Pair
-from plandiff.compare.differences import Difference, pair_steps
+from plandiff.compare.differences import Difference
 from plandiff.compare.origins import sources, walk_plan
 from plandiff.compare.result import RunResult
-from plandiff.compare.trace import Call, Trace
+from plandiff.compare.trace import Trace
 from plandiff.compare.verdict import why_not_acceptable
 from plandiff.report import wording
+from plandiff.report.rows import step_rows
 from plandiff.report.terminal import Row, contrasted, difference_rows, heading, lines, print_rows
 
 _VALUE_WIDTH = 160
@@ -44,17 +43,14 @@ def _steps_table(run: Run, result: RunResult) -> Table:
     table.add_column("  step", overflow="fold", max_width=28)
     for side in SIDES:
         table.add_column(Text(f"{side}  {result.side(side).sdk}"), overflow="fold", ratio=1)
-    differing: defaultdict[Pair, bool] = defaultdict(bool)
-    for difference in result.differences:
-        differing[difference.old_step, difference.modern_step] |= difference.cause != "unstable"
     lanes = {side: _lane(run, result.side(side), side) for side in SIDES}
 
     rows = []
-    for i, j in pair_steps(result.old, result.modern):
-        numbers = None if i is None else i + 1, None if j is None else j + 1
-        call = result.modern.steps[j or 0] if i is None else result.old.steps[i]
-        cells = {} if i is None else lanes["old"][i], {} if j is None else lanes["modern"][j]
-        rows.append((numbers[0] or numbers[1], (call.function, differing[numbers], cells)))
+    for row in step_rows(result):
+        cells = [
+            lanes[side][n - 1] if n else {} for side, n in zip(SIDES, row.numbers, strict=True)
+        ]
+        rows.append((row.number, (row.function, row.differs, cells)))
     # A retry loop is one row, not twenty.
     for (function, differs, cells), group in groupby(rows, key=lambda row: row[1]):
         first, *repeats = [number for number, _ in group]
@@ -83,23 +79,9 @@ def _lane(run: Run, trace: Trace, side: Side) -> list[Cell]:
     cells = []
     for index, call in enumerate(trace.steps):
         origins = sources(walk.at(index), call, old_rules=by_executor)
-        cell = {
-            f"={name}": (f"{wording.visible(name)}={wording.show(value)}", origins.get(name, ""))
-            for name, value in (call.received or {}).items()
-        }
-        cell |= {f"inner {n}": (line, "") for n, line in enumerate(_inner_lines(call, ""))}
-        cells.append(cell | {"ending": (f"-> {wording.ending_of(call)}", "")})
+        remarks = {f"={name}": origin for name, origin in origins.items()}
+        cells.append({k: (v, remarks.get(k, "")) for k, v in wording.lines_of(call).items()})
     return cells
-
-
-def _inner_lines(call: Call, indent: str) -> Iterator[str]:
-    for inner in call.calls:
-        arguments = wording.arguments_of(inner.received)
-        yield f"{indent}calls {inner.function}({arguments}) -> {wording.ending_of(inner)}"
-        yield from _inner_lines(inner, indent + "  ")
-    for request in call.requests:
-        if request.kind != "embeddings":
-            yield f"{indent}asks {wording.messages_of(request.messages)}"
 
 
 def _label(text: str, differs: bool) -> Text:

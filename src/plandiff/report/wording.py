@@ -3,7 +3,7 @@
 import json
 import shlex
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from plandiff.compare.catalogue import CAUSES, Cause
@@ -96,6 +96,23 @@ def messages_of(messages: Any) -> str:
 def ending_of(call: Call) -> str:
     ending = visible(str(call.error)) if call.error else show(call.value)
     return ending + " (stub)" * call.stubbed
+
+
+def lines_of(call: Call) -> dict[str, str]:
+    """A call in full. Each line is keyed by what it is about, so that two sides' lines pair up."""
+    lines = {f"={k}": f"{visible(k)}={show(v)}" for k, v in (call.received or {}).items()}
+    lines |= {f"inner {number}": line for number, line in enumerate(_inner_lines(call, ""))}
+    return lines | {"ending": f"-> {ending_of(call)}"}
+
+
+def _inner_lines(call: Call, indent: str) -> Iterator[str]:
+    for inner in call.calls:
+        signature = f"{visible(inner.function)}({arguments_of(inner.received)})"
+        yield f"{indent}calls {signature} -> {ending_of(inner)}"
+        yield from _inner_lines(inner, indent + "  ")
+    for request in call.requests:
+        if request.kind != "embeddings":
+            yield f"{indent}asks {messages_of(request.messages)}"
 
 
 def outcome_of(trace: Trace) -> str:
