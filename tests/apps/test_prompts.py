@@ -93,8 +93,7 @@ def test_only_the_old_sdk_needs_usage_in_a_reply(folder):
 def test_both_sides_try_three_times(folder):
     for status in (429, 500):
         model = f"model: {{replies: [{{match: Say, status: {status}}}]}}"
-        # The two releases of `openai` word the same refusal differently.
-        result = ask(folder, "Say", more=f"{model}\n        compare: {{errors: type}}")
+        result = ask(folder, "Say", more=model)
         for trace in (result.old, result.modern):
             assert [request.status for request in trace.all_requests()] == [status] * 3
         assert result.causes() == ["swallowed-error", "model-settings"]

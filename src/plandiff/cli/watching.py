@@ -17,7 +17,7 @@ from plandiff.errors import PlandiffError
 def watch(
     paths: Sequence[Path], outputs: Sequence[Path], check: Callable[[Suite], object]
 ) -> NoReturn:
-    """Every run is run again: a module may be imported from anywhere, so none is known unaffected."""
+    """Every run is run again, since any of them may import the file that was saved."""
     saved = threading.Event()
     watched: set[Path] = set()
     written = {os.path.realpath(output) for output in outputs}

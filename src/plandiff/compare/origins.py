@@ -155,7 +155,8 @@ def sources(position: Position | None, call: Call, *, old_rules: bool) -> dict[s
         if origin and same(origin.value, value):
             found[name] = origin.source
         else:
-            found[name] = "default" if position and old_rules else "flow"
+            # A flow may have it from anywhere.
+            found[name] = "default" if position and old_rules else ""
     return found
 
 

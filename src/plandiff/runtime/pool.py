@@ -37,7 +37,7 @@ class Pool:
         self._scratch = Path(os.path.realpath(tempfile.mkdtemp(prefix="plandiff-")))
         self._seats: dict[tuple[Project, Side], Seat] = {}
         self._pythons: dict[Recipe, Path] = {}
-        self._workers: dict[Seat, tuple[Worker, Path]] = {}
+        self._workers: dict[tuple[Seat, Path], tuple[Worker, Path]] = {}
         self._started: list[Worker] = []
         self._repaired: dict[Recipe, bool] = {}
 
@@ -67,22 +67,27 @@ class Pool:
                 self._pythons[seat.recipe] = python
                 self.worker(seat)
 
-    def prepare(self, projects: Iterable[Project], sides: Iterable[Side] = SIDES) -> None:
+    def prepare(self, projects: Iterable[Project]) -> None:
         """Build, side by side, every environment that is missing."""
-        wanted = {self.seat(project, side).recipe: None for project in projects for side in sides}
-        missing = [recipe for recipe in wanted if recipe not in self._pythons]
-        pythons = environments.prepare(missing, self._on_progress)
-        self._pythons.update(zip(missing, pythons, strict=True))
+        wanted = {
+            self.seat(project, side).recipe: None
+            for project in dict.fromkeys(projects)
+            for side in SIDES
+        }
+        # Looked up each time, since under --watch a requirements file may have changed.
+        pythons = environments.prepare(list(wanted), self._on_progress)
+        self._pythons.update(zip(wanted, pythons, strict=True))
 
     def worker(self, seat: Seat) -> tuple[Worker, Path]:
         """A worker that can take a job, and the folder for its runs' scratch folders."""
-        if seat not in self._workers or not self._workers[seat][0].is_usable:
+        key = seat, self._pythons[seat.recipe]
+        if key not in self._workers or not self._workers[key][0].is_usable:
             # Equally long on both sides, so that not even a path's length can differ.
             folder = self._scratch / f"{len(self._started):03}"
             worker = start_worker(self._pythons[seat.recipe], seat.side, seat.preload, folder)
             self._started.append(worker)
-            self._workers[seat] = worker, folder
-        return self._workers[seat]
+            self._workers[key] = worker, folder
+        return self._workers[key]
 
     def repair(self, seat: Seat) -> bool:
         """After a worker failed to start: whether its environment was damaged, and is now whole."""

@@ -5,7 +5,7 @@ import json
 import os
 import subprocess
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -84,11 +84,11 @@ class _Process:
             env=worker_environment(),
             start_new_session=True,
         )
-        self.is_usable = True
         self.has_started = threading.Event()
         self.output = wire.Output()
         self._ready: wire.Event | None = None
         self._failure = ""
+        self._sources: dict[str, float | None] = {}
         self._pending: dict[int, tuple[Reply, Future[Reply]]] = {}
         self._lock = threading.Lock()
         self._output_reader = threading.Thread(target=self._read_output, daemon=True)
@@ -98,10 +98,15 @@ class _Process:
         self._import_limit.daemon = True
         self._import_limit.start()
 
+    @property
+    def is_usable(self) -> bool:
+        """Not once it has ended, nor once a file that it preloaded has been saved again."""
+        return not self._failure and self._sources == _versions(self._sources)
+
     def submit(self, job: wire.Job) -> Future[Reply]:
         future: Future[Reply] = Future()
         with self._lock:
-            if not self.is_usable:
+            if self._failure:
                 future.set_result(Reply(ready=self._ready, failure=self._failure))
                 return future
             self._pending[job["id"]] = Reply(), future
@@ -148,7 +153,7 @@ class _Process:
         if event["event"] == "ready":
             if event["protocol"] != wire.PROTOCOL:
                 raise ValueError(f"version {event['protocol']}, not {wire.PROTOCOL}")
-            self._ready = event
+            self._ready, self._sources = event, _versions(event["sources"])
             self._import_limit.cancel()
             self.has_started.set()
             return
@@ -167,7 +172,6 @@ class _Process:
         what = "stopped" if self._ready else f"could not start with {self.process.args[0]!s}"  # type: ignore[index]
         with self._lock:
             self._failure = f"the worker {what}: {problem}{last_words}"
-            self.is_usable = False
         for reply, future in self._pending.values():
             reply.ready, reply.failure = self._ready, self._failure
             future.set_result(reply)
@@ -217,6 +221,10 @@ class _ProcessPerJob:
             reply.events.append({"event": "exit", **ending, "output": str(worker.output)})
             reply.failure = ""
         return reply
+
+
+def _versions(files: Iterable[str]) -> dict[str, float | None]:
+    return {file: os.path.getmtime(file) if os.path.exists(file) else None for file in files}
 
 
 def _kill_tree(process: subprocess.Popen[bytes]) -> None:

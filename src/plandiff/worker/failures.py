@@ -8,6 +8,7 @@ import traceback
 from types import TracebackType
 from typing import Any
 
+import openai
 import semantic_kernel
 
 from . import values
@@ -32,7 +33,8 @@ def describe_error(error: BaseException, *, outermost: bool = False) -> dict[str
     return {
         "type": type(error).__name__,
         "message": values.text(message),
-        "sdk_wording": _is_worded_by_sdk(error),
+        # Each release of openai words the same HTTP error its own way.
+        "sdk_wording": _is_worded_by_sdk(error) or isinstance(error, openai.APIStatusError),
         "injected": any("_plandiff_injected" in vars(link) for link in chain),
         "traceback": values.text(_users_frames(error)),
     }

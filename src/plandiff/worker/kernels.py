@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import difflib
 import inspect
 from collections.abc import Callable
 from pathlib import Path
@@ -41,12 +42,19 @@ def build(job: wire.Job, store: memory.Store | None, loop: asyncio.AbstractEvent
             _add_object(kernel, name, plugin, shared, loop)
     if ours:
         model.add_missing_services(kernel, job["model"]["name"])
-    for function in job["stubs"]:
-        plugin_name, _, function_name = function.partition("-")
-        # A misspelt stub would let the real body run. A flow may yet bring its own kernel.
-        if plugin_name in kernel.plugins and function_name not in kernel.plugins[plugin_name]:
-            raise PluginError(f"there is a stub for {function}, but no such function")
+    for stub in job["stubs"]:
+        _check_stub(kernel, stub)
     return kernel
+
+
+def _check_stub(kernel: Any, stub: str) -> None:
+    """A misspelt stub would let the real body run. But a flow may yet bring plugins of its own."""
+    known = [f"{name}-{f}" for name, plugin in kernel.plugins.items() for f in plugin.functions]
+    if stub not in known:
+        near = difflib.get_close_matches(stub, known, 1, 0.85)
+        if near or stub.partition("-")[0] in kernel.plugins:
+            hint = f"; did you mean {near[0]}?" if near else ""
+            raise PluginError(f"there is a stub for {stub}, but no such function{hint}")
 
 
 def _add_object(

@@ -7,6 +7,7 @@ import importlib
 import json
 import os
 import platform
+import sys
 from importlib.metadata import version
 
 from . import wire
@@ -27,8 +28,7 @@ def main(argv: list[str]) -> None:
     from . import execution
 
     execution.warm_up(options.side)
-    for module in options.preload:
-        importlib.import_module(module)
+    preloaded = _preload(options.preload)
     # Keeps a run's collections away from the SDK's objects, and their pages shared.
     gc.freeze()
     gc.enable()
@@ -38,6 +38,7 @@ def main(argv: list[str]) -> None:
         "protocol": wire.PROTOCOL,
         "sdk": version("semantic-kernel"),
         "python": platform.python_version(),
+        "sources": preloaded,
     }
     wire.write_all(events, wire.encode(ready))
     if options.once:
@@ -47,6 +48,17 @@ def main(argv: list[str]) -> None:
         from .supervisor import Supervisor
 
         Supervisor(jobs, events, options.scratch).serve()
+
+
+def _preload(names: list[str]) -> list[str]:
+    """Import them, and list the files among them that are the user's own, and so may be edited."""
+    before = set(sys.modules)
+    for name in names:
+        importlib.import_module(name)
+    files = [getattr(sys.modules[name], "__file__", None) for name in sys.modules.keys() - before]
+    return [
+        f for f in files if isinstance(f, str) and not f.startswith((sys.prefix, sys.base_prefix))
+    ]
 
 
 def _take_wire() -> tuple[int, int]:
