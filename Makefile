@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run test equivalence lint format lock
+.PHONY: run test equivalence bench lint format lock
 
 run: $(INSTALLED)
 	$(BIN)/plandiff run cases/
@@ -13,6 +13,9 @@ test: $(INSTALLED)
 
 equivalence: $(INSTALLED)
 	PLANDIFF_PLANS=10000 $(BIN)/pytest --quiet --capture=no tests/migration/test_equivalence.py
+
+bench: $(INSTALLED)
+	$(BIN)/python bench/run.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
