@@ -1,0 +1,122 @@
+"""Writing cases. A YAML library would quote by its own rules for scalars, and lose the layout."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ruamel.yaml import events
+
+from plandiff.cases.splicing import Node, extend_block, extend_flow, outline
+from plandiff.errors import UsageError
+
+_BOM = "\ufeff"
+_BARE = re.compile(r"(?:[^\W\d]|\$|\.\./)(?:[\w$./()=-]|[ :](?=[\w$(]))*")
+# The last six are text to plandiff, but not to an editor that knows only YAML 1.1.
+_RESERVED = frozenset({"null", "true", "false", "yes", "no", "on", "off", "y", "n"})
+# YAML looks only 1,024 bytes ahead for a key's colon.
+_LONGEST_KEY = 250
+
+
+def dump_case(data: dict[str, Any], header: str = "") -> str:
+    """`data` as a case's text, under `header` as comments. Raises UsageError."""
+    comments = [f"# {_escaped(line)}".rstrip() for line in header.splitlines()]
+    return "".join(f"{line}\n" for line in [*comments, *_lines(data, literals=True)])
+
+
+def add_runs(text: str, runs: list[dict[str, Any]]) -> str:
+    """A case's text with `runs` after its own, and all else as it was. Raises UsageError."""
+    if not runs:
+        return text
+    body = text.removeprefix(_BOM)
+    root = outline(body)
+    if own := root.get("runs"):
+        if not isinstance(own.event, events.SequenceStartEvent):
+            raise UsageError("cannot add to these runs: write them out as a list")
+        added = _extend(body, own, runs)
+    elif root.get("<<") and root.has_key_below("runs"):
+        raise UsageError("cannot add to runs that are merged in: write them out as a list")
+    else:
+        added = _extend(body, root, {"runs": [{"name": "default"}, *runs]})
+    return text.removesuffix(body) + added
+
+
+def _extend(text: str, node: Node, more: list[dict[str, Any]] | dict[str, Any]) -> str:
+    if node.event.flow_style:
+        entries = map(_inline, more) if isinstance(more, list) else [_inline(more)[1:-1]]
+        return extend_flow(text, node, list(entries))
+    # A literal block could take in the indented comments and blank lines that follow it.
+    return extend_block(text, node, list(_lines(more, literals=False)))
+
+
+def _lines(value: Any, literals: bool) -> Iterator[str]:
+    if not (isinstance(value, dict | list) and value):
+        yield _inline(value)
+    elif isinstance(value, list):
+        for item in value:
+            first, *rest = _lines(item, literals)
+            yield f"- {first}"
+            yield from _indented(rest, 2)
+    else:
+        for key, item in value.items():
+            name = _scalar(_checked_key(key))
+            if len(name) > _LONGEST_KEY:
+                yield f"? {name}"
+                name = ""
+            if isinstance(item, dict | list) and item:
+                yield f"{name}:"
+                yield from _indented(list(_lines(item, literals)), 2)
+            elif literals and _suits_literal(key, item):
+                yield f"{name}: " + ("|" if item.endswith("\n") else "|-")
+                yield from _indented(item.splitlines(), 2)
+            else:
+                yield f"{name}: {_scalar(item)}"
+
+
+def _indented(lines: list[str], width: int) -> list[str]:
+    return [line and " " * width + line for line in lines]
+
+
+def _suits_literal(key: str, value: object) -> bool:
+    """Whether a `|` block is exact, and stays so in an editor that trims the ends of lines."""
+    if not isinstance(value, str) or not (key == "plan" or "\n" in value):
+        return False
+    lines = value.removesuffix("\n").split("\n")
+    tidy = all(line.replace("\t", " ").isprintable() and line == line.rstrip() for line in lines)
+    return tidy and bool(lines[0][:1].strip() and lines[-1])
+
+
+def _scalar(value: object) -> str:
+    if isinstance(value, str) and _BARE.fullmatch(value) and value.lower() not in _RESERVED:
+        return value
+    if isinstance(value, str) and '"' in value and "'" not in value and value.isprintable():
+        return f"'{value}'"
+    return _inline(value)
+
+
+def _inline(value: object) -> str:
+    """On one line and as JSON, so that a case which is JSON stays so."""
+    if isinstance(value, dict):
+        pairs = [(_inline(_checked_key(key)), _inline(item)) for key, item in value.items()]
+        entries = (f"{'? ' * (len(key) > _LONGEST_KEY)}{key}: {item}" for key, item in pairs)
+        return "{" + ", ".join(entries) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_inline, value)) + "]"
+    if isinstance(value, str):
+        if re.search("[\ud800-\udfff]", value):
+            raise UsageError(f"a case cannot hold {value!r}: it has half of a surrogate pair")
+        return _escaped(json.dumps(value, ensure_ascii=False))
+    if isinstance(value, int | None) or (isinstance(value, float) and math.isfinite(value)):
+        return json.dumps(value)
+    raise UsageError(f"a case cannot hold the value {value!r}")
+
+
+def _checked_key(key: object) -> str:
+    if not isinstance(key, str):
+        raise UsageError(f"a case cannot hold the key {key!r}: a key must be text")
+    return key
+
+
+def _escaped(text: str) -> str:
+    return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)
