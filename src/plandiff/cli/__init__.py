@@ -7,12 +7,23 @@ from typing import Annotated
 import typer
 
 from plandiff import __version__
-from plandiff.cli import accept, check, envs, explain, migrate, run
-from plandiff.cli.console import complain
+from plandiff.cli import accept, check, envs, explain, migrate, report, run, schema
+from plandiff.cli.console import complain, discard_output, open_streams
 from plandiff.errors import PlandiffError
 
+# What a shell shows for a command that SIGPIPE ended.
+_CLOSED_PIPE = 141
+
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (run.run, explain.explain, accept.accept, migrate.migrate, check.check):
+for command in (
+    run.run,
+    explain.explain,
+    accept.accept,
+    migrate.migrate,
+    check.check,
+    report.report,
+    schema.schema,
+):
     app.command()(command)
 app.add_typer(envs.app, name="envs")
 
@@ -41,17 +52,33 @@ def plandiff(
 def main() -> None:
     # As an exception, so that the workers are stopped and drafts removed on the way out.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    open_streams()
     try:
-        app(prog_name="plandiff")
+        code = _dispatch()
+        # Left to the interpreter's exit, a failure here would print a traceback.
+        sys.stdout.flush()
+    except BrokenPipeError:
+        discard_output()
+        code = _CLOSED_PIPE
     except PlandiffError as error:
         complain(str(error))
-        sys.exit(error.exit_code)
+        code = error.exit_code
     except KeyboardInterrupt:
-        sys.exit(130)
+        code = 130
     except Exception:
         # Python's own exit code would be 1, which here means that the sides were compared.
         sys.excepthook(*sys.exc_info())
         complain("this is a bug in plandiff; please report it with the traceback above")
-        sys.exit(PlandiffError.exit_code)
+        code = PlandiffError.exit_code
+    sys.exit(code)
+
+
+def _dispatch() -> str | int | None:
+    try:
+        app(prog_name="plandiff")
+    except SystemExit as leaving:
+        # typer and rich both turn a closed pipe into exit code 1, which here is a verdict.
+        if isinstance(leaving.__context__, BrokenPipeError):
+            raise leaving.__context__ from None
+        return leaving.code
+    return 0

@@ -16,6 +16,24 @@ Repeat = Annotated[
 JsonFile = Annotated[
     Path | None, Option("--json", metavar="FILE", help="Write the whole result as JSON.")
 ]
+JunitFile = Annotated[
+    Path | None, Option("--junit", metavar="FILE", help="Write JUnit XML, for a CI's test view.")
+]
+MarkdownFile = Annotated[
+    Path | None,
+    Option("--markdown", metavar="FILE", help="Write a summary for a pull request or a job."),
+]
+HtmlFile = Annotated[
+    Path | None, Option("--html", metavar="FILE", help="Write one self-contained page.")
+]
+Annotations = Annotated[
+    bool | None,
+    Option(
+        "--annotations/--no-annotations",
+        help="Mark each failing run's line for GitHub. [default: under GitHub Actions]",
+        show_default=False,
+    ),
+]
 Python = Annotated[
     str | None,
     Option(

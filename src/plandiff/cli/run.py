@@ -33,7 +33,14 @@ def run(
     watch: Annotated[
         bool, typer.Option("--watch", help="Run again whenever a file is saved.")
     ] = False,
+    shard: Annotated[
+        str, typer.Option(metavar="I/N", help="Only the Ith of N even shares of the runs.")
+    ] = "1/1",
     json: options.JsonFile = None,
+    junit: options.JunitFile = None,
+    markdown: options.MarkdownFile = None,
+    html: options.HtmlFile = None,
+    annotations: options.Annotations = None,
     record: Annotated[
         bool,
         typer.Option(
@@ -54,8 +61,12 @@ def run(
     modern_sdk: options.ModernSdk = None,
 ) -> None:
     """Run cases on both sides, and fail if they differ."""
+    from plandiff.cli.outputs import Outputs, inputs_of
     from plandiff.cli.shared import cores, quirks_to_keep, warm_pool
+    from plandiff.sharding import Shard
 
+    share = Shard.parse(shard)
+    outputs = Outputs(json=json, junit=junit, markdown=markdown, html=html, annotate=annotations)
     quirks = quirks_to_keep(preserve, preserve_only)
     if record and watch:
         raise UsageError("--record would ask the real model at every save; use it without --watch")
@@ -67,10 +78,8 @@ def run(
         from plandiff.cases.loading import load_suite
         from plandiff.cases.model import Suite
         from plandiff.cli import suite
-        from plandiff.files import write_atomically
         from plandiff.gate import Options
         from plandiff.model.upstream import Upstream
-        from plandiff.report import json_report
 
         upstream = (
             Upstream(endpoint or "", os.environ.get("PLANDIFF_API_KEY", "")) if record else None
@@ -80,13 +89,21 @@ def run(
         )
 
         def check(cases: Suite) -> int:
-            report = suite.run(pool, cases, settings, keyword=keyword, fail_fast=fail_fast)
-            if json:
-                write_atomically(json, json_report.render(report))
+            outputs.spare(inputs_of(cases))
+            report = suite.run(
+                pool,
+                cases,
+                settings,
+                keyword=keyword,
+                fail_fast=fail_fast,
+                shard=share,
+                sdks=(old_sdk, modern_sdk),
+            )
+            outputs.write(report)
             return report.exit_code()
 
         if watch:
             from plandiff.cli import watching
 
-            watching.watch(paths, [json] if json else [], check)
+            watching.watch(paths, list(outputs.files.values()), check)
         raise typer.Exit(check(load_suite(paths)))

@@ -1,6 +1,6 @@
 """Taking a suite through the gate, with its progress and results on the terminal."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
 
@@ -10,16 +10,34 @@ from plandiff.cases import acceptances
 from plandiff.cases.model import Suite
 from plandiff.cli.console import progress, stdout
 from plandiff.compare import advice
-from plandiff.compare.result import Report, RunResult
+from plandiff.compare.result import Part, Report, RunResult
 from plandiff.errors import UsageError
 from plandiff.gate import Gate, Options, Selection
-from plandiff.report import terminal, wording
+from plandiff.report import terminal
 from plandiff.runtime.pool import Pool
+from plandiff.sharding import WHOLE, Shard, fingerprint
 
 
-def run(pool: Pool, suite: Suite, options: Options, *, keyword: str, fail_fast: bool) -> Report:
-    selection = _select(suite, keyword)
-    console, report = stdout(), Report()
+def run(
+    pool: Pool,
+    suite: Suite,
+    options: Options,
+    *,
+    keyword: str = "",
+    fail_fast: bool = False,
+    shard: Shard = WHOLE,
+    sdks: Sequence[str | None] = (),
+) -> Report:
+    whole = _select(suite, keyword)
+    selection = shard.take(whole)
+    terms = [options.strict, sorted(options.preserve), *sdks]
+    part = Part(
+        suite=fingerprint(whole, terms),
+        shard=shard.number,
+        shards=shard.total,
+        selected=len(selection),
+    )
+    console, report = stdout(), Report(parts=[part])
     pool.prepare(case.project for case, _ in selection)
     with closing(Gate(pool, options)) as gate, _progress(console, len(selection)) as show:
         try:
@@ -33,7 +51,8 @@ def run(pool: Pool, suite: Suite, options: Options, *, keyword: str, fail_fast: 
             for recording in gate.recordings.values():
                 if recording.save():
                     progress(f"recorded {recording.path}")
-    report.notes = list(_notes(selection, report, options))
+    if not report.gaps():
+        report.notes = list(_notes(selection, report, options, shard))
     terminal.print_summary(console, report, len(suite.skipped))
     return report
 
@@ -52,13 +71,12 @@ def _select(suite: Suite, keyword: str) -> Selection:
     return selection
 
 
-def _notes(selection: Selection, report: Report, options: Options) -> Iterator[str]:
-    if left := len(selection) - len(report.runs):
-        yield f"stopped at the first failure, with {wording.count(left, 'run')} to go"
-        return
+def _notes(selection: Selection, report: Report, options: Options, shard: Shard) -> Iterator[str]:
     checked = [(*picked, result) for picked, result in zip(selection, report.runs, strict=True)]
-    yield from advice.idle_rules(checked)
-    yield from advice.idle_stubs(checked)
+    # What is idle in one shard may be at work in another.
+    if shard == WHOLE:
+        yield from advice.idle_rules(checked)
+        yield from advice.idle_stubs(checked)
     yield from advice.slow_imports(checked)
     for case in () if options.strict else {case.path: case for case, _ in selection}.values():
         yield from advice.orphaned_acceptances(case, acceptances.load(case.path).runs)

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from plandiff.cases.model import Side
 from plandiff.compare.differences import Difference
 from plandiff.compare.trace import Trace
+from plandiff.sharding import MAX_SHARDS
 
 REPORT_FORMAT = 1
 
@@ -49,14 +50,43 @@ class RunResult(BaseModel):
         return list(dict.fromkeys(named))
 
 
+class Part(BaseModel):
+    """What one `plandiff run` set out to do. Without --shard, it is shard 1 of 1."""
+
+    # A fingerprint of the whole selection, which all of its shards share.
+    suite: str
+    shard: int = Field(ge=1, le=MAX_SHARDS)
+    shards: int = Field(ge=1, le=MAX_SHARDS)
+    selected: int = Field(ge=0)
+
+
 class Report(BaseModel):
     format: int = REPORT_FORMAT
+    parts: list[Part] = []
+    # Set by a merge alone: a shard that is still on its own is judged by its own runs.
+    missing_shards: list[int] = []
     runs: list[RunResult] = []
     # What concerns the suite and no one run.
     notes: list[str] = []
 
     def exit_code(self) -> int:
-        return max((EXIT_CODES[run.verdict] for run in self.runs), default=0)
+        if self.missing_shards:
+            return EXIT_CODES["error"]
+        least = EXIT_CODES["unmet"] if self._unfinished() else 0
+        return max([least, *(EXIT_CODES[run.verdict] for run in self.runs)])
+
+    def gaps(self) -> list[str]:
+        """Why the report cannot pass, whatever the verdicts in it."""
+        gaps = []
+        if missing := self.missing_shards:
+            listed = ", ".join(map(str, missing[:20])) + ", ..." * (len(missing) > 20)
+            gaps.append(f"the report lacks shard{'s' * (len(missing) > 1)} {listed}")
+        if left := self._unfinished():
+            gaps.append(f"stopped at the first failure, with {left:,} run{'s' * (left > 1)} to go")
+        return gaps
+
+    def _unfinished(self) -> int:
+        return max(sum(part.selected for part in self.parts) - len(self.runs), 0)
 
     def verdicts(self) -> Counter[Verdict]:
         return Counter(run.verdict for run in self.runs)

@@ -1,8 +1,13 @@
 """The JSON report, which holds the whole result."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
+from pydantic import ValidationError
+
+from plandiff.cases import stored
 from plandiff.compare.result import Report
+from plandiff.errors import UsageError
 
 
 def render(report: Report) -> Iterator[str]:
@@ -11,3 +16,16 @@ def render(report: Report) -> Iterator[str]:
     for index, run in enumerate(report.runs):
         yield ("," if index else "") + "\n" + run.model_dump_json()
     yield "\n]}\n"
+
+
+def read(path: Path) -> Report:
+    foreign = "this is not a report that `plandiff run --json` wrote"
+    try:
+        report = stored.read(path, Report)
+    except UsageError as error:
+        if isinstance(error.__cause__, ValidationError):
+            raise UsageError(f"{error}\n    So {foreign}.") from error
+        raise
+    if not report.parts:
+        raise UsageError(f"{path}: {foreign}")
+    return report

@@ -78,13 +78,22 @@ def print_run(console: Console, run: RunResult) -> None:
     console.print()
 
 
+def plain_lines(run: RunResult) -> list[str]:
+    """The rows of `print_run`, unwrapped and unstyled, for the reports that quote them."""
+    return [
+        f"{'' if number else label:7}{line}"
+        for label, content in _run_rows(run)
+        for number, line in enumerate(content.plain.split("\n"))
+    ]
+
+
 def _run_rows(run: RunResult) -> Iterator[Row]:
     for problem in run.problems:
         yield "why", lines(problem)
     lead = run.lead()
     # Settings are summed up once, after the runs.
     if lead and lead.cause == "model-settings":
-        yield "why", Text("model-settings, as listed below")
+        yield "why", Text("model-settings, as listed for the whole suite")
     elif lead:
         yield from difference_rows(lead, 140)
     if run.verdict == "accepted":
@@ -109,6 +118,8 @@ def print_summary(console: Console, report: Report, skipped: int = 0) -> None:
         for cause, runs in causes.most_common():
             console.print(Text(f"{runs:5}  {wording.visible(cause)}"))
         console.print()
+    for gap in report.gaps():
+        print_rows(console, [("gap", Text(gap, "bold red"))])
     for note in report.notes:
         print_rows(console, [("note", lines(note))])
     if skipped:
@@ -116,9 +127,13 @@ def print_summary(console: Console, report: Report, skipped: int = 0) -> None:
             Text(f"Skipped {wording.count(skipped, 'YAML file')} with no case in it.", "dim")
         )
     style = "bold red" if report.exit_code() else "bold green"
-    console.print(
-        Text.assemble(
-            (wording.totals(report), style), (f"  ({wording.versions(report.runs)})", "dim")
-        ),
-        soft_wrap=True,
-    )
+    versions = f"  ({wording.visible(wording.versions(report.runs))})" if report.runs else ""
+    console.print(Text.assemble((totals(report), style), (versions, "dim")), soft_wrap=True)
+
+
+def totals(report: Report) -> str:
+    counts = wording.totals(report) if report.runs else "0 runs"
+    match report.parts:
+        case [part] if part.shards > 1:
+            return f"Shard {part.shard}/{part.shards}, {counts}"
+    return counts

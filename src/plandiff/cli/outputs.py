@@ -1,0 +1,103 @@
+"""The reports that a command was asked for: checked before the work, and written after it."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from plandiff.cases.model import SIDES, Suite
+from plandiff.cli.console import defuse, send_workflow_command, under_github_actions
+from plandiff.errors import UsageError
+from plandiff.files import write_atomically
+
+if TYPE_CHECKING:
+    from plandiff.compare.result import Report
+
+
+class Outputs:
+    def __init__(self, *, annotate: bool | None = None, **files: Path | None) -> None:
+        """`files` is keyed by format, which is also the name of the option."""
+        self.files = {kind: path for kind, path in files.items() if path}
+        self._annotate = under_github_actions() if annotate is None else annotate
+        taken: dict[str, str] = {}
+        for kind, path in self.files.items():
+            if obstacle := _obstacle(path):
+                raise UsageError(f"cannot write --{kind} {path}: {obstacle}")
+            if not _is_stream(path) and taken.setdefault(os.path.realpath(path), kind) != kind:
+                other = taken[os.path.realpath(path)]
+                raise UsageError(f"--{other} and --{kind} would both write {path}")
+
+    def spare(self, inputs: Iterable[Path]) -> None:
+        """Refuse to write a report over one of `inputs`."""
+        kinds = {os.path.realpath(path): kind for kind, path in self.files.items()}
+        for path in set(inputs) if kinds else ():
+            if kind := kinds.get(os.path.realpath(path)):
+                raise UsageError(
+                    f"--{kind} {self.files[kind]} would overwrite an input; name another file"
+                )
+
+    def write(self, report: "Report") -> None:
+        failures = []
+        for kind, path in self.files.items():
+            # One file that cannot be written is no reason to lose the others.
+            try:
+                write_atomically(path, _render(kind, report))
+            except UsageError as error:
+                failures.append(str(error))
+        if self._annotate:
+            from plandiff.report import annotations
+
+            workspace = Path(os.environ.get("GITHUB_WORKSPACE", "."))
+            for command in annotations.render(report, workspace):
+                send_workflow_command("::" + defuse(command.removeprefix("::")))
+        if failures:
+            raise UsageError("\n".join(failures))
+
+
+def _render(kind: str, report: "Report") -> Iterator[str]:
+    from plandiff.report import html_report, json_report, junit, markdown
+
+    renderers = {
+        "json": json_report.render,
+        "junit": junit.render,
+        "markdown": markdown.render,
+        "html": html_report.render,
+    }
+    return renderers[kind](report)
+
+
+def _is_stream(path: Path) -> bool:
+    return os.path.exists(path) and not os.path.isfile(path)
+
+
+def _obstacle(path: Path) -> str | None:
+    if os.path.isdir(path):
+        return "it is a folder"
+    if os.path.exists(path) and not os.access(path, os.W_OK):
+        return "it is read-only"
+    if _is_stream(path):
+        return None
+    # The folders that are missing will be made, in the nearest one that is there.
+    nearest = next(filter(os.path.exists, Path(os.path.realpath(path)).parents))
+    if not nearest.is_dir():
+        return f"{nearest} is not a folder"
+    return None if os.access(nearest, os.W_OK | os.X_OK) else f"{nearest} is read-only"
+
+
+def inputs_of(suite: Suite) -> Iterator[Path]:
+    """The files that a suite names, and those that plandiff keeps beside its cases."""
+    from plandiff.cases import acceptances
+    from plandiff.model.recordings import Recording
+
+    yield from suite.skipped
+    for case in suite.cases:
+        yield from (case.path, acceptances.path_for(case.path), Recording(case.path).path)
+        yield from filter(None, [case.project.file, case.source and case.source.file])
+        yield from filter(None, (case.project.side(side).requirements_file for side in SIDES))
+        for run in case.runs:
+            yield from run.files.values()
+            for code in map(run.code, SIDES):
+                plugins = (plugin.use for plugin in code.plugins.values())
+                for reference in (code.kernel, code.flow, code.observe, *plugins):
+                    if reference and reference.kind == "file":
+                        yield Path(reference.location)

@@ -1,0 +1,87 @@
+"""JUnit XML: a case is a test suite, and a run is a test.
+
+All text goes through `visible`, which leaves no character that XML forbids.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from plandiff.compare.result import Report, RunResult
+from plandiff.report import terminal, wording
+from plandiff.report.wording import visible
+
+_OUTCOMES = {"diverged": "failure", "unmet": "failure", "error": "error"}
+_OUTPUT_SHOWN = 10_000
+
+
+def render(report: Report) -> Iterator[str]:
+    cases: defaultdict[str, list[RunResult]] = defaultdict(list)
+    for run in report.runs:
+        cases[run.case].append(run)
+    counts = " ".join(f'{k}="{v}"' for k, v in _counts(report.runs, len(report.gaps())).items())
+    yield f'<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="plandiff" {counts}>\n'
+    for case, runs in cases.items():
+        suite = Element("testsuite", _counts(runs), name=visible(case))
+        suite.extend(map(_test, runs))
+        yield _text(suite)
+    if len(whole := _whole_suite(report)):
+        yield _text(whole)
+    yield "</testsuites>\n"
+
+
+def _counts(runs: Sequence[RunResult], gaps: int = 0) -> dict[str, str]:
+    outcomes = [_OUTCOMES.get(run.verdict) for run in runs] + ["error"] * gaps
+    return {
+        "tests": str(len(outcomes)),
+        "failures": str(outcomes.count("failure")),
+        "errors": str(outcomes.count("error")),
+        "skipped": "0",
+    }
+
+
+def _test(run: RunResult) -> Element:
+    case = visible(run.case)
+    test = Element(
+        "testcase", classname=case, name=visible(run.name), file=case, line=str(run.line)
+    )
+    details = terminal.plain_lines(run)
+    if run.passed:
+        _add_output(test, details)
+        return test
+    lead = run.lead()
+    reasons = [*run.problems, *([wording.why(lead)] if lead else []), run.verdict]
+    message = wording.shorten(wording.visible_lines(reasons[0])[0], 300)
+    outcome = SubElement(test, _OUTCOMES[run.verdict], type=run.verdict, message=message)
+    outcome.text = "\n".join(details)
+    _add_output(test, list(_printed(run)))
+    return test
+
+
+def _printed(run: RunResult) -> Iterator[str]:
+    for side, trace in (("old", run.old), ("modern", run.modern)):
+        if trace.output:
+            yield f"The {side} side printed:"
+            yield from wording.visible_lines(wording.shorten(trace.output, _OUTPUT_SHOWN))
+
+
+def _whole_suite(report: Report) -> Element:
+    """What belongs to no one run. A gap is an error, so that a CI's test view shows it."""
+    suite = Element("testsuite", _counts([], len(report.gaps())), name="plandiff")
+    for gap in report.gaps():
+        test = SubElement(suite, "testcase", classname="plandiff", name=gap)
+        SubElement(test, "error", type="incomplete", message=gap)
+    settings = [f"model setting {change}" for change in wording.setting_changes(report)]
+    _add_output(suite, [*settings, *map(visible, report.notes)])
+    return suite
+
+
+def _add_output(parent: Element, lines: Sequence[str]) -> None:
+    if lines:
+        SubElement(parent, "system-out").text = "\n".join(lines)
+
+
+def _text(suite: Element) -> str:
+    indent(suite)
+    # Jenkins and GitLab would take this mark as an order to attach the file that follows it.
+    return tostring(suite, encoding="unicode").replace("[[ATTACHMENT|", "[[ATTACHMENT\\|") + "\n"
