@@ -119,4 +119,5 @@ def _checked_key(key: object) -> str:
 
 
 def _escaped(text: str) -> str:
-    return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)
+    # JSON escapes a character past U+FFFF as a pair, which the C parser refuses.
+    return "".join(c if c.isprintable() or c > "\uffff" else json.dumps(c)[1:-1] for c in text)

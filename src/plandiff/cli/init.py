@@ -1,0 +1,37 @@
+"""`plandiff init`: making cases from plan files, or a starter case."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def init(
+    plans: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[PLAN.xml... | DIR]", help="Plan files, or folders of them."),
+    ] = None,
+    plugin: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=REF", help="A plugin: file.py:Class, module:Class or a folder."),
+    ] = None,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="DIR", help="Write the cases here.")
+    ] = Path("cases"),
+) -> None:
+    """Turn plan files into cases, or write a starter case. Nothing is overwritten."""
+    from plandiff.cli.console import progress
+    from plandiff.errors import UsageError
+    from plandiff.scaffolding.archive import write_cases
+    from plandiff.scaffolding.starter import write_starter
+
+    if plugin and not plans:
+        raise UsageError("--plugin is for the plugins of a plan: name the plan files too")
+    outcomes = write_cases(plans, plugin or [], output) if plans else write_starter(output)
+    for outcome in outcomes:
+        progress("\n    ".join([outcome.headline, *outcome.gaps, *outcome.notes]))
+    if unfinished := sum(bool(outcome.gaps) for outcome in outcomes):
+        progress(f"\nUnfinished: {unfinished} of {len(outcomes)}.")
+        raise typer.Exit(UsageError.exit_code)
+    progress(f"\nNext: plandiff run {shlex.quote(str(output))}")

@@ -1,0 +1,1 @@
+"""Making a first set of cases: from plan files, or a starter."""
