@@ -1,0 +1,133 @@
+"""One invocation as a case with one run, redacted, and with every gap in it named."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from plandiff.capture import replies
+from plandiff.capture.observations import Invocation, SeenPlan, SeenPlugin
+from plandiff.capture.redaction import MARK, Redactor
+from plandiff.cases.model import Project
+from plandiff.plans.edits import plan_of
+from plandiff.plans.parsing import PlanError, Step
+
+_NAME_LENGTH = 40
+
+
+@dataclass
+class Draft:
+    # What makes two invocations one case, whatever the case's file is called by now.
+    identity: str = ""
+    stem: str = ""
+    case: dict[str, Any] = field(default_factory=dict)
+    case_gaps: list[str] = field(default_factory=list)
+    plugin_gaps: dict[str, list[str]] = field(default_factory=dict)
+    further_plugins: list[str] = field(default_factory=list)
+    run: dict[str, Any] = field(default_factory=dict)
+    run_gaps: list[str] = field(default_factory=list)
+    answers: list[replies.Answer] = field(default_factory=list)
+
+
+class Drafter:
+    def __init__(self, folder: Path, project: Project, redactor: Redactor) -> None:
+        self._folder = folder.resolve()
+        self._redactor = redactor
+        settings = [project.file.parent] if project.file else []
+        self._importable = {path.resolve() for path in (folder, *project.pythonpath, *settings)}
+
+    def draft(self, seen: Invocation) -> Draft:
+        draft = Draft(run_gaps=list(seen.gaps))
+        self._add_case(draft, seen)
+        self._add_run(draft, seen)
+        for answer in replies.answers_of(seen.exchanges, draft.run_gaps):
+            request, reply = answer.request, answer.reply
+            request.messages = self._clean(request.messages, "the recording", draft.run_gaps)
+            if request.kind != "embeddings":
+                reply = self._clean(reply, "the recording", draft.run_gaps)
+            draft.answers.append(replies.Answer(request, reply))
+        if name := replies.model_name(draft.answers):
+            draft.case["model"] = {"name": self._clean(name, "the model's name", draft.run_gaps)}
+        for gaps in draft.case_gaps, draft.run_gaps, *draft.plugin_gaps.values():
+            gaps[:] = map(self._redactor.text, gaps)
+        return draft
+
+    def _add_case(self, draft: Draft, seen: Invocation) -> None:
+        case, gaps = draft.case, draft.case_gaps
+        steps = self._clean(seen.plan.steps, "the plan", gaps)
+        if goal := self._clean(seen.plan.goal, "the goal", gaps):
+            case["goal"] = goal
+        case["plan"] = self._plan_text(seen.plan, steps, gaps)
+        if seen.plan.allow_missing_functions:
+            case["allow_missing_functions"] = True
+        plugins = case["plugins"] = {}
+        for name, plugin in seen.plugins.items():
+            own_gaps = [*plugin.gaps, *self._path_gaps(name, plugin)]
+            name = self._clean(name, "a plugin's name", own_gaps)
+            draft.plugin_gaps[name] = own_gaps
+            if plugin.path or plugin.module:
+                plugins[name] = self._clean(self._entry(plugin), f"the plugin {name}", own_gaps)
+        # Not the plugins that only a body calls, since which those are depends on the arguments.
+        called = [function.partition("-")[0] for function, _ in steps]
+        draft.identity = _digest(steps, goal, [plugins.get(name) for name in called])
+        draft.further_plugins = [name for name in draft.plugin_gaps if name not in called]
+        words = re.findall(r"[^\W_]+", (goal or " ".join(f for f, _ in steps)).lower())
+        draft.stem = "-".join(words)[:_NAME_LENGTH].strip("-") or "plan"
+
+    def _add_run(self, draft: Draft, seen: Invocation) -> None:
+        run, gaps = draft.run, draft.run_gaps
+        arguments = self._clean(seen.arguments, "arguments", gaps)
+        # A run that was cut short must not stand in the way of the whole one.
+        digest = _digest(arguments, seen.outcome is None)
+        words = " ".join(str(value) for _, value in sorted(arguments.items()))
+        summary = " ".join(re.findall(r"[\w.-]+", words))[:_NAME_LENGTH].strip(" -")
+        run["name"] = f"{summary or 'run'} ({digest})"
+        if arguments:
+            run["arguments"] = arguments
+        if seen.outcome is None:
+            gaps.append("the plan was cut short; add expect and the model's replies")
+            return
+        run["expect"] = expect = {key: v for key, v in seen.outcome.items() if v != []}
+        if "result" in expect:
+            expect["result"] = self._clean(expect["result"], "expect", gaps)
+
+    def _plan_text(self, plan: SeenPlan, steps: list[Any], gaps: list[str]) -> str:
+        # XML has many ways to spell a secret, so steps that held one are written afresh.
+        if plan.text is not None and steps == plan.steps:
+            return str(self._clean(plan.text, "the plan", gaps))
+        try:
+            return plan_of(Step(function, attributes) for function, attributes in steps).text
+        except PlanError as error:
+            gaps.append(f"the steps cannot be written as a plan ({error}); build it in a flow")
+            return "<plan/>"
+
+    def _entry(self, plugin: SeenPlugin) -> Any:
+        location = plugin.module or self._relative(Path(plugin.path))
+        use = f"{location}:{plugin.name}" if plugin.name else location
+        return {"use": use, "with": plugin.arguments} if plugin.arguments else use
+
+    def _path_gaps(self, name: str, plugin: SeenPlugin) -> Iterator[str]:
+        """A run finds a plugin file's neighbours and its package, and other modules by settings."""
+        top = beside = Path(plugin.path).resolve().parent
+        while (top / "__init__.py").is_file() and top != top.parent:
+            top = top.parent
+        for root in map(Path, plugin.imports_from):
+            if root.resolve() not in {*self._importable, beside, top}:
+                yield f"{name} imports from {self._relative(root)}; add that folder to pythonpath"
+
+    def _relative(self, path: Path) -> str:
+        return Path(os.path.relpath(path.parent.resolve() / path.name, self._folder)).as_posix()
+
+    def _clean(self, value: Any, place: str, gaps: list[str]) -> Any:
+        cleaned = self._redactor.data(value)
+        if cleaned != value:
+            gaps.append(f"something was left out of {place}; put a made-up value for each {MARK}")
+        return cleaned
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:10]
