@@ -9,10 +9,12 @@ Path = list[str | int]
 # Stands for an entry that one side lacks, which null would not tell from an entry that is None.
 ABSENT = {"$type": "absent", "value": None}
 
+_ENCODER = json.JSONEncoder(sort_keys=True)
+
 
 def canonical(value: Any) -> str:
     """Equal values, and only those, give equal text. Python's `==` finds 1, 1.0 and True equal."""
-    return json.dumps(value, sort_keys=True)
+    return _ENCODER.encode(value)
 
 
 def same(old: Any, modern: Any) -> bool:

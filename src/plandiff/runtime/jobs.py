@@ -3,10 +3,12 @@
 import os
 from collections.abc import Iterator
 from dataclasses import asdict
+from functools import lru_cache
 from pathlib import Path
 from typing import cast
 
 from plandiff.cases.model import Case, Reference, Run, Side
+from plandiff.plans.parsing import parse_plan
 from plandiff.plans.translation import translate
 from plandiff.worker import wire
 
@@ -25,8 +27,13 @@ def program_for(run: Run, side: Side) -> wire.Program:
     if rejection := run.plan.rejection:
         place = f"line {rejection.line}, column {rejection.column}"
         return {"kind": "rejected", "text": f"{rejection.reason}, at {place} of the plan"}
-    source = translate(run.plan, run.goal, allow_missing=run.allow_missing_functions)
+    source = _translation(run.plan.text, run.goal, run.allow_missing_functions)
     return {"kind": "translation", "text": source}
+
+
+@lru_cache(maxsize=64)
+def _translation(text: str, goal: str, allow_missing: bool) -> str:
+    return translate(parse_plan(text), goal, allow_missing=allow_missing)
 
 
 def build_job(

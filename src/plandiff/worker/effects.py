@@ -78,9 +78,9 @@ def _flush_files(folder: str) -> None:
 
 
 def _changed_files(job: wire.Job) -> dict[str, Any]:
-    folder = Path(job["folder"])
-    if not job["files"] and not os.listdir(folder):
+    if not job["files"] and not os.listdir(job["folder"]):
         return {}
+    folder = Path(job["folder"])
     present = sorted(folder.rglob("*"))
     originals = {place: source for source, place in surroundings.copied_files(job)}
     changes: dict[Path, Any] = {

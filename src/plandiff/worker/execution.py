@@ -50,6 +50,7 @@ def warm_up(side: str) -> None:
     model.redirect_clients()
     surroundings.hide_dotenv_secrets()
     surroundings.seed_uuids()
+    surroundings.seed_randomness(0)
 
 
 def warm_up_for(job: wire.Job) -> None:

@@ -1,7 +1,6 @@
 """A fresh kernel with the case's plugins in it."""
 
 import asyncio
-import contextlib
 import difflib
 import inspect
 from collections.abc import Callable
@@ -106,8 +105,8 @@ def _call(
 ) -> Any:
     """Call with the case's arguments, and the kernel or memory where one is required by name."""
     arguments = _with_shared(arguments, shared)
-    # A class built on a C type may have no signature to read.
-    with contextlib.suppress(ValueError):
+    # Asking for the signature of a constructor written in C is slow, and may fail.
+    if not inspect.isclass(factory) or inspect.isfunction(factory.__init__):
         for name, parameter in inspect.signature(factory).parameters.items():
             if f"${name}" in shared and parameter.default is parameter.empty:
                 arguments.setdefault(name, shared[f"${name}"])

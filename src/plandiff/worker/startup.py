@@ -22,6 +22,7 @@ def main(argv: list[str]) -> None:
     options = parser.parse_args(argv)
     jobs, events = _take_wire()
     faulthandler.enable()
+    os.makedirs(options.scratch, exist_ok=True)
 
     # The import makes a great many objects and little garbage.
     gc.disable()

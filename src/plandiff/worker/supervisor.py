@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import json
+import math
 import os
 import selectors
 import shutil
@@ -18,6 +19,8 @@ from typing import NoReturn
 from . import execution, wire
 
 _CHUNK = 1 << 16
+# Most runs end within this time, and their pipes are then read once instead of once an event.
+_YOUNG_SECONDS = 0.1
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
@@ -27,12 +30,19 @@ _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 class _Child:
     job: wire.Job
     pid: int
-    deadline: float
+    started: float
     events_pipe: int
     output_pipe: int
     unsent: bytearray = field(default_factory=bytearray)
     output: wire.Output = field(default_factory=wire.Output)
+    is_young: bool = True
     timed_out: bool = False
+
+    def next_deadline(self) -> float:
+        if self.timed_out:
+            return math.inf
+        timeout = self.job["timeout"]
+        return self.started + (min(_YOUNG_SECONDS, timeout) if self.is_young else timeout)
 
 
 class Supervisor:
@@ -62,7 +72,7 @@ class Supervisor:
                     # Handling one event may have closed the pipe of the next.
                     if self._selector.get_map().get(key.fd) is key:
                         key.data()
-                self._stop_overdue()
+                self._meet_deadlines()
         except Exception:
             traceback.print_exc()
         finally:
@@ -88,11 +98,9 @@ class Supervisor:
                 os._exit(1)
         os.close(events)
         os.close(output)
-        child = _Child(job, pid, time.monotonic() + job["timeout"], events_pipe, output_pipe)
-        self._children[pid] = child
-        for pipe in (events_pipe, output_pipe):
-            os.set_blocking(pipe, False)
-            self._selector.register(pipe, selectors.EVENT_READ, partial(self._relay, child, pipe))
+        os.set_blocking(events_pipe, False)
+        os.set_blocking(output_pipe, False)
+        self._children[pid] = _Child(job, pid, time.monotonic(), events_pipe, output_pipe)
 
     def _become_run(self, output: int, inherited: list[int]) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -103,8 +111,9 @@ class Supervisor:
             _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         os.dup2(output, 1)
         os.dup2(output, 2)
-        for descriptor in (output, self._events, self._wake, *inherited, *self._selector.get_map()):
-            assert isinstance(descriptor, int)
+        for other in self._children.values():
+            inherited += other.events_pipe, other.output_pipe
+        for descriptor in (output, self._jobs, self._events, self._wake, self._woken, *inherited):
             os.close(descriptor)
 
     def _relay(self, child: _Child, pipe: int) -> bool:
@@ -114,12 +123,16 @@ class Supervisor:
         except BlockingIOError:
             return False
         if not data:
-            self._selector.unregister(pipe)
+            self._forget(pipe)
         elif pipe == child.output_pipe:
             child.output.add(data)
         else:
             wire.write_all(self._events, _whole_lines(child.unsent, data))
         return bool(data)
+
+    def _forget(self, pipe: int) -> None:
+        if pipe in self._selector.get_map():
+            self._selector.unregister(pipe)
 
     def _reap(self) -> None:
         os.read(self._woken, _CHUNK)
@@ -133,24 +146,33 @@ class Supervisor:
         for pipe in (child.events_pipe, child.output_pipe):
             # Bounded, since a daemon that left the group may write for ever.
             for _ in range(32):
-                if pipe not in self._selector.get_map() or not self._relay(child, pipe):
+                if not self._relay(child, pipe):
                     break
-            if pipe in self._selector.get_map():
-                self._selector.unregister(pipe)
+            self._forget(pipe)
             os.close(pipe)
-        shutil.rmtree(child.job["folder"], ignore_errors=True)
+        try:
+            os.rmdir(child.job["folder"])
+        except OSError:
+            shutil.rmtree(child.job["folder"], ignore_errors=True)
         ending = {"code": code, "timed_out": child.timed_out, "output": str(child.output)}
         wire.write_all(
             self._events, wire.encode({"id": child.job["id"], "event": "exit", **ending})
         )
 
     def _time_to_next_deadline(self) -> float:
-        deadlines = [c.deadline for c in self._children.values() if not c.timed_out]
+        deadlines = [child.next_deadline() for child in self._children.values()]
         return min([3600, *(deadline - time.monotonic() for deadline in deadlines)])
 
-    def _stop_overdue(self) -> None:
+    def _meet_deadlines(self) -> None:
         for child in self._children.values():
-            if not child.timed_out and child.deadline <= time.monotonic():
+            if child.next_deadline() > time.monotonic():
+                continue
+            if child.is_young:
+                child.is_young = False
+                for pipe in (child.events_pipe, child.output_pipe):
+                    relay = partial(self._relay, child, pipe)
+                    self._selector.register(pipe, selectors.EVENT_READ, relay)
+            else:
                 child.timed_out = True
                 _kill(child.pid)
 

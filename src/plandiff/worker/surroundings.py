@@ -19,7 +19,7 @@ _case_env: dict[str, str] = {}
 
 
 def enter(job: wire.Job) -> asyncio.AbstractEventLoop:
-    os.makedirs(job["folder"])
+    os.mkdir(job["folder"])
     os.chdir(job["folder"])
     for source, place in copied_files(job):
         place.parent.mkdir(parents=True, exist_ok=True)
@@ -28,7 +28,7 @@ def enter(job: wire.Job) -> asyncio.AbstractEventLoop:
         place.chmod(source.stat().st_mode | 0o600)
     _case_env.update(job["env"])
     os.environ.update(job["env"], PLANDIFF_RUN_KEY=job["run_key"], PWD=job["folder"])
-    _seed(job["seed"])
+    seed_randomness(job["seed"])
     if job["clock"] is not None:
         _stop_clock(job["clock"])
     loop = asyncio.new_event_loop()
@@ -48,7 +48,7 @@ def copied_files(job: wire.Job) -> Iterator[tuple[Path, Path]]:
             yield source, place
 
 
-def _seed(seed: int) -> None:
+def seed_randomness(seed: int) -> None:
     random.seed(seed)
     if numpy := sys.modules.get("numpy"):
         numpy.random.seed(seed % 2**32)

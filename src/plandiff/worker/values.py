@@ -46,6 +46,8 @@ def text(value: str) -> str:
 
 
 def encode(value: Any) -> Any:
+    if value is None:
+        return None
     if type(value) is str and len(value) <= VALUE_CHARACTERS and value.isascii():
         return _aliased(value)
     limit = sys.getrecursionlimit()

@@ -20,6 +20,8 @@ SETUP_CALL = "setup"
 
 Event = dict[str, Any]
 
+_ENCODER = json.JSONEncoder(separators=(",", ":"))
+
 
 class Reference(TypedDict):
     kind: Literal["file", "module", "folder"]
@@ -89,7 +91,7 @@ def aliases(job: Job) -> dict[str, str]:
 
 
 def encode(message: Any) -> bytes:
-    return json.dumps(message, separators=(",", ":")).encode() + b"\n"
+    return _ENCODER.encode(message).encode() + b"\n"
 
 
 def write_all(descriptor: int, data: bytes) -> None:
