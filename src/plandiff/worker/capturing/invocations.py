@@ -57,10 +57,12 @@ class Invocation:
         self._steps_run += 1
         for parameter in function.parameters:
             supplied = parameter.name in (*_INJECTED, *(arguments or ()))
-            if not (supplied or function.is_prompt) and parameter.default_value is None:
+            # Only in a step built by hand. The old SDK may require even what has a default.
+            matters = parameter.is_required or parameter.default_value is None
+            if matters and not (supplied or function.is_prompt):
                 self.gaps.append(
                     f"nothing gave {function.fully_qualified_name} its {parameter.name}, where a "
-                    "parsed plan passes None; build the plan in a flow for the old side"
+                    "parsed plan passes its default; build the plan in a flow for the old side"
                 )
         return self._steps_run
 
