@@ -7,7 +7,19 @@ from typing import Annotated
 import typer
 
 from plandiff import __version__
-from plandiff.cli import accept, check, envs, explain, migrate, report, run, schema
+from plandiff.cli import (
+    accept,
+    capture,
+    check,
+    envs,
+    explain,
+    init,
+    migrate,
+    probe,
+    report,
+    run,
+    schema,
+)
 from plandiff.cli.console import complain, discard_output, open_streams
 from plandiff.errors import PlandiffError
 
@@ -21,10 +33,13 @@ for command in (
     accept.accept,
     migrate.migrate,
     check.check,
+    probe.probe,
+    init.init,
     report.report,
     schema.schema,
 ):
     app.command()(command)
+app.command(context_settings=capture.CONTEXT_SETTINGS)(capture.capture)
 app.add_typer(envs.app, name="envs")
 
 

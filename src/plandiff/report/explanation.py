@@ -15,7 +15,15 @@ from plandiff.compare.trace import Trace
 from plandiff.compare.verdict import why_not_acceptable
 from plandiff.report import wording
 from plandiff.report.rows import step_rows
-from plandiff.report.terminal import Row, contrasted, difference_rows, heading, lines, print_rows
+from plandiff.report.terminal import (
+    Row,
+    contrasted,
+    difference_rows,
+    heading,
+    lines,
+    print_rows,
+    print_table,
+)
 
 _VALUE_WIDTH = 160
 _OUTPUT_LINES = 15
@@ -27,10 +35,7 @@ def print_explanation(
 ) -> None:
     console.print(heading(result), soft_wrap=True)
     console.print()
-    with console.capture() as table:
-        console.print(_steps_table(run, result))
-    for line in table.get().splitlines():
-        console.file.write(line.rstrip() + "\n")
+    print_table(console, _steps_table(run, result))
     for block in _blocks(result, notes):
         if rows := list(block):
             console.print()

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from rich.console import Console
+from rich.table import Table
 from rich.text import Text
 
 from plandiff.compare.catalogue import CAUSES
@@ -76,6 +77,21 @@ def print_run(console: Console, run: RunResult) -> None:
     console.print(heading(run), soft_wrap=True)
     print_rows(console, _run_rows(run))
     console.print()
+
+
+def print_finding(console: Console, run: RunResult) -> None:
+    """As `print_run`, for a run that may not be in any case yet, and so cannot be explained."""
+    console.print(heading(run), soft_wrap=True)
+    print_rows(console, (row for row in _run_rows(run) if row[0] != "more"))
+    console.print()
+
+
+def print_table(console: Console, table: Table) -> None:
+    """Without the padding that rich leaves at the ends of lines."""
+    with console.capture() as drawn:
+        console.print(table)
+    for line in drawn.get().splitlines():
+        console.file.write(line.rstrip() + "\n")
 
 
 def plain_lines(run: RunResult) -> list[str]:

@@ -1,0 +1,1 @@
+"""Looking for the differences that a case's own runs miss."""
