@@ -55,4 +55,5 @@ def _plainer(value: str | list[Any]) -> Iterator[Any]:
         if isinstance(value, list):
             yield from ([*value[:at], smaller, *value[at + 1 :]] for smaller in _smaller(item))
         elif item != "a":
-            yield f"{value[:at]}a{value[at + 1 :]}"
+            plainer = "a" if item == " " else "a "
+            yield from (value[:at] + char + value[at + 1 :] for char in plainer)
