@@ -10,7 +10,7 @@ from plandiff.cases.nodes import nearest
 from plandiff.errors import UsageError
 
 CASE_MARKS = ("runs", "plan", "plan_file", "flow", "plugins")
-_SKIPPED_FOLDERS = ("node_modules", "__pycache__")
+_SKIPPED_FOLDERS = ("node_modules", "__pycache__", "site-packages")
 # What macOS and Emacs leave beside a file, under its name.
 _SHADOW_PREFIXES = ("._", ".#")
 _NEAR = 0.75
@@ -42,7 +42,9 @@ def _yaml_files(top: Path) -> Iterator[Path]:
             subfolders.clear()
             continue
         visited.add(real)
-        subfolders[:] = sorted(name for name in subfolders if _may_hold_cases(Path(folder, name)))
+        subfolders[:] = sorted(
+            name for name in subfolders if is_the_projects_own(Path(folder, name))
+        )
         for name in sorted(names):
             if name.lower().endswith((".yaml", ".yml")) and not name.startswith(_SHADOW_PREFIXES):
                 file = Path(folder, name)
@@ -55,7 +57,7 @@ def _refuse(error: OSError) -> None:
     raise UsageError(f"cannot look for cases in {error.filename}: {error.strerror}") from error
 
 
-def _may_hold_cases(folder: Path) -> bool:
+def is_the_projects_own(folder: Path) -> bool:
     if folder.name.startswith(".") or folder.name in _SKIPPED_FOLDERS:
         return False
     return not any(os.path.exists(folder / mark) for mark in ("pyvenv.cfg", "conda-meta"))

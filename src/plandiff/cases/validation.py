@@ -46,6 +46,8 @@ def _wording(keys: type[schema.Keys], details: ErrorDetails) -> tuple[str, str]:
     context = details.get("ctx", {})
     if kind == "value_error":
         return str(context["error"]), getattr(context["error"], "suggestion", "")
+    if kind == "extra_forbidden" and str(path[-1]).startswith("TODO "):
+        return "this case is not complete", "Do what the key says, then delete its entry."
     if kind == "extra_forbidden":
         return "unknown key", _for_unknown_key(str(path[-1]), _keys_at(keys, path[:-1]))
     if kind == "missing":

@@ -8,13 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from plandiff.cases.discovery import is_the_projects_own
 from plandiff.cases.document import read_documents
 from plandiff.errors import MistakesError
 from plandiff.scaffolding.python_files import plugin_classes, registrations
 from plandiff.scaffolding.sources import CORE_PLUGINS, Registration, Source
-
-_SKIPPED_FOLDERS = ("node_modules", "__pycache__", "site-packages")
-_VENV_MARKS = ("pyvenv.cfg", "conda-meta")
 
 
 @dataclass(frozen=True)
@@ -28,15 +26,11 @@ class Inventory:
 def own_files(top: Path) -> Iterator[Path]:
     """The files below `top` that are not hidden, and not installed there by a tool."""
     for folder, subfolders, names in os.walk(top):
-        subfolders[:] = sorted(name for name in subfolders if _is_own(Path(folder, name)))
+        subfolders[:] = sorted(
+            name for name in subfolders if is_the_projects_own(Path(folder, name))
+        )
         files = (Path(folder, name) for name in sorted(names) if not name.startswith("."))
         yield from filter(os.path.isfile, files)
-
-
-def _is_own(folder: Path) -> bool:
-    if folder.name.startswith(".") or folder.name in _SKIPPED_FOLDERS:
-        return False
-    return not any(os.path.exists(folder / mark) for mark in _VENV_MARKS)
 
 
 def take_inventory(root: Path) -> Inventory:
