@@ -24,7 +24,7 @@ def accept(
     old_sdk: options.OldSdk = None,
     modern_sdk: options.ModernSdk = None,
 ) -> None:
-    """Record a case's present differences as intended, in a file beside it."""
+    """Record a case's present differences as intended."""
     from plandiff.cli.shared import cores, pick_runs, quirks_to_keep, warm_pool
 
     quirks = quirks_to_keep(preserve, preserve_only)

@@ -26,7 +26,7 @@ def capture(
     python: options.Python = None,
     old_sdk: options.OldSdk = None,
 ) -> None:
-    """Run your program for real, and write each plan that it invokes as a case.
+    """Run your program for real, and write its plans as cases.
 
     Unlike every other command, this one isolates nothing: the program runs in the old environment
     with your keys, your model and your files. The exit code is the program's.

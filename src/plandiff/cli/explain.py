@@ -20,7 +20,7 @@ def explain(
     old_sdk: options.OldSdk = None,
     modern_sdk: options.ModernSdk = None,
 ) -> None:
-    """Show every step of a case's runs side by side, with causes and remedies."""
+    """Show each step side by side, with causes and remedies."""
     from plandiff.cli.shared import cores, pick_runs, quirks_to_keep, warm_pool
 
     quirks = quirks_to_keep(preserve, preserve_only)

@@ -31,7 +31,7 @@ def probe(
     old_sdk: options.OldSdk = None,
     modern_sdk: options.ModernSdk = None,
 ) -> None:
-    """Look for differences with a fault at every step, and with drawn inputs."""
+    """Look for differences with faults and drawn inputs."""
     from plandiff.cli.shared import cores, pick_runs, quirks_to_keep, warm_pool
 
     if no_faults and no_inputs:

@@ -18,7 +18,7 @@ def report(
     html: options.HtmlFile = None,
     annotations: options.Annotations = None,
 ) -> None:
-    """Merge saved reports, write them in any format, and exit as `run` does."""
+    """Merge saved reports, and write them in any format."""
     from plandiff.cli.console import stdout
     from plandiff.cli.outputs import Outputs
     from plandiff.report import json_report, merging, terminal
