@@ -106,7 +106,7 @@ class Supervisor:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         signal.set_wakeup_fd(-1)
-        os.setsid()
+        os.setpgid(0, 0)
         if _prctl:
             _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         os.dup2(output, 1)
