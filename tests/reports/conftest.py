@@ -9,8 +9,10 @@ import pytest
 from plandiff.cases import acceptances
 from plandiff.cases.loading import load_suite
 from plandiff.compare import accepting
-from plandiff.compare.result import Report
+from plandiff.compare.differences import Difference
+from plandiff.compare.result import Part, Report
 from plandiff.gate import Gate, Options
+from plandiff.report import json_report
 
 MARKUP = (
     "<script>alert(1)</script><img src=x onerror=alert(1)> [bold red]rich[/] ]]> &amp; "
@@ -38,7 +40,7 @@ class P:
     @kernel_function
     def drifting(self) -> str:
         print(HOSTILE.encode(errors="replace").decode())
-        return SIDE + HOSTILE
+        return HOSTILE if SIDE == "old" else HOSTILE[1:]
 
     @kernel_function
     def failing(self) -> str:
@@ -60,7 +62,7 @@ def hostile_report(pool, tmp_path_factory):
     """Each run's name starts with its key in RUNS. Shared, so copy it before a change."""
     home = tmp_path_factory.mktemp("hostile")
     (home / "plugin.py").write_text(PLUGIN)
-    (home / "broken.py").write_text(f"raise ValueError({HOSTILE!a})")
+    (home / "broken.py").write_text(f"raise ValueError({REMARK!a})")
     runs = [{"name": f"{name} {MARKUP}", **keys} for name, keys in RUNS.items()]
     file = Path("::a,b%0A <i>.yaml")
     (home / file).write_text(json.dumps({"plugins": {"P": "plugin.py:P"}, "runs": runs}, indent=1))
@@ -70,7 +72,23 @@ def hostile_report(pool, tmp_path_factory):
         drifted = list(gate.check(selection[1:2]))
         with acceptances.editing(file) as book:
             accepting.update(book, drifted, reason=REMARK, prune=False, whole_case=False)
-        report = Report(runs=list(gate.check(selection)), notes=[REMARK])
+        part = Part(suite="hostile", shard=1, shards=1, selected=len(selection))
+        report = Report(parts=[part], runs=list(gate.check(selection)), notes=[REMARK])
     verdicts = [run.verdict for run in report.runs]
     assert verdicts == ["same", "accepted", "diverged", "diverged", "unmet", "error"]
     return report
+
+
+@pytest.fixture
+def hostile_file(hostile_report, folder):
+    file = folder.path / "saved.json"
+    file.write_text("".join(json_report.render(hostile_report)), encoding="utf-8")
+    return file
+
+
+@pytest.fixture
+def settings_report(hostile_report):
+    """Three runs that differ in the same model setting, and in nothing else."""
+    change = Difference(field="settings", old={"top_p": 1}, modern={}, cause="model-settings")
+    changed = {"verdict": "diverged", "differences": [change]}
+    return Report(runs=[hostile_report.runs[0].model_copy(update=changed)] * 3)
