@@ -13,14 +13,15 @@ from plandiff.cases.model import SIDES, Case, Run, Side
 from plandiff.compare.result import RunResult
 from plandiff.compare.trace import Trace
 from plandiff.compare.verdict import judge
-from plandiff.errors import PlandiffError
+from plandiff.errors import PlandiffError, UsageError
 from plandiff.model.conversation import Conversation
 from plandiff.model.recordings import Recording
 from plandiff.model.server import ModelServer
 from plandiff.plans.preserving import preserve
 from plandiff.runtime import jobs, traces
-from plandiff.runtime.pool import Pool
+from plandiff.runtime.pool import Pool, Seat
 from plandiff.runtime.workers import Reply
+from plandiff.targets import target_named
 from plandiff.worker import wire
 
 if TYPE_CHECKING:
@@ -47,10 +48,9 @@ class _Attempt:
     """One side of one run, on its way through a worker."""
 
     side: Side
-    program: wire.Program
+    job: wire.Job
     reply: Future[Reply]
     conversation: Conversation
-    model_url: str
 
 
 class Gate:
@@ -65,17 +65,23 @@ class Gate:
     def close(self) -> None:
         self._model.close()
 
+    def prepare(self, selection: Selection) -> None:
+        """Build the environments that these runs need, and no others."""
+        kinds = {(case.project, run.target): (case, run) for case, run in selection}
+        self._pool.prepare(self._seat(*kind, side) for kind in kinds.values() for side in SIDES)
+
     def check(self, selection: Selection) -> Iterator[RunResult]:
         """Each run's result, in the order of the selection."""
         cases = {case.path: case for case, _ in selection}
         accepted = {} if self._options.strict else {p: acceptances.load(p).runs for p in cases}
         self.recordings = {path: Recording(path) for path in cases}
-        self._pool.prepare(case.project for case in cases.values())
+        self.prepare(selection)
         for case, run, attempts in self._in_order(selection):
             olds, moderns = (
                 [self._trace(case, run, a) for a in attempts if a.side == side] for side in SIDES
             )
-            yield judge(case, run, olds, moderns, accepted.get(case.path, {}).get(run.name))
+            acceptance = accepted.get(case.path, {}).get(run.key)
+            yield judge(case, run, olds, moderns, acceptance, target_named(run.target).trap)
 
     def describe(self, case: Case, run: Run) -> tuple[Trace, Trace]:
         """Load a run's code on both sides and call none of it. The traces hold its contracts."""
@@ -83,7 +89,7 @@ class Gate:
             (case.project, case.path.parent, run.old, run.modern, run.memory, run.env, run.files)
         )
         if key not in self._described:
-            self._pool.prepare([case.project])
+            self.prepare([(case, run)])
             attempts = [self._submit(case, run, side, {"kind": "describe"}) for side in SIDES]
             old, modern = (self._trace(case, run, attempt) for attempt in attempts)
             self._described[key] = old, modern
@@ -93,6 +99,8 @@ class Gate:
         program = jobs.program_for(run, side)
         if program["kind"] == "translation" and self._options.preserve:
             assert run.plan is not None
+            if run.target != "kernel":
+                raise UsageError(f"--preserve writes explicit calls, and no flow for {run.target}")
             old, modern = self.describe(case, run)
             # If the code does not load, the run itself will say so.
             if old.loaded and modern.loaded:
@@ -127,11 +135,16 @@ class Gate:
 
     def _start(self, case: Case, run: Run) -> list[_Attempt]:
         programs = {side: self.program_for(case, run, side) for side in SIDES}
+        if run.pause:
+            programs = {s: {**p, "pause_after": run.pause.after} for s, p in programs.items()}
         tries = range(self._options.repeat)
         return [self._submit(case, run, side, programs[side]) for _ in tries for side in SIDES]
 
+    def _seat(self, case: Case, run: Run, side: Side) -> Seat:
+        return self._pool.seat(case.project, side, target_named(run.target))
+
     def _submit(self, case: Case, run: Run, side: Side, program: wire.Program) -> _Attempt:
-        worker, folder = self._pool.worker(self._pool.seat(case.project, side))
+        worker, folder = self._pool.worker(self._seat(case, run, side))
         recording = self.recordings.get(case.path) or Recording(case.path)
         conversation = Conversation(run.model, recording, self._options.upstream)
         url = self._model.begin(conversation)
@@ -139,16 +152,28 @@ class Gate:
             case, run, side, program, number=next(self._numbers), folder=folder, model_url=url
         )
         conversation.aliases = wire.aliases(job)
-        return _Attempt(side, program, worker.submit(job), conversation, url)
+        obstacle = target_named(run.target).cannot_resume
+        if obstacle and side == "modern" and "pause_after" in program and not run.modern.flow:
+            refusal: Future[Reply] = Future()
+            refusal.set_result(Reply(ready={}, failure=f"{run.target} cannot resume: {obstacle}"))
+            return _Attempt(side, job, refusal, conversation)
+        return _Attempt(side, job, worker.submit(job), conversation)
 
     def _trace(self, case: Case, run: Run, attempt: _Attempt, *, retry: bool = True) -> Trace:
-        reply = attempt.reply.result()
-        self._model.end(attempt.model_url)
-        if reply.ready is None:
-            if not (retry and self._pool.repair(self._pool.seat(case.project, attempt.side))):
-                raise PlandiffError(f"on the {attempt.side} side, {reply.failure}")
-            again = self._submit(case, run, attempt.side, attempt.program)
-            return self._trace(case, run, again, retry=False)
+        reply, seat = attempt.reply.result(), self._seat(case, run, attempt.side)
         trace = traces.assemble(reply, attempt.conversation.requests)
+        if trace.status == "paused":
+            # The same job in a new process: its folder, run key and model stay.
+            program = jobs.resume_program(run, attempt.side, trace)
+            job: wire.Job = {**attempt.job, "id": next(self._numbers), "program": program}
+            rest = self._pool.worker(seat)[0].submit(job).result()
+            rest.events[:0] = reply.events
+            trace = traces.assemble(rest, attempt.conversation.requests)
+        self._model.end(attempt.job["model"]["url"])
+        if reply.ready is None:
+            if not (retry and self._pool.repair(seat)):
+                raise PlandiffError(f"on the {attempt.side} side, {reply.failure}")
+            again = self._submit(case, run, attempt.side, attempt.job["program"])
+            return self._trace(case, run, again, retry=False)
         trace.breakdown = trace.breakdown or attempt.conversation.breakdown
         return trace

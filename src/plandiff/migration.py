@@ -79,7 +79,12 @@ def adoption(case: Case, subject: Run, file: Path) -> str:
         # The other runs have another plan, which this flow does not follow.
         names = ", ".join(repr(run.name) for run in sharing)
         where = f"the {'run' if len(sharing) == 1 else 'runs'} {names} of {where}"
-    return visible(f"To gate on this flow, add to {where}:") + f"\n\n    flow: {visible(reference)}"
+    lines = [
+        visible(f"To gate on this flow, add to {where}:"),
+        "",
+        f"    flow: {visible(reference)}",
+    ]
+    return "\n".join(lines + [f"    target: {subject.target}"] * (subject.target != "kernel"))
 
 
 def _has_plan_of(run: Run, subject: Run) -> bool:
@@ -89,7 +94,7 @@ def _has_plan_of(run: Run, subject: Run) -> bool:
             and not of.plan.rejection
             and [(s.function, s.attributes) for s in of.plan.steps]
         )
-        return steps, of.goal, of.allow_missing_functions
+        return steps, of.goal, of.allow_missing_functions, of.target
 
     return essence(run) == essence(subject)
 

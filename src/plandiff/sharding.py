@@ -55,4 +55,4 @@ def _keys(selection: Sequence[tuple[Case, Run]]) -> list[tuple[str, str]]:
     # Relative, since each machine may have its checkout in another place.
     files = {case.path for case, _ in selection}
     names = {file: Path(os.path.relpath(file)).as_posix() for file in files}
-    return [(names[case.path], run.name) for case, run in selection]
+    return [(names[case.path], run.key) for case, run in selection]

@@ -3,12 +3,14 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from plandiff.plans.parsing import Plan
 
 Side = Literal["old", "modern"]
 SIDES: tuple[Side, Side] = ("old", "modern")
+TargetName = Literal["kernel", "process", "function-calling", "agentscope", "agent-framework"]
+TARGETS: tuple[TargetName, ...] = get_args(TargetName)
 Status = Literal["completed", "failed", "rejected", "timeout", "crashed", "paused"]
 
 
@@ -105,6 +107,20 @@ class Compare:
 
 
 @dataclass(frozen=True)
+class Pause:
+    after: int
+    # "confirm", "deny", "interrupt", or {"result": text} for a step that was done outside.
+    answer: str | dict[str, str] = "confirm"
+    # The plan to resume with, if it is edited in between.
+    plan: Plan | None = None
+
+
+def run_key(name: str, target: str) -> str:
+    """What a run is known by in acceptances and reports. Each target is accepted on its own."""
+    return name if target == "kernel" else f"{name} [{target}]"
+
+
+@dataclass(frozen=True)
 class Run:
     name: str
     line: int
@@ -129,6 +145,14 @@ class Run:
     clock: datetime | None = None
     seed: int = 0
     compare: Compare = Compare()
+    target: TargetName = "kernel"
+    pause: Pause | None = None
+    # The functions that a model may call under the function-calling target. None offers all.
+    tools: list[str] | None = None
+
+    @property
+    def key(self) -> str:
+        return run_key(self.name, self.target)
 
     def code(self, side: Side) -> Code:
         return self.old if side == "old" else self.modern

@@ -7,7 +7,7 @@ from typing import Any
 
 from plandiff.cases import schema
 from plandiff.cases.layers import Layer, load_layer
-from plandiff.cases.model import SIDES, Code, Run, Side
+from plandiff.cases.model import SIDES, Code, Pause, Run, Side
 from plandiff.cases.nodes import Place, Table, to_data
 from plandiff.cases.validation import validate
 from plandiff.plans import edits
@@ -89,6 +89,8 @@ class _RunMaker:
             if value is not None and key not in _CODE_KEYS and key not in _PLAN_KEYS
         }
         plan, edited = self._plan(layer, own), bool(layer.values.get("edits"))
+        if "pause" in rest:
+            rest["pause"] = _pause(layer, plan)
         return Run(name, place.line, code["old"], code["modern"], plan, edited, **rest)
 
     def _plan(self, layer: Layer, own: Layer) -> Plan | None:
@@ -134,13 +136,33 @@ def _check_plan_and_flow(layer: Layer, own: Layer, place: Place) -> None:
 def _edited_plan(layer: Layer) -> Plan | None:
     if (source := layer.values.get("plan")) is None:
         return None
+    if changes := layer.values.get("edits"):
+        return _apply_all(source.plan, changes, layer.places["edits"])
     plan: Plan = source.plan
-    for index, edit in enumerate(layer.values.get("edits") or ()):
+    return plan
+
+
+def _pause(layer: Layer, plan: Plan | None) -> Pause:
+    written: schema.Pause = layer.values["pause"]
+    place, flows = layer.places["pause"], layer.values.get("flow")
+    answer = written.answer if isinstance(written.answer, str) else written.answer.model_dump()
+    if plan and not plan.rejection and written.after >= len(plan.steps):
+        problem = f"no step follows step {written.after}, so there would be nothing to resume"
+        place.at("after").report(problem, "Pause after an earlier step.")
+    if written.edits and flows:
+        place.at("edits").report("edits change the plan, but not a flow", "Give it flow: null.")
+    elif written.edits and plan:
+        return Pause(written.after, answer, _apply_all(plan, written.edits, place.at("edits")))
+    return Pause(written.after, answer)
+
+
+def _apply_all(plan: Plan, changes: list[schema.Edit], place: Place) -> Plan:
+    for index, edit in enumerate(changes):
         try:
             plan = _apply(plan, edit)
         except PlanError as error:
             suggestion = "Edits apply in order, and steps count from 1."
-            layer.places["edits"].at(index).report(str(error), suggestion)
+            place.at(index).report(str(error), suggestion)
             break
     return plan
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from plandiff.cases import model
+from plandiff.cases.model import TargetName
 from plandiff.cases.scalars import (
     FORMAT,
     Count,
@@ -206,6 +207,18 @@ _Files = Annotated[
 ]
 
 
+class DoneOutside(Keys):
+    result: Text = Field(description="The text of the step, which was done outside.")
+
+
+class Pause(Keys):
+    after: Positive = Field(description="The step to stop after, counting from 1.")
+    answer: Literal["confirm", "deny", "interrupt"] | DoneOutside = _key(
+        "How the parked step is answered.", "confirm"
+    )
+    edits: list[Edit] | None = _key("Changes to the plan between the pause and the resume.")
+
+
 class CaseKeys(Keys):
     """What may stand in the settings, a case or a run. The nearest wins, and null clears."""
 
@@ -234,6 +247,9 @@ class CaseKeys(Keys):
     clock: Moment | None = _key("The fixed time, as ISO text; UTC if it has no zone.")
     seed: Count | None = _key("The seed of random numbers and uuid4.")
     compare: Compare | None = _key("Rules for noise.")
+    target: TargetName | None = _key("The runtime of the modern side.")
+    pause: Pause | None = _key("Stop after a step, and resume in a new process.")
+    tools: list[FunctionName] | None = _key("The functions on offer under function-calling.")
 
 
 class Run(CaseKeys):

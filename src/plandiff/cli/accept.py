@@ -18,6 +18,7 @@ def accept(
     prune: Annotated[
         bool, typer.Option("--prune", help="Drop what no longer matches a difference.")
     ] = False,
+    target: options.Target = None,
     preserve: options.Preserve = False,
     preserve_only: options.PreserveOnly = None,
     python: options.Python = None,
@@ -25,7 +26,7 @@ def accept(
     modern_sdk: options.ModernSdk = None,
 ) -> None:
     """Record a case's present differences as intended, in a file beside it."""
-    from plandiff.cli.shared import cores, pick_runs, quirks_to_keep, warm_pool
+    from plandiff.cli.shared import aim, cores, pick_runs, quirks_to_keep, warm_pool
 
     quirks = quirks_to_keep(preserve, preserve_only)
     if not (prune if reason is None else reason.strip()):
@@ -38,7 +39,7 @@ def accept(
         from plandiff.gate import Gate, Options
         from plandiff.report.wording import visible
 
-        loaded = load_case(case)
+        loaded = aim(load_case(case), target)
         # Twice, since a difference that does not stay the same is not worth recording.
         with closing(Gate(pool, Options(repeat=2, jobs=cores(), preserve=quirks))) as gate:
             results = list(gate.check(pick_runs(loaded, run)))

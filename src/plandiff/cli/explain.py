@@ -12,6 +12,7 @@ def explain(
     case: options.CaseFile,
     run: options.RunName = None,
     code: Annotated[bool, typer.Option("--code", help="Also show the flow that ran.")] = False,
+    target: options.Target = None,
     preserve: options.Preserve = False,
     preserve_only: options.PreserveOnly = None,
     strict: options.Strict = False,
@@ -21,7 +22,7 @@ def explain(
     modern_sdk: options.ModernSdk = None,
 ) -> None:
     """Show every step of a case's runs side by side, with causes and remedies."""
-    from plandiff.cli.shared import cores, pick_runs, quirks_to_keep, warm_pool
+    from plandiff.cli.shared import aim, cores, pick_runs, quirks_to_keep, warm_pool
 
     quirks = quirks_to_keep(preserve, preserve_only)
     with warm_pool([case], python, old_sdk, modern_sdk) as pool:
@@ -34,7 +35,7 @@ def explain(
         from plandiff.report.findings import note
         from plandiff.report.listing import print_flow
 
-        selection = pick_runs(load_case(case), run)
+        selection = pick_runs(aim(load_case(case), target), run)
         settings = Options(strict=strict, repeat=repeat, jobs=cores(), preserve=quirks)
         with closing(Gate(pool, settings)) as gate:
             report = Report(runs=list(gate.check(selection)))

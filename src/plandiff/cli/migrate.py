@@ -21,6 +21,7 @@ def migrate(
             help="Write the flow here, and run the case against it.",
         ),
     ] = None,
+    target: options.Target = None,
     preserve: options.Preserve = False,
     preserve_only: options.PreserveOnly = None,
     run: Annotated[
@@ -35,7 +36,7 @@ def migrate(
     from plandiff import migration
     from plandiff.cases.loading import load_case
     from plandiff.cli.console import progress, stdout
-    from plandiff.cli.shared import cores, pick_runs, quirks_to_keep
+    from plandiff.cli.shared import aim, cores, pick_runs, quirks_to_keep
     from plandiff.compare.result import Report
     from plandiff.files import write_atomically
     from plandiff.gate import Gate, Options
@@ -47,7 +48,7 @@ def migrate(
         raise UsageError(f"a flow is a Python module, so {output} must end in .py")
     if output and output.exists() and not force:
         raise UsageError(f"{output} exists already; add --force to overwrite it")
-    loaded = load_case(case)
+    loaded = aim(load_case(case), target)
     subject = pick_runs(loaded, run)[0][1] if run else migration.unedited(loaded)
 
     choices = Choices(python, {"old": old_sdk, "modern": modern_sdk})

@@ -53,3 +53,11 @@ PreserveOnly = Annotated[
     list[str] | None,
     Option(metavar="CAUSE", help="Keep only this habit of the old executor. Repeatable."),
 ]
+Target = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="The modern side's runtime: kernel, process, function-calling, agentscope or "
+        "agent-framework. `run` also takes `all`.",
+    ),
+]

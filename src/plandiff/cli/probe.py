@@ -23,6 +23,7 @@ def probe(
     save: Annotated[
         bool, typer.Option("--save", help="Add the findings to the case as runs.")
     ] = False,
+    target: options.Target = None,
     preserve: options.Preserve = False,
     preserve_only: options.PreserveOnly = None,
     strict: options.Strict = False,
@@ -32,7 +33,7 @@ def probe(
     modern_sdk: options.ModernSdk = None,
 ) -> None:
     """Look for differences with a fault at every step, and with drawn inputs."""
-    from plandiff.cli.shared import cores, pick_runs, quirks_to_keep, warm_pool
+    from plandiff.cli.shared import aim, cores, pick_runs, quirks_to_keep, warm_pool
 
     if no_faults and no_inputs:
         raise UsageError("--no-faults and --no-inputs together leave nothing to try")
@@ -52,7 +53,7 @@ def probe(
 
         # It would otherwise make a folder of its own among the user's files.
         set_hypothesis_home_dir(cache_folder() / "hypothesis")
-        loaded, outputs = load_case(case), Outputs(json=json)
+        loaded, outputs = aim(load_case(case), target), Outputs(json=json)
         outputs.spare(inputs_of(Suite((loaded,))))
         runs = [picked for _, picked in pick_runs(loaded, run)]
         with closing(Gate(pool, Options(strict=strict, jobs=cores(), preserve=quirks))) as gate:

@@ -20,6 +20,7 @@ def run(
     fail_fast: Annotated[
         bool, typer.Option("--fail-fast", "-x", help="Stop at the first run that fails.")
     ] = False,
+    target: options.Target = None,
     preserve: options.Preserve = False,
     preserve_only: options.PreserveOnly = None,
     strict: options.Strict = False,
@@ -62,7 +63,7 @@ def run(
 ) -> None:
     """Run cases on both sides, and fail if they differ."""
     from plandiff.cli.outputs import Outputs, inputs_of
-    from plandiff.cli.shared import cores, quirks_to_keep, warm_pool
+    from plandiff.cli.shared import aim, cores, quirks_to_keep, warm_pool
     from plandiff.sharding import Shard
 
     share = Shard.parse(shard)
@@ -92,7 +93,7 @@ def run(
             outputs.spare(inputs_of(cases))
             report = suite.run(
                 pool,
-                cases,
+                Suite(tuple(aim(c, target, all_allowed=True) for c in cases.cases), cases.skipped),
                 settings,
                 keyword=keyword,
                 fail_fast=fail_fast,

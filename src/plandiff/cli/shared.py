@@ -4,9 +4,10 @@ import difflib
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
-from plandiff.cases.model import Case, Run
+from plandiff.cases.model import TARGETS, Case, Run
 from plandiff.cases.settings import load_project
 from plandiff.cli.console import progress
 from plandiff.errors import UsageError
@@ -47,3 +48,19 @@ def quirks_to_keep(everything: bool, only: Sequence[str] | None) -> frozenset[st
         if cause not in QUIRKS:
             raise UsageError(f"a flow cannot preserve {cause!r}. It can keep: {', '.join(QUIRKS)}")
     return frozenset(only or QUIRKS)
+
+
+def aim(case: Case, target: str | None, *, all_allowed: bool = False) -> Case:
+    """The case with its runs on the target that the command line names, if it names one."""
+    if target is None:
+        return case
+    wanted = [name for name in TARGETS if target == name or (all_allowed and target == "all")]
+    if not wanted:
+        raise UsageError(f"there is no target {target!r}; there are {', '.join(TARGETS)}")
+    runs = [
+        replace(run, target=name)
+        for run in case.runs
+        # A hand-written flow is for one runtime, so `all` leaves it on its own.
+        for name in ([run.target] if run.modern.flow and target == "all" else wanted)
+    ]
+    return replace(case, runs=tuple(runs))

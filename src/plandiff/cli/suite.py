@@ -13,7 +13,7 @@ from plandiff.compare import advice
 from plandiff.compare.result import Part, Report, RunResult
 from plandiff.errors import UsageError
 from plandiff.gate import Gate, Options, Selection
-from plandiff.report import terminal
+from plandiff.report import target_table, terminal
 from plandiff.runtime.pool import Pool
 from plandiff.sharding import WHOLE, Shard, fingerprint
 
@@ -38,14 +38,16 @@ def run(
         selected=len(selection),
     )
     console, report = stdout(), Report(parts=[part])
-    pool.prepare(case.project for case, _ in selection)
-    with closing(Gate(pool, options)) as gate, _progress(console, len(selection)) as show:
+    with closing(Gate(pool, options)) as gate:
+        # Ahead of the bar, which a build's own progress would otherwise break into.
+        gate.prepare(selection)
         try:
-            for result in gate.check(selection):
-                report.runs.append(result)
-                show(result)
-                if fail_fast and not result.passed:
-                    break
+            with _progress(console, len(selection)) as show:
+                for result in gate.check(selection):
+                    report.runs.append(result)
+                    show(result)
+                    if fail_fast and not result.passed:
+                        break
         finally:
             # Replies cost money, so those that were had are kept whatever happens next.
             for recording in gate.recordings.values():
@@ -53,6 +55,8 @@ def run(
                     progress(f"recorded {recording.path}")
     if not report.gaps():
         report.notes = list(_notes(selection, report, options, shard))
+    if len({result.target for result in report.runs}) > 1:
+        target_table.print_targets(console, report)
     terminal.print_summary(console, report, len(suite.skipped))
     return report
 

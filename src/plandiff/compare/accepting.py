@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from plandiff.cases.acceptances import Acceptance, Acceptances, identity_of
+from plandiff.cases.model import TARGETS, run_key
 from plandiff.compare.result import EXIT_CODES, RunResult
 from plandiff.compare.verdict import why_not_acceptable
 
@@ -27,9 +28,9 @@ def update(
     for result in results:
         if (obstacle := why_not_acceptable(result)) is not None:
             # Nor is it pruned: a broken run says nothing of what it would differ in.
-            if reason or result.name in book.runs:
+            if reason or result.key in book.runs:
                 code = max(1, EXIT_CODES[result.verdict])
-                outcomes.append(Outcome(f"refused   {result.name}: {obstacle}", exit_code=code))
+                outcomes.append(Outcome(f"refused   {result.key}: {obstacle}", exit_code=code))
             continue
         # Runs that pass already keep their own reasons, unless one was picked by name.
         if reason and result.differences and not (whole_case and result.passed):
@@ -37,7 +38,9 @@ def update(
         elif prune:
             outcomes += _prune(book, result)
     if prune and whole_case:
-        for name in sorted(book.runs.keys() - {result.name for result in results}):
+        # What is accepted for another target stays.
+        known = {run_key(result.name, target) for result in results for target in TARGETS}
+        for name in sorted(book.runs.keys() - known):
             del book.runs[name]
             outcomes.append(Outcome(f"pruned    {name}: the case has no such run", changed=True))
     return outcomes or [Outcome(f"There is nothing to {'accept' if reason else 'prune'}.")]
@@ -45,17 +48,17 @@ def update(
 
 def _accept(book: Acceptances, result: RunResult, reason: str) -> Outcome:
     records = [difference.record() for difference in result.differences]
-    book.runs[result.name] = Acceptance(reason=reason, differences=records)
-    return Outcome(f"accepted  {result.name}: {', '.join(result.causes())}", changed=True)
+    book.runs[result.key] = Acceptance(reason=reason, differences=records)
+    return Outcome(f"accepted  {result.key}: {', '.join(result.causes())}", changed=True)
 
 
 def _prune(book: Acceptances, result: RunResult) -> Iterator[Outcome]:
-    if (acceptance := book.runs.get(result.name)) is None:
+    if (acceptance := book.runs.get(result.key)) is None:
         return
     present = {identity_of(difference.record()) for difference in result.differences}
     kept = [record for record in acceptance.differences if identity_of(record) in present]
     if gone := len(acceptance.differences) - len(kept):
         acceptance.differences = kept
         if not kept:
-            del book.runs[result.name]
-        yield Outcome(f"pruned    {result.name}: {gone} no longer matched", changed=True)
+            del book.runs[result.key]
+        yield Outcome(f"pruned    {result.key}: {gone} no longer matched", changed=True)

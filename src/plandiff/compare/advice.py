@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from plandiff.cases.model import Case, Run
+from plandiff.cases.model import TARGETS, Case, Run, run_key
 from plandiff.compare.noise import rule_names
 from plandiff.compare.result import RunResult
 
@@ -35,7 +35,7 @@ def idle_stubs(checked: Checked) -> Iterator[str]:
 
 
 def orphaned_acceptances(case: Case, accepted: Mapping[str, object]) -> Iterator[str]:
-    names = {run.name for run in case.runs}
+    names = {run_key(run.name, target) for run in case.runs for target in TARGETS}
     for name in accepted:
         if name not in names:
             yield (

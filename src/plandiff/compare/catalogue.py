@@ -124,6 +124,30 @@ CAUSES = {
         "the calls agree, but the files, memory or observed state do not",
         "compare what each side's code writes; if it is noise, add a `compare` rule",
     ),
+    "step-cap": Cause(
+        "the runtime's limit on steps or rounds cut the flow short",
+        "raise the limit, as the flow from `plandiff migrate --target` does",
+    ),
+    "retried-step": Cause(
+        "the runtime tried a step again, so its side effects happened more than once",
+        "allow one attempt, or make the step safe to repeat",
+    ),
+    "error-sent-to-model": Cause(
+        "a step failed, and its error went to the model instead of the caller",
+        "end the loop from a filter when a function raises, and raise it to the caller",
+    ),
+    "parked-step": Cause(
+        "the parked step was denied, interrupted or done outside, which the old side cannot do",
+        "check that the steps which ran are those that you meant",
+    ),
+    "resume-refused": Cause(
+        "the plan changed during the pause, and the runtime refused the saved state",
+        "finish paused runs on the plan that they began with",
+    ),
+    "stale-state": Cause(
+        "the plan changed during the pause, and the runtime took the saved state in silence",
+        "save the plan's identity with the state, and refuse another",
+    ),
     "unstable": Cause(
         "one side differs from itself when it is run again",
         "fix the time with `clock`, stub what varies, or add a `compare` rule for it",

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from plandiff.compare.argument_causes import argument_cause, text_cause
 from plandiff.compare.differences import Difference
 from plandiff.compare.evidence import Evidence, Finding
+from plandiff.compare.resuming import resume_cause
 from plandiff.compare.trace import Call, Trace
 
 _OUTCOME = ("status", "error", "result")
@@ -12,6 +13,11 @@ _EFFECTS = ("files", "memory", "observed")
 _KNOCK_ON = "knock-on", ""
 # Each of these is one event that explains a whole row of differences.
 _EVENTS = (
+    "step-cap",
+    "retried-step",
+    "error-sent-to-model",
+    "parked-step",
+    "resume-refused",
     "swallowed-error",
     "retry-loop",
     "consumed-plan",
@@ -45,6 +51,16 @@ def _plugin_load(evidence: Evidence, difference: Difference) -> Finding | None:
 
 def _model_settings(evidence: Evidence, difference: Difference) -> Finding | None:
     return ("model-settings", "") if difference.field == "settings" else None
+
+
+def _while_resuming(evidence: Evidence, difference: Difference) -> Finding | None:
+    return resume_cause(evidence, difference) if _ends_the_run(difference) else None
+
+
+def _runtime_trap(evidence: Evidence, difference: Difference) -> Finding | None:
+    if evidence.trap and _ends_the_run(difference):
+        return evidence.trap(evidence.old, evidence.modern)
+    return None
 
 
 def _retry_loop(evidence: Evidence, difference: Difference) -> Finding | None:
@@ -232,7 +248,9 @@ def _flow_differs(evidence: Evidence, difference: Difference) -> Finding | None:
 _RULES: tuple[Callable[[Evidence, Difference], Finding | None], ...] = (
     _plugin_load,
     _model_settings,
+    _while_resuming,
     argument_cause,
+    _runtime_trap,
     _retry_loop,
     _consumed_plan,
     _function_missing,

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from plandiff.cases.model import Side
+from plandiff.cases.model import Side, run_key
 from plandiff.compare.differences import Difference
 from plandiff.compare.trace import Trace
 from plandiff.sharding import MAX_SHARDS
@@ -19,6 +19,7 @@ EXIT_CODES: dict[Verdict, int] = {"same": 0, "accepted": 0, "diverged": 1, "unme
 class RunResult(BaseModel):
     case: str
     name: str
+    target: str = "kernel"
     line: int = 1
     verdict: Verdict
     old: Trace
@@ -31,6 +32,10 @@ class RunResult(BaseModel):
     # The acceptance's reason, if there is one.
     reason: str | None = None
     rules_matched: set[str] = Field(set(), exclude=True)
+
+    @property
+    def key(self) -> str:
+        return run_key(self.name, self.target)
 
     @property
     def passed(self) -> bool:

@@ -68,6 +68,11 @@ class Trace(BaseModel):
     requests: list[Request] = []
     # `files`, `memory` and `observed`. None if the run did not live to report them.
     effects: dict[str, Any] | None = None
+    # What the target's runtime did, in its own terms. Shown, and not compared.
+    events: list[Any] = []
+    # What was saved at the pause, and how many steps had run by then.
+    state: Any = None
+    resumed_after: int | None = None
     faults_fired: list[int] = Field([], exclude=True)
     # How many steps had run each time that a finished Plan was invoked again.
     consumed_after: list[int] = Field([], exclude=True)

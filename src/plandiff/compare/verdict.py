@@ -7,9 +7,10 @@ from plandiff.cases.acceptances import Acceptance, identity_of
 from plandiff.cases.model import SIDES, Case, Fault, Run
 from plandiff.compare.causes import name_causes
 from plandiff.compare.differences import Difference, find_differences
-from plandiff.compare.evidence import Evidence, retry_loops
+from plandiff.compare.evidence import Evidence, Trap, retry_loops
 from plandiff.compare.noise import Filter
 from plandiff.compare.result import RunResult, Verdict
+from plandiff.compare.resuming import stale_state
 from plandiff.compare.trace import Trace
 
 
@@ -19,12 +20,14 @@ def judge(
     olds: Sequence[Trace],
     moderns: Sequence[Trace],
     acceptance: Acceptance | None,
+    trap: Trap | None = None,
 ) -> RunResult:
     """Each side has one trace, or several if it was repeated."""
     old, modern = olds[0], moderns[0]
     result = RunResult(
         case=case.path.as_posix(),
         name=run.name,
+        target=run.target,
         line=run.line,
         verdict="error",
         old=old,
@@ -41,7 +44,8 @@ def judge(
         result.differences = find_differences(
             noise.quieten(old), noise.quieten(modern), run.compare
         )
-        name_causes(Evidence(run, old, modern), result.differences)
+        name_causes(Evidence(run, old, modern, trap), result.differences)
+        result.differences[:0] = stale_state(run, modern)
     result.rules_matched = noise.matched
 
     result.problems = [*_unmet_expectations(run, old), *_unfired_faults(run, old, modern)]

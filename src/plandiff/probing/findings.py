@@ -59,6 +59,8 @@ def _own_keys(finding: Finding) -> dict[str, Any]:
     for fault in finding.run.faults:
         place = {"step": fault.step} if fault.step else {"function": fault.function, "times": 1}
         keys["faults"] = [{**place, "raise": fault.error, "when": fault.when}]
+    if finding.run.target != "kernel":
+        keys["target"] = finding.run.target
     # What the base run inherits from its case was not part of the finding.
     if finding.base.faults:
         keys.setdefault("faults", [])

@@ -121,6 +121,7 @@ def _blocks(result: RunResult, notes: Sequence[str]) -> Iterator[Iterator[Row]]:
     for difference in causing[:_DIFFERENCES_SHOWN]:
         yield _difference_block(difference)
     yield _folded(result, len(causing))
+    yield _runtime(result.modern)
     yield from _by_side(_traceback(result.old), _traceback(result.modern))
     yield from _by_side(_output(result.old), _output(result.modern))
     yield (("note", lines(note)) for note in [*result.notes, *notes])
@@ -147,6 +148,19 @@ def _folded(result: RunResult, causing: int) -> Iterator[Row]:
             "then",
             Text(f"{wording.count(len(knock_ons), 'more difference')} as a knock-on", "dim"),
         )
+
+
+def _runtime(trace: Trace) -> Iterator[Row]:
+    if trace.resumed_after is not None:
+        yield (
+            "pause",
+            Text(f"after {wording.count(trace.resumed_after, 'step')}, resumed in a new process"),
+        )
+    if trace.events:
+        shown = (
+            wording.shorten(wording.show(e), _VALUE_WIDTH) for e in trace.events[-_OUTPUT_LINES:]
+        )
+        yield "events", Text("\n".join(shown), "dim")
 
 
 def _by_side(old: str, modern: str) -> Iterator[Iterator[Row]]:
@@ -178,7 +192,9 @@ def _next_steps(result: RunResult) -> Iterator[Row]:
     if result.reason:
         yield "reason", lines(result.reason)
     if result.verdict == "diverged" and why_not_acceptable(result) is None:
-        keepable = any(wording.cause_of(d).is_quirk for d in result.differences)
+        keepable = result.target == "kernel" and any(
+            wording.cause_of(d).is_quirk for d in result.differences
+        )
         if keepable:
             yield "next", Text("to keep the old behaviour:")
             yield "", Text(wording.command("migrate", result) + " --preserve", no_wrap=True)

@@ -57,7 +57,7 @@ def _run(run: RunResult) -> dict[str, Any]:
     remarks += [("Accepted", run.reason)] if run.reason else []
     return {
         "case": wording.visible(run.case),
-        "name": wording.visible(run.name),
+        "name": wording.visible(run.key),
         "verdict": run.verdict,
         "causes": run.causes(),
         "sdk": [run.old.sdk, run.modern.sdk],

@@ -42,9 +42,7 @@ def _counts(runs: Sequence[RunResult], gaps: int = 0) -> dict[str, str]:
 
 def _test(run: RunResult) -> Element:
     case = visible(run.case)
-    test = Element(
-        "testcase", classname=case, name=visible(run.name), file=case, line=str(run.line)
-    )
+    test = Element("testcase", classname=case, name=visible(run.key), file=case, line=str(run.line))
     details = terminal.plain_lines(run)
     if run.passed:
         _add_output(test, details)

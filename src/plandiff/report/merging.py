@@ -16,12 +16,12 @@ def merge(saved: Sequence[tuple[Path, Report]]) -> Report:
     if total > 1:
         _refuse_strangers(parts)
         _refuse_repeats((file, f"shard {part.shard}/{total}") for file, part in parts)
-    _refuse_repeats((file, f"the run {run.name!r} of {run.case}") for file, run in runs)
+    _refuse_repeats((file, f"the run {run.key!r} of {run.case}") for file, run in runs)
     present = {part.shard for _, part in parts}
     return Report(
         parts=sorted((part for _, part in parts), key=lambda part: (part.shard, part.suite)),
         missing_shards=[shard for shard in range(1, total + 1) if shard not in present],
-        runs=sorted((run for _, run in runs), key=lambda run: (run.case, run.line, run.name)),
+        runs=sorted((run for _, run in runs), key=lambda run: (run.case, run.line, run.key)),
         notes=list(dict.fromkeys(note for _, report in saved for note in report.notes)),
     )
 

@@ -71,7 +71,7 @@ def _shared_start(old: str, modern: str) -> int:
 
 
 def title(run: RunResult) -> str:
-    return visible(f"{run.case} > {run.name}")
+    return visible(f"{run.case} > {run.key}")
 
 
 def count(number: int, noun: str) -> str:
@@ -170,9 +170,9 @@ def why(difference: Difference) -> str:
 
 def command(verb: str, run: RunResult) -> str:
     name = shlex.quote(run.name)
-    return visible(
-        f"plandiff {verb} {shlex.quote(run.case)} --run{'=' if name[0] == '-' else ' '}{name}"
-    )
+    options = f"--run{'=' if name[0] == '-' else ' '}{name}"
+    options += "" if run.target == "kernel" else f" --target {run.target}"
+    return visible(f"plandiff {verb} {shlex.quote(run.case)} {options}")
 
 
 def totals(report: Report) -> str:
@@ -182,7 +182,7 @@ def totals(report: Report) -> str:
 
 
 def versions(runs: Iterable[RunResult]) -> str:
-    pairs = dict.fromkeys((run.old.sdk, run.modern.sdk) for run in runs)
+    pairs = dict.fromkeys((run.old.sdk, run.modern.sdk) for run in runs if run.modern.sdk)
     return "; ".join(f"old {old}, modern {modern}" for old, modern in pairs)
 
 

@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import cast
 
 from plandiff.cases.model import Case, Reference, Run, Side
+from plandiff.compare.trace import Trace
 from plandiff.plans.parsing import parse_plan
-from plandiff.plans.translation import translate
+from plandiff.targets import target_named
 from plandiff.worker import wire
 
 
@@ -27,13 +28,25 @@ def program_for(run: Run, side: Side) -> wire.Program:
     if rejection := run.plan.rejection:
         place = f"line {rejection.line}, column {rejection.column}"
         return {"kind": "rejected", "text": f"{rejection.reason}, at {place} of the plan"}
-    source = _translation(run.plan.text, run.goal, run.allow_missing_functions)
+    source = _translation(run.target, run.plan.text, run.goal, run.allow_missing_functions)
     return {"kind": "translation", "text": source}
 
 
 @lru_cache(maxsize=64)
-def _translation(text: str, goal: str, allow_missing: bool) -> str:
-    return translate(parse_plan(text), goal, allow_missing=allow_missing)
+def _translation(target: str, text: str, goal: str, allow_missing: bool) -> str:
+    return target_named(target).translate(parse_plan(text), goal, allow_missing)
+
+
+def resume_program(run: Run, side: Side, paused: Trace) -> wire.Program:
+    """Each side takes up its own state, and never the other's."""
+    assert run.pause is not None
+    resume: wire.Resume = {
+        "state": paused.state,
+        "answer": run.pause.answer,
+        "steps": [step.function for step in paused.steps],
+        "calls": sum(1 for _ in paused.walk()),
+    }
+    return {**program_for(replace(run, plan=run.pause.plan or run.plan), side), "resume": resume}
 
 
 def build_job(

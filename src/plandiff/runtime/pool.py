@@ -4,15 +4,18 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import TracebackType
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from plandiff.cases.model import SIDES, Project, Side
 from plandiff.runtime import environments
 from plandiff.runtime.environments import Recipe
 from plandiff.runtime.workers import Worker, start_worker
+
+if TYPE_CHECKING:
+    from plandiff.targets.target import Target
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,11 @@ class Pool:
             worker.wait()
         shutil.rmtree(self._scratch, ignore_errors=True)
 
-    def seat(self, project: Project, side: Side) -> Seat:
+    def seat(self, project: Project, side: Side, target: "Target | None" = None) -> Seat:
+        if target and side == "modern":
+            usual = self.seat(project, side)
+            recipe = replace(usual.recipe, name=target.environment)
+            return Seat(recipe, side, (*usual.preload, *target.preload))
         if (project, side) not in self._seats:
             sdk = self._choices.sdk.get(side)
             recipe = environments.recipe_for(project, side, python=self._choices.python, sdk=sdk)
@@ -67,13 +74,9 @@ class Pool:
                 self._pythons[seat.recipe] = python
                 self.worker(seat)
 
-    def prepare(self, projects: Iterable[Project]) -> None:
+    def prepare(self, seats: Iterable[Seat]) -> None:
         """Build, side by side, every environment that is missing."""
-        wanted = {
-            self.seat(project, side).recipe: None
-            for project in dict.fromkeys(projects)
-            for side in SIDES
-        }
+        wanted = dict.fromkeys(seat.recipe for seat in seats)
         # Looked up each time, since under --watch a requirements file may have changed.
         pythons = environments.prepare(list(wanted), self._on_progress)
         self._pythons.update(zip(wanted, pythons, strict=True))

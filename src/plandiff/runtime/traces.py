@@ -21,6 +21,8 @@ def assemble(reply: Reply, requests: Sequence[tuple[int | None, Request]]) -> Tr
             case "loaded":
                 trace.loaded = True
                 trace.load_seconds, trace.packages_loaded = event["seconds"], event["packages"]
+            case "runtime":
+                trace.events.append(event["detail"])
             case "consumed":
                 trace.consumed_after.append(len(trace.steps))
             case "broken":
@@ -31,9 +33,11 @@ def assemble(reply: Reply, requests: Sequence[tuple[int | None, Request]]) -> Tr
                 finished = True
                 _finish(trace, event)
             case "exit":
-                trace.output = event["output"]
+                trace.output += event["output"]
                 if not finished:
                     _cut_short(trace, event)
+                # A resumed run's second process has to finish too.
+                finished = False
             case _:
                 _update_calls(trace, calls, event)
     for number, request in requests:
@@ -77,12 +81,15 @@ def _finish(trace: Trace, event: wire.Event) -> None:
     trace.status, trace.error = event["status"], _failure(event)
     trace.result, trace.cursor = event.get("result"), event.get("cursor")
     trace.effects, trace.run_seconds = event.get("effects"), event.get("seconds", 0.0)
+    if trace.status == "paused":
+        trace.state, trace.resumed_after = event["state"], len(trace.steps)
     trace.contracts = [Contract(**contract) for contract in event.get("contracts", ())]
     if event.get("stage") == "observe":
         trace.breakdown = f"the run's effects could not be read: {trace.error}"
 
 
 def _cut_short(trace: Trace, event: wire.Event) -> None:
+    trace.status, trace.effects = "crashed", None
     if event["timed_out"]:
         trace.status = "timeout"
         trace.error = Failure(type="Timeout", message="the run did not end within its `timeout`")

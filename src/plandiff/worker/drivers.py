@@ -3,11 +3,13 @@
 import asyncio
 import contextlib
 import linecache
+import sys
 from collections.abc import Callable
 from functools import partial, wraps
+from types import ModuleType
 from typing import Any
 
-from . import usercode, values, wire
+from . import pausing, usercode, values, wire
 from .failures import describe_error
 from .tracer import Tracer, current_call
 
@@ -27,7 +29,7 @@ def load(program: wire.Program, loop: Loop) -> Driver:
         error = {"type": "InvalidPlan", "message": program["text"]}
         return lambda kernel, arguments: {"status": "rejected", "error": error}
     flow = _compile(program["text"]) if kind == "translation" else usercode.load(program["flow"])
-    return partial(_run_flow, flow, loop)
+    return partial(_run_flow, program, pausing.flow_entry(flow, program), loop)
 
 
 def _run_plan(program: wire.Program, loop: Loop, kernel: Any, arguments: Any) -> Outcome:
@@ -44,11 +46,14 @@ def _run_plan(program: wire.Program, loop: Loop, kernel: Any, arguments: Any) ->
         )
     except Exception as error:
         return {"status": "rejected", "error": describe_error(error, outermost=True)}
-    return _attempt(plan.invoke, loop, kernel, arguments) | {"cursor": plan.next_step_index}
+    outcome = _attempt(program, pausing.plan_entry(plan, program), loop, kernel, arguments)
+    return outcome | {"cursor": plan.next_step_index}
 
 
-def _run_flow(flow: Callable[..., Any], loop: Loop, kernel: Any, arguments: Any) -> Outcome:
-    outcome = _attempt(flow, loop, kernel, arguments)
+def _run_flow(
+    program: wire.Program, flow: Callable[..., Any], loop: Loop, kernel: Any, arguments: Any
+) -> Outcome:
+    outcome = _attempt(program, flow, loop, kernel, arguments)
     tracer = Tracer.active
     assert tracer is not None
     kind = outcome.get("error", {}).get("type")
@@ -59,9 +64,14 @@ def _run_flow(flow: Callable[..., Any], loop: Loop, kernel: Any, arguments: Any)
     return outcome
 
 
-def _attempt(run: Callable[..., Any], loop: Loop, kernel: Any, arguments: Any) -> Outcome:
+def _attempt(
+    program: wire.Program, run: Callable[..., Any], loop: Loop, kernel: Any, arguments: Any
+) -> Outcome:
     try:
-        result = str(usercode.settle(run(kernel, arguments), loop))
+        returned = usercode.settle(run(kernel, arguments), loop)
+        if "pause_after" in program:
+            return {"status": "paused", "state": pausing.as_plain_data(returned)}
+        result = str(returned)
     except SystemExit:
         raise
     except BaseException as error:
@@ -72,9 +82,10 @@ def _attempt(run: Callable[..., Any], loop: Loop, kernel: Any, arguments: Any) -
 def _compile(source: str) -> Callable[..., Any]:
     # Lets a traceback quote the flow's lines.
     linecache.cache[FLOW_FILE] = (len(source), None, source.splitlines(True), FLOW_FILE)
-    namespace: dict[str, Any] = {"__name__": "flow"}
-    exec(compile(source, FLOW_FILE, "exec"), namespace)
-    run: Callable[..., Any] = namespace["run"]
+    # A real module, since dataclasses and the runtimes look a class's module up by name.
+    module = sys.modules["_plandiff_flow"] = ModuleType("_plandiff_flow")
+    exec(compile(source, FLOW_FILE, "exec"), vars(module))
+    run: Callable[..., Any] = module.run
     return run
 
 

@@ -55,11 +55,10 @@ def _preload(names: list[str]) -> list[str]:
     """Import them, and list the files among them that are the user's own, and so may be edited."""
     before = set(sys.modules)
     for name in names:
-        importlib.import_module(name)
+        importlib.import_module(name, __package__)
     files = [getattr(sys.modules[name], "__file__", None) for name in sys.modules.keys() - before]
-    return [
-        f for f in files if isinstance(f, str) and not f.startswith((sys.prefix, sys.base_prefix))
-    ]
+    installed = (sys.prefix, sys.base_prefix, os.path.dirname(__file__))
+    return [f for f in files if isinstance(f, str) and not f.startswith(installed)]
 
 
 def _take_wire() -> tuple[int, int]:

@@ -150,10 +150,8 @@ class Supervisor:
                     break
             self._forget(pipe)
             os.close(pipe)
-        try:
-            os.rmdir(child.job["folder"])
-        except OSError:
-            shutil.rmtree(child.job["folder"], ignore_errors=True)
+        if "pause_after" not in child.job["program"]:
+            _remove(child.job["folder"])
         ending = {"code": code, "timed_out": child.timed_out, "output": str(child.output)}
         wire.write_all(
             self._events, wire.encode({"id": child.job["id"], "event": "exit", **ending})
@@ -198,6 +196,13 @@ def _whole_lines(buffer: bytearray, data: bytes) -> bytes:
         buffer.clear()
     buffer += tail
     return lines
+
+
+def _remove(folder: str) -> None:
+    try:
+        os.rmdir(folder)
+    except OSError:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _kill(pid: int) -> None:

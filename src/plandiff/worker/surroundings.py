@@ -19,9 +19,12 @@ _case_env: dict[str, str] = {}
 
 
 def enter(job: wire.Job) -> asyncio.AbstractEventLoop:
-    os.mkdir(job["folder"])
+    # A resumed run finds the folder as its first half left it.
+    is_new = "resume" not in job["program"]
+    if is_new:
+        os.mkdir(job["folder"])
     os.chdir(job["folder"])
-    for source, place in copied_files(job):
+    for source, place in copied_files(job) if is_new else ():
         place.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, place)
         # The case's own files may be read-only.

@@ -56,6 +56,12 @@ class Tracer:
     def activate(self) -> None:
         for fault in self._job["faults"]:
             _exception_class(fault["error"])
+        if resume := self._job["program"].get("resume"):
+            self.calls_made = resume["calls"]
+            self._numbers = itertools.count(resume["calls"] + 1)
+            lanes.current().passed(resume["calls"])
+            for name, fault in itertools.product(resume["steps"], self._job["faults"]):
+                self._is_due(fault, name, None)
         Tracer.active = self
 
     def start(self, function: Any, arguments: Any) -> Call:
@@ -114,6 +120,10 @@ class Tracer:
             self._failures[attempt] += 1
             if self._failures[attempt] >= ENDLESS_RETRIES:
                 self._stop_loop(call)
+
+    def note_event(self, event: dict[str, Any]) -> None:
+        """Something that the target's runtime did. It is shown, and not compared."""
+        self._channel.send("runtime", detail=values.encode(event))
 
     def note_consumed_plan(self) -> None:
         self._channel.send("consumed")

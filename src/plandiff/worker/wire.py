@@ -47,6 +47,14 @@ class Fault(TypedDict):
     when: Literal["before", "after"]
 
 
+class Resume(TypedDict):
+    state: Any
+    answer: str | dict[str, str]
+    # The steps and the number of calls before the pause, which faults and call numbers go on from.
+    steps: list[str]
+    calls: int
+
+
 class Program(TypedDict, total=False):
     """What to run. `kind` names the driver, and each driver reads its own keys."""
 
@@ -55,6 +63,8 @@ class Program(TypedDict, total=False):
     goal: str
     allow_missing_functions: bool
     flow: Reference
+    pause_after: int
+    resume: Resume
 
 
 class Model(TypedDict):

@@ -1,0 +1,10 @@
+"""The runtimes that a plan can move to. Each is one module with a `TARGET`."""
+
+from importlib import import_module
+
+from plandiff.targets.target import Target
+
+
+def target_named(name: str) -> Target:
+    target: Target = import_module(f"{__name__}.{name.replace('-', '_')}").TARGET
+    return target

@@ -1,0 +1,25 @@
+"""What plandiff needs to know of a runtime."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from plandiff.compare.evidence import Trap
+from plandiff.plans.parsing import Plan
+
+
+@dataclass(frozen=True)
+class Target:
+    # From a plan, its goal and allow_missing_functions to a module's source. The module has
+    # `async def run(kernel, arguments)`, and if the runtime can resume, also
+    #   async def pause(kernel, arguments, after) -> state, as plain data
+    #   async def resume(kernel, state, answer) -> result
+    # where `answer` is "confirm", "deny", "interrupt" or {"result": text}.
+    translate: Callable[[Plan, str, bool], str]
+    # Its folder under envs/.
+    environment: str = "modern"
+    # Imported once, ahead of the runs. A name that begins with a dot is a module of the worker.
+    preload: tuple[str, ...] = ()
+    # Why it cannot resume, if it cannot.
+    cannot_resume: str | None = None
+    # Names the runtime's own trap, where the traces show one.
+    trap: Trap | None = None
