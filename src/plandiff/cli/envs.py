@@ -1,5 +1,6 @@
 """`plandiff envs`: build, inspect, lock and remove the sides' environments."""
 
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,12 +9,18 @@ import typer
 
 from plandiff.cli.console import progress
 from plandiff.cli.options import ModernSdk, OldSdk, Python
+from plandiff.errors import UsageError
 from plandiff.files import cache_folder
 
 if TYPE_CHECKING:
     from plandiff.runtime.environments import Recipe
 
 app = typer.Typer(help="Manage the environments that the two sides run in.", no_args_is_help=True)
+
+Targets = Annotated[
+    list[str] | None,
+    typer.Option("--target", metavar="NAME", help="Also this target's environment. Repeatable."),
+]
 
 
 class SideName(StrEnum):
@@ -22,15 +29,20 @@ class SideName(StrEnum):
 
 
 @app.command()
-def sync(python: Python = None, old_sdk: OldSdk = None, modern_sdk: ModernSdk = None) -> None:
+def sync(
+    python: Python = None,
+    old_sdk: OldSdk = None,
+    modern_sdk: ModernSdk = None,
+    targets: Targets = None,
+) -> None:
     """Build both environments now, and mend one that is damaged."""
     from plandiff.runtime.environments import find_ready, prepare, repair
 
-    recipes = _recipes(python, old_sdk, modern_sdk)
+    recipes = _with_targets(_recipes(python, old_sdk, modern_sdk), targets)
     for recipe in filter(find_ready, recipes):
         repair(recipe, progress)
     for recipe, interpreter in zip(recipes, prepare(recipes, progress), strict=True):
-        typer.echo(f"{recipe.name:<8}{interpreter}")
+        typer.echo(f"{recipe.name:<7} {interpreter}")
 
 
 @app.command("list")
@@ -83,11 +95,17 @@ def print_interpreter(
 
 
 @app.command()
-def lock(python: Python = None, old_sdk: OldSdk = None, modern_sdk: ModernSdk = None) -> None:
+def lock(
+    python: Python = None,
+    old_sdk: OldSdk = None,
+    modern_sdk: ModernSdk = None,
+    targets: Targets = None,
+) -> None:
     """Resolve both sides' packages anew, and write the locks beside the project's settings."""
     from plandiff.runtime.environments import write_locks
 
-    for file in write_locks(_recipes(python, old_sdk, modern_sdk), progress):
+    recipes = _with_targets(_recipes(python, old_sdk, modern_sdk), targets)
+    for file in write_locks(recipes, progress):
         typer.echo(f"Wrote {file}")
 
 
@@ -100,3 +118,16 @@ def _recipes(python: str | None, old_sdk: str | None, modern_sdk: str | None) ->
         recipe_for(project, "old", python=python, sdk=old_sdk),
         recipe_for(project, "modern", python=python, sdk=modern_sdk),
     ]
+
+
+def _with_targets(sides: list["Recipe"], targets: list[str] | None) -> list["Recipe"]:
+    from plandiff.cases.model import TARGETS
+    from plandiff.targets import target_named
+
+    old, modern = sides
+    names = [modern.name]
+    for target in targets or ():
+        if target not in TARGETS:
+            raise UsageError(f"--target takes one of {', '.join(TARGETS)}, not {target!r}.")
+        names.append(target_named(target).environment)
+    return [old, *(replace(modern, name=name) for name in dict.fromkeys(names))]

@@ -32,6 +32,20 @@ class Recipe:
     sdk_overridden: bool = False
 
     @property
+    def side(self) -> Side:
+        """Whose settings and options apply. A target's own environment has the modern side's."""
+        return "old" if self.name == "old" else "modern"
+
+    @property
+    def runtime_requirements(self) -> tuple[str, ...]:
+        """What a target's own environment needs beside the SDK."""
+        if self.name == self.side:
+            return ()
+        listed = SideSettings(requirements_file=self.shipped / "requirements.in")
+        asked = gather(listed, self.shipped)
+        return tuple(line for line in asked.wanted if line not in asked.sdk_lines)
+
+    @property
     def shipped(self) -> Path:
         return _SHIPPED / self.name
 
@@ -90,7 +104,9 @@ class Recipe:
             return None
         lock = read_text(self.lock_file)
         if not lock.startswith(self.lock_header):
-            option = f" --{self.name}-sdk {self.settings.sdk}" if self.sdk_overridden else ""
+            option = f" --{self.side}-sdk {self.settings.sdk}" if self.sdk_overridden else ""
+            if self.name != self.side:
+                option += f" --target {self.name}"
             raise UsageError(
                 f"{self.lock_file} was written for other settings or requirements.\n"
                 f"Renew it with `plandiff envs lock{option}`, or delete it."

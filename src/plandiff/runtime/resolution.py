@@ -30,14 +30,14 @@ def resolve(recipe: Recipe, python: Path, workshop: Workshop) -> str:
         return _with_requirements(base, pin, recipe, python, workshop)
     except CommandError as error:
         raise error.explained(
-            f"cannot resolve the {recipe.name} side's packages with Semantic Kernel {sdk}",
+            f"cannot resolve the {recipe.side} side's packages with Semantic Kernel {sdk}",
             "Check that this release exists, that the side's `requirements` allow it, "
             "and that the package index can be reached.",
         ) from error
 
 
 def newest_sdk(recipe: Recipe, workshop: Workshop, allowed: SpecifierSet | None = None) -> str:
-    within = releases.supported(recipe.name) & str(allowed or "")
+    within = releases.supported(recipe.side) & str(allowed or "")
     source = workshop.write("newest.in", *recipe.requirements.index_options, f"{SDK}{within}")
     try:
         version = (recipe.shipped / ".python-version").read_text(encoding="utf-8").strip()
@@ -45,21 +45,21 @@ def newest_sdk(recipe: Recipe, workshop: Workshop, allowed: SpecifierSet | None 
         return workshop.uv(*_COMPILE, source, *options, cwd=recipe.folder).rpartition("==")[2]
     except CommandError as error:
         raise error.explained(
-            f"cannot find the newest Semantic Kernel for the {recipe.name} side",
-            f"Check that the package index can be reached, or give --{recipe.name}-sdk a version.",
+            f"cannot find the newest Semantic Kernel for the {recipe.side} side",
+            f"Check that the package index can be reached, or give --{recipe.side}-sdk a version.",
         ) from error
 
 
 def _choose_sdk(recipe: Recipe, workshop: Workshop) -> str:
     """The `sdk` setting; else what the requirements ask for; else the shipped release."""
     if recipe.settings.sdk:
-        return releases.checked(recipe.name, recipe.settings.sdk)
+        return releases.checked(recipe.side, recipe.settings.sdk)
     allowed = SpecifierSet(prereleases=True)
     for asked in _sdk_requirements(recipe):
         allowed &= asked.specifier
     for specifier in allowed:
         if specifier.operator == "==" and "*" not in specifier.version:
-            return releases.checked(recipe.name, specifier.version)
+            return releases.checked(recipe.side, specifier.version)
     if recipe.shipped_sdk and recipe.shipped_sdk in allowed:
         return recipe.shipped_sdk
     return newest_sdk(recipe, workshop, allowed)
@@ -71,11 +71,11 @@ def _sdk_requirements(recipe: Recipe) -> list[Requirement]:
         try:
             found.append(Requirement(line))
         except InvalidRequirement as error:
-            raise UsageError(f"in the {recipe.name} side's requirements: {error}") from error
+            raise UsageError(f"in the {recipe.side} side's requirements: {error}") from error
         if found[-1].url:
             raise UsageError(
-                f"the {recipe.name} side's requirements take the SDK from a URL. Install it in a "
-                f"venv of your own, and name that as `interpreter` under [{recipe.name}]."
+                f"the {recipe.side} side's requirements take the SDK from a URL. Install it in a "
+                f"venv of your own, and name that as `interpreter` under [{recipe.side}]."
             )
     return found
 
@@ -95,6 +95,7 @@ def _with_requirements(
     """Add the user's packages as they are today, moving as little of `base` as can be."""
     asked = recipe.requirements
     wanted = [line for line in asked.wanted if line not in asked.sdk_lines]
+    wanted += recipe.runtime_requirements
     constraints = [line for line in asked.constraints if line not in asked.sdk_lines]
     source = workshop.write("requirements.in", pin, "httpx", "time-machine", *wanted)
     # uv prefers the versions that are already in its output file.
