@@ -27,6 +27,8 @@ from .tracer import INJECTED, Call, Tracer, current_call, made_up_names
 
 Method = Callable[..., Any]
 
+_PROCESS_STEPS = "semantic_kernel.processes.kernel_process.kernel_process_step"
+
 
 def install() -> None:
     for kind in (KernelFunctionFromMethod, KernelFunctionFromPrompt):
@@ -39,6 +41,14 @@ def install() -> None:
     _trace_reads()
     _note_made_up_names()
     lanes.follow_tasks()
+
+
+def _tracer_for(function: Any) -> Tracer | None:
+    """None for a process step's methods: they are a flow's wiring, and only their calls count."""
+    # Looked up and not imported, since most runs have no process and the old SDK has none at all.
+    step_class = getattr(sys.modules.get(_PROCESS_STEPS), "KernelProcessStep", ())
+    owner = getattr(getattr(function, "method", None), "__self__", None)
+    return None if isinstance(owner, step_class) else Tracer.active
 
 
 @contextlib.contextmanager
@@ -72,7 +82,7 @@ def _trace_call(invoke: Method) -> Method:
     @wraps(invoke)
     async def traced(function: Any, *args: Any, **kwargs: Any) -> Any:
         args = (*args, *kwargs.values())
-        if (tracer := Tracer.active) is None:
+        if (tracer := _tracer_for(function)) is None:
             return await invoke(function, *args)
         call = _start(tracer, function, args)
         has_context = len(args) == 1
@@ -128,7 +138,7 @@ def _trace_stream(stream: Method) -> Method:
             await stream(function, context)
             return context.result.value
 
-        if (tracer := Tracer.active) is None:
+        if (tracer := _tracer_for(function)) is None:
             await stream(function, context)
         else:
             chunks = _stream(tracer, function, (context,), begin)
@@ -186,7 +196,7 @@ def _trace_parameters(gather: Method) -> Method:
     @wraps(gather)
     def traced(function: Any, *args: Any, **kwargs: Any) -> Any:
         gathered = gather(function, *args, **kwargs)
-        if (tracer := Tracer.active) and (call := current_call.get()):
+        if (tracer := _tracer_for(function)) and (call := current_call.get()):
             received = {
                 name: gathered.get(name, parameter.default)
                 for name, parameter in inspect.signature(function.method).parameters.items()
