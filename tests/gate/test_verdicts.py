@@ -2,6 +2,8 @@
 
 import pytest
 
+from plandiff.runtime.environments import Recipe, prepare
+
 PLUGIN = """
 def upper(self, input: str) -> str:
     return input.upper()
@@ -87,3 +89,12 @@ def test_a_plugin_that_loads_on_the_old_side_only_is_a_finding(folder):
     folder.plugin(PLUGIN, header="import semantic_kernel.planners")
     result = folder.result(case(UPPER))
     assert (result.verdict, result.causes()) == ("diverged", ["plugin-load"])
+
+
+def test_an_old_interpreter_without_the_planner_is_named(folder):
+    (modern,) = prepare([Recipe("modern")], print)
+    folder.plugin(PLUGIN)
+    folder.write("plandiff.toml", f"[old]\ninterpreter = '{modern}'")
+    result = folder.result(case(UPPER))
+    assert (result.verdict, result.old.sdk) == ("error", "1.36.0")
+    assert "has no SequentialPlanner" in result.problems[0]

@@ -6,6 +6,7 @@ import linecache
 import sys
 from collections.abc import Callable
 from functools import partial, wraps
+from importlib import import_module
 from types import ModuleType
 from typing import Any
 
@@ -24,7 +25,7 @@ Loop = asyncio.AbstractEventLoop
 def load(program: wire.Program, loop: Loop) -> Driver:
     kind = program["kind"]
     if kind == "plan":
-        return partial(_run_plan, program, loop)
+        return partial(_run_plan, _old_parser(), program, loop)
     if kind == "rejected":
         error = {"type": "InvalidPlan", "message": program["text"]}
         return lambda kernel, arguments: {"status": "rejected", "error": error}
@@ -32,13 +33,21 @@ def load(program: wire.Program, loop: Loop) -> Driver:
     return partial(_run_flow, program, pausing.flow_entry(flow, program), loop)
 
 
-def _run_plan(program: wire.Program, loop: Loop, kernel: Any, arguments: Any) -> Outcome:
-    from semantic_kernel.planners.sequential_planner.sequential_planner_parser import (
-        SequentialPlanParser,
-    )
-
+def _old_parser() -> Any:
     try:
-        plan = SequentialPlanParser.to_plan_from_xml(
+        module = import_module(
+            "semantic_kernel.planners.sequential_planner.sequential_planner_parser"
+        )
+    except ImportError as error:
+        raise ImportError("this SDK has no SequentialPlanner; the last is in 1.32.2") from error
+    return module.SequentialPlanParser
+
+
+def _run_plan(
+    parser: Any, program: wire.Program, loop: Loop, kernel: Any, arguments: Any
+) -> Outcome:
+    try:
+        plan = parser.to_plan_from_xml(
             program["text"],
             program["goal"],
             kernel,
