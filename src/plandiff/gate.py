@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from plandiff import sampling
 from plandiff.cases import acceptances
 from plandiff.cases.model import SIDES, Case, Run, Side
 from plandiff.compare.result import RunResult
@@ -17,6 +18,7 @@ from plandiff.errors import PlandiffError, UsageError
 from plandiff.model.conversation import Conversation
 from plandiff.model.recordings import Recording
 from plandiff.model.server import ModelServer
+from plandiff.model.tool_loop import PLUMBING_NOTE, ToolLoop
 from plandiff.plans.preserving import preserve
 from plandiff.runtime import jobs, traces
 from plandiff.runtime.pool import Pool, Seat
@@ -34,11 +36,20 @@ _LOOKAHEAD = 256
 
 
 @dataclass(frozen=True)
+class Sampling:
+    """A real model that chooses the steps, and how often to ask it for each run."""
+
+    upstream: "Upstream"
+    count: int
+
+
+@dataclass(frozen=True)
 class Options:
     strict: bool = False
     repeat: int = 1
     jobs: int = 1
     upstream: "Upstream | None" = None
+    sampling: Sampling | None = None
     # The old executor's habits that translations keep, by cause.
     preserve: frozenset[str] = frozenset()
 
@@ -51,6 +62,11 @@ class _Attempt:
     job: wire.Job
     reply: Future[Reply]
     conversation: Conversation
+
+
+def is_steered(run: Run) -> bool:
+    """Whether a model chooses the modern side's steps, and there is a plan to hold it to."""
+    return run.plan is not None and target_named(run.target).model_chooses
 
 
 class Gate:
@@ -81,7 +97,16 @@ class Gate:
                 [self._trace(case, run, a) for a in attempts if a.side == side] for side in SIDES
             )
             acceptance = accepted.get(case.path, {}).get(run.key)
-            yield judge(case, run, olds, moderns, acceptance, target_named(run.target).trap)
+            trap = target_named(run.target).trap
+            result = judge(case, run, olds, moderns, acceptance, trap)
+            if is_steered(run) and result.verdict != "error":
+                if self._options.sampling:
+                    samples = self._samples(case, run, attempts[-1], self._options.sampling)
+                    judged = (judge(case, run, olds, [s], acceptance, trap) for s in samples)
+                    result = sampling.tally(run, moderns[0], judged)
+                else:
+                    result.notes.append(PLUMBING_NOTE)
+            yield result
 
     def describe(self, case: Case, run: Run) -> tuple[Trace, Trace]:
         """Load a run's code on both sides and call none of it. The traces hold its contracts."""
@@ -140,13 +165,27 @@ class Gate:
         tries = range(self._options.repeat)
         return [self._submit(case, run, side, programs[side]) for _ in tries for side in SIDES]
 
+    def _samples(self, case: Case, run: Run, like: _Attempt, wanted: Sampling) -> Iterator[Trace]:
+        # One at a time, to stay within an endpoint's rate limit.
+        for _ in range(wanted.count):
+            attempt = self._submit(case, run, "modern", like.job["program"], wanted.upstream)
+            yield self._trace(case, run, attempt)
+
     def _seat(self, case: Case, run: Run, side: Side) -> Seat:
         return self._pool.seat(case.project, side, target_named(run.target))
 
-    def _submit(self, case: Case, run: Run, side: Side, program: wire.Program) -> _Attempt:
+    def _submit(
+        self,
+        case: Case,
+        run: Run,
+        side: Side,
+        program: wire.Program,
+        chooser: "Upstream | None" = None,
+    ) -> _Attempt:
         worker, folder = self._pool.worker(self._seat(case, run, side))
         recording = self.recordings.get(case.path) or Recording(case.path)
-        conversation = Conversation(run.model, recording, self._options.upstream)
+        loop = ToolLoop(run, chooser) if side == "modern" and is_steered(run) else None
+        conversation = Conversation(run.model, recording, self._options.upstream, loop)
         url = self._model.begin(conversation)
         job = jobs.build_job(
             case, run, side, program, number=next(self._numbers), folder=folder, model_url=url
@@ -170,10 +209,14 @@ class Gate:
             rest.events[:0] = reply.events
             trace = traces.assemble(rest, attempt.conversation.requests)
         self._model.end(attempt.job["model"]["url"])
+        loop = attempt.conversation.tool_loop
         if reply.ready is None:
             if not (retry and self._pool.repair(seat)):
                 raise PlandiffError(f"on the {attempt.side} side, {reply.failure}")
-            again = self._submit(case, run, attempt.side, attempt.job["program"])
+            chooser = loop.upstream if loop else None
+            again = self._submit(case, run, attempt.side, attempt.job["program"], chooser)
             return self._trace(case, run, again, retry=False)
+        if loop:
+            loop.add_to(trace)
         trace.breakdown = trace.breakdown or attempt.conversation.breakdown
         return trace

@@ -49,12 +49,22 @@ def run(
             help="Ask the real model at --endpoint, and save its replies beside each case.",
         ),
     ] = False,
+    samples: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            metavar="N",
+            help="Under function-calling, let the real model at --endpoint choose the steps, "
+            "N times for each run.",
+        ),
+    ] = None,
     endpoint: Annotated[
         str | None,
         typer.Option(
             envvar="PLANDIFF_ENDPOINT",
             metavar="URL",
-            help="An OpenAI-compatible base URL for --record. Its key comes from PLANDIFF_API_KEY.",
+            help="An OpenAI-compatible base URL for --record and --samples. "
+            "Its key comes from PLANDIFF_API_KEY.",
         ),
     ] = None,
     python: options.Python = None,
@@ -69,24 +79,22 @@ def run(
     share = Shard.parse(shard)
     outputs = Outputs(json=json, junit=junit, markdown=markdown, html=html, annotate=annotations)
     quirks = quirks_to_keep(preserve, preserve_only)
-    if record and watch:
-        raise UsageError("--record would ask the real model at every save; use it without --watch")
-    if record and not endpoint:
-        raise UsageError(
-            "--record needs the model's URL: add --endpoint URL, or set PLANDIFF_ENDPOINT"
-        )
+    _check_endpoint(endpoint, record=record, sample=bool(samples), watch=watch)
     with warm_pool(paths, python, old_sdk, modern_sdk) as pool:
         from plandiff.cases.loading import load_suite
         from plandiff.cases.model import Suite
         from plandiff.cli import suite
-        from plandiff.gate import Options
+        from plandiff.gate import Options, Sampling
         from plandiff.model.upstream import Upstream
 
-        upstream = (
-            Upstream(endpoint or "", os.environ.get("PLANDIFF_API_KEY", "")) if record else None
-        )
+        url, key = endpoint or "", os.environ.get("PLANDIFF_API_KEY", "")
         settings = Options(
-            strict=strict, repeat=repeat, jobs=jobs or cores(), upstream=upstream, preserve=quirks
+            strict=strict,
+            repeat=repeat,
+            jobs=jobs or cores(),
+            upstream=Upstream(url, key) if record else None,
+            sampling=Sampling(Upstream(url, key), samples) if samples else None,
+            preserve=quirks,
         )
 
         def check(cases: Suite) -> int:
@@ -108,3 +116,20 @@ def run(
 
             watching.watch(paths, list(outputs.files.values()), check)
         raise typer.Exit(check(load_suite(paths)))
+
+
+def _check_endpoint(endpoint: str | None, *, record: bool, sample: bool, watch: bool) -> None:
+    if record and sample:
+        raise UsageError("--samples asks afresh and saves nothing; use it without --record")
+    if not (record or sample):
+        # The variable may be set for good, but a typed URL is meant to be asked.
+        if endpoint and endpoint != os.environ.get("PLANDIFF_ENDPOINT"):
+            raise UsageError("--endpoint is asked only with --record or --samples N")
+        return
+    option = "--record" if record else "--samples"
+    if watch:
+        raise UsageError(f"{option} would ask the real model at every save; use it without --watch")
+    if not endpoint:
+        raise UsageError(
+            f"{option} needs the model's URL: add --endpoint URL, or set PLANDIFF_ENDPOINT"
+        )

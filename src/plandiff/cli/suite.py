@@ -12,7 +12,8 @@ from plandiff.cli.console import progress, stdout
 from plandiff.compare import advice
 from plandiff.compare.result import Part, Report, RunResult
 from plandiff.errors import UsageError
-from plandiff.gate import Gate, Options, Selection
+from plandiff.gate import Gate, Options, Selection, is_steered
+from plandiff.model.tool_loop import PLUMBING_NOTE
 from plandiff.report import target_table, terminal
 from plandiff.runtime.pool import Pool
 from plandiff.sharding import WHOLE, Shard, fingerprint
@@ -31,6 +32,10 @@ def run(
     whole = _select(suite, keyword)
     selection = shard.take(whole)
     terms = [options.strict, sorted(options.preserve), *sdks]
+    if options.sampling:
+        terms.append(f"{options.sampling.count} samples")
+        if not any(is_steered(run) for _, run in whole):
+            raise UsageError("--samples needs a run with a plan, and --target function-calling")
     part = Part(
         suite=fingerprint(whole, terms),
         shard=shard.number,
@@ -45,7 +50,8 @@ def run(
             with _progress(console, len(selection)) as show:
                 for result in gate.check(selection):
                     report.runs.append(result)
-                    show(result)
+                    own_notes = [note for note in result.notes if note != PLUMBING_NOTE]
+                    show(result.model_copy(update={"notes": own_notes}))
                     if fail_fast and not result.passed:
                         break
         finally:
@@ -55,6 +61,8 @@ def run(
                     progress(f"recorded {recording.path}")
     if not report.gaps():
         report.notes = list(_notes(selection, report, options, shard))
+    if any(PLUMBING_NOTE in result.notes for result in report.runs):
+        report.notes.append(PLUMBING_NOTE)
     if len({result.target for result in report.runs}) > 1:
         target_table.print_targets(console, report)
     terminal.print_summary(console, report, len(suite.skipped))

@@ -16,6 +16,13 @@ Verdict = Literal["same", "accepted", "diverged", "unmet", "error"]
 EXIT_CODES: dict[Verdict, int] = {"same": 0, "accepted": 0, "diverged": 1, "unmet": 1, "error": 3}
 
 
+class Samples(BaseModel):
+    """How often a real model was asked, and took the plan's steps with the plan's arguments."""
+
+    taken: int
+    followed_plan: int
+
+
 class RunResult(BaseModel):
     case: str
     name: str
@@ -31,6 +38,8 @@ class RunResult(BaseModel):
     notes: list[str] = []
     # The acceptance's reason, if there is one.
     reason: str | None = None
+    # With --samples. The rest of the result is then that of the worst sample.
+    samples: Samples | None = None
     rules_matched: set[str] = Field(set(), exclude=True)
 
     @property

@@ -14,6 +14,8 @@ from plandiff.compare.trace import Request
 from plandiff.errors import PlandiffError
 from plandiff.model import protocol
 from plandiff.model.recordings import Recording
+from plandiff.model.tool_loop import ToolLoop
+from plandiff.worker import wire
 
 if TYPE_CHECKING:
     from plandiff.model.upstream import Upstream
@@ -28,8 +30,15 @@ class Refusal:
 
 
 class Conversation:
-    def __init__(self, model: Model, recording: Recording, upstream: "Upstream | None") -> None:
+    def __init__(
+        self,
+        model: Model,
+        recording: Recording,
+        upstream: "Upstream | None",
+        tool_loop: ToolLoop | None = None,
+    ) -> None:
         self.model = model
+        self.tool_loop = tool_loop
         # The scratch path and the run key, which must change neither a request nor its reply.
         self.aliases: dict[str, str] = {}
         self.requests: list[tuple[int | None, Request]] = []
@@ -40,8 +49,24 @@ class Conversation:
         self._asked: Counter[str] = Counter()
         self._lock = threading.Lock()
 
-    def answer(self, request: Request) -> Any:
-        """A reply in the form that a recording keeps, or a Refusal."""
+    def answer(self, request: Request, call: str) -> Any:
+        """A reply in the form that a recording keeps, or a Refusal. `call` says who is asking."""
+        if call == wire.SETUP_CALL:
+            return self._reply(request)
+        if self.tool_loop and self.tool_loop.claims(request, call):
+            try:
+                return self.tool_loop.answer(request, self.aliases)
+            except PlandiffError as error:
+                return self._break_down(error)
+        reply = self._reply(request)
+        self.requests.append((int(call) if call.isdigit() else None, request))
+        return reply
+
+    def _break_down(self, error: PlandiffError) -> Refusal:
+        self.breakdown = str(error)
+        return Refusal(400, self.breakdown)
+
+    def _reply(self, request: Request) -> Any:
         if request.kind not in protocol.ASKED:
             return Refusal(404, f"plandiff's model does not serve {request.kind}")
         with self._lock:
@@ -81,8 +106,7 @@ class Conversation:
                 try:
                     self._recording.add(request.kind, request.messages, upstream.ask(request))
                 except PlandiffError as error:
-                    self.breakdown = str(error)
-                    return Refusal(400, self.breakdown)
+                    return self._break_down(error)
             return self._recording.replay(request.kind, request.messages, repetition)
 
     def _replay(self, request: Request, repetition: int) -> Any:

@@ -49,6 +49,9 @@ def unwrap(kind: str, response: Json) -> Any:
         return choice["text"]
     message = choice["message"]
     calls = {"tool_calls": message["tool_calls"]} if message.get("tool_calls") else {}
+    for function in (call["function"] for call in calls.get("tool_calls", ())):
+        if not isinstance(function["name"], str) or not isinstance(function["arguments"], str):
+            raise TypeError("a tool call's name and arguments are texts")
     return {"role": "assistant", "content": message.get("content"), **calls}
 
 

@@ -56,10 +56,7 @@ class _Handler(BaseHTTPRequestHandler):
             return
         body = _body(text, conversation.aliases)
         request = protocol.read_request(path, body)
-        reply = conversation.answer(request)
-        call = self.headers.get(wire.CALL_HEADER, "")
-        if call != wire.SETUP_CALL:
-            conversation.requests.append((int(call) if call.isdigit() else None, request))
+        reply = conversation.answer(request, self.headers.get(wire.CALL_HEADER, ""))
         if isinstance(reply, Refusal):
             self._refuse(reply)
         elif body.get("stream"):

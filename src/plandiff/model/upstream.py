@@ -1,4 +1,4 @@
-"""The real endpoint that `--record` asks. It is the only place where a key is used."""
+"""The real endpoint that `--record` and `--samples` ask: the only place where a key is used."""
 
 import json
 import urllib.error

@@ -28,13 +28,20 @@ def program_for(run: Run, side: Side) -> wire.Program:
     if rejection := run.plan.rejection:
         place = f"line {rejection.line}, column {rejection.column}"
         return {"kind": "rejected", "text": f"{rejection.reason}, at {place} of the plan"}
-    source = _translation(run.target, run.plan.text, run.goal, run.allow_missing_functions)
+    tools = None if run.tools is None else tuple(run.tools)
+    source = _translation(run.target, run.plan.text, run.goal, run.allow_missing_functions, tools)
     return {"kind": "translation", "text": source}
 
 
 @lru_cache(maxsize=64)
-def _translation(target: str, text: str, goal: str, allow_missing: bool) -> str:
-    return target_named(target).translate(parse_plan(text), goal, allow_missing)
+def _translation(
+    name: str, text: str, goal: str, allow_missing: bool, tools: tuple[str, ...] | None
+) -> str:
+    target = target_named(name)
+    translate = target.translate
+    if target.offering and tools is not None:
+        translate = target.offering(tools)
+    return translate(parse_plan(text), goal, allow_missing)
 
 
 def resume_program(run: Run, side: Side, paused: Trace) -> wire.Program:
@@ -62,7 +69,8 @@ def build_job(
     code = run.code(side)
     has_folder = any(plugin.use.kind == "folder" for plugin in code.plugins.values())
     takes_kernel = any("$kernel" in p.arguments.values() for p in code.plugins.values())
-    expects_model = has_folder or takes_kernel or code.flow or code.kernel or run.memory
+    steered = side == "modern" and target_named(run.target).model_chooses
+    expects_model = has_folder or takes_kernel or steered or code.flow or code.kernel or run.memory
     return {
         "id": number,
         "timeout": run.timeout,

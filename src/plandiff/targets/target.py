@@ -1,10 +1,12 @@
 """What plandiff needs to know of a runtime."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from plandiff.compare.evidence import Trap
 from plandiff.plans.parsing import Plan
+
+Translate = Callable[[Plan, str, bool], str]
 
 
 @dataclass(frozen=True)
@@ -14,7 +16,7 @@ class Target:
     #   async def pause(kernel, arguments, after) -> state, as plain data
     #   async def resume(kernel, state, answer) -> result
     # where `answer` is "confirm", "deny", "interrupt" or {"result": text}.
-    translate: Callable[[Plan, str, bool], str]
+    translate: Translate
     # Its folder under envs/.
     environment: str = "modern"
     # Imported once, ahead of the runs. A name that begins with a dot is a module of the worker.
@@ -23,3 +25,9 @@ class Target:
     cannot_resume: str | None = None
     # Names the runtime's own trap, where the traces show one.
     trap: Trap | None = None
+    # Only where a model chooses the steps: a `translate` whose flow offers just these functions.
+    offering: Callable[[Sequence[str]], Translate] | None = None
+
+    @property
+    def model_chooses(self) -> bool:
+        return self.offering is not None
