@@ -18,9 +18,20 @@ _IMPORTS = (
     UserConfirmResultEvent,
     UserInterruptEvent,
 )""",
-    "from agentscope.message import TextBlock, ToolCallBlock, ToolResultBlock, ToolResultState",
-    "from agentscope.sop import SOP, SOPEngine, SOPPhase, SOPRunState, SOPStepBase, "
-    "SOPStepRunState",
+    """from agentscope.message import (
+    TextBlock,
+    ToolCallBlock,
+    ToolResultBlock,
+    ToolResultState,
+)""",
+    """from agentscope.sop import (
+    SOP,
+    SOPEngine,
+    SOPPhase,
+    SOPRunState,
+    SOPStepBase,
+    SOPStepRunState,
+)""",
 )
 
 _WIRING = '''
