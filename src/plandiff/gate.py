@@ -8,19 +8,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from plandiff import sampling
 from plandiff.cases import acceptances
 from plandiff.cases.model import SIDES, Case, Run, Side
 from plandiff.compare.result import RunResult
 from plandiff.compare.trace import Trace
 from plandiff.compare.verdict import judge
-from plandiff.errors import PlandiffError
+from plandiff.errors import PlandiffError, UsageError
 from plandiff.model.conversation import Conversation
 from plandiff.model.recordings import Recording
 from plandiff.model.server import ModelServer
+from plandiff.model.tool_loop import PLUMBING_NOTE, ToolLoop
 from plandiff.plans.preserving import preserve
 from plandiff.runtime import jobs, traces
-from plandiff.runtime.pool import Pool
+from plandiff.runtime.pool import Pool, Seat
 from plandiff.runtime.workers import Reply
+from plandiff.targets import target_named
 from plandiff.worker import wire
 
 if TYPE_CHECKING:
@@ -33,11 +36,20 @@ _LOOKAHEAD = 256
 
 
 @dataclass(frozen=True)
+class Sampling:
+    """A real model that chooses the steps, and how often to ask it for each run."""
+
+    upstream: "Upstream"
+    count: int
+
+
+@dataclass(frozen=True)
 class Options:
     strict: bool = False
     repeat: int = 1
     jobs: int = 1
     upstream: "Upstream | None" = None
+    sampling: Sampling | None = None
     # The old executor's habits that translations keep, by cause.
     preserve: frozenset[str] = frozenset()
 
@@ -47,10 +59,14 @@ class _Attempt:
     """One side of one run, on its way through a worker."""
 
     side: Side
-    program: wire.Program
+    job: wire.Job
     reply: Future[Reply]
     conversation: Conversation
-    model_url: str
+
+
+def is_steered(run: Run) -> bool:
+    """Whether a model chooses the modern side's steps, and there is a plan to hold it to."""
+    return run.plan is not None and target_named(run.target).model_chooses
 
 
 class Gate:
@@ -65,17 +81,32 @@ class Gate:
     def close(self) -> None:
         self._model.close()
 
+    def prepare(self, selection: Selection) -> None:
+        """Build the environments that these runs need, and no others."""
+        kinds = {(case.project, run.target): (case, run) for case, run in selection}
+        self._pool.prepare(self._seat(*kind, side) for kind in kinds.values() for side in SIDES)
+
     def check(self, selection: Selection) -> Iterator[RunResult]:
         """Each run's result, in the order of the selection."""
         cases = {case.path: case for case, _ in selection}
         accepted = {} if self._options.strict else {p: acceptances.load(p).runs for p in cases}
         self.recordings = {path: Recording(path) for path in cases}
-        self._pool.prepare(case.project for case in cases.values())
+        self.prepare(selection)
         for case, run, attempts in self._in_order(selection):
             olds, moderns = (
                 [self._trace(case, run, a) for a in attempts if a.side == side] for side in SIDES
             )
-            yield judge(case, run, olds, moderns, accepted.get(case.path, {}).get(run.name))
+            acceptance = accepted.get(case.path, {}).get(run.key)
+            trap = target_named(run.target).trap
+            result = judge(case, run, olds, moderns, acceptance, trap)
+            if is_steered(run) and result.verdict != "error":
+                if self._options.sampling:
+                    samples = self._samples(case, run, attempts[-1], self._options.sampling)
+                    judged = (judge(case, run, olds, [s], acceptance, trap) for s in samples)
+                    result = sampling.tally(run, moderns[0], judged)
+                else:
+                    result.notes.append(PLUMBING_NOTE)
+            yield result
 
     def describe(self, case: Case, run: Run) -> tuple[Trace, Trace]:
         """Load a run's code on both sides and call none of it. The traces hold its contracts."""
@@ -83,7 +114,7 @@ class Gate:
             (case.project, case.path.parent, run.old, run.modern, run.memory, run.env, run.files)
         )
         if key not in self._described:
-            self._pool.prepare([case.project])
+            self.prepare([(case, run)])
             attempts = [self._submit(case, run, side, {"kind": "describe"}) for side in SIDES]
             old, modern = (self._trace(case, run, attempt) for attempt in attempts)
             self._described[key] = old, modern
@@ -93,6 +124,8 @@ class Gate:
         program = jobs.program_for(run, side)
         if program["kind"] == "translation" and self._options.preserve:
             assert run.plan is not None
+            if run.target != "kernel":
+                raise UsageError(f"--preserve writes explicit calls, and no flow for {run.target}")
             old, modern = self.describe(case, run)
             # If the code does not load, the run itself will say so.
             if old.loaded and modern.loaded:
@@ -127,28 +160,63 @@ class Gate:
 
     def _start(self, case: Case, run: Run) -> list[_Attempt]:
         programs = {side: self.program_for(case, run, side) for side in SIDES}
+        if run.pause:
+            programs = {s: {**p, "pause_after": run.pause.after} for s, p in programs.items()}
         tries = range(self._options.repeat)
         return [self._submit(case, run, side, programs[side]) for _ in tries for side in SIDES]
 
-    def _submit(self, case: Case, run: Run, side: Side, program: wire.Program) -> _Attempt:
-        worker, folder = self._pool.worker(self._pool.seat(case.project, side))
+    def _samples(self, case: Case, run: Run, like: _Attempt, wanted: Sampling) -> Iterator[Trace]:
+        # One at a time, to stay within an endpoint's rate limit.
+        for _ in range(wanted.count):
+            attempt = self._submit(case, run, "modern", like.job["program"], wanted.upstream)
+            yield self._trace(case, run, attempt)
+
+    def _seat(self, case: Case, run: Run, side: Side) -> Seat:
+        return self._pool.seat(case.project, side, target_named(run.target))
+
+    def _submit(
+        self,
+        case: Case,
+        run: Run,
+        side: Side,
+        program: wire.Program,
+        chooser: "Upstream | None" = None,
+    ) -> _Attempt:
+        worker, folder = self._pool.worker(self._seat(case, run, side))
         recording = self.recordings.get(case.path) or Recording(case.path)
-        conversation = Conversation(run.model, recording, self._options.upstream)
+        loop = ToolLoop(run, chooser) if side == "modern" and is_steered(run) else None
+        conversation = Conversation(run.model, recording, self._options.upstream, loop)
         url = self._model.begin(conversation)
         job = jobs.build_job(
             case, run, side, program, number=next(self._numbers), folder=folder, model_url=url
         )
         conversation.aliases = wire.aliases(job)
-        return _Attempt(side, program, worker.submit(job), conversation, url)
+        obstacle = target_named(run.target).cannot_resume
+        if obstacle and side == "modern" and "pause_after" in program and not run.modern.flow:
+            refusal: Future[Reply] = Future()
+            refusal.set_result(Reply(ready={}, failure=f"{run.target} cannot resume: {obstacle}"))
+            return _Attempt(side, job, refusal, conversation)
+        return _Attempt(side, job, worker.submit(job), conversation)
 
     def _trace(self, case: Case, run: Run, attempt: _Attempt, *, retry: bool = True) -> Trace:
-        reply = attempt.reply.result()
-        self._model.end(attempt.model_url)
-        if reply.ready is None:
-            if not (retry and self._pool.repair(self._pool.seat(case.project, attempt.side))):
-                raise PlandiffError(f"on the {attempt.side} side, {reply.failure}")
-            again = self._submit(case, run, attempt.side, attempt.program)
-            return self._trace(case, run, again, retry=False)
+        reply, seat = attempt.reply.result(), self._seat(case, run, attempt.side)
         trace = traces.assemble(reply, attempt.conversation.requests)
+        if trace.status == "paused":
+            # The same job in a new process: its folder, run key and model stay.
+            program = jobs.resume_program(run, attempt.side, trace)
+            job: wire.Job = {**attempt.job, "id": next(self._numbers), "program": program}
+            rest = self._pool.worker(seat)[0].submit(job).result()
+            rest.events[:0] = reply.events
+            trace = traces.assemble(rest, attempt.conversation.requests)
+        self._model.end(attempt.job["model"]["url"])
+        loop = attempt.conversation.tool_loop
+        if reply.ready is None:
+            if not (retry and self._pool.repair(seat)):
+                raise PlandiffError(f"on the {attempt.side} side, {reply.failure}")
+            chooser = loop.upstream if loop else None
+            again = self._submit(case, run, attempt.side, attempt.job["program"], chooser)
+            return self._trace(case, run, again, retry=False)
+        if loop:
+            loop.add_to(trace)
         trace.breakdown = trace.breakdown or attempt.conversation.breakdown
         return trace

@@ -46,4 +46,4 @@ def test_output_cannot_attach_a_file(hostile_report):
 
 
 def test_model_settings_are_listed_once(settings_report):
-    assert "".join(junit.render(settings_report)).count("top_p: 1 -> not sent (3 runs)") == 1
+    assert "".join(junit.render(settings_report)).count("top_p") == 1

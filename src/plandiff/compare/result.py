@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from plandiff.cases.model import Side
+from plandiff.cases.model import Side, run_key
 from plandiff.compare.differences import Difference
 from plandiff.compare.trace import Trace
 from plandiff.sharding import MAX_SHARDS
@@ -16,9 +16,17 @@ Verdict = Literal["same", "accepted", "diverged", "unmet", "error"]
 EXIT_CODES: dict[Verdict, int] = {"same": 0, "accepted": 0, "diverged": 1, "unmet": 1, "error": 3}
 
 
+class Samples(BaseModel):
+    """How often a real model was asked, and took the plan's steps with the plan's arguments."""
+
+    taken: int
+    followed_plan: int
+
+
 class RunResult(BaseModel):
     case: str
     name: str
+    target: str = "kernel"
     line: int = 1
     verdict: Verdict
     old: Trace
@@ -30,7 +38,13 @@ class RunResult(BaseModel):
     notes: list[str] = []
     # The acceptance's reason, if there is one.
     reason: str | None = None
+    # With --samples. The rest of the result is then that of the worst sample.
+    samples: Samples | None = None
     rules_matched: set[str] = Field(set(), exclude=True)
+
+    @property
+    def key(self) -> str:
+        return run_key(self.name, self.target)
 
     @property
     def passed(self) -> bool:

@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import cast
 
 from plandiff.cases.model import Case, Reference, Run, Side
+from plandiff.compare.trace import Trace
 from plandiff.plans.parsing import parse_plan
-from plandiff.plans.translation import translate
+from plandiff.targets import target_named
 from plandiff.worker import wire
 
 
@@ -27,13 +28,32 @@ def program_for(run: Run, side: Side) -> wire.Program:
     if rejection := run.plan.rejection:
         place = f"line {rejection.line}, column {rejection.column}"
         return {"kind": "rejected", "text": f"{rejection.reason}, at {place} of the plan"}
-    source = _translation(run.plan.text, run.goal, run.allow_missing_functions)
+    tools = None if run.tools is None else tuple(run.tools)
+    source = _translation(run.target, run.plan.text, run.goal, run.allow_missing_functions, tools)
     return {"kind": "translation", "text": source}
 
 
 @lru_cache(maxsize=64)
-def _translation(text: str, goal: str, allow_missing: bool) -> str:
-    return translate(parse_plan(text), goal, allow_missing=allow_missing)
+def _translation(
+    name: str, text: str, goal: str, allow_missing: bool, tools: tuple[str, ...] | None
+) -> str:
+    target = target_named(name)
+    translate = target.translate
+    if target.offering and tools is not None:
+        translate = target.offering(tools)
+    return translate(parse_plan(text), goal, allow_missing)
+
+
+def resume_program(run: Run, side: Side, paused: Trace) -> wire.Program:
+    """Each side takes up its own state, and never the other's."""
+    assert run.pause is not None
+    resume: wire.Resume = {
+        "state": paused.state,
+        "answer": run.pause.answer,
+        "steps": [step.function for step in paused.steps],
+        "calls": sum(1 for _ in paused.walk()),
+    }
+    return {**program_for(replace(run, plan=run.pause.plan or run.plan), side), "resume": resume}
 
 
 def build_job(
@@ -49,7 +69,8 @@ def build_job(
     code = run.code(side)
     has_folder = any(plugin.use.kind == "folder" for plugin in code.plugins.values())
     takes_kernel = any("$kernel" in p.arguments.values() for p in code.plugins.values())
-    expects_model = has_folder or takes_kernel or code.flow or code.kernel or run.memory
+    steered = side == "modern" and target_named(run.target).model_chooses
+    expects_model = has_folder or takes_kernel or steered or code.flow or code.kernel or run.memory
     return {
         "id": number,
         "timeout": run.timeout,
