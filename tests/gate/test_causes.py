@@ -19,6 +19,10 @@ def scale(self, rate: float = 1) -> str:
     return repr(rate)
 def fallback(self, input: str = "unset") -> str:
     return input
+def hint(self, text: str = "$N") -> str:
+    return text
+def count(self, a: int | None, b: int) -> str:
+    return "both"
 def size(self, items: list[str]) -> int:
     return len(items)
 def fail(self, input: str) -> str:
@@ -62,6 +66,7 @@ SAVE_V = 'setContextVariable="V"'
         ("over-expanded", ['say text="$ID $ID2"'], {"ID": "7"}, "7 72", "7 $ID2"),
         ("over-expanded", ['say text="$LONG $B"'], {"LONG": "$B", "B": "b"}, "b b", "$B b"),
         ("non-text-variable", ["upper", 'say text="$N"'], {"N": 3}, None, "3"),
+        ("non-text-variable", ["hint"], {"N": 3}, None, "$N"),
         ("unexpanded-variable", ['say text="$INPUT"'], ABC, "$INPUT", "abc"),
         ("unexpanded-variable", ['upper input="$a"'], {"a": "b"}, "$A", "B"),
         ("unexpanded-variable", ['say text="$input"'], {}, "$input", "the goal"),
@@ -95,6 +100,12 @@ def test_an_allowed_unknown_step_blanks_what_follows(folder, steps, old):
     assert result.old.result == old
     assert result.modern.result == old + "ABC"
     assert result.causes() == ["skipped-step"]
+
+
+def test_a_function_is_not_blamed_when_neither_side_reaches_its_body(folder):
+    result = check(folder, ['count b="x"'], ABC)
+    assert (result.old.steps[0].error.type, result.modern.error.type) == ("TypeError", "ValueError")
+    assert result.causes() == ["omitted-as-none", "swallowed-error"]
 
 
 def test_two_separate_causes_are_both_named(folder):

@@ -43,7 +43,7 @@ def argument_cause(evidence: Evidence, difference: Difference) -> Finding | None
         # A default that was passed does no harm unless it is what the SDK complained of.
         harmless = finding and finding[0] in ("default-applied", "omitted-as-none")
         if finding and not (
-            harmless and modern.received is None and f" {name} " not in str(failure)
+            harmless and old.received is not None and f" {name} " not in str(failure)
         ):
             if finding[0] == "argument-coercion":
                 return finding[0], f"the SDK could not convert an argument: {failure}"

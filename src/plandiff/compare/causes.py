@@ -103,17 +103,18 @@ def _function_missing(evidence: Evidence, difference: Difference) -> Finding | N
 
 
 def _non_text_variable(evidence: Evidence, difference: Difference) -> Finding | None:
-    failure = evidence.old.error
-    if not _ends_the_run(difference) or difference.old_step or not failure:
+    failure, unreached = evidence.old.error, evidence.old_walk.remaining
+    if not _ends_the_run(difference) or difference.old_step or not (failure and unreached):
         return None
-    if failure.type == "TypeError" and "replace()" in failure.message:
-        for position in evidence.old_walk.remaining:
-            if variable := position.non_text_variable():
-                return "non-text-variable", (
-                    f"${variable} is not a string, so the old executor failed before it could "
-                    f"call {position.step.function}"
-                )
-    return None
+    # With no frame of the user's in it, it was the executor's own `str.replace` that raised.
+    if failure.type != "TypeError" or "replace()" not in failure.message or failure.traceback:
+        return None
+    names = filter(None, (position.non_text_variable() for position in unreached))
+    variable = next((f"${name}" for name in names), "a variable in a parameter's default")
+    return "non-text-variable", (
+        f"{variable} is not a string, so the old executor failed before step "
+        f"{len(evidence.old.steps) + 1}"
+    )
 
 
 def _swallowed_error(evidence: Evidence, difference: Difference) -> Finding | None:
