@@ -48,6 +48,14 @@ def test_an_input_is_found_and_shrunk(folder):
     assert survey.inputs_tried == 20
 
 
+def test_a_run_that_was_not_picked_hides_no_finding(folder):
+    folder.plugin(PLUGIN)
+    loaded = load_case(folder.write("case.yaml", CASE + "  - arguments: {input: two words}"))
+    with closing(Gate(folder.pool, Options())) as gate:
+        survey = Prober(gate, loaded).probe(loaded.runs[:1], faults=False, examples=1, seed=0)
+    assert [finding.run.arguments for finding in survey.findings] == [{"input": "a a"}]
+
+
 def test_a_fault_is_tried_before_and_after_every_step(folder):
     survey = probe(folder, CASE, examples=0)
     assert [finding.result.causes() for finding in survey.findings] == [["swallowed-error"]] * 4

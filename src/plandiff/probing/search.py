@@ -68,11 +68,14 @@ class Prober:
         for run in self._case.runs:
             setting = replace(run, name="", line=0, arguments={}, faults=(), expect=Expect())
             groups.setdefault(repr(setting), []).append(run)
-        for siblings in groups.values():
-            if picked := [run for run in siblings if run in runs]:
+        for group in groups.values():
+            if picked := [run for run in group if run in runs]:
                 base = next((run for run in picked if not run.faults), picked[0])
-                own = dict(zip((run.name for run in siblings), self._check(siblings), strict=True))
+                own = dict(zip((run.name for run in group), self._check(group), strict=True))
                 self._note_own(picked, own)
+                # A run that was not picked stands for its differences only if they are accepted.
+                siblings = [run for run in group if run in picked or own[run.name].passed]
+                own = {run.name: own[run.name] for run in siblings}
                 if faults:
                     self._try_faults(base, siblings, own)
                 if examples:
