@@ -22,17 +22,19 @@ def check(
         from plandiff.cases.loading import load_suite
         from plandiff.checks.review import review
         from plandiff.cli.console import stdout
+        from plandiff.cli.outputs import Outputs, inputs_of
         from plandiff.files import write_atomically
         from plandiff.gate import Gate, Options
         from plandiff.report.findings import print_review, render_json
 
-        cases = load_suite(paths).cases
-        if not cases:
+        suite = load_suite(paths)
+        Outputs(json=json).spare(inputs_of(suite))
+        if not suite.cases:
             raise UsageError(
                 "no case was found; a case is a YAML file with `plan`, `flow` or `runs`"
             )
         with closing(Gate(pool, Options())) as gate:
-            result = review(cases, gate.describe)
+            result = review(suite.cases, gate.describe)
     print_review(stdout(), result)
     if json:
         write_atomically(json, render_json(result))

@@ -33,7 +33,7 @@ def render(report: Report) -> Iterator[str]:
         "passed": report.exit_code() == 0,
         "totals": wording.totals(report),
         "versions": wording.versions(report.runs),
-        "notes": [wording.visible(note) for note in report.notes],
+        "notes": [wording.visible(note) for note in (*report.gaps(), *report.notes)],
         "settings": wording.setting_changes(report),
     }
     yield f'{before}{{"summary":{_embedded(summary)},"runs":['

@@ -144,12 +144,4 @@ def print_summary(console: Console, report: Report, skipped: int = 0) -> None:
         )
     style = "bold red" if report.exit_code() else "bold green"
     versions = f"  ({wording.visible(wording.versions(report.runs))})" if report.runs else ""
-    console.print(Text.assemble((totals(report), style), (versions, "dim")), soft_wrap=True)
-
-
-def totals(report: Report) -> str:
-    counts = wording.totals(report) if report.runs else "0 runs"
-    match report.parts:
-        case [part] if part.shards > 1:
-            return f"Shard {part.shard}/{part.shards}, {counts}"
-    return counts
+    console.print(Text.assemble((wording.totals(report), style), (versions, "dim")), soft_wrap=True)

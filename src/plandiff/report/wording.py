@@ -178,7 +178,11 @@ def command(verb: str, run: RunResult) -> str:
 def totals(report: Report) -> str:
     verdicts = report.verdicts()
     counts = ", ".join(f"{verdicts[v]:,} {v}" for v in VERDICTS if verdicts[v])  # type: ignore[index]
-    return f"{count(len(report.runs), 'run')}: {counts}"
+    total = count(len(report.runs), "run") + (f": {counts}" if counts else "")
+    match report.parts:
+        case [part] if part.shards > 1:
+            return f"Shard {part.shard}/{part.shards}, {total}"
+    return total
 
 
 def versions(runs: Iterable[RunResult]) -> str:
