@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from plandiff.cases.loading import load_suite
-from plandiff.checks.catalogue import RULES
 from plandiff.checks.notes import run_flaws
 from plandiff.checks.review import review
 from plandiff.errors import MistakesError
 from plandiff.gate import Gate, Options
+from plandiff.rules import RULES
 
 PLUGIN = """
 def up(self, input: str) -> str: return input.upper()

@@ -8,7 +8,7 @@ from plandiff.cases.layers import Layer, load_layer
 from plandiff.cases.model import Project, SideSettings
 from plandiff.cases.nodes import Place, did_you_mean
 from plandiff.cases.validation import validate
-from plandiff.checks.catalogue import RULES
+from plandiff.rules import RULES
 
 
 def read_settings(place: Place) -> tuple[Project, Layer]:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from plandiff.checks.catalogue import RULES, Severity
 from plandiff.errors import PlandiffError
+from plandiff.rules import RULES, Severity
 
 
 @dataclass(frozen=True)

@@ -47,9 +47,9 @@ def probe(
         from plandiff.cli.outputs import Outputs, inputs_of
         from plandiff.files import cache_folder
         from plandiff.gate import Gate, Options
-        from plandiff.probing import findings
+        from plandiff.probing import findings, matrix
         from plandiff.probing.search import Prober
-        from plandiff.report import matrix, terminal, wording
+        from plandiff.report import terminal, wording
 
         # It would otherwise make a folder of its own among the user's files.
         set_hypothesis_home_dir(cache_folder() / "hypothesis")
