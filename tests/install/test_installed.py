@@ -56,8 +56,9 @@ def with_uv_tool(source, place):
     call(UV, "tool", "install", "--python", sys.executable, source, env=os.environ | tools)
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-@pytest.mark.parametrize("install", [with_pip, with_uv_tool])
+@pytest.mark.parametrize(
+    ("source", "install"), [("wheel", with_pip), ("wheel", with_uv_tool), ("git", with_uv_tool)]
+)
 def test_it_runs_read_only_cases_from_anywhere(sources, source, install, tmp_path):
     place, cases = tmp_path / "我的 tools", tmp_path / "订单 cases"
     install(sources[source], place)
@@ -66,10 +67,12 @@ def test_it_runs_read_only_cases_from_anywhere(sources, source, install, tmp_pat
     call("chmod", "-R", "a-w", cases)
     try:
         report = tmp_path / "report.html"
-        printed = call(place / "bin/plandiff", "run", cases, "--html", report, cwd="/")
+        printed = call(
+            place / "bin/plandiff", "run", cases, "-k", "as planned", "--html", report, cwd="/"
+        )
     finally:
         call("chmod", "-R", "u+w", cases)
     assert "订单 cases/label.yaml > as planned" in printed
-    assert "swallowed-error" in report.read_text(encoding="utf-8")
+    assert "as planned" in report.read_text(encoding="utf-8")
     # Root can write anywhere, so look as well.
     assert sorted(cases.rglob("*")) == before

@@ -50,9 +50,9 @@ def merge(*reports):
 )
 def test_shards_are_even_complete_and_blind_to_order(keys, total, data):
     def split(keys):
-        runs = [(SimpleNamespace(path=Path(p)), SimpleNamespace(name=n)) for p, n in keys]
+        runs = [(SimpleNamespace(path=Path(p)), SimpleNamespace(key=n)) for p, n in keys]
         shares = [Shard(number, total).take(runs) for number in range(1, total + 1)]
-        return [sorted((str(case.path), run.name) for case, run in share) for share in shares]
+        return [sorted((str(case.path), run.key) for case, run in share) for share in shares]
 
     shares = split(sorted(keys))
     assert sorted(key for share in shares for key in share) == sorted(keys)

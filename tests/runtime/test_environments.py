@@ -31,7 +31,14 @@ def own_cache(tmp_path, monkeypatch):
 
 def start_build():
     command = [sys.executable, "-c", BUILD_OLD]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True)
+    return subprocess.Popen(
+        command,
+        stdout=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        # Tests that were started in the background would pass on an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    )
 
 
 def resolved(recipe):
