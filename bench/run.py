@@ -1,6 +1,7 @@
 """Measure plandiff beside the floor, and say which targets hold. Exits 1 on a miss."""
 
 import os
+import select
 import shutil
 import signal
 import statistics
@@ -65,10 +66,15 @@ def rerun_seconds(case, plugin):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as watcher:
 
         def wait_for_totals():
-            next(line for line in watcher.stdout if b"1 run: 1 same" in line)
+            printed = b""
+            while b"1 run: 1 same" not in printed:
+                assert watcher.poll() is None
+                printed += os.read(watcher.stdout.fileno(), 1 << 16)
 
         def save(file):
-            time.sleep(0.3)
+            # A save can set off two rounds, and the second must not pass for the next save's.
+            while select.select([watcher.stdout], [], [], 0.7)[0]:
+                assert os.read(watcher.stdout.fileno(), 1 << 16)
             started = time.perf_counter()
             file.write_text(file.read_text() + "\n")
             wait_for_totals()
