@@ -1,7 +1,13 @@
 """Loading a project as it stands."""
 
+import os
+import subprocess
 import textwrap
 
+from plandiff.cases.model import SIDES
+from plandiff.runtime.environments import Recipe, find_ready
+
+FIND = "from importlib import util"
 PLAN = "plan: <plan><function.P-f/></plan>\narguments: {input: abc}\n"
 CASE = PLAN + 'plugins: {P: "plugin.py:P"}\n'
 
@@ -89,6 +95,34 @@ def test_nothing_is_written_into_the_users_folder(folder):
     left = {path.name for path in folder.path.rglob("*")}
     assert left == {"case.yaml", "helper.py", "notes.txt", "plugin.py"}
     assert (folder.path / "notes.txt").read_text() == "mine"
+
+
+def test_an_edit_that_keeps_a_files_size_and_time_is_not_hidden_by_its_pyc(folder):
+    helper = folder.write("helper.py", "WORD = 'before'")
+    folder.plugin("def f(self): return helper.WORD", header="import helper")
+    assert agreed(folder.result(CASE)) == "before"
+    for side in SIDES:
+        subprocess.run([find_ready(Recipe(side)), "-m", "py_compile", helper], check=True)
+    saved = helper.stat().st_mtime_ns
+    helper.write_text("WORD = 'edited'")
+    os.utime(helper, ns=(saved, saved))
+    assert agreed(folder.result(CASE)) == "edited"
+
+
+def test_files_with_the_same_text_are_still_two_files(folder):
+    for name in ("a.py", "b.py"):
+        folder.plugin("def f(self): return self.f.__code__.co_filename[-4:]", name)
+        assert agreed(folder.result(PLAN + f'plugins: {{P: "{name}:P"}}')) == name
+
+
+def test_a_module_that_is_added_to_a_long_unchanged_folder_is_found(folder):
+    folder.plugin("def f(self): return str(bool(util.find_spec('late')))", header=FIND)
+    # Enough runs that the worker lists the folder for some of them.
+    folder.write("case.yaml", CASE + f"runs: {[{'name': f'r{n}'} for n in range(20)]}")
+    os.utime(folder.path, (0, 0))
+    assert set(map(agreed, folder.results())) == {"False"}
+    folder.write("late.py", "")
+    assert set(map(agreed, folder.results())) == {"True"}
 
 
 def test_preload_is_suggested_and_then_imports_before_the_run(folder):

@@ -64,6 +64,29 @@ def test_the_wire_is_out_of_a_plugins_reach(folder, code):
     assert [result.verdict for result in folder.results(CASE % (30, code))] == ["same", "same"]
 
 
+def test_runs_of_a_long_suite_share_no_state_and_no_pipe(folder):
+    probe = """
+    def look(self) -> list:
+        seen.append(1)
+        return [len(seen), len(os.listdir("/dev/fd")), numpy.random.randint(10**9)]
+    """
+    folder.plugin(probe, header="import os, numpy\nseen = []")
+    runs = [{"name": f"r{number}", "seed": number % 3} for number in range(72)]
+    case = f"plan: <plan><function.P-look/></plan>\nplugins: {{P: 'plugin.py:P'}}\nruns: {runs}"
+    results = folder.results(case, jobs=4)
+    for side in ("old", "modern"):
+        looks = [result.side(side).steps[0].value for result in results]
+        assert looks == looks[:3] * 24
+        assert [len(set(column)) for column in zip(*looks, strict=True)] == [1, 1, 3]
+
+
+def test_a_job_that_is_larger_than_a_pipe_arrives_whole(folder):
+    folder.plugin("def size(self, input: str) -> int: return len(input)")
+    case = "plan: <plan><function.P-size/></plan>\nplugins: {P: 'plugin.py:P'}\n"
+    result = folder.result(case + f"arguments: {{input: {'é' * 200_000}}}")
+    assert (result.verdict, result.modern.result) == ("same", "200000")
+
+
 def test_a_killed_worker_is_an_error_and_is_replaced(folder):
     folder.plugin(PLUGIN, header=HEADER)
     trouble, calm = folder.results(CASE % (30, "os.kill(os.getppid(), 9); time.sleep(9)"))

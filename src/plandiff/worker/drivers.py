@@ -10,7 +10,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-from . import pausing, usercode, values, wire
+from . import bytecode, pausing, usercode, values, wire
 from .failures import describe_error
 from .tracer import Tracer, current_call
 
@@ -25,7 +25,7 @@ Loop = asyncio.AbstractEventLoop
 def load(program: wire.Program, loop: Loop) -> Driver:
     kind = program["kind"]
     if kind == "plan":
-        return partial(_run_plan, _old_parser(), program, loop)
+        return partial(_run_plan, old_parser(), program, loop)
     if kind == "rejected":
         error = {"type": "InvalidPlan", "message": program["text"]}
         return lambda kernel, arguments: {"status": "rejected", "error": error}
@@ -33,7 +33,7 @@ def load(program: wire.Program, loop: Loop) -> Driver:
     return partial(_run_flow, program, pausing.flow_entry(flow, program), loop)
 
 
-def _old_parser() -> Any:
+def old_parser() -> Any:
     try:
         module = import_module(
             "semantic_kernel.planners.sequential_planner.sequential_planner_parser"
@@ -93,7 +93,7 @@ def _compile(source: str) -> Callable[..., Any]:
     linecache.cache[FLOW_FILE] = (len(source), None, source.splitlines(True), FLOW_FILE)
     # A real module, since dataclasses and the runtimes look a class's module up by name.
     module = sys.modules["_plandiff_flow"] = ModuleType("_plandiff_flow")
-    exec(compile(source, FLOW_FILE, "exec"), vars(module))
+    exec(bytecode.compiled(source.encode(), FLOW_FILE), vars(module))
     run: Callable[..., Any] = module.run
     return run
 

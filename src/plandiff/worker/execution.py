@@ -1,24 +1,17 @@
 """One run on one side, from an empty folder to its last event. The process ends with it."""
 
-import asyncio
 import atexit
-import contextlib
-import gc
-import logging
 import os
-import sys
 import time
 import traceback
 from typing import NoReturn
 
-from semantic_kernel import Kernel
-from semantic_kernel.functions import KernelArguments, kernel_function
+from semantic_kernel.functions import KernelArguments
 
 from . import (
     contracts,
     drivers,
     effects,
-    hooks,
     kernels,
     memory,
     model,
@@ -29,42 +22,6 @@ from . import (
 )
 from .failures import describe_error
 from .tracer import Tracer
-
-
-def warm_up(side: str) -> None:
-    """Do once, before any fork, what the SDK otherwise does on the first call of every run."""
-
-    class Echo:
-        @kernel_function  # type: ignore[untyped-decorator]
-        def echo(self, input: str) -> str:
-            return input
-
-    kernel = Kernel()
-    function = kernel.add_plugin(Echo(), "Echo")["echo"]
-    asyncio.run(kernel.invoke(function, KernelArguments(input="")))
-    # The SDK logs each failure that the trace already holds, which would bury the user's output.
-    logging.getLogger("semantic_kernel").addHandler(logging.NullHandler())
-    if side == "old":
-        drivers.watch_plans()
-    hooks.install()
-    model.redirect_clients()
-    surroundings.hide_dotenv_secrets()
-    surroundings.seed_uuids()
-    surroundings.seed_randomness(0)
-
-
-def warm_up_for(job: wire.Job) -> None:
-    """Import ahead of the fork the parts of the SDK that this job, and so likely the next, uses."""
-    # A module that will not import is the run's to report.
-    with contextlib.suppress(Exception):
-        loaded = len(sys.modules)
-        if job["model"]["expected"]:
-            model.client()
-        for plugin in job["plugins"].values():
-            if plugin["use"]["location"].startswith("semantic_kernel."):
-                __import__(plugin["use"]["location"])
-        if len(sys.modules) > loaded:
-            gc.freeze()
 
 
 def execute(job: wire.Job, channel: wire.Channel) -> NoReturn:

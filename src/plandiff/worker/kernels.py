@@ -81,7 +81,7 @@ def _add_object(
 def _add_folder(kernel: Any, name: str, folder: Path) -> None:
     if not folder.is_dir():
         raise FileNotFoundError(f"there is no folder {folder}")
-    usercode.add_sibling_path(folder)
+    usercode.add_sibling_path(str(folder))
     found = _FolderPlugin.from_directory(folder.name, str(folder.parent))
     kernel.add_plugin(KernelPlugin(name=name, functions=found))
 

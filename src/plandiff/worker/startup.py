@@ -10,7 +10,7 @@ import platform
 import sys
 from importlib.metadata import version
 
-from . import wire
+from . import bytecode, wire
 
 
 def main(argv: list[str]) -> None:
@@ -24,15 +24,18 @@ def main(argv: list[str]) -> None:
     faulthandler.enable()
     os.makedirs(options.scratch, exist_ok=True)
 
-    # The import makes a great many objects and little garbage.
-    gc.disable()
-    from . import execution
+    # Full collections would slow the import. With none at all, its garbage would double the
+    # worker's size, and a fork costs in proportion to that.
+    usual = gc.get_threshold()
+    gc.set_threshold(*usual[:2], 1_000_000)
+    from . import execution, warming
 
-    execution.warm_up(options.side)
+    warming.prepare(options.side)
+    bytecode.keep_in(os.path.join(options.scratch, "bytecode"))
     preloaded = _preload(options.preload)
     # Keeps a run's collections away from the SDK's objects, and their pages shared.
     gc.freeze()
-    gc.enable()
+    gc.set_threshold(*usual)
 
     ready = {
         "event": "ready",

@@ -1,14 +1,12 @@
-"""The warm worker: it forks once a job, relays the events, and leaves no process behind."""
+"""The warm worker: it gives each job a fork, relays the events, and leaves no process behind."""
 
 import contextlib
-import ctypes
 import json
 import math
 import os
 import selectors
 import shutil
 import signal
-import sys
 import time
 import traceback
 from dataclasses import dataclass, field
@@ -16,23 +14,21 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-from . import execution, wire
+from . import forks, warming, wire
 
 _CHUNK = 1 << 16
 # Most runs end within this time, and their pipes are then read once instead of once an event.
 _YOUNG_SECONDS = 0.1
-_PR_SET_PDEATHSIG = 1
-_PR_SET_CHILD_SUBREAPER = 36
-_prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+_MOST_SPARES = 16
+# From this many jobs on, it pays to spend time on making forks cheaper.
+_LONG_SUITE = 50
 
 
 @dataclass
 class _Child:
     job: wire.Job
-    pid: int
+    fork: forks.Fork
     started: float
-    events_pipe: int
-    output_pipe: int
     unsent: bytearray = field(default_factory=bytearray)
     output: wire.Output = field(default_factory=wire.Output)
     is_young: bool = True
@@ -52,14 +48,14 @@ class Supervisor:
         self._scratch = scratch
         self._unread = bytearray()
         self._children: dict[int, _Child] = {}
+        self._spares: dict[int, forks.Fork] = {}
+        self._jobs_begun = 0
         self._selector = selectors.PollSelector()
         self._woken, self._wake = os.pipe()
 
     def serve(self) -> NoReturn:
         """Run jobs until the host closes the wire, or dies and so closes it."""
-        if _prctl:
-            # A daemon that a plugin starts then stays a child of ours, and can be found.
-            _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+        forks.adopt_orphans()
         os.set_blocking(self._wake, False)
         signal.set_wakeup_fd(self._wake, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -83,38 +79,33 @@ class Supervisor:
         if not data:
             self._shut_down()
         for line in _whole_lines(self._unread, data).splitlines():
-            self._start(json.loads(line))
+            self._start(line)
 
-    def _start(self, job: wire.Job) -> None:
-        execution.warm_up_for(job)
-        events_pipe, events = os.pipe()
-        output_pipe, output = os.pipe()
-        pid = os.fork()
-        if pid == 0:
-            try:
-                self._become_run(output, [events_pipe, output_pipe])
-                execution.execute(job, wire.Channel(events, job["id"]))
-            finally:
-                os._exit(1)
-        os.close(events)
-        os.close(output)
-        os.set_blocking(events_pipe, False)
-        os.set_blocking(output_pipe, False)
-        self._children[pid] = _Child(job, pid, time.monotonic(), events_pipe, output_pipe)
+    def _start(self, line: bytes) -> None:
+        job = json.loads(line)
+        if warming.import_for(job):
+            while self._spares:
+                self._spares.popitem()[1].close()
+        if self._jobs_begun == _LONG_SUITE:
+            forks.use_huge_pages()
+        if not self._spares:
+            warming.prepare_forks(like=job)
+            self._fork_spares()
+        fork = self._spares.pop(next(iter(self._spares)))
+        fork.begin(line)
+        self._children[fork.pid] = _Child(job, fork, time.monotonic())
+        self._jobs_begun += 1
 
-    def _become_run(self, output: int, inherited: list[int]) -> None:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        signal.set_wakeup_fd(-1)
-        os.setpgid(0, 0)
-        if _prctl:
-            _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        os.dup2(output, 1)
-        os.dup2(output, 2)
-        for other in self._children.values():
-            inherited += other.events_pipe, other.output_pipe
-        for descriptor in (output, self._jobs, self._events, self._wake, self._woken, *inherited):
-            os.close(descriptor)
+    def _fork_spares(self) -> None:
+        """After a fork, each page that we write is copied. Forks in a row share that cost."""
+        private = [self._jobs, self._events, self._wake, self._woken]
+        for child in self._children.values():
+            private += child.fork.pipes
+        # Few at first, so that a small suite pays for none that it will not use.
+        for _ in range(min(_MOST_SPARES, 1 + self._jobs_begun // 8)):
+            spare = forks.fork(private)
+            self._spares[spare.pid] = spare
+            private += spare.pipes
 
     def _relay(self, child: _Child, pipe: int) -> bool:
         """Pass on what is waiting in one of a run's pipes, and say whether there was any."""
@@ -124,7 +115,7 @@ class Supervisor:
             return False
         if not data:
             self._forget(pipe)
-        elif pipe == child.output_pipe:
+        elif pipe == child.fork.output_pipe:
             child.output.add(data)
         else:
             wire.write_all(self._events, _whole_lines(child.unsent, data))
@@ -140,16 +131,18 @@ class Supervisor:
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if child := self._children.pop(ended[0], None):
                     self._finish(child, os.waitstatus_to_exitcode(ended[1]))
+                elif spare := self._spares.pop(ended[0], None):
+                    spare.close()
 
     def _finish(self, child: _Child, code: int) -> None:
-        _kill(-child.pid)
-        for pipe in (child.events_pipe, child.output_pipe):
+        _kill(-child.fork.pid)
+        for pipe in (child.fork.events_pipe, child.fork.output_pipe):
             # Bounded, since a daemon that left the group may write for ever.
             for _ in range(32):
                 if not self._relay(child, pipe):
                     break
             self._forget(pipe)
-            os.close(pipe)
+        child.fork.close()
         if "pause_after" not in child.job["program"]:
             _remove(child.job["folder"])
         ending = {"code": code, "timed_out": child.timed_out, "output": str(child.output)}
@@ -167,16 +160,16 @@ class Supervisor:
                 continue
             if child.is_young:
                 child.is_young = False
-                for pipe in (child.events_pipe, child.output_pipe):
+                for pipe in (child.fork.events_pipe, child.fork.output_pipe):
                     relay = partial(self._relay, child, pipe)
                     self._selector.register(pipe, selectors.EVENT_READ, relay)
             else:
                 child.timed_out = True
-                _kill(child.pid)
+                _kill(child.fork.pid)
 
     def _shut_down(self) -> NoReturn:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        remaining = list(self._children)
+        remaining = [*self._children, *self._spares]
         while remaining := remaining or _adopted():
             for pid in remaining:
                 _kill(-pid)

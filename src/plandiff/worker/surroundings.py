@@ -15,6 +15,7 @@ from . import wire
 from .secrets import MODEL_PLACEHOLDERS, PLACEHOLDER, is_secret
 
 _uuids = random.Random()
+_numpy_seed: int | None = None
 _case_env: dict[str, str] = {}
 
 
@@ -53,9 +54,17 @@ def copied_files(job: wire.Job) -> Iterator[tuple[Path, Path]]:
 
 def seed_randomness(seed: int) -> None:
     random.seed(seed)
+    _uuids.seed(seed)
+    if seed != _numpy_seed:
+        seed_numpy(seed)
+
+
+def seed_numpy(seed: int) -> None:
+    """A fork reseeds `random` but keeps numpy's state, so this can be done ahead of a run."""
+    global _numpy_seed
     if numpy := sys.modules.get("numpy"):
         numpy.random.seed(seed % 2**32)
-    _uuids.seed(seed)
+        _numpy_seed = seed
 
 
 def seed_uuids() -> None:

@@ -10,22 +10,21 @@ import sys
 import sysconfig
 import traceback
 from collections.abc import Sequence
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from . import wire
+from .bytecode import INSTALLED
 
-_INSTALLED = tuple({sysconfig.get_path(key) for key in ("purelib", "platlib", "stdlib")})
 _SITE_PACKAGES = (sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
 
-_roots: list[Path] = []
+_roots: list[str] = []
 _names_by_file: dict[str, str] = {}
 _new_packages: set[str] = set()
 
 
 def open_paths(folders: Sequence[str]) -> None:
-    _roots.extend(map(Path, folders))
+    _roots.extend(folders)
     sys.path[:0] = folders
     position = sys.meta_path.index(importlib.machinery.PathFinder)
     sys.meta_path.insert(position, _OneModulePerFile())
@@ -39,7 +38,7 @@ def slow_packages() -> list[str]:
 def load(reference: wire.Reference) -> Any:
     location = reference["location"]
     is_file = reference["kind"] == "file"
-    found: Any = _import_file(Path(location)) if is_file else importlib.import_module(location)
+    found: Any = _import_file(location) if is_file else importlib.import_module(location)
     for attribute in reference["name"].split("."):
         found = getattr(found, attribute)
     return found
@@ -50,46 +49,48 @@ def settle(result: Any, loop: asyncio.AbstractEventLoop) -> Any:
     return loop.run_until_complete(result) if inspect.isawaitable(result) else result
 
 
-def add_sibling_path(folder: Path) -> None:
+def add_sibling_path(folder: str) -> None:
     # Last, so that a plugin file named email.py hides nothing.
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
+    if folder not in sys.path:
+        sys.path.append(folder)
 
 
-def _import_file(file: Path) -> ModuleType:
-    if not file.is_file():
+def _import_file(file: str) -> ModuleType:
+    # Every run comes through here, and pathlib is measurably slower.
+    if not os.path.isfile(file):
         raise FileNotFoundError(f"there is no file {file}")
-    if (known := _names_by_file.get(os.path.realpath(file))) in sys.modules:
+    real = os.path.realpath(file)
+    if (known := _names_by_file.get(real)) in sys.modules:
         return sys.modules[str(known)]
-    top = file.parent
-    while (top / "__init__.py").is_file():
-        top = top.parent
+    top = os.path.dirname(file)
+    while os.path.isfile(os.path.join(top, "__init__.py")) and top != os.path.dirname(top):
+        top = os.path.dirname(top)
     add_sibling_path(top)
-    add_sibling_path(file.parent)
+    add_sibling_path(os.path.dirname(file))
     # Under its dotted name where it has one, which its relative imports need.
     for root in (*_roots, top):
-        if top.is_relative_to(root):
-            parts = file.relative_to(root).with_suffix("").parts
-            name = ".".join(parts).removesuffix(".__init__")
+        prefix = os.path.join(root, "")
+        if os.path.join(top, "").startswith(prefix):
+            parts = os.path.splitext(file)[0].removeprefix(prefix).split(os.sep)
             if all(map(str.isidentifier, parts)) and _leads_into(parts[0], root):
-                return importlib.import_module(name)
-    name = f"_plandiff_{len(_names_by_file)}_{file.stem}"
+                return importlib.import_module(".".join(parts).removesuffix(".__init__"))
+    stem = os.path.splitext(os.path.basename(file))[0]
+    name = _names_by_file[real] = f"_plandiff_{len(_names_by_file)}_{stem}"
     spec = importlib.util.spec_from_file_location(name, file)
     assert spec is not None and spec.loader is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    _names_by_file[os.path.realpath(file)] = name
     spec.loader.exec_module(module)
     return module
 
 
-def _leads_into(name: str, root: Path) -> bool:
+def _leads_into(name: str, root: str) -> bool:
     """Whether `import name` finds what is in `root`, and not something else of that name."""
     try:
         spec = importlib.util.find_spec(name)
     except ValueError:
         return False
     places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
-    return any(Path(place).parent == root for place in list(places)[:1])
+    return any(os.path.dirname(place) == root for place in list(places)[:1])
 
 
 class _OneModulePerFile:
@@ -105,7 +106,7 @@ class _OneModulePerFile:
         spec = importlib.machinery.PathFinder.find_spec(name, path, target)
         if spec is None or spec.origin is None or target is not None:
             return spec
-        if spec.origin.startswith(_INSTALLED):
+        if spec.origin.startswith(INSTALLED):
             if spec.origin.startswith(_SITE_PACKAGES) and "." not in name and _user_is_importing():
                 _new_packages.add(name)
             return spec
@@ -120,7 +121,7 @@ class _OneModulePerFile:
 def _user_is_importing() -> bool:
     frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(2)))
     importer = next(f for f in frames if not f.f_code.co_filename.startswith("<frozen"))
-    return not importer.f_code.co_filename.startswith(_INSTALLED)
+    return not importer.f_code.co_filename.startswith(INSTALLED)
 
 
 class _Alias:

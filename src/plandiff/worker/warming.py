@@ -1,0 +1,85 @@
+"""What is done once, before any fork, so that no run has to. None of it is the user's code."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import os
+import sys
+import time
+from importlib.machinery import PathFinder
+
+from semantic_kernel import Kernel
+from semantic_kernel.functions import KernelArguments, kernel_function
+
+from . import drivers, hooks, model, surroundings, tracer, wire
+
+_SETTLED_SECONDS = 2
+_REHEARSED_PLAN = '<plan><function.Echo-echo ending="$input"/></plan>'
+
+
+def prepare(side: str) -> None:
+    # The SDK logs each failure that the trace already holds, which would bury the user's output.
+    logging.getLogger("semantic_kernel").addHandler(logging.NullHandler())
+    if side == "old":
+        drivers.watch_plans()
+    hooks.install()
+    model.redirect_clients()
+    surroundings.hide_dotenv_secrets()
+    surroundings.seed_uuids()
+    # Last, since patching a class empties the interpreter's caches for it.
+    asyncio.run(_rehearse(side))
+    tracer.made_up_names.clear()
+
+
+def import_for(job: wire.Job) -> bool:
+    """Import what this job, and so likely the next, uses of the SDK. True if any of it was new."""
+    loaded = len(sys.modules)
+    # A module that will not import is the run's to report.
+    with contextlib.suppress(Exception):
+        if job["model"]["expected"]:
+            model.client()
+        for plugin in job["plugins"].values():
+            if plugin["use"]["location"].startswith("semantic_kernel."):
+                __import__(plugin["use"]["location"])
+    if len(sys.modules) == loaded:
+        return False
+    gc.freeze()
+    return True
+
+
+def prepare_forks(like: wire.Job) -> None:
+    """Do what saves time in runs that resemble this job, and changes nothing in the others."""
+    surroundings.seed_numpy(like["seed"])
+    _list_folders(like)
+
+
+def _list_folders(job: wire.Job) -> None:
+    """A run's imports list the case's folder, which may hold thousands of other cases.
+
+    Python lists a folder again when its time of change has moved. On a coarse clock it may not
+    move for a second change, so a folder that has only just changed is left to the run.
+    """
+    files = [p["use"]["location"] for p in job["plugins"].values() if p["use"]["kind"] == "file"]
+    for folder in {*job["pythonpath"], *map(os.path.dirname, files)}:
+        sys.path_importer_cache.pop(folder, None)
+        if os.path.isdir(folder) and os.path.getmtime(folder) < time.time() - _SETTLED_SECONDS:
+            PathFinder.find_spec("__main__", [folder])
+
+
+async def _rehearse(side: str) -> None:
+    """The SDK's first call and first plan fill its caches."""
+
+    class Echo:
+        @kernel_function  # type: ignore[untyped-decorator]
+        def echo(self, input: str, ending: str) -> str:
+            return input + ending
+
+    kernel = Kernel()
+    function = kernel.add_plugin(Echo(), "Echo")["echo"]
+    await kernel.invoke(function, KernelArguments(input="a", ending="b"))
+    if side == "old":
+        # An SDK without the planner is the run's to report.
+        with contextlib.suppress(ImportError):
+            plan = drivers.old_parser().to_plan_from_xml(_REHEARSED_PLAN, "a", kernel)
+            await plan.invoke(kernel, KernelArguments(input="a"))
