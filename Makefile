@@ -15,6 +15,7 @@ equivalence: $(INSTALLED)
 	PLANDIFF_PLANS=10000 $(BIN)/pytest --quiet --capture=no tests/migration/test_equivalence.py
 
 bench: $(INSTALLED)
+	$(BIN)/python -m compileall -q src
 	$(BIN)/python bench/run.py
 
 lint: $(INSTALLED)

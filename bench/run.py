@@ -109,7 +109,7 @@ def measurements(folder):
         write_case(folder / f"many/{number}.yaml", 1)
     thousand = write_case(folder / "thousand/case.yaml", 1000)
     together, forking, apart = medians(
-        1, lambda: run(thousand), lambda: floor(1000), lambda: run(folder / "many")
+        3, lambda: run(thousand), lambda: floor(1000), lambda: run(folder / "many")
     )
     yield "1,000 runs in one file", together, forking, 1.5
     yield "1,000 runs in 1,000 files", apart, forking, 1.5
