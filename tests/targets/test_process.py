@@ -1,17 +1,6 @@
 """The `process` target, on the real Process Framework."""
 
-import pytest
-
-PLUGIN = """
-def strip(self, input: str) -> str:
-    return input.strip()
-def label(self, input: str, prefix: str) -> str:
-    return f"{prefix}: {input}"
-def nothing(self) -> None:
-    return None
-def fail(self) -> str:
-    raise ValueError("no stock")
-"""
+TARGET = "process"
 
 NAIVE_FLOW = """
 from semantic_kernel.functions import kernel_function
@@ -40,77 +29,29 @@ async def run(kernel, arguments):
 """
 
 
-@pytest.fixture
-def check(folder):
-    folder.plugin(PLUGIN)
-
-    def run(*steps, more="", naive=False):
-        if naive:
-            folder.write("flow.py", f"NAMES = {steps!r}\n{NAIVE_FLOW}")
-            more = "flow: flow.py:run"
-        plan = "".join(f"<function.p-{step}/>" for step in steps)
-        return folder.result(
-            "target: process\nplugins: {p: 'plugin.py:P'}\narguments: {input: ' tea '}\n"
-            f"plan: <plan>{plan}</plan>\n{more}"
-        )
-
-    return run
-
-
-def causes(result):
-    return {difference.cause for difference in result.differences} - {"knock-on"}
-
-
-def test_the_label_case_is_the_same(check):
-    result = check('strip setContextVariable="NAME"', 'label input="$NAME" prefix="item"')
-    assert (result.verdict, result.modern.result) == ("same", "item: tea")
-    assert [step.function for step in result.modern.steps] == ["p-strip", "p-label"]
-
-
-def test_a_long_plan_runs_to_its_end(check):
-    result = check(*["strip"] * 150)
-    assert (result.verdict, len(result.modern.steps)) == ("same", 150)
-
-
-def test_none_does_not_end_the_chain(check):
-    modern = check("nothing", 'strip input=" on "').modern
-    assert (modern.status, modern.result) == ("completed", "on")
-
-
-def test_an_unknown_function_is_rejected_before_any_step(check):
-    modern = check("strip", "absent").modern
-    assert (modern.status, modern.steps) == ("rejected", [])
-
-
-def test_a_failure_is_raised(check):
-    result = check("fail", "strip")
-    assert (result.modern.status, str(result.modern.error)) == ("failed", "ValueError: no stock")
-    assert causes(result) == {"swallowed-error"}
-
-
-def test_it_says_that_it_cannot_resume(check):
-    result = check("strip", "strip", more="pause: {after: 1}")
+def test_it_says_that_it_cannot_resume(run_steps):
+    result = run_steps("strip", "strip", more="pause: {after: 1}")
     assert result.verdict != "same"
     assert "process cannot resume" in result.modern.breakdown + str(result.modern.error)
 
 
-def test_the_steps_of_a_hand_written_process_are_not_calls(check):
-    assert check("strip", "strip", naive=True).verdict == "same"
+def test_the_steps_of_a_hand_written_process_are_not_calls(run_steps):
+    assert run_steps("strip", "strip", flow=NAIVE_FLOW).verdict == "same"
 
 
-def test_a_naive_process_is_cut_at_the_cap(check):
-    result = check(*["strip"] * 101, naive=True)
+def test_a_naive_process_is_cut_at_the_cap(run_steps):
+    result = run_steps(*["strip"] * 101, flow=NAIVE_FLOW)
     assert (result.modern.status, len(result.modern.steps)) == ("completed", 100)
-    assert causes(result) == {"step-cap"}
+    assert result.causes() == ["step-cap"]
 
 
-def test_a_swallowed_failure_is_a_difference(check):
-    result = check("strip", "fail", "strip", naive=True)
+def test_a_swallowed_failure_is_a_difference(run_steps):
+    result = run_steps("strip", "fail", "strip", flow=NAIVE_FLOW)
     assert (result.modern.status, len(result.modern.steps)) == ("completed", 2)
-    assert (result.verdict, causes(result)) == ("diverged", {"swallowed-error"})
+    assert (result.verdict, result.causes()) == ("diverged", ["swallowed-error"])
 
 
-def test_a_swallowed_failure_of_the_last_step_does_not_pass(check):
-    result = check("strip", "fail", naive=True)
+def test_a_swallowed_failure_of_the_last_step_does_not_pass(run_steps):
+    result = run_steps("strip", "fail", flow=NAIVE_FLOW)
     assert result.modern.status == "completed"
     assert result.verdict in ("diverged", "unmet")
