@@ -78,6 +78,42 @@ def test_a_mistake_exits_2(shipped, arguments, message):
     assert "Traceback" not in done.stderr
 
 
+@pytest.mark.parametrize(
+    ("settings", "options", "message"),
+    [
+        ("preload = ['absent']", [], "No module named 'absent'"),
+        ("", ["--python", "/no/such/python"], "/no/such/python"),
+    ],
+    ids=["worker", "environment"],
+)
+def test_a_side_that_cannot_start_is_an_error_in_every_report(folder, settings, options, message):
+    folder.write("plandiff.toml", settings)
+    folder.write("case.yaml", "plan: <plan/>\nruns: [{name: a}, {name: b}]")
+    reports = [f"--{kind}=out/{kind}" for kind in ("json", "junit", "markdown", "html")]
+    done = folder.plandiff("run", ".", *options, *reports)
+    assert (done.returncode, done.stdout) == (3, "2 runs: 2 error\n")
+    runs = json.loads((folder.path / "out/json").read_text())["runs"]
+    assert [run["verdict"] for run in runs] == ["error", "error"]
+    assert done.stderr.count(runs[0]["problems"][0].splitlines()[0]) == 1
+    assert all(message in report.read_text() for report in (folder.path / "out").iterdir())
+    assert folder.plandiff("report", "out/json").returncode == 3
+
+
+def test_a_stub_is_called_idle_only_when_every_run_was_looked_at(folder):
+    folder.plugin("def a(self): return 'a'\ndef b(self): return 'b'")
+    folder.write(
+        "case.yaml",
+        """
+        plan: <plan><function.P-a/></plan>
+        plugins: {P: "plugin.py:P"}
+        stubs: {P-b: {returns: x}}
+        runs: [{name: one}, {name: two}]
+        """,
+    )
+    assert "never called" in folder.plandiff("run", ".").stdout
+    assert "never called" not in folder.plandiff("run", ".", "-k", "one").stdout
+
+
 def test_an_old_side_that_cannot_load_exits_3(folder):
     folder.write("case.yaml", "plan: <plan/>\nplugins: {P: 'absent.py:P'}")
     done = folder.plandiff("run", ".")

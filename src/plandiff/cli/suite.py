@@ -8,10 +8,11 @@ from rich.console import Console
 
 from plandiff.cases import acceptances
 from plandiff.cases.model import Suite
-from plandiff.cli.console import progress, stdout
+from plandiff.cli.console import complain, progress, stdout
 from plandiff.compare import advice
 from plandiff.compare.result import Part, Report, RunResult
-from plandiff.errors import UsageError
+from plandiff.compare.verdict import not_compared
+from plandiff.errors import PlandiffError, UsageError
 from plandiff.gate import Gate, Options, Selection, is_steered
 from plandiff.model.tool_loop import PLUMBING_NOTE
 from plandiff.report import target_table, terminal
@@ -43,30 +44,45 @@ def run(
         selected=len(selection),
     )
     console, report = stdout(), Report(parts=[part])
-    with closing(Gate(pool, options)) as gate:
-        # Ahead of the bar, which a build's own progress would otherwise break into.
-        gate.prepare(selection)
-        try:
-            with _progress(console, len(selection)) as show:
-                for result in gate.check(selection):
-                    report.runs.append(result)
-                    own_notes = [note for note in result.notes if note != PLUMBING_NOTE]
-                    show(result.model_copy(update={"notes": own_notes}))
-                    if fail_fast and not result.passed:
-                        break
-        finally:
-            # Replies cost money, so those that were had are kept whatever happens next.
-            for recording in gate.recordings.values():
-                if recording.save():
-                    progress(f"recorded {recording.path}")
-    if not report.gaps():
-        report.notes = list(_notes(selection, report, options, shard))
+    try:
+        with closing(Gate(pool, options)) as gate:
+            _check(gate, selection, console, report.runs, fail_fast=fail_fast)
+    except UsageError:
+        raise
+    except PlandiffError as error:
+        # Said once, but kept in every run: a CI that shows the reports must not show old ones.
+        complain(str(error))
+        report.runs += [not_compared(*left, str(error)) for left in selection[len(report.runs) :]]
+    else:
+        if not report.gaps():
+            is_whole = shard == WHOLE and not keyword
+            report.notes = list(_notes(selection, report, options, is_whole=is_whole))
     if any(PLUMBING_NOTE in result.notes for result in report.runs):
         report.notes.append(PLUMBING_NOTE)
     if len({result.target for result in report.runs}) > 1:
         target_table.print_targets(console, report)
     terminal.print_summary(console, report, len(suite.skipped))
     return report
+
+
+def _check(
+    gate: Gate, selection: Selection, console: Console, results: list[RunResult], *, fail_fast: bool
+) -> None:
+    # Ahead of the bar, which a build's own progress would otherwise break into.
+    gate.prepare(selection)
+    try:
+        with _progress(console, len(selection)) as show:
+            for result in gate.check(selection):
+                results.append(result)
+                own_notes = [note for note in result.notes if note != PLUMBING_NOTE]
+                show(result.model_copy(update={"notes": own_notes}))
+                if fail_fast and not result.passed:
+                    break
+    finally:
+        # Replies cost money, so those that were had are kept whatever happens next.
+        for recording in gate.recordings.values():
+            if recording.save():
+                progress(f"recorded {recording.path}")
 
 
 def _select(suite: Suite, keyword: str) -> Selection:
@@ -83,10 +99,12 @@ def _select(suite: Suite, keyword: str) -> Selection:
     return selection
 
 
-def _notes(selection: Selection, report: Report, options: Options, shard: Shard) -> Iterator[str]:
+def _notes(
+    selection: Selection, report: Report, options: Options, *, is_whole: bool
+) -> Iterator[str]:
     checked = [(*picked, result) for picked, result in zip(selection, report.runs, strict=True)]
-    # What is idle in one shard may be at work in another.
-    if shard == WHOLE:
+    # What is idle in these runs may be at work in those that were left out.
+    if is_whole:
         yield from advice.idle_rules(checked)
         yield from advice.idle_stubs(checked)
     yield from advice.slow_imports(checked)

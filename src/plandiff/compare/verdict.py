@@ -24,15 +24,7 @@ def judge(
 ) -> RunResult:
     """Each side has one trace, or several if it was repeated."""
     old, modern = olds[0], moderns[0]
-    result = RunResult(
-        case=case.path.as_posix(),
-        name=run.name,
-        target=run.target,
-        line=run.line,
-        verdict="error",
-        old=old,
-        modern=modern,
-    )
+    result = _unjudged(case, run, old, modern)
     result.problems = list(dict.fromkeys(_breakdowns(olds, moderns)))
     if result.problems:
         return result
@@ -59,6 +51,12 @@ def judge(
     return result
 
 
+def not_compared(case: Case, run: Run, problem: str) -> RunResult:
+    """The result of a run that an environment or a worker kept from starting."""
+    nothing = Trace(status="crashed", loaded=False)
+    return _unjudged(case, run, nothing, nothing).model_copy(update={"problems": [problem]})
+
+
 def why_not_acceptable(result: RunResult) -> str | None:
     if result.problems:
         return f"its verdict is {result.verdict}: {result.problems[0]}"
@@ -71,6 +69,18 @@ def why_not_acceptable(result: RunResult) -> str | None:
     if any(_replay_misses("modern", result.modern)):
         return "the recording lacks a request of its modern side; record it first"
     return None
+
+
+def _unjudged(case: Case, run: Run, old: Trace, modern: Trace) -> RunResult:
+    return RunResult(
+        case=case.path.as_posix(),
+        name=run.name,
+        target=run.target,
+        line=run.line,
+        verdict="error",
+        old=old,
+        modern=modern,
+    )
 
 
 def _verdict(result: RunResult) -> Verdict:

@@ -41,8 +41,9 @@ def _is_news(run: RunResult) -> bool:
 
 def _summary(report: Report) -> Iterator[str]:
     yield f"## plandiff {'failed' if report.exit_code() else 'passed'}\n\n"
-    versions = f" ({_span(wording.versions(report.runs))})" if report.runs else ""
-    yield f"**{wording.totals(report)}**{versions}\n\n"
+    versions = wording.versions(report.runs)
+    aside = f" ({_span(versions)})" if versions else ""
+    yield f"**{wording.totals(report)}**{aside}\n\n"
     for gap in report.gaps():
         yield f"> **Incomplete:** {gap}.\n\n"
     if causes := wording.runs_by_cause(report):

@@ -143,5 +143,6 @@ def print_summary(console: Console, report: Report, skipped: int = 0) -> None:
             Text(f"Skipped {wording.count(skipped, 'YAML file')} with no case in it.", "dim")
         )
     style = "bold red" if report.exit_code() else "bold green"
-    versions = f"  ({wording.visible(wording.versions(report.runs))})" if report.runs else ""
-    console.print(Text.assemble((wording.totals(report), style), (versions, "dim")), soft_wrap=True)
+    versions = wording.visible(wording.versions(report.runs))
+    aside = f"  ({versions})" if versions else ""
+    console.print(Text.assemble((wording.totals(report), style), (aside, "dim")), soft_wrap=True)
