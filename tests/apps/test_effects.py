@@ -44,6 +44,19 @@ def shop(folder):
     return "files: [shop.db]"
 
 
+def test_a_copied_folder_comes_with_its_linked_and_its_empty_folders(folder):
+    folder.write("shared/y.txt", "linked")
+    (folder.path / "data/empty").mkdir(parents=True)
+    (folder.path / "data/sub").symlink_to("../shared")
+    (folder.path / "data/loop").symlink_to(".")
+    look = "def f(self): return str([*sorted(os.listdir('data')), open('data/sub/y.txt').read()])"
+    folder.plugin(look, header="import os")
+    case = "plan: <plan><function.P-f/></plan>\nplugins: {P: 'plugin.py:P'}\nfiles: [data]"
+    result = folder.result(case)
+    assert (result.verdict, result.modern.result) == ("same", "['empty', 'sub', 'linked']")
+    assert result.modern.effects == {"files": {}}
+
+
 @pytest.mark.parametrize(
     "statement",
     [

@@ -82,7 +82,7 @@ def _changed_files(job: wire.Job) -> dict[str, Any]:
         return {}
     folder = Path(job["folder"])
     present = sorted(folder.rglob("*"))
-    originals = {place: source for source, place in surroundings.copied_files(job)}
+    originals = {place: source for source, place in surroundings.copies(job) if source.is_file()}
     changes: dict[Path, Any] = {
         place: {"$type": "deleted", "value": None} for place in originals if not place.exists()
     }

@@ -25,11 +25,8 @@ def enter(job: wire.Job) -> asyncio.AbstractEventLoop:
     if is_new:
         os.mkdir(job["folder"])
     os.chdir(job["folder"])
-    for source, place in copied_files(job) if is_new else ():
-        place.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(source, place)
-        # The case's own files may be read-only.
-        place.chmod(source.stat().st_mode | 0o600)
+    for source, place in copies(job) if is_new else ():
+        _copy(source, place)
     _case_env.update(job["env"])
     os.environ.update(job["env"], PLANDIFF_RUN_KEY=job["run_key"], PWD=job["folder"])
     seed_randomness(job["seed"])
@@ -40,16 +37,30 @@ def enter(job: wire.Job) -> asyncio.AbstractEventLoop:
     return loop
 
 
-def copied_files(job: wire.Job) -> Iterator[tuple[Path, Path]]:
-    """Each file that the case copies in, and its place in the scratch folder."""
+def copies(job: wire.Job) -> Iterator[tuple[Path, Path]]:
+    """Each file and folder that the case copies in, and its place in the scratch folder."""
     for name, origin in job["files"].items():
-        source, place = Path(origin), Path(job["folder"], name)
-        if source.is_dir():
-            place.mkdir(parents=True, exist_ok=True)
-            files = (file for file in source.rglob("*") if file.is_file())
-            yield from ((file, place / file.relative_to(source)) for file in files)
-        else:
-            yield source, place
+        yield from _walk(Path(origin), Path(job["folder"], name), ())
+
+
+def _walk(source: Path, place: Path, above: tuple[Path, ...]) -> Iterator[tuple[Path, Path]]:
+    """Links are followed, or a plugin would find nothing there on both sides, and so agree."""
+    if source.is_file():
+        yield source, place
+    elif source.is_dir() and (real := source.resolve()) not in above:
+        yield source, place
+        for inner in sorted(source.iterdir()):
+            yield from _walk(inner, place / inner.name, (*above, real))
+
+
+def _copy(source: Path, place: Path) -> None:
+    if source.is_dir():
+        place.mkdir(parents=True, exist_ok=True)
+        return
+    place.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(source, place)
+    # The case's own files may be read-only.
+    place.chmod(source.stat().st_mode | 0o600)
 
 
 def seed_randomness(seed: int) -> None:
