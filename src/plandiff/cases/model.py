@@ -1,5 +1,6 @@
 """A case once it is loaded: defaults and overrides applied, and every path absolute."""
 
+import os
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -22,6 +23,10 @@ class Reference:
     location: str
     name: str = ""
 
+    @property
+    def folder(self) -> str:
+        return os.path.dirname(self.location) if self.kind == "file" else self.location
+
 
 @dataclass(frozen=True)
 class Plugin:
@@ -38,6 +43,12 @@ class Code:
     kernel: Reference | None = None
     flow: Reference | None = None
     observe: Reference | None = None
+
+    def on_disk(self) -> dict[str, Reference]:
+        """The references that are paths, by the key that names each in a case."""
+        named = {f"plugins.{name}": plugin.use for name, plugin in self.plugins.items()}
+        references = {"kernel": self.kernel, "flow": self.flow, "observe": self.observe, **named}
+        return {key: r for key, r in references.items() if r and r.kind != "module"}
 
 
 @dataclass(frozen=True)

@@ -82,6 +82,8 @@ class Trace(BaseModel):
     contracts: list[Contract] = Field([], exclude=True)
     load_seconds: float = Field(0.0, exclude=True)
     run_seconds: float = Field(0.0, exclude=True)
+    # The user's own Python files that the run loaded.
+    sources: list[str] = Field([], exclude=True)
     packages_loaded: list[str] = Field([], exclude=True)
 
     def walk(self) -> Iterator[Call]:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import cast
 
-from plandiff.cases.model import Case, Reference, Run, Side
+from plandiff.cases.model import Case, Code, Reference, Run, Side
 from plandiff.compare.trace import Trace
 from plandiff.plans.parsing import parse_plan
 from plandiff.targets import target_named
@@ -77,6 +77,7 @@ def build_job(
         "program": program,
         "arguments": run.arguments,
         "pythonpath": _pythonpath(case),
+        "counterparts": _counterparts(code, run.modern if side == "old" else run.old),
         "plugins": {
             name: {"use": _reference(plugin.use), "arguments": plugin.arguments}
             for name, plugin in code.plugins.items()
@@ -105,6 +106,12 @@ def _pythonpath(case: Case) -> list[str]:
     if case.project.file:
         folders.append(case.project.file.absolute().parent)
     return list(dict.fromkeys(os.path.normpath(folder) for folder in folders))
+
+
+def _counterparts(ours: Code, theirs: Code) -> list[tuple[str, str]]:
+    own, other = ours.on_disk(), theirs.on_disk()
+    pairs = {(own[key].folder, other[key].folder) for key in own.keys() & other.keys()}
+    return sorted(pair for pair in pairs if pair[0] != pair[1])
 
 
 def _faults(run: Run) -> Iterator[wire.Fault]:

@@ -1,6 +1,7 @@
 """From what a worker said of a job to a trace."""
 
 import signal
+import sys
 from collections.abc import Sequence
 
 from plandiff.compare.trace import Call, Failure, Request, Trace
@@ -84,7 +85,11 @@ def _finish(trace: Trace, event: wire.Event) -> None:
     if trace.status == "paused":
         trace.state, trace.resumed_after = event["state"], len(trace.steps)
     trace.contracts = [Contract(**contract) for contract in event.get("contracts", ())]
-    if event.get("stage") == "observe":
+    # Every run of a suite names much the same files.
+    trace.sources = [sys.intern(file) for file in event.get("sources", ())]
+    if event.get("shadowed"):
+        trace.breakdown = event["shadowed"]
+    elif event.get("stage") == "observe":
         trace.breakdown = f"the run's effects could not be read: {trace.error}"
 
 

@@ -14,6 +14,10 @@ from types import CodeType
 from typing import cast
 
 INSTALLED = tuple({sysconfig.get_path(key) for key in ("purelib", "platlib", "stdlib")})
+_NOT_THE_USERS = (*INSTALLED, os.path.join(os.path.dirname(__file__), ""))
+
+# The files of the user's that this process has loaded.
+sources: list[str] = []
 
 _store = ""
 
@@ -25,8 +29,9 @@ def keep_in(folder: str) -> None:
     get_code = SourceFileLoader.get_code
 
     def from_source(loader: SourceFileLoader, name: str) -> CodeType | None:
-        if loader.path.startswith(INSTALLED):
+        if loader.path.startswith(_NOT_THE_USERS):
             return get_code(loader, name)
+        sources.append(loader.path)
         return compiled(loader.get_data(loader.path), loader.path)
 
     SourceFileLoader.get_code = from_source  # type: ignore[method-assign,assignment]

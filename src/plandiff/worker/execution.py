@@ -9,12 +9,14 @@ from typing import NoReturn
 from semantic_kernel.functions import KernelArguments
 
 from . import (
+    bytecode,
     contracts,
     drivers,
     effects,
     kernels,
     memory,
     model,
+    shadowing,
     surroundings,
     usercode,
     values,
@@ -27,7 +29,8 @@ from .tracer import Tracer
 def execute(job: wire.Job, channel: wire.Channel) -> NoReturn:
     code = 0
     try:
-        _run(job, channel)
+        outcome = _run(job, channel)
+        channel.send("finished", **outcome, shadowed=shadowing.find(job), sources=bytecode.sources)
     except SystemExit as request:
         channel.send("finished", status="crashed", error=describe_error(request))
     except BaseException:
@@ -36,7 +39,7 @@ def execute(job: wire.Job, channel: wire.Channel) -> NoReturn:
     os._exit(code)
 
 
-def _run(job: wire.Job, channel: wire.Channel) -> None:
+def _run(job: wire.Job, channel: wire.Channel) -> drivers.Outcome:
     atexit._clear()
     values.hide(wire.aliases(job))
     model.point_at(job["model"]["url"])
@@ -52,9 +55,7 @@ def _run(job: wire.Job, channel: wire.Channel) -> None:
         drive = contracts.describe if describing else drivers.load(job["program"], loop)
         observe = usercode.load(job["observe"]) if job["observe"] else None
     except (Exception, SystemExit) as error:
-        failure = describe_error(error, outermost=True)
-        channel.send("finished", status="failed", stage="load", error=failure)
-        return
+        return _failure("load", error)
     channel.send("loaded", seconds=time.perf_counter() - started, packages=usercode.slow_packages())
 
     arguments = KernelArguments()
@@ -64,9 +65,10 @@ def _run(job: wire.Job, channel: wire.Channel) -> None:
     outcome["seconds"] = time.perf_counter() - started
 
     try:
-        left_behind = effects.collect(job, store, observe, loop)
+        return outcome | {"effects": effects.collect(job, store, observe, loop)}
     except Exception as error:
-        failure = describe_error(error, outermost=True)
-        channel.send("finished", status="failed", stage="observe", error=failure)
-    else:
-        channel.send("finished", **outcome, effects=left_behind)
+        return _failure("observe", error)
+
+
+def _failure(stage: str, error: BaseException) -> drivers.Outcome:
+    return {"status": "failed", "stage": stage, "error": describe_error(error, outermost=True)}

@@ -19,8 +19,11 @@ from .bytecode import INSTALLED
 _SITE_PACKAGES = (sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
 
 _roots: list[str] = []
-_names_by_file: dict[str, str] = {}
 _new_packages: set[str] = set()
+
+# The entries of `sys.path` that the user did not ask for: they are there because a plugin is.
+guessed_roots: set[str] = set()
+names_by_file: dict[str, str] = {}
 
 
 def open_paths(folders: Sequence[str]) -> None:
@@ -53,6 +56,14 @@ def add_sibling_path(folder: str) -> None:
     # Last, so that a plugin file named email.py hides nothing.
     if folder not in sys.path:
         sys.path.append(folder)
+        guessed_roots.add(folder)
+
+
+def above_packages(folder: str) -> str:
+    """The nearest folder, from this one upwards, that is not a package."""
+    while os.path.isfile(os.path.join(folder, "__init__.py")) and folder != os.path.dirname(folder):
+        folder = os.path.dirname(folder)
+    return folder
 
 
 def _import_file(file: str) -> ModuleType:
@@ -60,37 +71,62 @@ def _import_file(file: str) -> ModuleType:
     if not os.path.isfile(file):
         raise FileNotFoundError(f"there is no file {file}")
     real = os.path.realpath(file)
-    if (known := _names_by_file.get(real)) in sys.modules:
+    if (known := names_by_file.get(real)) in sys.modules:
         return sys.modules[str(known)]
-    top = os.path.dirname(file)
-    while os.path.isfile(os.path.join(top, "__init__.py")) and top != os.path.dirname(top):
-        top = os.path.dirname(top)
+    top = above_packages(os.path.dirname(file))
     add_sibling_path(top)
     add_sibling_path(os.path.dirname(file))
+    if os.path.islink(file):
+        add_sibling_path(os.path.dirname(real))
     # Under its dotted name where it has one, which its relative imports need.
     for root in (*_roots, top):
-        prefix = os.path.join(root, "")
-        if os.path.join(top, "").startswith(prefix):
-            parts = os.path.splitext(file)[0].removeprefix(prefix).split(os.sep)
-            if all(map(str.isidentifier, parts)) and _leads_into(parts[0], root):
-                return importlib.import_module(".".join(parts).removesuffix(".__init__"))
-    stem = os.path.splitext(os.path.basename(file))[0]
-    name = _names_by_file[real] = f"_plandiff_{len(_names_by_file)}_{stem}"
-    spec = importlib.util.spec_from_file_location(name, file)
-    assert spec is not None and spec.loader is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+        parts = _parts(file, root)
+        is_above = os.path.join(top, "").startswith(os.path.join(root, ""))
+        fits = root == top or (is_above and all(map(str.isidentifier, parts)))
+        if parts and fits and _leads_into(parts, root) and (module := _import_dotted(parts, file)):
+            return module
+    # Something else has its name, or its package's.
+    package, *inside = _parts(file, top) or [""]
+    if inside:
+        private = _import_privately(os.path.join(top, package, "__init__.py"), package)
+        if module := _import_dotted([private.__name__, *inside], file):
+            return module
+    return _import_privately(file, os.path.splitext(os.path.basename(file))[0])
 
 
-def _leads_into(name: str, root: str) -> bool:
-    """Whether `import name` finds what is in `root`, and not something else of that name."""
+def _parts(file: str, root: str) -> list[str]:
+    """Of the file's dotted name under `root`. Empty if a dot in its path rules one out."""
+    parts = os.path.splitext(file)[0].removeprefix(os.path.join(root, "")).split(os.sep)
+    return [] if any("." in part for part in parts) else parts
+
+
+def _import_dotted(parts: list[str], file: str) -> ModuleType | None:
+    """None if the name is another file's: a package `stock` takes it from stock.py."""
+    module = importlib.import_module(".".join(parts).removesuffix(".__init__"))
+    origin = getattr(module, "__file__", None) or file
+    return module if origin == file or os.path.realpath(origin) == os.path.realpath(file) else None
+
+
+def _import_privately(file: str, label: str) -> ModuleType:
+    name = names_by_file.get(real := os.path.realpath(file), "")
+    if name not in sys.modules:
+        name = names_by_file[real] = f"_plandiff_{len(names_by_file)}_{label}"
+        spec = importlib.util.spec_from_file_location(name, file)
+        assert spec is not None and spec.loader is not None
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[name])
+    return sys.modules[name]
+
+
+def _leads_into(parts: list[str], root: str) -> bool:
+    """Whether the name's first part finds what is in `root`, and not something else."""
     try:
-        spec = importlib.util.find_spec(name)
+        spec = importlib.util.find_spec(parts[0])
     except ValueError:
         return False
     places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
-    return any(os.path.dirname(place) == root for place in list(places)[:1])
+    wanted = os.path.join(root, parts[0]) + (".py" if len(parts) == 1 else "")
+    return list(places)[:1] == [wanted]
 
 
 class _OneModulePerFile:
@@ -111,9 +147,9 @@ class _OneModulePerFile:
                 _new_packages.add(name)
             return spec
         file = os.path.realpath(spec.origin)
-        first = _names_by_file.get(file)
+        first = names_by_file.get(file)
         if first is None or first == name or first not in sys.modules:
-            _names_by_file[file] = name
+            names_by_file[file] = name
             return spec
         return importlib.machinery.ModuleSpec(name, _Alias(first), origin=spec.origin)  # type: ignore[arg-type]
 

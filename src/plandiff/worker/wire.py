@@ -80,6 +80,8 @@ class Job(TypedDict):
     program: Program
     arguments: dict[str, Any]
     pythonpath: list[str]
+    # Where each side has its own code for something: this side's folder, and the other's.
+    counterparts: list[tuple[str, str]]
     plugins: dict[str, Plugin]
     kernel: Reference | None
     observe: Reference | None
