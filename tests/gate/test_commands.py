@@ -1,6 +1,7 @@
 """The real command, as CI and people run it."""
 
 import json
+import shlex
 import shutil
 from pathlib import Path
 
@@ -81,7 +82,7 @@ def test_a_mistake_exits_2(shipped, arguments, message):
 @pytest.mark.parametrize(
     ("settings", "options", "message"),
     [
-        ("preload = ['absent']", [], "No module named 'absent'"),
+        ("preload = ['absent']", [], "`absent` cannot be preloaded"),
         ("", ["--python", "/no/such/python"], "/no/such/python"),
     ],
     ids=["worker", "environment"],
@@ -97,6 +98,14 @@ def test_a_side_that_cannot_start_is_an_error_in_every_report(folder, settings, 
     assert done.stderr.count(runs[0]["problems"][0].splitlines()[0]) == 1
     assert all(message in report.read_text() for report in (folder.path / "out").iterdir())
     assert folder.plandiff("report", "out/json").returncode == 3
+
+
+def test_a_report_on_stdout_is_alone_there_and_its_advice_can_be_followed(folder):
+    folder.write("case.yaml", 'plan: <plan/>\nruns: [{name: "two\\nlines"}]')
+    done = folder.plandiff("run", "case.yaml", "--json", "/dev/stdout")
+    assert json.loads(done.stdout)["runs"][0]["verdict"] == "unmet"
+    advice = next(line for line in done.stderr.splitlines() if "plandiff explain" in line)
+    assert folder.plandiff(*shlex.split(advice)[2:]).returncode == 1
 
 
 def test_a_stub_is_called_idle_only_when_every_run_was_looked_at(folder):

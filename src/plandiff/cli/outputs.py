@@ -1,6 +1,7 @@
 """The reports that a command was asked for: checked before the work, and written after it."""
 
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -26,6 +27,10 @@ class Outputs:
             if not _is_stream(path) and taken.setdefault(os.path.realpath(path), kind) != kind:
                 other = taken[os.path.realpath(path)]
                 raise UsageError(f"--{other} and --{kind} would both write {path}")
+
+        if any(map(_is_our_pipe, self.files.values())):
+            # The report is then all that the reader gets.
+            sys.stdout = sys.stderr
 
     def spare(self, inputs: Iterable[Path]) -> None:
         """Refuse to write a report over one of `inputs`."""
@@ -70,6 +75,12 @@ def _is_stream(path: Path) -> bool:
     return os.path.exists(path) and not os.path.isfile(path)
 
 
+def _is_our_pipe(path: Path) -> bool:
+    if not _is_stream(path) or os.path.samefile(path, os.devnull):
+        return False
+    return os.path.samestat(path.stat(), os.fstat(1))
+
+
 def _obstacle(path: Path) -> str | None:
     if os.path.isdir(path):
         return "it is a folder"
@@ -97,7 +108,4 @@ def inputs_of(suite: Suite) -> Iterator[Path]:
         for run in case.runs:
             yield from run.files.values()
             for code in map(run.code, SIDES):
-                plugins = (plugin.use for plugin in code.plugins.values())
-                for reference in (code.kernel, code.flow, code.observe, *plugins):
-                    if reference and reference.kind == "file":
-                        yield Path(reference.location)
+                yield from (Path(reference.location) for reference in code.on_disk().values())

@@ -32,7 +32,11 @@ def cores() -> int:
 
 
 def pick_runs(case: Case, name: str | None) -> list[tuple[Case, Run]]:
+    from plandiff.report.wording import visible
+
     picked = [(case, run) for run in case.runs if name in (None, run.name)]
+    # As a suggested command spells it, which cannot hold a newline or an escape code.
+    picked = picked or [(case, run) for run in case.runs if name == visible(run.name)]
     if not picked:
         nearest = difflib.get_close_matches(name or "", [run.name for run in case.runs], 5, 0)
         raise UsageError(f"{case.path} has no run {name!r}; it has {', '.join(map(repr, nearest))}")

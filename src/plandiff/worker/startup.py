@@ -58,7 +58,13 @@ def _preload(names: list[str]) -> list[str]:
     """Import them, and list the files among them that are the user's own, and so may be edited."""
     before = set(sys.modules)
     for name in names:
-        importlib.import_module(name, __package__)
+        try:
+            importlib.import_module(name, __package__)
+        except ModuleNotFoundError as error:
+            sys.exit(
+                f"{error}, so `{name}` cannot be preloaded. `preload` in the settings takes "
+                "packages that both sides have installed, and not modules from `pythonpath`"
+            )
     files = [getattr(sys.modules[name], "__file__", None) for name in sys.modules.keys() - before]
     installed = (sys.prefix, sys.base_prefix, os.path.dirname(__file__))
     return [f for f in files if isinstance(f, str) and not f.startswith(installed)]
