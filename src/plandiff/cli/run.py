@@ -84,6 +84,7 @@ def run(
         from plandiff.cases.loading import load_suite
         from plandiff.cases.model import Suite
         from plandiff.cli import suite
+        from plandiff.compare.result import Report
         from plandiff.gate import Options, Sampling
         from plandiff.model.upstream import Upstream
 
@@ -97,7 +98,7 @@ def run(
             preserve=quirks,
         )
 
-        def check(cases: Suite) -> int:
+        def check(cases: Suite) -> Report:
             outputs.spare(inputs_of(cases))
             report = suite.run(
                 pool,
@@ -109,13 +110,13 @@ def run(
                 sdks=(old_sdk, modern_sdk),
             )
             outputs.write(report)
-            return report.exit_code()
+            return report
 
         if watch:
             from plandiff.cli import watching
 
             watching.watch(paths, list(outputs.files.values()), check)
-        raise typer.Exit(check(load_suite(paths)))
+        raise typer.Exit(check(load_suite(paths)).exit_code())
 
 
 def _check_endpoint(endpoint: str | None, *, record: bool, sample: bool, watch: bool) -> None:

@@ -1,89 +1,60 @@
 """`plandiff run --watch`: run again, on the warm workers, whenever a file is saved."""
 
 import os
-import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NoReturn
 
-import watchfiles
-
 from plandiff.cases.loading import load_suite
 from plandiff.cases.model import SIDES, Suite
+from plandiff.cases.paths import shown
 from plandiff.cli.console import complain, progress
+from plandiff.cli.outputs import inputs_of
+from plandiff.cli.watcher import Watcher
+from plandiff.compare.result import Report
 from plandiff.errors import PlandiffError
+
+_SETTINGS = ("plandiff.toml", "pyproject.toml")
 
 
 def watch(
-    paths: Sequence[Path], outputs: Sequence[Path], check: Callable[[Suite], object]
+    paths: Sequence[Path], outputs: Sequence[Path], check: Callable[[Suite], Report]
 ) -> NoReturn:
     """Every run is run again, since any of them may import the file that was saved."""
-    saved = threading.Event()
-    watched: set[Path] = set()
-    written = {os.path.realpath(output) for output in outputs}
-
-    def look_after(places: Iterator[Path]) -> None:
-        folders = {Path(os.path.realpath(p if p.is_dir() else p.parent)) for p in places}
-        for folder in sorted(folders):
-            if folder.is_dir() and watched.isdisjoint([folder, *folder.parents]):
-                watched.add(folder)
-                _start_watching(folder, written, saved)
-
-    look_after(iter(paths))
+    watcher = Watcher(ignored=outputs)
+    folders = [Path(os.path.realpath(path if path.is_dir() else path.parent)) for path in paths]
+    above = {parent for folder in folders for parent in folder.parents}
+    watcher.add(folders, [*paths, *(parent / name for parent in above for name in _SETTINGS)])
     while True:
-        saved.clear()
+        started = time.time()
         try:
             suite = load_suite(paths)
-            look_after(_inputs(suite))
-            check(suite)
+            watcher.add(_folders(suite), inputs_of(suite), since=started)
+            watcher.add([], _sources(check(suite)), since=started)
         except PlandiffError as error:
             complain(str(error))
         progress("\nWatching for changes. Ctrl-C stops.\n")
-        saved.wait()
+        first, *others = watcher.wait()
+        progress(f"{shown(first)}{f' and {len(others)} more' if others else ''} changed\n")
 
 
-def _start_watching(folder: Path, written: set[str], saved: threading.Event) -> None:
-    default_filter = watchfiles.DefaultFilter()
-
-    def matters(change: watchfiles.Change, path: str) -> bool:
-        # Our own reports, their drafts and their folder must not set off another round.
-        ours = path in written or Path(path).name.startswith(".plandiff-") or os.path.isdir(path)
-        return not ours and default_filter(change, os.path.relpath(path, folder))
-
-    listening = threading.Event()
-
-    def listen() -> None:
-        for changes in watchfiles.watch(
-            folder,
-            watch_filter=matters,
-            step=15,
-            rust_timeout=50,
-            yield_on_timeout=True,
-            ignore_permission_denied=True,
-        ):
-            listening.set()
-            if changes:
-                saved.set()
-
-    thread = threading.Thread(target=listen, daemon=True)
-    thread.start()
-    # A save that came before the watcher was listening would be lost.
-    while not listening.wait(0.05):
-        if not thread.is_alive():
-            raise PlandiffError(f"cannot watch {folder}")
-
-
-def _inputs(suite: Suite) -> Iterator[Path]:
+def _folders(suite: Suite) -> Iterator[Path]:
+    """Where a file may matter that nothing names: a prompt, data, or a module yet to be written."""
     for case in suite.cases:
         yield from case.project.pythonpath
-        yield from filter(None, [case.project.file, case.source and case.source.file])
-        for run in case.runs:
-            yield from run.files.values()
-            for code in map(run.code, SIDES):
-                references = [
-                    code.kernel,
-                    code.flow,
-                    code.observe,
-                    *(p.use for p in code.plugins.values()),
-                ]
-                yield from (Path(r.location) for r in references if r and r.kind != "module")
+        if case.project.file:
+            yield case.project.file.parent
+    runs = [run for case in suite.cases for run in case.runs]
+    yield from {file for run in runs for file in run.files.values()}
+    references = {r for run in runs for side in SIDES for r in run.code(side).on_disk().values()}
+    for reference in references:
+        folder = Path(reference.folder)
+        while folder != folder.parent and (folder.parent / "__init__.py").is_file():
+            folder = folder.parent
+        yield folder
+
+
+def _sources(report: Report) -> set[Path]:
+    files = {file for run in report.runs for side in SIDES for file in run.side(side).sources}
+    return set(map(Path, files))
