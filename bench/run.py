@@ -72,7 +72,7 @@ def rerun_seconds(case, plugin):
                 printed += os.read(watcher.stdout.fileno(), 1 << 16)
 
         def save(file):
-            # A save can set off two rounds, and the second must not pass for the next save's.
+            # Whatever is still being printed must not pass for this save's round.
             while select.select([watcher.stdout], [], [], 0.7)[0]:
                 assert os.read(watcher.stdout.fileno(), 1 << 16)
             started = time.perf_counter()
@@ -121,8 +121,14 @@ def measurements(folder):
     sleepy = write_case(folder / "sleepy/case.yaml", 40, "<function.Text-upper/>", "sleeper.py")
     yield "40 s of sleep, --jobs 4, less one run", run(sleepy, "--jobs=4") - single, 40, 0.3
 
-    short, long = (write_case(folder / f"steps/{n}.yaml", 1, STEPS * (n // 2)) for n in (200, 2000))
-    yield "2,000 steps against 200", run(long), run(short), 10
+    # As many steps in all, so that the start-up cannot hide how the cost of a step grows.
+    short = write_case(folder / "steps/short.yaml", 50, STEPS * 100)
+    long = write_case(folder / "steps/long.yaml", 5, STEPS * 1000)
+    yield (
+        "5 x 2,000 steps against 50 x 200",
+        *medians(3, lambda: run(long), lambda: run(short)),
+        1.1,
+    )
 
     started = time.perf_counter()
     command = [sys.executable, "-c", WITH_PEAK, "run", write_case(folder / "big/case.yaml", 10_000)]
