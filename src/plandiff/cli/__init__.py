@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
+import gc
 import signal
 import sys
 from typing import Annotated
@@ -85,6 +86,8 @@ def main() -> None:
         sys.excepthook(*sys.exc_info())
         complain("this is a bug in plandiff; please report it with the traceback above")
         code = PlandiffError.exit_code
+    # Nothing is left to clean up, and the collections at exit would take a tenth of a second.
+    gc.freeze()
     sys.exit(code)
 
 
