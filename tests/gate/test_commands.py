@@ -7,6 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from plandiff.cases.loading import load_suite
+from plandiff.cli import suite
+from plandiff.gate import Options
+
 CASES = Path(__file__).parents[2] / "cases"
 
 
@@ -119,8 +123,9 @@ def test_a_stub_is_called_idle_only_when_every_run_was_looked_at(folder):
         runs: [{name: one}, {name: two}]
         """,
     )
-    assert "never called" in folder.plandiff("run", ".").stdout
-    assert "never called" not in folder.plandiff("run", ".", "-k", "one").stdout
+    cases = load_suite([folder.path])
+    assert "never called" in suite.run(folder.pool, cases, Options()).notes[0]
+    assert suite.run(folder.pool, cases, Options(), keyword="> one").notes == []
 
 
 def test_an_old_side_that_cannot_load_exits_3(folder):

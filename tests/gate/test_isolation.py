@@ -8,6 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from plandiff.cases.loading import load_suite
+from plandiff.cli import suite
+from plandiff.gate import Options
+
 HEADER = "import ctypes, os, subprocess, sys, time\nseen = []"
 PLUGIN = """
 def first(self, input: str) -> str:
@@ -85,6 +89,18 @@ def test_a_job_that_is_larger_than_a_pipe_arrives_whole(folder):
     case = "plan: <plan><function.P-size/></plan>\nplugins: {P: 'plugin.py:P'}\n"
     result = folder.result(case + f"arguments: {{input: {'é' * 200_000}}}")
     assert (result.verdict, result.modern.result) == ("same", "200000")
+
+
+def test_projects_that_share_a_worker_share_no_module(folder):
+    for name in "ab":
+        folder.write(f"{name}/plandiff.toml", 'pythonpath = ["src"]')
+        folder.plugin(
+            f"def f(self): return ['{name}', os.getppid()]", f"{name}/src/shop.py", HEADER
+        )
+        folder.write(f"{name}/c.yaml", "plan: <plan><function.P-f/></plan>\nplugins: {P: 'shop:P'}")
+    report = suite.run(folder.pool, load_suite([folder.path]), Options())
+    (first, worker), (second, same_worker) = (run.old.steps[0].value for run in report.runs)
+    assert (first, second, worker) == ("a", "b", same_worker)
 
 
 def test_a_killed_worker_is_an_error_and_is_replaced(folder):

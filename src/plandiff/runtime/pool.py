@@ -40,7 +40,7 @@ class Pool:
         self._scratch = Path(os.path.realpath(tempfile.mkdtemp(prefix="plandiff-")))
         self._seats: dict[tuple[Project, Side], Seat] = {}
         self._pythons: dict[Recipe, Path] = {}
-        self._workers: dict[tuple[Seat, Path], tuple[Worker, Path]] = {}
+        self._workers: dict[tuple[Path, Side, tuple[str, ...]], tuple[Worker, Path]] = {}
         self._started: list[Worker] = []
         self._repaired: dict[Recipe, bool] = {}
 
@@ -83,11 +83,12 @@ class Pool:
 
     def worker(self, seat: Seat) -> tuple[Worker, Path]:
         """A worker that can take a job, and the folder for its runs' scratch folders."""
-        key = seat, self._pythons[seat.recipe]
+        # Projects whose settings come to the same environment share a worker.
+        key = self._pythons[seat.recipe], seat.side, seat.preload
         if key not in self._workers or not self._workers[key][0].is_usable:
             # Equally long on both sides, so that not even a path's length can differ.
             folder = self._scratch / f"{len(self._started):03}"
-            worker = start_worker(self._pythons[seat.recipe], seat.side, seat.preload, folder)
+            worker = start_worker(*key, folder)
             self._started.append(worker)
             self._workers[key] = worker, folder
         return self._workers[key]
