@@ -16,7 +16,8 @@ from plandiff.runtime.environments import Recipe, prepare
 HERE = Path(__file__).parent
 PLANDIFF = str(Path(sys.executable).with_name("plandiff"))
 SIDES = ("old", "modern")
-STEPS = '<function.Text-upper/><function.Text-tag prefix="id:"/>'
+UPPER = "<function.Text-upper/>"
+STEPS = UPPER + '<function.Text-tag prefix="id:"/>'
 SLEEPER = """
 import time
 from semantic_kernel.functions import kernel_function
@@ -118,12 +119,13 @@ def measurements(folder):
     imports = [sys.executable, "-c", "import typer, rich.console"]
     yield "--help", *medians(9, lambda: seconds([PLANDIFF, "--help"]), lambda: seconds(imports)), 3
 
-    sleepy = write_case(folder / "sleepy/case.yaml", 40, "<function.Text-upper/>", "sleeper.py")
+    sleepy = write_case(folder / "sleepy/case.yaml", 40, UPPER, "sleeper.py")
     yield "40 s of sleep, --jobs 4, less one run", run(sleepy, "--jobs=4") - single, 40, 0.3
 
     # As many steps in all, so that the start-up cannot hide how the cost of a step grows.
-    short = write_case(folder / "steps/short.yaml", 50, STEPS * 100)
-    long = write_case(folder / "steps/long.yaml", 5, STEPS * 1000)
+    # None of them is `tag`, which would make the longer plan's values ten times as long too.
+    short = write_case(folder / "steps/short.yaml", 50, UPPER * 200)
+    long = write_case(folder / "steps/long.yaml", 5, UPPER * 2000)
     yield (
         "5 x 2,000 steps against 50 x 200",
         *medians(3, lambda: run(long), lambda: run(short)),
