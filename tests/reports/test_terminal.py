@@ -11,7 +11,8 @@ from typer.testing import CliRunner
 
 from plandiff import __version__
 from plandiff.cli import app
-from plandiff.report import terminal
+from plandiff.compare.trace import Trace
+from plandiff.report import terminal, wording
 
 
 def printed(report, **options):
@@ -20,6 +21,10 @@ def printed(report, **options):
         terminal.log_run(console, run)
     terminal.print_summary(console, report)
     return console.file.getvalue()
+
+
+def test_a_side_that_never_started_has_no_reason_to_trail_off():
+    assert wording.outcome_of(Trace(status="crashed", loaded=False)) == "did not load"
 
 
 def test_users_text_stays_text(hostile_report):

@@ -117,7 +117,8 @@ def _inner_lines(call: Call, indent: str) -> Iterator[str]:
 
 def outcome_of(trace: Trace) -> str:
     if not trace.loaded:
-        return f"did not load, {visible(str(trace.error or trace.breakdown))}"
+        reason = trace.error or trace.breakdown
+        return f"did not load, {visible(str(reason))}" if reason else "did not load"
     detail = visible(str(trace.error)) if trace.error else show(trace.result)
     return f"{trace.status}, {detail}"
 
