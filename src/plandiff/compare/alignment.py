@@ -56,6 +56,8 @@ def _signature(call: Call) -> str:
 
 def _common_order(old: Sequence[Call], modern: Sequence[Call]) -> tuple[list[int], list[int]]:
     """An order for each side that its concurrency allows, as like the other's as can be found."""
+    if len(old) < 2 and len(modern) < 2:
+        return list(range(len(old))), list(range(len(modern)))
     olds, moderns = _Schedule(old), _Schedule(modern)
     while olds.ready and moderns.ready:
         first, second = _best_next(olds, moderns)

@@ -88,7 +88,7 @@ def build_job(
         "stubs": run.stubs,
         "model": {"url": model_url, "name": run.model.name, "expected": bool(expects_model)},
         "memory": asdict(run.memory) if run.memory else None,
-        "folder": str(folder / f"{number:08}"),
+        "folder": os.path.join(folder, f"{number:08}"),
         "run_key": f"run-{folder.parent.name[-8:]}-{number:08}",
         "files": {place: str(source) for place, source in run.files.items()},
         "env": run.env,
@@ -102,13 +102,14 @@ def _reference(reference: Reference) -> wire.Reference:
 
 
 def _pythonpath(case: Case) -> list[str]:
-    folders = [*case.project.pythonpath, case.path.absolute().parent]
-    if case.project.file:
-        folders.append(case.project.file.absolute().parent)
-    return list(dict.fromkeys(os.path.normpath(folder) for folder in folders))
+    files = [file for file in (case.path, case.project.file) if file]
+    folders = [*map(str, case.project.pythonpath), *(os.path.dirname(file) for file in files)]
+    return list(dict.fromkeys(os.path.abspath(folder) for folder in folders))
 
 
 def _counterparts(ours: Code, theirs: Code) -> list[tuple[str, str]]:
+    if ours == theirs:
+        return []
     own, other = ours.on_disk(), theirs.on_disk()
     pairs = {(own[key].folder, other[key].folder) for key in own.keys() & other.keys()}
     return sorted(pair for pair in pairs if pair[0] != pair[1])
