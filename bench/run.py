@@ -110,7 +110,7 @@ def measurements(folder):
         write_case(folder / f"many/{number}.yaml", 1)
     thousand = write_case(folder / "thousand/case.yaml", 1000)
     together, forking, apart = medians(
-        3, lambda: run(thousand), lambda: floor(1000), lambda: run(folder / "many")
+        5, lambda: run(thousand), lambda: floor(1000), lambda: run(folder / "many")
     )
     yield "1,000 runs in one file", together, forking, 1.5
     yield "1,000 runs in 1,000 files", apart, forking, 1.5
@@ -128,7 +128,7 @@ def measurements(folder):
     long = write_case(folder / "steps/long.yaml", 5, UPPER * 2000)
     yield (
         "5 x 2,000 steps against 50 x 200",
-        *medians(3, lambda: run(long), lambda: run(short)),
+        *medians(5, lambda: run(long), lambda: run(short)),
         1.1,
     )
 
