@@ -13,23 +13,28 @@ from importlib.util import source_hash
 from types import CodeType
 from typing import cast
 
-INSTALLED = tuple({sysconfig.get_path(key) for key in ("purelib", "platlib", "stdlib")})
-_NOT_THE_USERS = (*INSTALLED, os.path.join(os.path.dirname(__file__), ""))
+SITE_PACKAGES = tuple({sysconfig.get_path(key) for key in ("purelib", "platlib")})
+INSTALLED = (*SITE_PACKAGES, sysconfig.get_path("stdlib"))
+_NOT_THE_USERS = (*INSTALLED, os.path.join(os.path.dirname(__file__), ""), "<frozen ")
 
 # The files of the user's that this process has loaded.
 sources: list[str] = []
 
-_store = ""
+store = ""
+
+
+def is_the_users(file: str) -> bool:
+    return not file.startswith(_NOT_THE_USERS)
 
 
 def keep_in(folder: str) -> None:
-    global _store
-    _store = folder
+    global store
+    store = folder
     os.makedirs(folder, exist_ok=True)
     get_code = SourceFileLoader.get_code
 
     def from_source(loader: SourceFileLoader, name: str) -> CodeType | None:
-        if loader.path.startswith(_NOT_THE_USERS):
+        if not is_the_users(loader.path):
             return get_code(loader, name)
         sources.append(loader.path)
         return compiled(loader.get_data(loader.path), loader.path)
@@ -39,7 +44,7 @@ def keep_in(folder: str) -> None:
 
 def compiled(source: bytes, file: str) -> CodeType:
     key = source_hash(b"\0".join([os.fsencode(file), source])).hex()
-    entry = f"{_store}/{key}"
+    entry = f"{store}/{key}"
     with contextlib.suppress(OSError), open(entry, "rb", buffering=0) as stored:
         return cast(CodeType, marshal.loads(stored.read()))
     code = compile(source, file, "exec", dont_inherit=True)

@@ -10,7 +10,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-from . import bytecode, pausing, usercode, values, wire
+from . import anatomy, bytecode, pausing, usercode, values, wire
 from .failures import describe_error
 from .tracer import Tracer, current_call
 
@@ -81,11 +81,12 @@ def _attempt(
         if "pause_after" in program:
             return {"status": "paused", "state": pausing.as_plain_data(returned)}
         result = str(returned)
+        value = result if anatomy.counts_as_text(returned) else returned
     except SystemExit:
         raise
     except BaseException as error:
         return {"status": "failed", "error": describe_error(error)}
-    return {"status": "completed", "result": values.text(result)}
+    return {"status": "completed", "result": values.text(result), "returned": values.encode(value)}
 
 
 def _compile(source: str) -> Callable[..., Any]:

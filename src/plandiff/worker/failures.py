@@ -3,6 +3,7 @@
 import dis
 import os
 import re
+import sys
 import sysconfig
 import traceback
 from types import TracebackType
@@ -11,7 +12,10 @@ from typing import Any
 import openai
 import semantic_kernel
 
-from . import values
+from . import bytecode, values
+
+# The attribute that an injected fault carries.
+INJECTED_MARK = "_plandiff_injected"
 
 _SDK_FOLDER = os.path.dirname(semantic_kernel.__file__) + os.sep
 _WORKER_FOLDER = os.path.dirname(__file__) + os.sep
@@ -35,9 +39,27 @@ def describe_error(error: BaseException, *, outermost: bool = False) -> dict[str
         "message": values.text(message),
         # Each release of openai words the same HTTP error its own way.
         "sdk_wording": _is_worded_by_sdk(error) or isinstance(error, openai.APIStatusError),
-        "injected": any("_plandiff_injected" in vars(link) for link in chain),
+        "injected": any(INJECTED_MARK in vars(link) for link in chain),
         "traceback": values.text(_users_frames(error)),
+        "traits": _traits(error),
+        "members": [describe_error(member) for member in _members(error)],
     }
+
+
+def _traits(error: BaseException) -> dict[str, Any]:
+    """What a handler could tell it by, besides its type and message."""
+    home = getattr(sys.modules.get(type(error).__module__), "__file__", None) or ""
+    return {
+        name: values.encode(value)
+        for name, value in vars(error).items()
+        # A library's exception holds the library's own objects, so only its codes count.
+        if name != INJECTED_MARK and (bytecode.is_the_users(home) or type(value) is int)
+    }
+
+
+def _members(error: BaseException) -> tuple[BaseException, ...]:
+    is_group = any(kind.__name__ == "BaseExceptionGroup" for kind in type(error).__mro__)
+    return getattr(error, "exceptions", ()) if is_group else ()
 
 
 def _chain(error: BaseException) -> list[BaseException]:

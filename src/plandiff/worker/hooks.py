@@ -22,7 +22,7 @@ from semantic_kernel.functions import (
 )
 from semantic_kernel.utils import naming
 
-from . import lanes, values
+from . import anatomy, lanes, values
 from .tracer import INJECTED, Call, Tracer, current_call, made_up_names
 
 Method = Callable[..., Any]
@@ -106,7 +106,7 @@ def _trace_call(invoke: Method) -> Method:
 
 def _value_of(function: Any, result: Any) -> Any:
     value = getattr(result, "value", None)
-    if function.is_prompt and isinstance(value, list) and all(map(values.is_content, value)):
+    if function.is_prompt and isinstance(value, list) and all(map(anatomy.is_content, value)):
         replies = [str(reply) for reply in value]
         return replies[0] if len(replies) == 1 else replies
     return value
@@ -204,11 +204,21 @@ def _trace_parameters(gather: Method) -> Method:
             }
             received |= gathered
             if "arguments" in gathered:
-                call.read = {}
+                call.read, call.fillers = {}, _fillers(function, call.arguments)
             tracer.receive(call, {k: v for k, v in received.items() if k not in INJECTED})
         return gathered
 
     return traced
+
+
+def _fillers(function: Any, arguments: Any) -> set[str]:
+    """The old executor makes an entry for `input` and each parameter, even with no value."""
+    defaults = {parameter.name: parameter.default_value for parameter in function.parameters}
+    return {
+        name
+        for name, default in (defaults | {"input": defaults.get("input")}).items()
+        if dict.get(arguments, name, default) is default
+    }
 
 
 def _trace_reads() -> None:
@@ -218,8 +228,11 @@ def _trace_reads() -> None:
         def traced(arguments: Any, *args: Any) -> Any:
             call = current_call.get()
             if call and call.read is not None and not _is_the_sdk_reading(call, arguments):
+                # `**arguments` asks for the keys, and then for each entry.
+                call.is_swept |= not one_entry
                 for name in args[:1] if one_entry else list(dict.keys(arguments)):
-                    if name not in call.read and dict.__contains__(arguments, name):
+                    is_news = name not in call.read and not (call.is_swept and name in call.fillers)
+                    if is_news and dict.__contains__(arguments, name):
                         call.read[str(name)] = values.encode(dict.get(arguments, name))
             return method(arguments, *args)
 

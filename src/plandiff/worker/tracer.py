@@ -3,18 +3,15 @@
 import builtins
 import itertools
 import json
-import os
 import pkgutil
 from collections import Counter
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from . import lanes, values, wire
-from .failures import describe_error
-
-# A call that fails alike this often is taken for an endless loop.
-ENDLESS_RETRIES = 20
+from .failures import INJECTED_MARK, describe_error
 
 # The parameters that the SDK fills in itself.
 INJECTED = ("kernel", "service", "execution_settings", "arguments")
@@ -33,6 +30,9 @@ class Call:
     # The SDK's own object, and the entries of it that the body has read.
     arguments: Any
     read: dict[str, Any] | None = None
+    # The entries that the executor put there unasked, and that a sweep of them all passes over.
+    fillers: set[str] = field(default_factory=set)
+    is_swept: bool = False
     given: dict[str, Any] = field(default_factory=dict)
     received: dict[str, Any] | None = None
 
@@ -47,6 +47,8 @@ class Tracer:
     def __init__(self, channel: wire.Channel, job: wire.Job) -> None:
         self.calls_made = 0
         self.last_plan: Any = None
+        # Ends the run with this outcome. While the code is loading, only `timeout` can.
+        self.stop: Callable[[dict[str, Any]], None] | None = None
         self._channel = channel
         self._job = job
         self._numbers = itertools.count(1)
@@ -96,7 +98,7 @@ class Tracer:
             if fault["when"] == when:
                 self._channel.send("fault", call=call.number, fault=fault["index"])
                 error = _build_exception(fault)
-                error.__dict__["_plandiff_injected"] = True
+                error.__dict__[INJECTED_MARK] = True
                 raise error
 
     def stub_for(self, call: Call) -> tuple[Any] | None:
@@ -118,7 +120,7 @@ class Tracer:
                 [call.function, call.given, call.read, failure["type"], failure["message"]]
             )
             self._failures[attempt] += 1
-            if self._failures[attempt] >= ENDLESS_RETRIES:
+            if self._failures[attempt] >= self._job["retry_limit"]:
                 self._stop_loop(call)
 
     def note_event(self, event: dict[str, Any]) -> None:
@@ -133,11 +135,11 @@ class Tracer:
         self._channel.send("end", call=call.number, read=call.read, **fields)
 
     def _stop_loop(self, call: Call) -> None:
-        message = f"stopped after {call.function} had failed alike {ENDLESS_RETRIES} times"
-        error = {"type": "RetryLoop", "message": message}
-        self._channel.send("finished", status="timeout", error=error)
+        message = f"stopped after {call.function} had failed alike {self._job['retry_limit']} times"
         # An exception would only be caught, and retried.
-        os._exit(0)
+        stop, self.stop = self.stop, None
+        if stop:
+            stop({"status": "timeout", "error": {"type": "RetryLoop", "message": message}})
 
     def _is_due(self, fault: wire.Fault, name: str, parent: Call | None) -> bool:
         if fault["function"] not in (name, name.partition("-")[2]):

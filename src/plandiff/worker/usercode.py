@@ -7,16 +7,13 @@ import importlib.util
 import inspect
 import os
 import sys
-import sysconfig
 import traceback
 from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
 from . import wire
-from .bytecode import INSTALLED
-
-_SITE_PACKAGES = (sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
+from .bytecode import INSTALLED, SITE_PACKAGES
 
 _roots: list[str] = []
 _new_packages: set[str] = set()
@@ -143,7 +140,7 @@ class _OneModulePerFile:
         if spec is None or spec.origin is None or target is not None:
             return spec
         if spec.origin.startswith(INSTALLED):
-            if spec.origin.startswith(_SITE_PACKAGES) and "." not in name and _user_is_importing():
+            if spec.origin.startswith(SITE_PACKAGES) and "." not in name and _user_is_importing():
                 _new_packages.add(name)
             return spec
         file = os.path.realpath(spec.origin)

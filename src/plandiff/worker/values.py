@@ -1,72 +1,68 @@
 """Any Python value as JSON, such that two values that differ never look the same.
 
-JSON's own types stand as they are. Any other becomes `{"$type": ..., "value": ...}`.
+JSON's own types stand as they are. Any other becomes `{"$type": ..., "value": ...}`, with `$traits`
+if it has more than its contents, `$keyed` if those are entries that a JSON object cannot hold as
+they are, and `$opaque` if it could not be looked into. Each object is visited once.
 """
 
-import dataclasses
-import datetime
-import decimal
-import enum
-import fractions
 import hashlib
-import inspect
 import json
 import math
-import os
 import re
 import sys
-import uuid
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from . import anatomy, wire
 
 # Past these a value is compared by digest, which keeps traces small and shallow.
 VALUE_CHARACTERS = 256 * 1024
 VALUE_DEPTH = 32
 
 _SHOWN_CHARACTERS = 200
-_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+# Shared parts can make a small graph stand for a text that is too long to write out even once.
+_MOST_CHARACTERS = 2**24
+# An object may make a new one each time that it is taken apart.
+_DEEPEST = 100_000
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_TOLD_BY_TEXT = (decimal.Decimal, fractions.Fraction, uuid.UUID, complex, range, datetime.timedelta)
-
-_aliases: dict[str, str] = {}
+_SCALARS = (str, int, float, bool, type(None))
 
 
-def hide(aliases: Mapping[str, str]) -> None:
-    """From now on, write each alias in place of its text."""
-    _aliases.update(aliases)
+class Encoding:
+    """Writes each alias in place of its text, and tells `on_opaque` of each opaque object."""
+
+    def __init__(self, aliases: Mapping[str, str]) -> None:
+        self.aliases = aliases
+        self.on_opaque: Callable[[], None] = lambda: None
+
+    def text(self, value: str) -> str:
+        """A string that stays a string: if it is huge or not Unicode, it ends in its digest."""
+        value = wire.steady(value, self.aliases)
+        if len(value) <= VALUE_CHARACTERS and not _SURROGATE.search(value):
+            return value
+        start = value[:_SHOWN_CHARACTERS].encode(errors="backslashreplace").decode()
+        return f"{start}... [{len(value):,} characters, sha256 {_sha256(value)}]"
+
+    def encode(self, value: Any) -> Any:
+        if value is None:
+            return None
+        if type(value) is str and len(value) <= VALUE_CHARACTERS and value.isascii():
+            return wire.steady(value, self.aliases)
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(max(limit, 10 * _DEEPEST))
+        try:
+            return _Walk(self).whole(value)
+        finally:
+            sys.setrecursionlimit(limit)
 
 
-def text(value: str) -> str:
-    """A string that stays a string: if it is huge or not valid Unicode, it ends in its digest."""
-    value = _aliased(value)
-    if len(value) <= VALUE_CHARACTERS and not _SURROGATE.search(value):
-        return value
-    start = value[:_SHOWN_CHARACTERS].encode(errors="backslashreplace").decode()
-    return f"{start}... [{len(value):,} characters, sha256 {_sha256(value)}]"
+# That of the run which this process is.
+current = Encoding({})
+text, encode = current.text, current.encode
 
 
-def encode(value: Any) -> Any:
-    if value is None:
-        return None
-    if type(value) is str and len(value) <= VALUE_CHARACTERS and value.isascii():
-        return _aliased(value)
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(limit, 1_000_000))
-    try:
-        encoded = _Encoder().encode(value)
-    finally:
-        sys.setrecursionlimit(limit)
-    return _digest(encoded) if len(_canonical(encoded)) > VALUE_CHARACTERS else encoded
-
-
-def is_content(value: Any) -> bool:
-    return any(kind.__name__ == "KernelContent" for kind in type(value).__mro__)
-
-
-def _aliased(value: str) -> str:
-    for hidden, alias in _aliases.items():
-        value = value.replace(hidden, alias)
-    return value
+def typed(name: str, value: Any) -> dict[str, Any]:
+    return {"$type": name, "value": value}
 
 
 def _canonical(encoded: Any) -> str:
@@ -77,125 +73,167 @@ def _sha256(value: str) -> str:
     return hashlib.sha256(value.encode(errors="surrogatepass")).hexdigest()
 
 
-def _digest(encoded: Any) -> Any:
-    whole = _canonical(encoded)
-    summary = {"sha256": _sha256(whole), "characters": len(whole)}
-    return _typed("digest", summary | {"start": whole[:_SHOWN_CHARACTERS]})
+class _Done(NamedTuple):
+    # Held so that no other object gets its id.
+    original: Any
+    encoded: Any
+    characters: int
 
 
-def _typed(name: str, value: Any) -> dict[str, Any]:
-    return {"$type": name, "value": value}
+class _Walk:
+    """An object that is part of no cycle is written out wherever it stands, so that sharing it is
+    no difference from copying it. One that is, is written once, and referred to after that.
 
+    The recursion goes through no built-in such as `map`, which would use up the C stack.
+    """
 
-class _Encoder:
-    def __init__(self) -> None:
-        # The containers being encoded, by identity, and how deep each one is.
+    def __init__(self, encoding: Encoding) -> None:
+        self._encoding = encoding
+        # The objects being encoded, by identity, and how deep each one is.
         self._open: dict[int, int] = {}
+        self._done: dict[int, _Done] = {}
+        self._fingerprints: dict[int, tuple[Any, str]] = {}
+        # Those that are done and hold a link, each with its number among them.
+        self._linked: dict[int, int] = {}
+        self._links = 0
+        self._characters = 0
+        self._is_opaque = False
 
-    def encode(self, value: Any) -> Any:
+    def whole(self, value: Any) -> Any:
+        encoded = self._encode(value)
+        if self._characters > _MOST_CHARACTERS:
+            return self._digest(self._fingerprint(encoded), self._characters, "")
+        if len(self._done) > VALUE_DEPTH:
+            encoded = self._pruned(encoded, VALUE_DEPTH)
+        if len(whole := _canonical(encoded)) > VALUE_CHARACTERS:
+            return self._digest(_sha256(whole), len(whole), whole)
+        return encoded
+
+    def _digest(self, sha256: str, characters: int, whole: str) -> Any:
+        # JSON has no place for a number as large as a graph's may be.
+        characters = min(characters, sys.maxsize)
+        summary = {"sha256": sha256, "characters": characters, "start": whole[:_SHOWN_CHARACTERS]}
+        return typed("digest", summary) | ({"$opaque": True} if self._is_opaque else {})
+
+    def _encode(self, value: Any) -> Any:
+        kind, key = type(value), id(value)
+        self._characters += 2
+        if kind in _SCALARS and not (kind is str and len(value) > _SHOWN_CHARACTERS):
+            return self._scalar(value)
+        if key in self._open or key in self._linked:
+            self._links += 1
+            if key in self._open:
+                return typed("cycle", len(self._open) - self._open[key])
+            return typed("seen", self._linked[key])
+        if done := self._done.get(key):
+            self._characters += done.characters
+            return done.encoded
+        links, characters = self._links, self._characters
+        self._open[key] = len(self._open)
+        encoded = self._scalar(value) if kind is str else self._object(value)
+        del self._open[key]
+        self._done[key] = _Done(value, encoded, self._characters - characters)
+        if self._links > links:
+            self._linked[key] = len(self._linked) + 1
+        return encoded
+
+    def _scalar(self, value: Any) -> Any:
         kind = type(value)
-        if value is None or kind is bool:
-            return value
         if kind is str:
-            return _typed("str", ascii(value)) if _SURROGATE.search(value) else _aliased(value)
-        if kind is int:
-            # Python refuses to write very long integers in decimal.
-            return value if value.bit_length() < 4096 else _typed("int", hex(value))
-        if kind is float:
-            return value if math.isfinite(value) else _typed("float", repr(value))
-        depth = len(self._open)
-        if id(value) in self._open:
-            return _typed("cycle", depth - self._open[id(value)])
-        self._open[id(value)] = depth
-        try:
-            encoded = self._container(value)
-        finally:
-            del self._open[id(value)]
-        return _digest(encoded) if depth and depth % VALUE_DEPTH == 0 else encoded
+            self._characters += len(value)
+            value = wire.steady(value, self._encoding.aliases)
+            return typed("str", ascii(value)) if _SURROGATE.search(value) else value
+        # Python refuses to write very long integers in decimal.
+        if kind is int and value.bit_length() >= 4096:
+            return typed("int", hex(value))
+        return typed("float", repr(value)) if kind is float and not math.isfinite(value) else value
 
-    def _container(self, value: Any) -> Any:
+    def _object(self, value: Any) -> Any:
         kind = type(value)
         if kind is list:
-            return [self.encode(item) for item in value]
+            return [self._encode(item) for item in value]
         if kind is dict:
-            entries = self._entries(value)
-            plain = isinstance(entries, dict) and "$type" not in entries
-            return entries if plain else _typed("dict", entries)
-        try:
-            return _typed(kind.__name__, self._contents(value))
-        except Exception:
-            return _typed(kind.__name__, self._last_resort(value))
+            entries = self._entries(value.items())
+            return {"$type": "dict", **entries} if "$keyed" in entries else entries["value"]
+        is_endless = len(self._open) > _DEEPEST
+        parts = anatomy.Parts(None, is_opaque=True) if is_endless else anatomy.take_apart(value)
+        encoded = {"$type": parts.name or kind.__name__, **self._contents(parts.contents)}
+        if parts.traits:
+            encoded["$traits"] = self._encode(dict(parts.traits))
+        if parts.is_opaque:
+            self._is_opaque = encoded["$opaque"] = True
+            self._encoding.on_opaque()
+        return encoded
 
-    def _entries(self, mapping: Mapping[Any, Any]) -> Any:
-        pairs = [[self.encode(key), self.encode(item)] for key, item in mapping.items()]
-        keys = [key for key, _ in pairs]
-        if all(type(key) is str for key in keys) and len(set(keys)) == len(keys):
-            return dict(pairs)
-        return sorted(pairs, key=_canonical)
+    def _contents(self, contents: Any) -> dict[str, Any]:
+        if type(contents) is anatomy.Entries:
+            return self._entries(contents)
+        if type(contents) is anatomy.Members:
+            return {"value": self._unordered(contents, _glimpse, self._encode)}
+        # The object's own list is no second level of it.
+        encode = self._object if type(contents) is list else self._encode
+        return {"value": encode(contents)}
 
-    def _contents(self, value: Any) -> Any:
-        if isinstance(value, enum.Enum):
-            return value.name
-        if isinstance(value, (bytes, bytearray, memoryview)):
-            return _aliased(repr(bytes(value))[2:-1])
-        if isinstance(value, (datetime.date, datetime.time)):
-            return value.isoformat()
-        if isinstance(value, (*_TOLD_BY_TEXT, os.PathLike)):
-            return text(str(value))
-        if isinstance(value, (set, frozenset)):
-            return sorted([self.encode(item) for item in value], key=_canonical)
-        if isinstance(value, (tuple, list)):
-            return [self.encode(item) for item in value]
-        if isinstance(value, Mapping):
-            return self._entries(value)
-        if inspect.isroutine(value) or inspect.isclass(value) or inspect.ismodule(value):
-            return getattr(value, "__qualname__", value.__name__)
-        if type(value).__module__.startswith("semantic_kernel."):
-            return self._sdk_object(value)
-        return self._state(value)
+    def _entries(self, entries: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
+        entries = list(entries)
+        names = [self._scalar(key) for key, _ in entries if type(key) is str]
+        if len({name for name in names if type(name) is str}) == len(entries):
+            named = dict(zip(names, (item for _, item in entries), strict=True))
+            # Sorted, since the order of the visits numbers the links.
+            for name in sorted(named):
+                named[name] = self._encode(named[name])
+            return {"value": named} | ({"$keyed": True} if "$type" in named else {})
+        pairs = self._unordered(entries, lambda pair: _glimpse(pair[0]), self._pair)
+        return {"value": pairs, "$keyed": True}
 
-    def _sdk_object(self, value: Any) -> Any:
-        """The SDK's classes gain fields with each release, so only what they say counts."""
-        if is_content(value):
-            role = getattr(value, "role", None)
-            return {"role": str(getattr(role, "value", role)), "text": self.encode(str(value))}
-        if hasattr(value, "messages"):
-            return self.encode(list(value.messages))
-        if type(value).__name__ == "FunctionResult":
-            return self.encode(value.value)
-        if hasattr(value, "plugins") or hasattr(value, "invoke") or hasattr(value, "ai_model_id"):
-            return None
-        return self._state(value)
+    def _pair(self, pair: tuple[Any, Any]) -> list[Any]:
+        return [self._encode(pair[0]), self._encode(pair[1])]
 
-    def _state(self, value: Any) -> Any:
-        if hasattr(type(value), "model_fields"):
-            return self._entries(dict(value) | (value.__pydantic_private__ or {}))
-        if dataclasses.is_dataclass(value):
-            names = [field.name for field in dataclasses.fields(value)]
-            return self._entries({n: getattr(value, n) for n in names} | _attributes(value))
-        package = type(value).__module__.partition(".")[0]
-        if package == "numpy":
-            return self.encode(value.tolist())
-        if package == "pandas" and hasattr(value, "to_csv"):
-            return self.encode(value.to_csv())
-        # What pickle would save: all of the state, where `repr` may show only some.
-        reduced = value.__reduce_ex__(4)
-        if isinstance(reduced, str):
-            return reduced
-        state, items, pairs = (*reduced[2:], None, None, None)[:3]
-        arguments = [argument for argument in reduced[1] if argument is not type(value)]
-        parts = [part for part in (arguments, state, list(items or ()), list(pairs or ())) if part]
-        return self.encode(parts[0] if len(parts) == 1 else parts)
+    def _unordered(
+        self, items: list[Any], order: Callable[[Any], str], encode: Callable[[Any], Any]
+    ) -> list[Any]:
+        links = self._links
+        encoded = [encode(item) for item in sorted(items, key=order)]
+        # Where there are links, their numbers say something only in the order of the visits.
+        if self._links == links:
+            encoded.sort(key=lambda item: _canonical(self._pruned(item, 2)))
+        return encoded
 
-    def _last_resort(self, value: Any) -> Any:
-        """For what cannot be read without using it up, such as a generator or a connection."""
-        try:
-            shown = text(_ADDRESS.sub("", repr(value)))
-        except Exception:
-            shown = "unprintable"
-        attributes = _attributes(value)
-        return [shown, self._entries(attributes)] if attributes else shown
+    def _pruned(self, encoded: Any, levels: int) -> Any:
+        """With a fingerprint in place of whatever lies more than `levels` deep."""
+        if not isinstance(encoded, (list, dict)):
+            return encoded
+        if levels <= 0:
+            return self._digest(self._fingerprint(encoded), 0, "")
+        if isinstance(encoded, list):
+            return [self._pruned(item, levels - 1) for item in encoded]
+        if "$type" not in encoded:
+            return {key: self._pruned(item, levels - 1) for key, item in encoded.items()}
+        # An object and its contents are one level, unless those are another object.
+        wraps = isinstance(encoded["value"], dict) and "$type" in encoded["value"]
+        if wraps and "$keyed" in encoded:
+            inner = {key: self._pruned(item, levels - 1) for key, item in encoded["value"].items()}
+            return encoded | {"value": inner}
+        return {key: self._pruned(part, levels - wraps) for key, part in encoded.items()}
+
+    def _fingerprint(self, encoded: Any) -> str:
+        if id(encoded) not in self._fingerprints:
+            shallow = encoded
+            if isinstance(encoded, list):
+                shallow = [self._fingerprint(item) for item in encoded]
+            elif isinstance(encoded, dict):
+                shallow = {key: self._fingerprint(item) for key, item in encoded.items()}
+            self._fingerprints[id(encoded)] = encoded, _sha256(_canonical(shallow))
+        return self._fingerprints[id(encoded)][1]
 
 
-def _attributes(value: Any) -> dict[str, Any]:
-    return dict(getattr(value, "__dict__", {}))
+def _glimpse(value: Any) -> str:
+    """Enough of an object to visit a set's members in the same order in any process."""
+    if type(value) in _SCALARS:
+        return hex(value) if type(value) is int else repr(value)
+    parts = anatomy.take_apart(value).contents
+    pairs = (
+        parts.items() if type(parts) is dict else parts if type(parts) is anatomy.Entries else ()
+    )
+    plain = [repr(pair) for pair in pairs if all(type(half) in (str, int, float) for half in pair)]
+    return f"{type(value).__name__}{sorted(plain)}"

@@ -6,7 +6,9 @@ job's `id`, and its last event is `exit`. docs/architecture.md lists the events 
 
 import json
 import os
+import re
 import threading
+from collections.abc import Mapping
 from typing import Any, Literal, TypedDict
 
 PROTOCOL = 1
@@ -20,6 +22,11 @@ SETUP_CALL = "setup"
 
 Event = dict[str, Any]
 
+# Python's own wordings alone: any other address may be the user's data. A prompt escapes `<`.
+_DEFAULT_REPR = re.compile(
+    r"(<|&lt;)(?:[\w.<>]{1,200}\.)?(\w+ object(?: [\w.<>]{1,200})?|function [\w.<>]{1,200})"
+    r" at 0x[0-9a-fA-F]{9,16}(?=>|&gt;)"
+)
 _ENCODER = json.JSONEncoder(separators=(",", ":"))
 
 
@@ -77,6 +84,7 @@ class Model(TypedDict):
 class Job(TypedDict):
     id: int
     timeout: float
+    retry_limit: int
     program: Program
     arguments: dict[str, Any]
     pythonpath: list[str]
@@ -100,6 +108,13 @@ class Job(TypedDict):
 def aliases(job: Job) -> dict[str, str]:
     """The texts that differ between the sides by design, and what stands for each in a trace."""
     return {job["folder"]: "<scratch>", job["run_key"]: "<run-key>"}
+
+
+def steady(text: str, aliases: Mapping[str, str]) -> str:
+    """Without what differs from one process to the next, whatever the code does."""
+    for hidden, alias in aliases.items():
+        text = text.replace(hidden, alias)
+    return _DEFAULT_REPR.sub(r"\1\2", text) if " at 0x" in text else text
 
 
 def encode(message: Any) -> bytes:
