@@ -5,6 +5,7 @@ import textwrap
 import pytest
 
 HEADER = """
+from asyncio import Event, Lock, Queue
 from asyncio import TaskGroup, create_task, gather, shield, sleep, wait, wait_for
 
 async def run(kernel, arguments):
@@ -59,7 +60,30 @@ def swapped(folder):
     ],
 )
 def test_concurrent_calls_may_come_in_any_order(swapped, body):
-    assert swapped(body).verdict == "same"
+    result = swapped(body)
+    assert (result.verdict, result.unseen) == ("same", [])
+
+
+@pytest.mark.parametrize(
+    ("make", "wait", "release"),
+    [
+        ("Event()", "wait()", "set()"),
+        ("Queue()", "get()", "put_nowait(0)"),
+        ("Lock(); await gate.acquire()", "acquire()", "release()"),
+    ],
+)
+def test_an_order_that_only_a_synchroniser_imposes_is_listed(swapped, make, wait, release):
+    body = (
+        f"gate = {make}\nasync def first(): await call(X); gate.{release}\n"
+        f"await gather(then(gate.{wait}, Y), first())"
+    )
+    result = swapped(body)
+    assert (result.verdict, [item.kind for item in result.unseen]) == ("same", ["order"])
+
+
+def test_steps_that_the_port_runs_at_once_are_listed(swapped):
+    result = swapped("await (chain(X, Y) if X == 'a' else gather(call(X), call(Y)))")
+    assert (result.verdict, [item.kind for item in result.unseen]) == ("same", ["order"])
 
 
 @pytest.mark.parametrize(

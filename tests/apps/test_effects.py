@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 HEADER = """
-    import asyncio, atexit, os, sqlite3, threading, time
+    import asyncio, atexit, logging.handlers, os, sqlite3, subprocess, sys, threading, time
     from concurrent.futures import ThreadPoolExecutor
     from importlib.metadata import version
     from pathlib import Path
@@ -22,6 +22,12 @@ HEADER = """
     async def write_later():
         await asyncio.sleep(0.05)
         write()
+
+    def log_in_a_buffer():
+        file = logging.FileHandler("out")
+        file.terminator = ""
+        logging.getLogger("audit").addHandler(logging.handlers.MemoryHandler(9, target=file))
+        logging.getLogger("audit").warning(SIDE)
 
     def sql(script):
         sqlite3.connect("shop.db").executescript(script)
@@ -67,6 +73,12 @@ def test_a_copied_folder_comes_with_its_linked_and_its_empty_folders(folder):
         "kept.append(ThreadPoolExecutor()); kept[0].submit(write)",
         "asyncio.get_running_loop().run_in_executor(None, write)",
         "kept.append(asyncio.create_task(write_later()))",
+        "threading.Thread(target=write, daemon=True).start()",
+        "threading.Timer(1.2, write).start()",
+        "subprocess.Popen(f'sleep 0.1; printf {SIDE} > out', shell=True)",
+        "os.system(f'(sleep 0.1; printf {SIDE} > out) &')",
+        "atexit.register(subprocess.Popen, f'sleep 0.1; printf {SIDE} > out', shell=True)",
+        "log_in_a_buffer()",
     ],
 )
 def test_a_file_is_compared_however_late_it_is_written(folder, statement):
@@ -88,6 +100,53 @@ def test_a_file_is_compared_however_late_it_is_written(folder, statement):
 def test_a_change_to_a_database_on_one_side_is_found(folder, shop, statement):
     result = run(folder, statement, shop)
     assert (result.verdict, result.causes()) == ("diverged", ["side-effect"])
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"),
+    [("sys.exit(2)", "crashed"), ("os._exit(2)", "crashed"), ("time.sleep(60)", "timeout")],
+)
+def test_files_and_tables_are_compared_however_the_run_ends(folder, shop, ending, status):
+    statement = f"write(); sql(f'INSERT INTO t VALUES ({{+OLD}})'); {ending}"
+    result = run(folder, statement, f"{shop}\ntimeout: 2\nexpect: {{status: {status}}}")
+    assert (result.verdict, [d.path[0] for d in result.differences]) == (
+        "diverged",
+        ["out", "shop.db"],
+    )
+
+
+@pytest.mark.parametrize(("limit", "tries", "status"), [(3, 3, "timeout"), (50, 25, "completed")])
+def test_effects_are_compared_at_the_retry_limit_and_short_of_it(folder, limit, tries, status):
+    flow = """
+        from plugin import SIDE, kept
+
+        async def state():
+            return SIDE
+
+        async def run(kernel, arguments):
+            kept.append(open("out", "w"))
+            kept[0].write(SIDE)
+            for _ in range(25):
+                try:
+                    await kernel.invoke(plugin_name="P", function_name="f", input="a")
+                except Exception:
+                    pass
+    """
+    folder.write("flow.py", flow)
+    more = "flow: {old: 'flow.py:run', modern: 'flow.py:run'}\nobserve: flow.py:state"
+    result = run(folder, "raise OSError", f"{more}\nretry_limit: {limit}")
+    assert (result.old.status, len(result.old.steps)) == (status, tries)
+    assert [difference.field for difference in result.differences] == ["files", "observed"]
+
+
+def test_the_sdks_log_lines_stay_out_of_the_users_log(folder):
+    statement = (
+        "logging.basicConfig(filename='log', level=logging.DEBUG); logging.info('mine'); "
+        "await kernel.invoke_prompt(prompt='hi', function_name='ask', plugin_name='Q')"
+    )
+    folder.plugin(f"async def f(self, kernel):\n    {statement}", header=HEADER)
+    result = folder.result(CASE + "compare: {ignore: settings}")
+    assert (result.verdict, result.old.effects["files"]) == ("same", {"log": "INFO:root:mine\n"})
 
 
 def test_the_order_of_rows_is_no_difference(folder, shop):

@@ -95,7 +95,7 @@ def test_a_modern_side_that_broke_cannot_be_accepted(folder, trouble):
     [
         ("<<<<<<< HEAD", "not valid JSON"),
         ("[]", "no format number"),
-        ('{"format": 2}', "upgrade"),
+        ('{"format": 3}', "upgrade"),
         ('{"format": 1, "runs": 3}', "runs"),
     ],
 )
@@ -108,6 +108,6 @@ def test_a_damaged_file_is_named_and_kept(folder, text, message):
 
 def test_the_file_survives_a_windows_editor(accepted):
     file = accepted.path / "case.accepted.json"
-    assert json.loads(file.read_text())["format"] == 1
+    assert json.loads(file.read_text())["format"] == 2
     file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))
     assert verdicts(accepted) == ["accepted", "accepted"]

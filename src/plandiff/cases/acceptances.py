@@ -2,33 +2,62 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, model_validator
 
 from plandiff.cases import stored
 from plandiff.files import cache_folder
 
+FORMAT = 2
+
+# A difference as the report has it, with its place. Its `cause` is there for the reviewer alone.
+Record = dict[str, Any]
+
 
 class Acceptance(BaseModel, extra="forbid"):
     reason: str
-    # Each is a difference as the report has it. Its `cause` is there for the reviewer alone.
-    differences: list[dict[str, Any]]
-
-    def identities(self) -> set[str]:
-        return set(map(identity_of, self.differences))
+    # The one that it was made in, which says what its records could tell apart.
+    format: int = Field(FORMAT, ge=1, le=FORMAT)
+    differences: list[Record]
 
 
 class Acceptances(BaseModel, extra="forbid"):
-    format: int = 1
+    format: int = FORMAT
     runs: dict[str, Acceptance] = {}
 
+    @model_validator(mode="after")
+    def _upgrade(self) -> Self:
+        for acceptance in self.runs.values():
+            acceptance.format = min(acceptance.format, self.format)
+        self.format = FORMAT
+        return self
 
-def identity_of(recorded: dict[str, Any]) -> str:
-    return json.dumps({k: v for k, v in recorded.items() if k != "cause"}, sort_keys=True)
+
+def identity_of(record: Record) -> str:
+    return json.dumps({k: v for k, v in record.items() if k != "cause"}, sort_keys=True)
+
+
+def sealed(shown: Record, exact: Record) -> Record:
+    """What to store. If secrets were taken out of it, a digest still holds it to them."""
+    if identity_of(shown) == identity_of(exact):
+        return shown
+    return shown | {"seal": _seal(exact, os.urandom(16).hex())}
+
+
+def is_sealed_over(stored: Record, exact: Record) -> bool:
+    seal = str(stored["seal"])
+    return seal == _seal(exact, seal.partition(":")[0])
+
+
+def _seal(record: Record, salt: str) -> str:
+    # Salted and slow, since a plain hash of a password is as good as the password.
+    text = identity_of(record).encode()
+    return f"{salt}:{hashlib.scrypt(text, salt=salt.encode(), n=2**14, r=8, p=1, dklen=16).hex()}"
 
 
 def path_for(case: Path) -> Path:

@@ -1,7 +1,7 @@
 """A case once it is loaded: defaults and overrides applied, and every path absolute."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -12,6 +12,7 @@ Side = Literal["old", "modern"]
 SIDES: tuple[Side, Side] = ("old", "modern")
 TargetName = Literal["kernel", "process", "function-calling", "agentscope", "agent-framework"]
 TARGETS: tuple[TargetName, ...] = get_args(TargetName)
+UnseenPolicy = Literal["note", "fail"]
 Status = Literal["completed", "failed", "rejected", "timeout", "crashed", "paused"]
 
 
@@ -143,6 +144,9 @@ class Run:
     goal: str = ""
     allow_missing_functions: bool = False
     timeout: float = 30.0
+    # A call that fails alike this often is taken for an endless loop.
+    retry_limit: int = 20
+    unseen: UnseenPolicy = "note"
     arguments: dict[str, Any] = field(default_factory=dict)
     faults: tuple[Fault, ...] = ()
     expect: Expect = Expect()
@@ -208,6 +212,11 @@ class Case:
     project: Project
     runs: tuple[Run, ...]
     source: PlanSource | None = None
+
+    def with_unseen(self, policy: UnseenPolicy | None) -> "Case":
+        if policy is None:
+            return self
+        return replace(self, runs=tuple(replace(run, unseen=policy) for run in self.runs))
 
 
 @dataclass(frozen=True)

@@ -227,6 +227,8 @@ class CaseKeys(Keys):
     plan_file: Filled | None = _key("A file that holds the plan.")
     allow_missing_functions: bool | None = _key("Skip unknown functions; do not reject the plan.")
     timeout: float | None = _key("Seconds for one run on one side.", gt=0)
+    retry_limit: Positive | None = _key("How many like failures of a call stop its side.")
+    unseen: model.UnseenPolicy | None = _key("fail makes a run with a blind spot unmet.")
     plugins: _Plugins | None = _key("The plugins, by the name that the plan uses.")
     kernel: _BothSides | None = _key("A function that builds the Kernel.")
     flow: Annotated[BySide, _short_for("modern", str, str | BySide)] | None = _key(

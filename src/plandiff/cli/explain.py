@@ -16,6 +16,7 @@ def explain(
     preserve: options.Preserve = False,
     preserve_only: options.PreserveOnly = None,
     strict: options.Strict = False,
+    unseen: options.Unseen = None,
     repeat: options.Repeat = 1,
     python: options.Python = None,
     old_sdk: options.OldSdk = None,
@@ -35,7 +36,7 @@ def explain(
         from plandiff.report.findings import note
         from plandiff.report.listing import print_flow
 
-        selection = pick_runs(aim(load_case(case), target), run)
+        selection = pick_runs(aim(load_case(case), target).with_unseen(unseen), run)
         settings = Options(strict=strict, repeat=repeat, jobs=cores(), preserve=quirks)
         with closing(Gate(pool, settings)) as gate:
             report = Report(runs=list(gate.check(selection)))

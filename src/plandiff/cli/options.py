@@ -1,7 +1,7 @@
 """The arguments and options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -9,6 +9,10 @@ Paths = Annotated[list[Path], Argument(metavar="PATH...", help="Case files, or f
 CaseFile = Annotated[Path, Argument(metavar="CASE", help="A case file.")]
 RunName = Annotated[str | None, Option("--run", metavar="NAME", help="Only the run of this name.")]
 Strict = Annotated[bool, Option("--strict", help="Ignore what has been accepted.")]
+Unseen = Annotated[
+    Literal["note", "fail"] | None,
+    Option(help="`fail` makes a run unmet if it did something that was not compared."),
+]
 Repeat = Annotated[
     int,
     Option(min=1, max=100, metavar="N", help="Run each side N times, to find what is unstable."),

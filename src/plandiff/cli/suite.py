@@ -33,6 +33,8 @@ def run(
     whole = _select(suite, keyword)
     selection = shard.take(whole)
     terms = [options.strict, sorted(options.preserve), *sdks]
+    if any(run.unseen == "fail" for _, run in whole):
+        terms.append("unseen fails")
     if options.sampling:
         terms.append(f"{options.sampling.count} samples")
         if not any(is_steered(run) for _, run in whole):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from plandiff.cases.acceptances import Acceptance, Acceptances, identity_of
+from plandiff.cases.acceptances import Acceptance, Acceptances, sealed
 from plandiff.cases.model import TARGETS, run_key
 from plandiff.compare.result import EXIT_CODES, RunResult
 from plandiff.compare.verdict import why_not_acceptable
@@ -34,7 +34,7 @@ def update(
             continue
         # Runs that pass already keep their own reasons, unless one was picked by name.
         if reason and result.differences and not (whole_case and result.passed):
-            outcomes.append(_accept(book, result, reason))
+            outcomes += _accept(book, result, reason)
         elif prune:
             outcomes += _prune(book, result)
     if prune and whole_case:
@@ -46,17 +46,22 @@ def update(
     return outcomes or [Outcome(f"There is nothing to {'accept' if reason else 'prune'}.")]
 
 
-def _accept(book: Acceptances, result: RunResult, reason: str) -> Outcome:
-    records = [difference.record() for difference in result.differences]
+def _accept(book: Acceptances, result: RunResult, reason: str) -> Iterator[Outcome]:
+    records = [
+        sealed(shown, exact)
+        for difference in result.differences
+        for shown, exact in zip(difference.records(), difference.exact, strict=True)
+    ]
     book.runs[result.key] = Acceptance(reason=reason, differences=records)
-    return Outcome(f"accepted  {result.key}: {', '.join(result.causes())}", changed=True)
+    yield Outcome(f"accepted  {result.key}: {', '.join(result.causes())}", changed=True)
+    if result.unearned:
+        yield Outcome(f"unmet     {result.key}: {' '.join(result.unearned.splitlines())}")
 
 
 def _prune(book: Acceptances, result: RunResult) -> Iterator[Outcome]:
     if (acceptance := book.runs.get(result.key)) is None:
         return
-    present = {identity_of(difference.record()) for difference in result.differences}
-    kept = [record for record in acceptance.differences if identity_of(record) in present]
+    kept = result.records_used
     if gone := len(acceptance.differences) - len(kept):
         acceptance.differences = kept
         if not kept:

@@ -94,7 +94,7 @@ CAUSES = {
     ),
     "retry-loop": Cause(
         "one call repeated with the same arguments and the same error more than three times",
-        "give the flow a bounded number of tries; if only the old side loops, accept that",
+        "raise `retry_limit` if the loop would end; if not, bound the flow's tries",
     ),
     "consumed-plan": Cause(
         "a finished Plan was invoked again, so it ran nothing and returned no text",

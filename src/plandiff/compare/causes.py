@@ -3,13 +3,13 @@
 from collections.abc import Callable
 
 from plandiff.compare.argument_causes import argument_cause, text_cause
-from plandiff.compare.differences import Difference
+from plandiff.compare.differences import EFFECTS, Difference
 from plandiff.compare.evidence import Evidence, Finding
+from plandiff.compare.provenance import knock_on
 from plandiff.compare.resuming import resume_cause
 from plandiff.compare.trace import Call, Trace
 
 _OUTCOME = ("status", "error", "result")
-_EFFECTS = ("files", "memory", "observed")
 _KNOCK_ON = "knock-on", ""
 # Each of these is one event that explains a whole row of differences.
 _EVENTS = (
@@ -74,7 +74,7 @@ def _retry_loop(evidence: Evidence, difference: Difference) -> Finding | None:
             continue
         for function, count in evidence.loops[side].items():
             if count > evidence.loops[other].get(function, 0):
-                stopped = trace.error is not None and trace.error.type == "RetryLoop"
+                stopped = trace.limit_met == "retry_limit"
                 return "retry-loop", (
                     f"the {side} side called {function} {count} times with the same arguments, "
                     f"and got the same error each time{'. plandiff stopped it' if stopped else ''}"
@@ -184,7 +184,7 @@ def _result_text(evidence: Evidence, difference: Difference) -> Finding | None:
     if difference.field != "result" or not old.status == modern.status == "completed":
         return None
     last = modern.steps[-1].text if modern.steps else ""
-    if modern.result != last:
+    if modern.returned != last:
         return None
     if evidence.run.allow_missing_functions and evidence.old_walk.remaining and not old.result:
         return "skipped-step", "the last step is unknown, and on the old side it blanked the result"
@@ -193,36 +193,8 @@ def _result_text(evidence: Evidence, difference: Difference) -> Finding | None:
     return None
 
 
-def _follows_from_earlier(evidence: Evidence, difference: Difference) -> Finding | None:
-    if not evidence.earlier:
-        return None
-    if difference.is_the_runs_own:
-        return _KNOCK_ON if any(_can_reach(d, difference) for d in evidence.earlier) else None
-    if difference.field == "call":
-        lacking = evidence.modern if difference.old_step else evidence.old
-        return _KNOCK_ON if lacking.status != "completed" else None
-    # An argument that is, on each side, what an earlier difference left there.
-    return _KNOCK_ON if any(_carries(difference, other) for other in evidence.earlier) else None
-
-
-def _can_reach(earlier: Difference, own: Difference) -> bool:
-    """Whether an earlier difference can have led to one of the run's own."""
-    if earlier.is_the_runs_own:
-        # What the model is asked, and how the run ends, bear on all that comes after.
-        return earlier.field in ("messages", "status", "error") and earlier.field != own.field
-    if own.field in _EFFECTS:
-        return earlier.field != "messages"
-    # The plan or the flow sees only what its steps hand back.
-    return not earlier.nesting and earlier.field in ("call", "value", "error")
-
-
-def _carries(difference: Difference, earlier: Difference) -> bool:
-    pairs = (earlier.old, difference.old), (earlier.modern, difference.modern)
-    return earlier.field == "value" and all(str(was) in str(now) for was, now in pairs)
-
-
 def _side_effect(evidence: Evidence, difference: Difference) -> Finding | None:
-    return ("side-effect", "") if difference.field in _EFFECTS else None
+    return ("side-effect", "") if difference.field in EFFECTS else None
 
 
 def _outside_any_call(evidence: Evidence, difference: Difference) -> Finding | None:
@@ -242,6 +214,8 @@ def _flow_differs(evidence: Evidence, difference: Difference) -> Finding | None:
         name = f"`{difference.path[0]}`" if difference.path else "arguments"
         return "flow-differs", f"the flow passes {difference.functions[-1]} another {name}"
     if difference.is_the_runs_own and difference.field in _OUTCOME:
+        if evidence.earlier:
+            return "flow-differs", "the flow ends otherwise, and no step's value accounts for it"
         return "flow-differs", "the steps hand back the same, but the flow ends otherwise"
     return None
 
@@ -259,7 +233,7 @@ _RULES: tuple[Callable[[Evidence, Difference], Finding | None], ...] = (
     _swallowed_error,
     _inside_a_call,
     _result_text,
-    _follows_from_earlier,
+    knock_on,
     _side_effect,
     _outside_any_call,
     _flow_differs,

@@ -11,6 +11,16 @@ from plandiff.compare.alignment import Pair, align
 from plandiff.compare.trace import Call, Failure, Request, Trace
 from plandiff.compare.values import ABSENT, Path, canonical, changes, same
 
+# The fields that hold what a run left behind.
+EFFECTS = ("files", "memory", "observed")
+
+
+class Place(NamedTuple):
+    old_step: int | None = None
+    modern_step: int | None = None
+    functions: tuple[str, ...] = ()
+    nesting: tuple[Pair, ...] = ()
+
 
 class Difference(BaseModel):
     old_step: int | None = None
@@ -27,21 +37,19 @@ class Difference(BaseModel):
     accepted: bool = False
     # Where the call is among the `calls` of each call that it is nested in.
     nesting: list[Pair] = Field([], exclude=True)
+    # A change of settings is listed once a run. These are its requests, by call and number.
+    requests: list[tuple[Place, int]] = Field([], exclude=True)
+    # Its records as they were compared. What is shown of it may have had secrets taken out since.
+    exact: list[dict[str, Any]] = Field([], exclude=True)
 
-    def record(self) -> dict[str, Any]:
-        """What an acceptance keeps of it."""
-        return self.model_dump(exclude={"why", "accepted"})
+    def records(self) -> list[dict[str, Any]]:
+        """What an acceptance keeps of it: one record for each place where it occurs."""
+        record = self.model_dump(exclude={"why", "accepted"}) | {"nesting": self.nesting}
+        return [record | place._asdict() | {"path": [n]} for place, n in self.requests] or [record]
 
     @property
     def is_the_runs_own(self) -> bool:
         return self.old_step is None and self.modern_step is None
-
-
-class _Place(NamedTuple):
-    old_step: int | None = None
-    modern_step: int | None = None
-    functions: tuple[str, ...] = ()
-    nesting: tuple[Pair, ...] = ()
 
 
 def pair_steps(old: Trace, modern: Trace) -> list[Pair]:
@@ -49,10 +57,15 @@ def pair_steps(old: Trace, modern: Trace) -> list[Pair]:
     return align(old.steps, modern.steps, cut_short=shorter.status != "completed")
 
 
+def pair_inner_calls(old: Call, modern: Call) -> list[Pair]:
+    shorter = min(old, modern, key=lambda call: len(call.calls))
+    return align(old.calls, modern.calls, cut_short=shorter.error is not None)
+
+
 def find_differences(old: Trace, modern: Trace, rules: Compare) -> list[Difference]:
     finder = _Finder(rules)
     if not modern.loaded:
-        return list(finder.compare(_Place(), "load", None, finder.error(modern.error)))
+        return list(finder.compare(Place(), "load", None, finder.error(modern.error)))
     return [*finder.steps(old, modern), *finder.outcome(old, modern), *finder.settings.values()]
 
 
@@ -64,33 +77,39 @@ class _Finder:
 
     def steps(self, old: Trace, modern: Trace) -> Iterator[Difference]:
         for i, j in pair_steps(old, modern):
-            place = _Place(None if i is None else i + 1, None if j is None else j + 1)
+            place = Place(None if i is None else i + 1, None if j is None else j + 1)
             yield from self._call(place, _at(old.steps, i), _at(modern.steps, j))
 
     def outcome(self, old: Trace, modern: Trace) -> Iterator[Difference]:
-        place = _Place()
+        place = Place()
         yield from self._requests(place, old.requests, modern.requests)
         yield from self.compare(place, "status", old.status, modern.status)
         if not old.status == modern.status == "rejected":
             yield from self._errors(place, old.error, modern.error)
-        yield from self.compare(place, "result", old.result, modern.result)
+        yield from self.compare(place, "result", old.returned, modern.returned)
         if old.effects is not None and modern.effects is not None:
-            for name in sorted(old.effects.keys() | modern.effects.keys()):
+            are_whole = not (old.was_cut_short or modern.was_cut_short)
+            for name in sorted({*old.effects, *modern.effects}) if are_whole else ["files"]:
                 sides = old.effects.get(name, ABSENT), modern.effects.get(name, ABSENT)
                 yield from self.compare(place, name, *sides)
 
-    def compare(self, place: _Place, field: str, old: Any, modern: Any) -> Iterator[Difference]:
+    def compare(self, place: Place, field: str, old: Any, modern: Any) -> Iterator[Difference]:
         for path, left, right in changes(old, modern, self._rules.tolerance):
             yield _difference(place, field, left, right, path)
 
-    def error(self, failure: Failure | None) -> dict[str, str] | None:
+    def error(self, failure: Failure | None) -> dict[str, Any] | None:
         if failure is None:
             return None
-        if failure.sdk_wording or self._rules.errors == "type":
-            return {"type": failure.type}
-        return {"type": failure.type, "message": failure.message}
+        compared: dict[str, Any] = {"type": failure.type}
+        traits = {}
+        if not (failure.sdk_wording or self._rules.errors == "type"):
+            compared["message"], traits = failure.message, dict(failure.traits)
+        if failure.members:
+            # The tasks of a group fail in any order.
+            traits["exceptions"] = sorted(map(self.error, failure.members), key=canonical)
+        return compared | ({"$traits": traits} if traits else {})
 
-    def _call(self, place: _Place, old: Call | None, modern: Call | None) -> Iterator[Difference]:
+    def _call(self, place: Place, old: Call | None, modern: Call | None) -> Iterator[Difference]:
         either = old or modern
         assert either is not None
         place = place._replace(functions=(*place.functions, either.function))
@@ -98,8 +117,7 @@ class _Finder:
             yield _difference(place, "call", self._whole(old), self._whole(modern))
             return
         yield from self.compare(place, "received", old.received, modern.received)
-        shorter = min(old, modern, key=lambda call: len(call.calls))
-        for i, j in align(old.calls, modern.calls, cut_short=shorter.error is not None):
+        for i, j in pair_inner_calls(old, modern):
             inner = place._replace(nesting=(*place.nesting, (i, j)))
             yield from self._call(inner, _at(old.calls, i), _at(modern.calls, j))
         yield from self._requests(place, old.requests, modern.requests)
@@ -107,13 +125,13 @@ class _Finder:
         yield from self.compare(place, "value", old.value, modern.value)
 
     def _errors(
-        self, place: _Place, old: Failure | None, modern: Failure | None
+        self, place: Place, old: Failure | None, modern: Failure | None
     ) -> Iterator[Difference]:
         if not same(self.error(old), self.error(modern)):
             yield _difference(place, "error", self.error(old), self.error(modern))
 
     def _requests(
-        self, place: _Place, old: list[Request], modern: list[Request]
+        self, place: Place, old: list[Request], modern: list[Request]
     ) -> Iterator[Difference]:
         # A body may send its requests at once, and they then arrive in any order.
         if len(old) > 1 and sorted(map(_asked, old)) == sorted(map(_asked, modern)):
@@ -123,13 +141,16 @@ class _Finder:
                 was, now = (request.messages if request else ABSENT for request in (left, right))
                 yield _difference(place, "messages", was, now, [number])
             if left and right:
-                self._note_settings(left.settings, right.settings)
+                self._note_settings((place, number), left.settings, right.settings)
 
-    def _note_settings(self, old: dict[str, Any], modern: dict[str, Any]) -> None:
+    def _note_settings(
+        self, request: tuple[Place, int], old: dict[str, Any], modern: dict[str, Any]
+    ) -> None:
         names = {path[0] for path, _, _ in changes(old, modern, self._rules.tolerance) if path}
         if names:
             was, now = ({k: v for k, v in side.items() if k in names} for side in (old, modern))
-            self.settings[canonical([was, now])] = _difference(_Place(), "settings", was, now)
+            change = _difference(Place(), "settings", was, now)
+            self.settings.setdefault(canonical([was, now]), change).requests.append(request)
 
     def _whole(self, call: Call | None) -> dict[str, Any] | None:
         """All that is compared of a call, so that accepting it covers no later change to it."""
@@ -144,6 +165,7 @@ class _Finder:
         inner = {
             "calls": [self._whole(nested) for nested in call.calls],
             "messages": [request.messages for request in call.requests],
+            "$traits": call.requests and {"settings": [r.settings for r in call.requests]},
         }
         return whole | {name: items for name, items in inner.items() if items}
 
@@ -157,6 +179,6 @@ def _at(calls: Sequence[Call], index: int | None) -> Call | None:
 
 
 def _difference(
-    place: _Place, field: str, old: Any, modern: Any, path: Path | None = None
+    place: Place, field: str, old: Any, modern: Any, path: Path | None = None
 ) -> Difference:
     return Difference(**place._asdict(), field=field, path=path or [], old=old, modern=modern)

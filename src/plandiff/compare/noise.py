@@ -1,7 +1,7 @@
 """Applying a case's `compare` rules to a trace, and noting which of them matched anything."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -15,6 +15,9 @@ MASKED = "<masked>"
 _ERRORS_RULE = "errors: type"
 # Stands in an address for a dot inside a key, such as a file's name, which `*` may cross.
 _KEY_DOT = "\0"
+# Stands between a database and its table, which the `*.log` that ends a rule must not reach.
+_TABLE_DOT = "\1"
+_FILE = re.compile(f"files\\.[^.{_TABLE_DOT}]*")
 
 
 def rule_names(rules: Compare) -> list[str]:
@@ -39,6 +42,7 @@ class Filter:
         steps = [self._call(step, [f"steps.{n}."]) for n, step in enumerate(trace.steps, 1)]
         quiet = {
             "result": self._value(trace.result, ["result"]),
+            "returned": self._value(trace.returned, ["result"]),
             "error": self._failure(trace.error),
             "steps": steps,
             "requests": self._requests(trace.requests, [""]),
@@ -68,9 +72,16 @@ class Filter:
         return quiet
 
     def _failure(self, failure: Failure | None) -> Failure | None:
-        if failure and self._rules.errors == "type":
+        if failure is None:
+            return None
+        if self._rules.errors == "type":
             self.matched.add(_ERRORS_RULE)
-        return failure and failure.model_copy(update={"message": self._mask(failure.message)})
+        quiet = {
+            "message": self._mask(failure.message),
+            "traits": self._entries(failure.traits, ["error"]),
+            "members": [self._failure(member) for member in failure.members],
+        }
+        return failure.model_copy(update=quiet)
 
     def _value(self, value: Any, addresses: list[str]) -> Any:
         """`addresses` are all the ways that a rule may spell this value's place."""
@@ -85,15 +96,34 @@ class Filter:
             unordered = self._matches("unordered", self._rules.unordered, addresses)
             return sorted(items, key=_rank) if unordered else items
         if isinstance(value, dict) and "$type" in value:
-            return {**value, "value": self._value(value["value"], addresses)}
+            return self._object(value, addresses)
         if isinstance(value, dict):
             return self._entries(value, addresses)
         return value
 
+    def _object(self, encoded: dict[str, Any], addresses: list[str]) -> dict[str, Any]:
+        """Its contents and its traits are both addressed as if they were the object's own keys."""
+        contents, quiet = encoded.get("value"), dict(encoded)
+        if not encoded.get("$keyed"):
+            quiet["value"] = self._value(contents, addresses)
+        elif isinstance(contents, dict):
+            quiet["value"] = self._entries(contents, addresses)
+        else:
+            quiet["value"] = list(self._pairs(contents or [], addresses))
+        if traits := self._entries(quiet.pop("$traits", {}), addresses):
+            quiet["$traits"] = traits
+        return quiet
+
+    def _pairs(self, pairs: list[Any], addresses: list[str]) -> Iterator[list[Any]]:
+        for key, item in pairs:
+            inner = _below(addresses, key if isinstance(key, str) else canonical(key))
+            if not self._matches("ignore", self._rules.ignore, inner):
+                yield [self._value(key, []), self._value(item, inner)]
+
     def _entries(self, entries: dict[str, Any], addresses: list[str]) -> dict[str, Any]:
         kept: dict[str, Any] = {}
         for key, item in entries.items():
-            inner = [f"{address}.{key.replace('.', _KEY_DOT)}" for address in addresses]
+            inner = _below(addresses, key)
             if not self._matches("ignore", self._rules.ignore, inner):
                 name = self._mask(key)
                 # Keys that mask alike must not overwrite each other.
@@ -116,6 +146,11 @@ class Filter:
         return text
 
 
+def _below(addresses: list[str], key: str) -> list[str]:
+    key = key.replace(".", _KEY_DOT)
+    return [f"{a}{_TABLE_DOT if _FILE.fullmatch(a) else '.'}{key}" for a in addresses]
+
+
 def _rank(value: Any) -> tuple[str, Any]:
     """A sort key under which floats that are close stay close, as their texts would not."""
     if isinstance(value, list):
@@ -128,5 +163,10 @@ def _rank(value: Any) -> tuple[str, Any]:
 @cache
 def _pattern(rule: str) -> re.Pattern[str]:
     dotted = re.sub(r"\[([^]]*)\]", r".\1", rule)
-    literals = (re.escape(part).replace(r"\.", f"[.{_KEY_DOT}]") for part in dotted.split("*"))
-    return re.compile("[^.]*".join(literals))
+    literals = [part.split(".") for part in dotted.split("*")]
+    dot = f"[.{_KEY_DOT}{_TABLE_DOT}]"
+    patterns = [dot.join(map(re.escape, words)) for words in literals]
+    match literals:
+        case [_, *_, ["", extension]]:
+            patterns[-1] = f"[.{_KEY_DOT}]{re.escape(extension)}"
+    return re.compile(f"[^.{_TABLE_DOT}]*".join(patterns))

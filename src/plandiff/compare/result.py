@@ -1,7 +1,7 @@
 """The one result object. Every report is a view of it, and the JSON report is all of it."""
 
 from collections import Counter
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -23,6 +23,12 @@ class Samples(BaseModel):
     followed_plan: int
 
 
+class Unseen(BaseModel):
+    side: Side
+    kind: str
+    detail: str
+
+
 class RunResult(BaseModel):
     case: str
     name: str
@@ -32,6 +38,8 @@ class RunResult(BaseModel):
     old: Trace
     modern: Trace
     differences: list[Difference] = []
+    # What the run is known not to have compared.
+    unseen: list[Unseen] = []
     # Why the verdict is `unmet` or `error`.
     problems: list[str] = []
     # What is worth knowing, but does not change the verdict.
@@ -40,6 +48,10 @@ class RunResult(BaseModel):
     reason: str | None = None
     # With --samples. The rest of the result is then that of the worst sample.
     samples: Samples | None = None
+    # Why it would be `unmet` if all its differences were accepted.
+    unearned: str | None = Field(None, exclude=True)
+    # The records of its acceptance that still match a difference.
+    records_used: list[dict[str, Any]] = Field([], exclude=True)
     rules_matched: set[str] = Field(set(), exclude=True)
 
     @property
@@ -49,6 +61,11 @@ class RunResult(BaseModel):
     @property
     def passed(self) -> bool:
         return EXIT_CODES[self.verdict] == 0
+
+    @property
+    def is_quiet(self) -> bool:
+        """Whether there is nothing to say of it."""
+        return self.verdict == "same" and not (self.notes or self.unseen)
 
     def side(self, side: Side) -> Trace:
         return self.old if side == "old" else self.modern

@@ -15,9 +15,19 @@ class Failure(BaseModel):
     sdk_wording: bool = False
     injected: bool = False
     traceback: str = ""
+    # The exception's own attributes, and those that it holds if it is a group.
+    traits: dict[str, Any] = {}
+    members: list["Failure"] = []
 
     def __str__(self) -> str:
         return f"{self.type}: {self.message}" if self.message else self.type
+
+
+class BlindSpot(BaseModel):
+    """Something that a side did, or would have gone on to do, and that was not compared."""
+
+    kind: str
+    detail: str
 
 
 class Request(BaseModel):
@@ -55,7 +65,9 @@ class Call(BaseModel):
 
 class Trace(BaseModel):
     status: Status
+    # What was returned: its text, and the value, which is what is compared.
     result: str | None = None
+    returned: Any = None
     cursor: int | None = None
     error: Failure | None = None
     steps: list[Call] = []
@@ -66,13 +78,17 @@ class Trace(BaseModel):
     output: str = ""
     # Requests made outside any call.
     requests: list[Request] = []
-    # `files`, `memory` and `observed`. None if the run did not live to report them.
+    # `files`, `memory` and `observed`. None if the run never began.
     effects: dict[str, Any] | None = None
     # What the target's runtime did, in its own terms. Shown, and not compared.
     events: list[Any] = []
     # What was saved at the pause, and how many steps had run by then.
     state: Any = None
     resumed_after: int | None = None
+    # Whether the process died or was killed, so that only its files could be read afterwards.
+    was_cut_short: bool = Field(False, exclude=True)
+    # As the worker noted them. One with no detail is a hint of where to look.
+    blind_spots: list[BlindSpot] = Field([], exclude=True)
     faults_fired: list[int] = Field([], exclude=True)
     # How many steps had run each time that a finished Plan was invoked again.
     consumed_after: list[int] = Field([], exclude=True)
@@ -85,6 +101,11 @@ class Trace(BaseModel):
     # The user's own Python files that the run loaded.
     sources: list[str] = Field([], exclude=True)
     packages_loaded: list[str] = Field([], exclude=True)
+
+    @property
+    def limit_met(self) -> str:
+        """The key of the limit that stopped it, if its status is `timeout`."""
+        return "retry_limit" if self.error and self.error.type == "RetryLoop" else "timeout"
 
     def walk(self) -> Iterator[Call]:
         for step in self.steps:

@@ -3,15 +3,18 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from plandiff.cases.acceptances import Acceptance, identity_of
+from plandiff.cases.acceptances import Acceptance
 from plandiff.cases.model import SIDES, Case, Fault, Run
 from plandiff.compare.causes import name_causes
+from plandiff.compare.covering import cover
 from plandiff.compare.differences import Difference, find_differences
+from plandiff.compare.earning import failed_steps, stop_advice, why_unearned
 from plandiff.compare.evidence import Evidence, Trap, retry_loops
 from plandiff.compare.noise import Filter
 from plandiff.compare.result import RunResult, Verdict
 from plandiff.compare.resuming import stale_state
 from plandiff.compare.trace import Trace
+from plandiff.compare.unseen import find_unseen
 
 
 def judge(
@@ -30,23 +33,24 @@ def judge(
         return result
 
     noise = Filter(run.compare)
+    compared = noise.quieten(old), noise.quieten(modern)
     result.differences = [*_instability(run, noise, "old", olds)]
     result.differences += _instability(run, noise, "modern", moderns)
     if not result.differences:
-        result.differences = find_differences(
-            noise.quieten(old), noise.quieten(modern), run.compare
-        )
+        result.differences = find_differences(*compared, run.compare)
         name_causes(Evidence(run, old, modern, trap), result.differences)
         result.differences[:0] = stale_state(run, modern)
+    for difference in result.differences:
+        difference.exact = difference.records()
     result.rules_matched = noise.matched
+    result.unseen = find_unseen(run, *compared)
 
     result.problems = [*_unmet_expectations(run, old), *_unfired_faults(run, old, modern)]
     result.problems += _replay_misses("old", old)
-    if all(difference.cause == "model-settings" for difference in result.differences):
-        result.problems += _unearned(run, old)
     result.notes = [*_replay_misses("modern", modern), *_shared_findings(result)]
     if acceptance:
-        _apply(acceptance, result)
+        _apply(acceptance, result, *compared)
+    _demand_a_true_pass(run, result)
     result.verdict = _verdict(result)
     return result
 
@@ -91,19 +95,35 @@ def _verdict(result: RunResult) -> Verdict:
     return "accepted" if all(d.accepted for d in result.differences) else "diverged"
 
 
-def _apply(acceptance: Acceptance, result: RunResult) -> None:
-    recorded = acceptance.identities()
-    present = [identity_of(difference.record()) for difference in result.differences]
-    if why_not_acceptable(result) is None:
-        for difference, identity in zip(result.differences, present, strict=True):
-            difference.accepted = identity in recorded
+def _apply(acceptance: Acceptance, result: RunResult, old: Trace, modern: Trace) -> None:
+    result.records_used = cover(acceptance, result.differences, (old.result, modern.result))
+    if why_not_acceptable(result):
+        for difference in result.differences:
+            difference.accepted = False
     if any(difference.accepted for difference in result.differences):
         result.reason = acceptance.reason
-    if gone := recorded.difference(present):
+    recorded = len(acceptance.differences)
+    if gone := recorded - len(result.records_used):
         result.notes.append(
-            f"its acceptance no longer matches: {len(gone)} of {len(recorded)} differences are "
+            f"its acceptance no longer matches: {gone} of {recorded} differences are "
             "gone or changed; `plandiff accept --prune` drops them"
         )
+    if acceptance.format == 1 and any(d.accepted and d.requests[1:] for d in result.differences):
+        result.notes.append(
+            "its acceptance of settings is in format 1, and would cover a prompt that is added "
+            "later; `plandiff accept --run NAME` holds it to today's prompts"
+        )
+
+
+def _demand_a_true_pass(run: Run, result: RunResult) -> None:
+    """Where no difference fails the run, it still has to have shown something."""
+    # Settings change in nearly every run with a prompt, and would hide that it shows nothing.
+    telling = [d for d in result.differences if d.cause != "model-settings"]
+    result.unearned = why_unearned(run.expect, result.old, result.modern, agree=not telling)
+    if result.unearned and all(difference.accepted for difference in telling):
+        result.problems.append(result.unearned)
+    if run.unseen == "fail" and result.unseen:
+        result.problems.append("`unseen` is `fail`, and not all that this run did was compared")
 
 
 def _breakdowns(olds: Sequence[Trace], moderns: Sequence[Trace]) -> Iterator[str]:
@@ -127,10 +147,6 @@ def _instability(run: Run, noise: Filter, side: str, traces: Sequence[Trace]) ->
     return []
 
 
-def _failed_steps(trace: Trace) -> list[int]:
-    return [n for n, step in enumerate(trace.steps, 1) if any(call.error for call in step.walk())]
-
-
 def _unmet_expectations(run: Run, old: Trace) -> Iterator[str]:
     expect = run.expect
     failed = None if expect.failed_steps is None else sorted(set(expect.failed_steps))
@@ -139,10 +155,12 @@ def _unmet_expectations(run: Run, old: Trace) -> Iterator[str]:
         ("result", expect.result, old.result),
         ("steps", expect.steps, len(old.steps)),
         ("cursor", expect.cursor, old.cursor),
-        ("failed_steps", failed, _failed_steps(old)),
+        ("failed_steps", failed, failed_steps(old)),
     ):
         if wanted is not None and wanted != found:
-            yield f"expected {key} {_shown(wanted)}, but the old side gave {_shown(found)}"
+            problem = f"expected {key} {_shown(wanted)}, but the old side gave {_shown(found)}"
+            is_stopped = old.status == "timeout" != expect.status
+            yield f"{problem}. {stop_advice(old)}" if is_stopped else problem
 
 
 def _unfired_faults(run: Run, old: Trace, modern: Trace) -> Iterator[str]:
@@ -154,42 +172,6 @@ def _unfired_faults(run: Run, old: Trace, modern: Trace) -> Iterator[str]:
 
 def _place(fault: Fault) -> str:
     return f"in {fault.function}" if fault.function else f"at step {fault.step}"
-
-
-def _unearned(run: Run, trace: Trace) -> Iterator[str]:
-    """Two sides that are broken alike have not passed, unless the case says that they should be."""
-    expect, reasons = run.expect, []
-    needed: dict[str, object] = {}
-    if trace.status != "completed" and expect.status is None:
-        reasons.append(
-            f"both ended as {trace.status}" + (f" ({trace.error})" if trace.error else "")
-        )
-        needed["status"] = trace.status
-    asked_the_model = bool(trace.requests)
-    if (
-        trace.status == "completed"
-        and not (trace.steps or asked_the_model)
-        and expect.steps is None
-    ):
-        reasons.append("neither ran a step")
-        needed["steps"] = 0
-    # The step that a run ended on is covered by the run's status.
-    steps = trace.steps if trace.status == "completed" else trace.steps[:-1]
-    errors = [
-        f"{call.function} failed on both ({call.error})"
-        for step in steps
-        for call in step.walk()
-        if call.error and not call.error.injected
-    ]
-    if errors and expect.failed_steps is None:
-        reasons.append(errors[0])
-        needed["failed_steps"] = _failed_steps(trace)
-    if reasons:
-        keys = ", ".join(f"{key}: {value}" for key, value in needed.items())
-        yield (
-            f"the sides agree, but {', and '.join(reasons)}. If that is intended, add\n"
-            f"expect: {{{keys}}}"
-        )
 
 
 def _replay_misses(side: str, trace: Trace) -> Iterator[str]:

@@ -161,10 +161,10 @@ def _new_kinds(result: RunResult, own: dict[str, RunResult]) -> list[Kind]:
     may be another fault at another input, so there only the very same difference is covered.
     """
     known = {kind for run in own.values() for kind in kinds_of(run) if CAUSES[kind.cause].is_quirk}
-    seen = {canonical(d.record()) for run in own.values() for d in run.differences}
+    seen = {canonical(d.exact) for run in own.values() for d in run.differences}
     causing = [d for d in result.differences if d.cause != "knock-on"]
     return [
         kind
         for kind, difference in zip(kinds_of(result), causing, strict=True)
-        if kind not in known and canonical(difference.record()) not in seen
+        if kind not in known and canonical(difference.exact) not in seen
     ]

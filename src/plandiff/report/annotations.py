@@ -18,10 +18,10 @@ def render(report: Report, workspace: Path) -> Iterator[str]:
         yield _command("error", gap, title="plandiff: incomplete")
     if changes := wording.setting_changes(report):
         yield _command("notice", "\n".join(changes), title="plandiff: model settings")
-    for run in report.runs:
-        if not run.passed:
+    for run in sorted(report.runs, key=lambda run: run.passed):
+        if run.unseen or not run.passed:
             yield _command(
-                "error",
+                "warning" if run.passed else "error",
                 "\n".join(terminal.plain_lines(run)),
                 file=_in_repository(run, workspace),
                 line=str(run.line),

@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from plandiff.cases.model import SIDES, Run, Side
-from plandiff.compare.differences import Difference
+from plandiff.compare.differences import EFFECTS, Difference
 from plandiff.compare.origins import sources, walk_plan
 from plandiff.compare.result import RunResult
 from plandiff.compare.trace import Trace
@@ -124,6 +124,7 @@ def _blocks(result: RunResult, notes: Sequence[str]) -> Iterator[Iterator[Row]]:
     yield _runtime(result.modern)
     yield from _by_side(_traceback(result.old), _traceback(result.modern))
     yield from _by_side(_output(result.old), _output(result.modern))
+    yield (("unseen", Text(line)) for line in wording.unseen_of(result))
     yield (("note", lines(note)) for note in [*result.notes, *notes])
     yield _next_steps(result)
 
@@ -139,9 +140,7 @@ def _folded(result: RunResult, causing: int) -> Iterator[Row]:
         yield "more", Text(f"{causing - _DIFFERENCES_SHOWN:,} more, which --json lists")
     knock_ons = [d for d in result.differences if d.cause == "knock-on"]
     # The table shows steps and the outcome. What a run left behind shows only here.
-    for effect in [d for d in knock_ons if d.field in ("files", "memory", "observed")][
-        :_DIFFERENCES_SHOWN
-    ]:
+    for effect in [d for d in knock_ons if d.field in EFFECTS][:_DIFFERENCES_SHOWN]:
         yield from difference_rows(effect, _VALUE_WIDTH)
     if knock_ons:
         yield (

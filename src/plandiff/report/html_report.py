@@ -54,12 +54,13 @@ def _embedded(value: Any) -> str:
 def _run(run: RunResult) -> dict[str, Any]:
     causing = [difference for difference in run.differences if difference.cause != "knock-on"]
     remarks = [("Why", problem) for problem in run.problems] + [("Note", n) for n in run.notes]
+    remarks += [("Unseen", line) for line in wording.unseen_of(run)]
     remarks += [("Accepted", run.reason)] if run.reason else []
     return {
         "case": wording.visible(run.case),
         "name": wording.visible(run.key),
         "verdict": run.verdict,
-        "causes": run.causes(),
+        "causes": run.causes() + ["unseen"] * bool(run.unseen),
         "sdk": [run.old.sdk, run.modern.sdk],
         "remarks": [(label, "\n".join(wording.visible_lines(text))) for label, text in remarks],
         "differences": [_difference(difference) for difference in causing[:_DIFFERENCES_SHOWN]],

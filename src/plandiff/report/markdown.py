@@ -19,7 +19,7 @@ _LINE_WIDTH = 400
 def render(report: Report) -> Iterator[str]:
     # Less what the closing line may need.
     room = MAX_BYTES - 200
-    shown = [run for run in report.runs if _is_news(run)]
+    shown = [run for run in report.runs if not run.is_quiet]
     shown.sort(key=lambda run: (run.passed, run.verdict != "error"))
     for block in _summary(report):
         if (size := len(block.encode())) <= room:
@@ -33,10 +33,6 @@ def render(report: Report) -> Iterator[str]:
             yield f"{left} did not fit here. The HTML and JSON reports have every run.\n"
             return
         yield block
-
-
-def _is_news(run: RunResult) -> bool:
-    return run.verdict != "same" or bool(run.notes)
 
 
 def _summary(report: Report) -> Iterator[str]:

@@ -66,13 +66,13 @@ def difference_rows(difference: Difference, limit: int) -> Iterator[Row]:
 
 def log_run(console: Console, run: RunResult) -> None:
     """As `print_run`, but with a plain line for a run that has nothing to show."""
-    if run.verdict == "same" and not run.notes:
+    if run.is_quiet:
         console.file.write(f"same     {wording.title(run)}\n")
     print_run(console, run)
 
 
 def print_run(console: Console, run: RunResult) -> None:
-    if run.verdict == "same" and not run.notes:
+    if run.is_quiet:
         return
     console.print(heading(run), soft_wrap=True)
     print_rows(console, _run_rows(run))
@@ -116,6 +116,8 @@ def _run_rows(run: RunResult) -> Iterator[Row]:
         yield "reason", lines(run.reason or "")
     elif lead and lead.cause != "model-settings":
         yield "fix", Text(wording.cause_of(lead).remedy)
+    for blind_spot in wording.unseen_of(run):
+        yield "unseen", Text(blind_spot)
     for note in run.notes:
         yield "note", lines(note)
     if not run.passed:

@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -30,20 +30,27 @@ def show(value: Any) -> str:
     """An encoded value on one line, with its type plain to see."""
     if (
         isinstance(value, dict)
-        and value.keys() == {"$type", "value"}
+        and value.keys() >= {"$type", "value"}
         and isinstance(value["$type"], str)
     ):
         if value == ABSENT:
             return "(absent)"
         inner = value["value"]
-        if value["$type"] == "dict" and isinstance(inner, dict):
-            return _entries(inner)
-        return f"{visible(value['$type'])}({show(inner)})"
+        is_entries = isinstance(inner, dict) and (value.get("$keyed") or value["$type"] == "dict")
+        contents = _entries(inner) if is_entries else show(inner)
+        if value["$type"] == "dict" and is_entries:
+            return contents
+        return f"{visible(value['$type'])}({contents}{_traits(value)})"
     if isinstance(value, dict):
         return _entries(value)
     if isinstance(value, list):
         return "[" + ", ".join(map(show, value)) + "]"
     return visible(json.dumps(value, ensure_ascii=False)) if isinstance(value, str) else repr(value)
+
+
+def _traits(holder: dict[str, Any]) -> str:
+    traits = holder.get("$traits")
+    return f", with {arguments_of(traits)}" if traits and isinstance(traits, dict) else ""
 
 
 def _entries(entries: dict[str, Any]) -> str:
@@ -115,11 +122,27 @@ def _inner_lines(call: Call, indent: str) -> Iterator[str]:
             yield f"{indent}asks {messages_of(request.messages)}"
 
 
+def returned_by(trace: Trace) -> Any:
+    # A report from an earlier release has only the text.
+    return trace.returned if "returned" in trace.model_fields_set else trace.result
+
+
+def unseen_of(run: RunResult) -> list[str]:
+    """A line for each blind spot, and one for both sides where they share it."""
+    sides: defaultdict[str, list[str]] = defaultdict(list)
+    for item in run.unseen:
+        sides[item.detail].append(item.side)
+    return [
+        shorten(visible(f"{'both sides' if names[1:] else names[0]}: {detail}"), 400)
+        for detail, names in sides.items()
+    ]
+
+
 def outcome_of(trace: Trace) -> str:
     if not trace.loaded:
         reason = trace.error or trace.breakdown
         return f"did not load, {visible(str(reason))}" if reason else "did not load"
-    detail = visible(str(trace.error)) if trace.error else show(trace.result)
+    detail = visible(str(trace.error)) if trace.error else show(returned_by(trace))
     return f"{trace.status}, {detail}"
 
 
@@ -128,7 +151,8 @@ def place_of(difference: Difference) -> str:
     if field == "messages":
         field = f"request {int(difference.path[0]) + 1} to the model"
     else:
-        field += "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in difference.path)
+        path = (part for part in difference.path if part != "$traits")
+        field += "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in path)
     if difference.is_the_runs_own:
         return visible(field)
     step = (
@@ -156,8 +180,8 @@ def _side(difference: Difference, value: Any) -> str:
     return str(value) if difference.field == "status" else show(value)
 
 
-def _error(error: dict[str, str]) -> str:
-    return visible(": ".join(filter(None, [error["type"], error.get("message")])))
+def _error(error: dict[str, Any]) -> str:
+    return visible(": ".join(filter(None, [error["type"], error.get("message")]))) + _traits(error)
 
 
 def cause_of(difference: Difference) -> Cause:
@@ -180,6 +204,8 @@ def totals(report: Report) -> str:
     verdicts = report.verdicts()
     counts = ", ".join(f"{verdicts[v]:,} {v}" for v in VERDICTS if verdicts[v])  # type: ignore[index]
     total = count(len(report.runs), "run") + (f": {counts}" if counts else "")
+    if blind := sum(bool(run.unseen) for run in report.runs):
+        total += f"; {blind:,} with something unseen"
     match report.parts:
         case [part] if part.shards > 1:
             return f"Shard {part.shard}/{part.shards}, {total}"

@@ -74,6 +74,7 @@ def build_job(
     return {
         "id": number,
         "timeout": run.timeout,
+        "retry_limit": run.retry_limit,
         "program": program,
         "arguments": run.arguments,
         "pythonpath": _pythonpath(case),

@@ -1,11 +1,14 @@
 """From what a worker said of a job to a trace."""
 
+import os
 import signal
+import sqlite3
 import sys
 from collections.abc import Sequence
 
-from plandiff.compare.trace import Call, Failure, Request, Trace
+from plandiff.compare.trace import BlindSpot, Call, Failure, Request, Trace
 from plandiff.plans.contracts import Contract
+from plandiff.runtime import scratch_files
 from plandiff.runtime.workers import Reply
 from plandiff.worker import wire
 
@@ -24,6 +27,11 @@ def assemble(reply: Reply, requests: Sequence[tuple[int | None, Request]]) -> Tr
                 trace.load_seconds, trace.packages_loaded = event["seconds"], event["packages"]
             case "runtime":
                 trace.events.append(event["detail"])
+            # A file that the run made and took away again, such as a temporary one, is no effect.
+            case "blind" if not event.get("new_file") or os.path.lexists(event["new_file"]):
+                trace.blind_spots.append(BlindSpot(kind=event["kind"], detail=event["detail"]))
+            case "blind":
+                pass
             case "consumed":
                 trace.consumed_after.append(len(trace.steps))
             case "broken":
@@ -46,7 +54,17 @@ def assemble(reply: Reply, requests: Sequence[tuple[int | None, Request]]) -> Tr
         (owner or trace).requests.append(request)
         if owner and owner.error and request.status:
             owner.error.injected = True
+    # A paused run goes on in the same folder.
+    if reply.job and trace.status != "paused":
+        _add_files(trace, reply.job)
     return trace
+
+
+def _add_files(trace: Trace, job: wire.Job) -> None:
+    try:
+        trace.effects = (trace.effects or {}) | {"files": scratch_files.take_changes(job)}
+    except (OSError, sqlite3.Error) as error:
+        trace.breakdown = trace.breakdown or f"the run's files could not be read: {error}"
 
 
 def _update_calls(trace: Trace, calls: dict[int, Call], event: wire.Event) -> None:
@@ -81,6 +99,7 @@ def _update_calls(trace: Trace, calls: dict[int, Call], event: wire.Event) -> No
 def _finish(trace: Trace, event: wire.Event) -> None:
     trace.status, trace.error = event["status"], _failure(event)
     trace.result, trace.cursor = event.get("result"), event.get("cursor")
+    trace.returned = event.get("returned")
     trace.effects, trace.run_seconds = event.get("effects"), event.get("seconds", 0.0)
     if trace.status == "paused":
         trace.state, trace.resumed_after = event["state"], len(trace.steps)
@@ -94,7 +113,10 @@ def _finish(trace: Trace, event: wire.Event) -> None:
 
 
 def _cut_short(trace: Trace, event: wire.Event) -> None:
-    trace.status, trace.effects = "crashed", None
+    trace.status, trace.effects, trace.was_cut_short = "crashed", None, True
+    if event.get("left_running"):
+        detail = "a child process was still running at the end"
+        trace.blind_spots.append(BlindSpot(kind="work", detail=detail))
     if event["timed_out"]:
         trace.status = "timeout"
         trace.error = Failure(type="Timeout", message="the run did not end within its `timeout`")

@@ -23,6 +23,7 @@ class Reply:
     """All that a worker said of one job. `failure` is set if the worker itself gave out."""
 
     events: list[wire.Event] = field(default_factory=list)
+    job: wire.Job | None = None
     ready: wire.Event | None = None
     failure: str = ""
 
@@ -109,7 +110,7 @@ class _Process:
             if self._failure:
                 future.set_result(Reply(ready=self._ready, failure=self._failure))
                 return future
-            self._pending[job["id"]] = Reply(), future
+            self._pending[job["id"]] = Reply(job=job), future
         assert self.process.stdin is not None
         # If the worker is gone, the reader says why.
         with contextlib.suppress(OSError, ValueError):

@@ -9,6 +9,7 @@ from typing import NoReturn
 from semantic_kernel.functions import KernelArguments
 
 from . import (
+    blind_spots,
     bytecode,
     contracts,
     drivers,
@@ -25,27 +26,39 @@ from . import (
 from .failures import describe_error
 from .tracer import Tracer
 
+# Of a run's `timeout`, the share that may pass while its background work is waited for.
+_PATIENCE = 0.8
+
 
 def execute(job: wire.Job, channel: wire.Channel) -> NoReturn:
-    code = 0
     try:
-        outcome = _run(job, channel)
-        channel.send("finished", **outcome, shadowed=shadowing.find(job), sources=bytecode.sources)
-    except SystemExit as request:
-        channel.send("finished", status="crashed", error=describe_error(request))
+        _run(job, channel)
     except BaseException:
         channel.send("broken", message=values.text(traceback.format_exc()))
-        code = 1
-    os._exit(code)
+    os._exit(1)
 
 
-def _run(job: wire.Job, channel: wire.Channel) -> drivers.Outcome:
+def _run(job: wire.Job, channel: wire.Channel) -> NoReturn:
+    def end(outcome: drivers.Outcome) -> NoReturn:
+        channel.send("finished", **outcome, shadowed=shadowing.find(job), sources=bytecode.sources)
+        os._exit(0)
+
+    def wind_down(outcome: drivers.Outcome) -> NoReturn:
+        outcome["seconds"] = time.monotonic() - loaded
+        latest = started + _PATIENCE * job["timeout"]
+        try:
+            outcome["effects"] = effects.collect(job, store, observe, loop, latest)
+        except (Exception, SystemExit) as error:
+            end(_failure("observe", error))
+        end(outcome)
+
     atexit._clear()
-    values.hide(wire.aliases(job))
+    values.current.aliases = wire.aliases(job)
     model.point_at(job["model"]["url"])
-    started = time.perf_counter()
+    started = time.monotonic()
     try:
         loop = surroundings.enter(job)
+        blind_spots.watch(job, channel)
         usercode.open_paths(job["pythonpath"])
         tracer = Tracer(channel, job)
         store = memory.seed(job["memory"], loop) if job["memory"] else None
@@ -55,19 +68,18 @@ def _run(job: wire.Job, channel: wire.Channel) -> drivers.Outcome:
         drive = contracts.describe if describing else drivers.load(job["program"], loop)
         observe = usercode.load(job["observe"]) if job["observe"] else None
     except (Exception, SystemExit) as error:
-        return _failure("load", error)
-    channel.send("loaded", seconds=time.perf_counter() - started, packages=usercode.slow_packages())
+        end(_failure("load", error))
+    loaded = time.monotonic()
+    channel.send("loaded", seconds=loaded - started, packages=usercode.slow_packages())
 
+    tracer.stop = wind_down
     arguments = KernelArguments()
     arguments.update(job["arguments"])
-    started = time.perf_counter()
-    outcome = drive(kernel, arguments)
-    outcome["seconds"] = time.perf_counter() - started
-
     try:
-        return outcome | {"effects": effects.collect(job, store, observe, loop)}
-    except Exception as error:
-        return _failure("observe", error)
+        outcome = drive(kernel, arguments)
+    except SystemExit as request:
+        outcome = {"status": "crashed", "error": describe_error(request)}
+    wind_down(outcome)
 
 
 def _failure(stage: str, error: BaseException) -> drivers.Outcome:

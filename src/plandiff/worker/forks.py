@@ -78,6 +78,7 @@ def _detach(output: int, private: list[int]) -> None:
     os.setpgid(0, 0)
     if _libc:
         _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    adopt_orphans()
     os.dup2(output, 1)
     os.dup2(output, 2)
     for descriptor in (output, *private):

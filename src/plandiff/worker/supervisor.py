@@ -135,7 +135,7 @@ class Supervisor:
                     spare.close()
 
     def _finish(self, child: _Child, code: int) -> None:
-        _kill(-child.fork.pid)
+        left_running = _kill(-child.fork.pid)
         for pipe in (child.fork.events_pipe, child.fork.output_pipe):
             # Bounded, since a daemon that left the group may write for ever.
             for _ in range(32):
@@ -143,9 +143,8 @@ class Supervisor:
                     break
             self._forget(pipe)
         child.fork.close()
-        if "pause_after" not in child.job["program"]:
-            _remove(child.job["folder"])
         ending = {"code": code, "timed_out": child.timed_out, "output": str(child.output)}
+        ending["left_running"] = left_running
         wire.write_all(
             self._events, wire.encode({"id": child.job["id"], "event": "exit", **ending})
         )
@@ -191,16 +190,12 @@ def _whole_lines(buffer: bytearray, data: bytes) -> bytes:
     return lines
 
 
-def _remove(folder: str) -> None:
-    try:
-        os.rmdir(folder)
-    except OSError:
-        shutil.rmtree(folder, ignore_errors=True)
-
-
-def _kill(pid: int) -> None:
+def _kill(pid: int) -> bool:
+    """Whether there was anything to kill."""
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.kill(pid, signal.SIGKILL)
+        return True
+    return False
 
 
 def _adopted() -> list[int]:

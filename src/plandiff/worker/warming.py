@@ -12,24 +12,40 @@ from importlib.machinery import PathFinder
 from semantic_kernel import Kernel
 from semantic_kernel.functions import KernelArguments, kernel_function
 
-from . import drivers, hooks, model, surroundings, tracer, wire
+from . import blind_spots, bytecode, drivers, hooks, model, surroundings, tracer, wire
 
 _SETTLED_SECONDS = 2
+# The starts of their names: the SDK, and the clients that it asks a model through.
+_SDK_PACKAGES = ("semantic_kernel", "openai", "httpx", "httpcore")
 _REHEARSED_PLAN = '<plan><function.Echo-echo ending="$input"/></plan>'
 
 
 def prepare(side: str) -> None:
-    # The SDK logs each failure that the trace already holds, which would bury the user's output.
-    logging.getLogger("semantic_kernel").addHandler(logging.NullHandler())
+    _drop_the_sdks_log_lines()
     if side == "old":
         drivers.watch_plans()
     hooks.install()
+    blind_spots.install()
     model.redirect_clients()
     surroundings.hide_dotenv_secrets()
     surroundings.seed_uuids()
     # Last, since patching a class empties the interpreter's caches for it.
     asyncio.run(_rehearse(side))
     tracer.made_up_names.clear()
+
+
+def _drop_the_sdks_log_lines() -> None:
+    """They differ with each release, so they must not reach the user's handlers and files."""
+    folders = tuple(
+        os.path.join(root, package) for root in bytecode.SITE_PACKAGES for package in _SDK_PACKAGES
+    )
+    handle = logging.Logger.handle
+
+    def unless_the_sdks(logger: logging.Logger, record: logging.LogRecord) -> None:
+        if not (record.name.startswith("semantic_kernel.") or record.pathname.startswith(folders)):
+            handle(logger, record)
+
+    logging.Logger.handle = unless_the_sdks  # type: ignore[method-assign,assignment]
 
 
 def import_for(job: wire.Job) -> bool:
