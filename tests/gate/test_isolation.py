@@ -155,3 +155,24 @@ def test_no_process_outlives_the_command(folder, number, code):
     assert command.returncode == code
     wait_until(lambda: not any(map(is_alive, log.read_text().split())))
     assert not (folder.path / "report.json").exists()
+
+
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGKILL])
+def test_the_next_command_removes_what_a_killed_one_left_and_no_more(folder, number):
+    temporary = folder.path / "tmp"
+    (temporary / "plandiff-notes").mkdir(parents=True)
+    folder.plugin(PLUGIN, header=HEADER)
+    folder.write("case.yaml", CASE % (600, 'open("begun", "w"); time.sleep(600)'))
+    env = {"TMPDIR": str(temporary)}
+    with subprocess.Popen(
+        folder.command("run", "case.yaml"),
+        cwd=folder.path,
+        env=os.environ | env,
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),
+    ) as command:
+        wait_until(lambda: len(list(temporary.glob("*/*/*/begun"))) == 2)
+        folder.plandiff("schema", env=env)
+        assert len(list(temporary.glob("*/*/*/begun"))) == 2
+        command.send_signal(number)
+    folder.plandiff("schema", env=env)
+    assert os.listdir(temporary) == ["plandiff-notes"]

@@ -1,10 +1,14 @@
 """Under --watch, a result is never stale."""
 
+import json
+import os
 import queue
 import shutil
 import subprocess
 import threading
 from contextlib import contextmanager
+
+import pytest
 
 CASE = "plan: <plan><function.P-f/></plan>\nplugins: {P: '%s:P'}\n"
 SAME = "def f(self): return 'same'"
@@ -80,3 +84,16 @@ def test_changes_outside_the_cases_folder_are_seen(folder):
         wait_for("6 runs")
         folder.write("plandiff.toml", "gaol = 1")
         wait_for("plandiff.toml:1: gaol")
+
+
+def test_a_worker_that_an_edit_outdates_is_stopped(folder):
+    folder.plugin("def f(self): print(__import__('os').getppid())")
+    folder.write("case.yaml", CASE % "plugin.py")
+    with watching(folder, ".", "--json", "out/report.json") as wait_for:
+        wait_for("1 run: 1 same")
+        (run,) = json.loads((folder.path / "out/report.json").read_text())["runs"]
+        os.kill(worker := int(run["old"]["output"]), 0)
+        folder.write("plandiff.toml", 'preload = ["csv"]')
+        wait_for("1 run: 1 same")
+        with pytest.raises(ProcessLookupError):
+            os.kill(worker, 0)

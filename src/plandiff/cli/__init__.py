@@ -63,11 +63,17 @@ def plandiff(
 
     Exit codes: 0 passed, 1 diverged or unmet, 2 a mistake in the input, 3 nothing compared.
     """
+    from plandiff.runtime import temporary
+
+    temporary.sweep()
 
 
 def main() -> None:
     # As an exception, so that the workers are stopped and drafts removed on the way out.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for name in ("SIGTERM", "SIGHUP"):
+        # nohup ignores the second, and Windows lacks it.
+        if (ending := getattr(signal, name, None)) and signal.getsignal(ending) != signal.SIG_IGN:
+            signal.signal(ending, lambda number, _: sys.exit(128 + number))
     open_streams()
     try:
         code = _dispatch()

@@ -24,6 +24,7 @@ def run(
     preserve: options.Preserve = False,
     preserve_only: options.PreserveOnly = None,
     strict: options.Strict = False,
+    unseen: options.Unseen = None,
     repeat: options.Repeat = 1,
     jobs: Annotated[
         int | None,
@@ -100,9 +101,12 @@ def run(
 
         def check(cases: Suite) -> Report:
             outputs.spare(inputs_of(cases))
+            aimed = (
+                aim(case, target, all_allowed=True).with_unseen(unseen) for case in cases.cases
+            )
             report = suite.run(
                 pool,
-                Suite(tuple(aim(c, target, all_allowed=True) for c in cases.cases), cases.skipped),
+                Suite(tuple(aimed), cases.skipped),
                 settings,
                 keyword=keyword,
                 fail_fast=fail_fast,
@@ -110,6 +114,7 @@ def run(
                 sdks=(old_sdk, modern_sdk),
             )
             outputs.write(report)
+            pool.stop_idle()
             return report
 
         if watch:

@@ -1,16 +1,15 @@
 """The warm workers of one command, one for each environment that its cases use."""
 
-import os
-import shutil
-import tempfile
+import itertools
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
 from plandiff.cases.model import SIDES, Project, Side
-from plandiff.runtime import environments
+from plandiff.runtime import environments, temporary
 from plandiff.runtime.environments import Recipe
 from plandiff.runtime.workers import Worker, start_worker
 
@@ -37,11 +36,14 @@ class Pool:
     def __init__(self, choices: Choices, on_progress: Callable[[str], None]) -> None:
         self._choices = choices
         self._on_progress = on_progress
-        self._scratch = Path(os.path.realpath(tempfile.mkdtemp(prefix="plandiff-")))
+        self._cleanup = ExitStack()
+        self._scratch = self._cleanup.enter_context(temporary.folder())
         self._seats: dict[tuple[Project, Side], Seat] = {}
         self._pythons: dict[Recipe, Path] = {}
         self._workers: dict[tuple[Path, Side, tuple[str, ...]], tuple[Worker, Path]] = {}
-        self._started: list[Worker] = []
+        self._numbers = itertools.count()
+        self._running: list[Worker] = []
+        self._in_use: set[Worker] = set()
         self._repaired: dict[Recipe, bool] = {}
 
     def __enter__(self) -> Self:
@@ -50,11 +52,20 @@ class Pool:
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        for worker in self._started:
+        with self._cleanup:
+            self._in_use.clear()
+            self.stop_idle()
+
+    def stop_idle(self) -> None:
+        """Stop the workers that nothing has asked for since the last call, as after an edit."""
+        idle = [worker for worker in self._running if worker not in self._in_use]
+        for worker in idle:
             worker.stop()
-        for worker in self._started:
+        for worker in idle:
             worker.wait()
-        shutil.rmtree(self._scratch, ignore_errors=True)
+            self._running.remove(worker)
+        self._workers = {key: pair for key, pair in self._workers.items() if pair[0] not in idle}
+        self._in_use.clear()
 
     def seat(self, project: Project, side: Side, target: "Target | None" = None) -> Seat:
         if target and side == "modern":
@@ -87,10 +98,11 @@ class Pool:
         key = self._pythons[seat.recipe], seat.side, seat.preload
         if key not in self._workers or not self._workers[key][0].is_usable:
             # Equally long on both sides, so that not even a path's length can differ.
-            folder = self._scratch / f"{len(self._started):03}"
+            folder = self._scratch / f"{next(self._numbers):03}"
             worker = start_worker(*key, folder)
-            self._started.append(worker)
+            self._running.append(worker)
             self._workers[key] = worker, folder
+        self._in_use.add(self._workers[key][0])
         return self._workers[key]
 
     def repair(self, seat: Seat) -> bool:

@@ -14,6 +14,7 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from plandiff.errors import PlandiffError
+from plandiff.runtime import temporary
 
 # Found before any thread starts: it reads sysconfig, whose first use is not thread-safe.
 _UV = find_uv_bin()
@@ -84,8 +85,8 @@ class Workshop:
 def open_workshop(
     python: str, stop: threading.Event, say: Callable[[str], None]
 ) -> Iterator[Workshop]:
-    with tempfile.TemporaryDirectory(prefix="plandiff-build-") as folder:
-        workshop = Workshop(Path(folder), stop, say)
+    with temporary.folder() as folder:
+        workshop = Workshop(folder, stop, say)
         # uv stops looking for project settings here. The user's own, such as a mirror, still apply.
         workshop.write("pyproject.toml", "[tool.uv.workspace]")
         if version := re.fullmatch(r"(?:python)?(\d+\.\d+(?:\.\d+)?)", python):
