@@ -101,3 +101,16 @@ def test_keys_in_a_dotenv_file_are_replaced(folder):
     folder.plugin(body, header="import os, dotenv\ndotenv.load_dotenv()")
     result = folder.result(PLUGIN_CASE)
     assert result.old.result == result.modern.result == f"{PLACEHOLDER} north"
+
+
+def test_a_failure_of_the_loopback_model_is_an_error(folder):
+    ask = """
+    def f(self) -> str:
+        with contextlib.suppress(Exception):
+            openai.OpenAI().chat.completions.create(model="m", messages=[], n="two")
+        return "went on"
+    """
+    folder.plugin(ask, header="import contextlib, openai")
+    result = folder.result("plan: <plan><function.P-f/></plan>\nplugins: {P: 'plugin.py:P'}")
+    assert result.verdict == "error"
+    assert "plandiff's model failed on a request: TypeError" in result.problems[0]

@@ -49,11 +49,23 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         token, _, path = urlsplit(self.path).path[1:].partition("/v1")
-        text = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode(errors="replace")
         conversation = self.server.conversations.get(token)
         if conversation is None:
             self._refuse(Refusal(404, "this run is over"))
             return
+        try:
+            self._answer(conversation, path)
+        except ConnectionError:
+            raise
+        except Exception as error:
+            # Both sides would get the same failure, and might agree on what they make of it.
+            conversation.breakdown = f"plandiff's model failed on a request: {error!r}"
+            self._refuse(Refusal(400, conversation.breakdown))
+
+    do_GET = do_DELETE = do_POST
+
+    def _answer(self, conversation: Conversation, path: str) -> None:
+        text = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode(errors="replace")
         body = _body(text, conversation.aliases)
         request = protocol.read_request(path, body)
         reply = conversation.answer(request, self.headers.get(wire.CALL_HEADER, ""))
@@ -65,8 +77,6 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             response = protocol.wrap(request, reply, usage=conversation.model.usage)
             self._send(200, "application/json", json.dumps(response))
-
-    do_GET = do_DELETE = do_POST
 
     def log_message(self, format: str, *args: Any) -> None:
         """Requests go into the trace, not onto the terminal."""
@@ -87,9 +97,12 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def _body(text: str, aliases: dict[str, str]) -> protocol.Json:
-    for hidden, alias in aliases.items():
-        for escape in (True, False):
-            text = text.replace(json.dumps(hidden, ensure_ascii=escape)[1:-1], alias)
+    spellings = {
+        json.dumps(hidden, ensure_ascii=escape)[1:-1]: alias
+        for hidden, alias in aliases.items()
+        for escape in (True, False)
+    }
+    text = wire.steady(text, spellings)
     try:
         body = json.loads(text)
         # A lone surrogate would stop any report from being written.
