@@ -1,0 +1,1 @@
+"""A small helpdesk, written for Semantic Kernel and knowing nothing of plandiff."""
