@@ -1,0 +1,40 @@
+"""Putting the values that the environment supplies in place of a run's marks."""
+
+import html
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from plandiff.cases.model import Run
+from plandiff.plans.parsing import Plan, parse_plan
+from plandiff.redaction import marks
+from plandiff.redaction.walking import rewrite
+
+
+def filled(run: Run, values: Mapping[str, str]) -> Run:
+    def fill(item: Any, _: str) -> Any:
+        if not isinstance(item, str) or marks.START not in item:
+            return item
+        text = marks.fill(item, values)
+        # As the `match` of a scripted reply spells it.
+        for mark, value in values.items():
+            text = text.replace(re.escape(mark), re.escape(value))
+        return text
+
+    new: Run = rewrite(run, fill) if values else run
+    if new is run:
+        return run
+    pause = run.pause and new.pause and replace(new.pause, plan=_plan(run.pause.plan, values))
+    return replace(new, name=run.name, plan=_plan(run.plan, values), pause=pause)
+
+
+def _plan(plan: Plan | None, values: Mapping[str, str]) -> Plan | None:
+    if plan is None or marks.START not in plan.text:
+        return plan
+    return parse_plan(marks.fill(plan.text, {k: _in_xml(v) for k, v in values.items()}))
+
+
+def _in_xml(value: str) -> str:
+    # A parser turns the line breaks and tabs of an attribute into spaces.
+    return re.sub(r"[\t\r\n]", lambda found: f"&#{ord(found[0])};", html.escape(value))
