@@ -108,6 +108,7 @@ COMPLETE = {
     "installed": [""],
     "streamed": ["reply number 1", "reply number 2"],
     "failed": [None],
+    "secret-redacted-shop-token": ["reply number 4"],
 }
 INCOMPLETE = {
     "unsupplied": "nothing gave Text-tag its prefix",
@@ -116,7 +117,6 @@ INCOMPLETE = {
     "inline": "the prompts of Inline are made in code",
     "object": "the argument thing",
     "nested": "nested plan",
-    "secret-redacted": "put a made-up value",
     "killed": "cut short",
 }
 

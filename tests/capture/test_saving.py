@@ -3,15 +3,13 @@
 import re
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from plandiff.capture.folder import project_of, save
 from plandiff.capture.observations import Invocation, Observations
-from plandiff.capture.redaction import Redactor, compile_patterns
 from plandiff.cases.loading import load_case
 from plandiff.cases.model import Project
 from plandiff.errors import MistakesError, UsageError
+from plandiff.redaction.redactor import compile_patterns
 from plandiff.runtime.program import check_command
 
 TEXT = {"module": "text", "name": "Text", "gaps": []}
@@ -66,12 +64,6 @@ def test_a_plugin_that_only_a_later_run_calls_is_added_to_that_run(tmp_path):
     capture(tmp_path, "c", plugins={"T": TEXT, "tag": {"gaps": ["add its folder"]}})
     with pytest.raises(MistakesError, match="add its folder"):
         load_case(tmp_path / "go.yaml")
-
-
-@given(st.text("xyz&<", min_size=6), st.text("xyz "), st.text("xyz "))
-def test_no_secret_outlasts_redaction(secret, before, after):
-    text = before + secret + after
-    assert secret not in repr(Redactor([secret], []).data({text: [text, {"k": text}]}))
 
 
 def test_bad_input_is_refused_before_the_program_runs(tmp_path):

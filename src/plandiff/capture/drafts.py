@@ -11,10 +11,11 @@ from typing import Any
 
 from plandiff.capture import replies
 from plandiff.capture.observations import Invocation, SeenPlan, SeenPlugin
-from plandiff.capture.redaction import MARK, Redactor
 from plandiff.cases.model import Project
 from plandiff.plans.edits import plan_of
 from plandiff.plans.parsing import PlanError, Step
+from plandiff.redaction import marks
+from plandiff.redaction.redactor import Redactor
 
 _NAME_LENGTH = 40
 
@@ -31,6 +32,8 @@ class Draft:
     run: dict[str, Any] = field(default_factory=dict)
     run_gaps: list[str] = field(default_factory=list)
     answers: list[replies.Answer] = field(default_factory=list)
+    # Each mark, and a place where it was put.
+    replaced: list[tuple[str, str]] = field(default_factory=list)
 
 
 class Drafter:
@@ -46,31 +49,31 @@ class Drafter:
         self._add_run(draft, seen)
         for answer in replies.answers_of(seen.exchanges, draft.run_gaps):
             request, reply = answer.request, answer.reply
-            request.messages = self._clean(request.messages, "the recording", draft.run_gaps)
+            request.messages = self._clean(request.messages, "the recording", draft)
             if request.kind != "embeddings":
-                reply = self._clean(reply, "the recording", draft.run_gaps)
+                reply = self._clean(reply, "the recording", draft)
             draft.answers.append(replies.Answer(request, reply))
         if name := replies.model_name(draft.answers):
-            draft.case["model"] = {"name": self._clean(name, "the model's name", draft.run_gaps)}
+            draft.case["model"] = {"name": self._clean(name, "the model's name", draft)}
         for gaps in draft.case_gaps, draft.run_gaps, *draft.plugin_gaps.values():
-            gaps[:] = map(self._redactor.text, gaps)
+            gaps[:] = self._redactor.redact(gaps)
         return draft
 
     def _add_case(self, draft: Draft, seen: Invocation) -> None:
-        case, gaps = draft.case, draft.case_gaps
-        steps = self._clean(seen.plan.steps, "the plan", gaps)
-        if goal := self._clean(seen.plan.goal, "the goal", gaps):
+        case = draft.case
+        steps = self._clean(seen.plan.steps, "the plan", draft)
+        if goal := self._clean(seen.plan.goal, "the goal", draft):
             case["goal"] = goal
-        case["plan"] = self._plan_text(seen.plan, steps, gaps)
+        case["plan"] = self._plan_text(seen.plan, steps, draft)
         if seen.plan.allow_missing_functions:
             case["allow_missing_functions"] = True
         plugins = case["plugins"] = {}
         for name, plugin in seen.plugins.items():
             own_gaps = [*plugin.gaps, *self._path_gaps(name, plugin)]
-            name = self._clean(name, "a plugin's name", own_gaps)
+            name = self._clean(name, "a plugin's name", draft)
             draft.plugin_gaps[name] = own_gaps
             if plugin.path or plugin.module:
-                plugins[name] = self._clean(self._entry(plugin), f"the plugin {name}", own_gaps)
+                plugins[name] = self._clean(self._entry(plugin), f"the plugin {name}", draft)
         # Not the plugins that only a body calls, since which those are depends on the arguments.
         called = [function.partition("-")[0] for function, _ in steps]
         draft.identity = _digest(steps, goal, [plugins.get(name) for name in called])
@@ -80,7 +83,7 @@ class Drafter:
 
     def _add_run(self, draft: Draft, seen: Invocation) -> None:
         run, gaps = draft.run, draft.run_gaps
-        arguments = self._clean(seen.arguments, "arguments", gaps)
+        arguments = self._clean(seen.arguments, "arguments", draft)
         # A run that was cut short must not stand in the way of the whole one.
         digest = _digest(arguments, seen.outcome is None)
         words = " ".join(str(value) for _, value in sorted(arguments.items()))
@@ -93,16 +96,17 @@ class Drafter:
             return
         run["expect"] = expect = {key: v for key, v in seen.outcome.items() if v != []}
         if "result" in expect:
-            expect["result"] = self._clean(expect["result"], "expect", gaps)
+            expect["result"] = self._clean(expect["result"], "expect", draft)
 
-    def _plan_text(self, plan: SeenPlan, steps: list[Any], gaps: list[str]) -> str:
+    def _plan_text(self, plan: SeenPlan, steps: list[Any], draft: Draft) -> str:
         # XML has many ways to spell a secret, so steps that held one are written afresh.
         if plan.text is not None and steps == plan.steps:
-            return str(self._clean(plan.text, "the plan", gaps))
+            return str(self._clean(plan.text, "the plan", draft))
         try:
             return plan_of(Step(function, attributes) for function, attributes in steps).text
         except PlanError as error:
-            gaps.append(f"the steps cannot be written as a plan ({error}); build it in a flow")
+            problem = f"the steps cannot be written as a plan ({error}); build it in a flow"
+            draft.case_gaps.append(problem)
             return "<plan/>"
 
     def _entry(self, plugin: SeenPlugin) -> Any:
@@ -122,10 +126,10 @@ class Drafter:
     def _relative(self, path: Path) -> str:
         return Path(os.path.relpath(path.parent.resolve() / path.name, self._folder)).as_posix()
 
-    def _clean(self, value: Any, place: str, gaps: list[str]) -> Any:
-        cleaned = self._redactor.data(value)
-        if cleaned != value:
-            gaps.append(f"something was left out of {place}; put a made-up value for each {MARK}")
+    def _clean(self, value: Any, place: str, draft: Draft) -> Any:
+        cleaned = self._redactor.redact(value)
+        if cleaned is not value:
+            draft.replaced += [(mark, place) for mark in marks.MARK.findall(json.dumps(cleaned))]
         return cleaned
 
 

@@ -10,7 +10,6 @@ from typing import Any
 from plandiff.capture import replies
 from plandiff.capture.drafts import Draft, Drafter
 from plandiff.capture.observations import Observations
-from plandiff.capture.redaction import Redactor
 from plandiff.cases.document import read_documents
 from plandiff.cases.model import Project
 from plandiff.cases.nodes import to_data
@@ -20,6 +19,8 @@ from plandiff.cases.writing import add_runs, dump_case
 from plandiff.errors import MistakesError, UsageError
 from plandiff.files import write_atomically
 from plandiff.model.recordings import Recording
+from plandiff.redaction import marks
+from plandiff.redaction.redactor import Redactor
 
 _HEADER = "Captured plan {}. Keep this line, and `plandiff capture` adds new runs here."
 _IDENTITY = re.compile(rb"# Captured plan (\w+)\.")
@@ -48,26 +49,50 @@ def save(
     failed: bool = False,
 ) -> list[str]:
     """Write the cases, and return the lines that say what was and was not captured."""
-    redactor = Redactor(seen.secrets, patterns)
+    redactor = _redactor_for(seen, patterns)
     by_case = defaultdict(list)
     for draft in map(Drafter(folder, project, redactor).draft, seen.invocations):
         by_case[draft.identity].append(draft)
     known = _captured_before(folder)
-    lines = [f"warning: {redactor.text(note)}" for note in dict.fromkeys(seen.notes)]
+    lines = [f"warning: {redactor.redact(note)}" for note in dict.fromkeys(seen.notes)]
     for identity, drafts in by_case.items():
         # The program has run for real, so its runs get a new case if their own is broken.
         for path in filter(None, [known.get(identity), _new_path(folder, drafts[0])]):
             try:
-                lines += _add(path, drafts)
+                lines += [*_add(path, drafts), *_replacements(drafts)]
                 break
             except UsageError as error:
                 lines.append(f"warning: nothing was added to {path}: {error}")
+    if any(draft.replaced for drafts in by_case.values() for draft in drafts):
+        lines.append("a mark is a made-up value; set its variable if a run needs the real one")
     for module in seen.missing_modules:
         lines.append(f"the old environment has no module {module}; {_REQUIREMENTS}")
     if not by_case and not seen.missing_modules:
         hint = f". If it lacks a module, {_REQUIREMENTS}" if failed else ""
         lines.append(f"no plan was captured from the program{hint}")
     return lines
+
+
+def _redactor_for(seen: Observations, patterns: Sequence[re.Pattern[str]]) -> Redactor:
+    """One that knows every secret before the first is replaced. A mark takes the first name."""
+    redactor = Redactor(patterns).learn_environment()
+    for variables in seen.variables:
+        redactor.learn_variables(variables)
+    for invocation in seen.invocations:
+        redactor.learn(invocation.arguments, invocation.plan.steps, invocation.plugins)
+    redactor.learn(seen.values)
+    for invocation in seen.invocations:
+        answers = replies.answers_of(invocation.exchanges, [])
+        redactor.learn(invocation.plan, invocation.outcome, answers)
+    return redactor
+
+
+def _replacements(drafts: Sequence[Draft]) -> Iterator[str]:
+    places = defaultdict(list)
+    for mark, place in dict.fromkeys(pair for draft in drafts for pair in draft.replaced):
+        places[mark].append(place)
+    for mark, where in places.items():
+        yield f"  put {mark} in {', '.join(where)}; its variable is {marks.variable_for(mark)}"
 
 
 def _captured_before(folder: Path) -> dict[str, Path]:

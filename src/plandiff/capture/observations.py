@@ -48,14 +48,21 @@ class Invocation(BaseModel):
 @dataclass
 class Observations:
     invocations: list[Invocation] = field(default_factory=list)
-    secrets: list[str] = field(default_factory=list)
+    # Where secrets may be: the environment and `.env` files, and data that the program handled.
+    variables: list[dict[str, str]] = field(default_factory=list)
+    values: list[Any] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     missing_modules: list[str] = field(default_factory=list)
 
 
 def read_log(log: bytes) -> Observations:
     seen = Observations()
-    texts = {"secret": seen.secrets, "note": seen.notes, "missing": seen.missing_modules}
+    lists: dict[str, list[Any]] = {
+        "variables": seen.variables,
+        "values": seen.values,
+        "note": seen.notes,
+        "missing": seen.missing_modules,
+    }
     latest: dict[str, Invocation] = {}
     for line in log.splitlines():
         try:
@@ -63,7 +70,7 @@ def read_log(log: bytes) -> Observations:
             if kind == "invocation":
                 latest[content["id"]] = Invocation.model_validate(content)
             else:
-                texts[kind].append(content)
+                lists[kind].append(content)
         except ValueError:
             seen.notes.append("one observation was cut short or malformed, and is left out")
     seen.invocations = list(latest.values())

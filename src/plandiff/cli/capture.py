@@ -31,13 +31,14 @@ def capture(
     Unlike every other command, this one isolates nothing: the program runs in the old environment
     with your keys, your model and your files. The exit code is the program's.
     """
-    from plandiff.capture import folder, redaction
+    from plandiff.capture import folder
     from plandiff.capture.observations import read_log
     from plandiff.cli.console import progress
+    from plandiff.redaction.redactor import compile_patterns
     from plandiff.runtime.environments import prepare, recipe_for
     from plandiff.runtime.program import check_command, exit_like, run_observed
 
-    patterns = redaction.compile_patterns(redact or [])
+    patterns = compile_patterns(redact or [])
     check_command(program)
     project = folder.project_of(output)
     (interpreter,) = prepare([recipe_for(project, "old", python=python, sdk=old_sdk)], progress)

@@ -13,7 +13,7 @@ _DEEPEST = 20
 def split_plain(values: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
     """A copy of the values that YAML gives back unchanged, and the type of each of the rest."""
     plain = {name: copy.deepcopy(value) for name, value in values.items() if _is_plain(value)}
-    log.find_secrets(plain.items())
+    log.show_values(dict(values))
     return plain, {k: type(value).__name__ for k, value in values.items() if k not in plain}
 
 

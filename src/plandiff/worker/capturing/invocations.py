@@ -79,7 +79,7 @@ class Invocation:
         self._send()
 
     def _send(self) -> None:
-        log.find_secrets(os.environ.items())
+        log.show_variables(os.environ)
         log.send("invocation", self._record)
 
     def _use(self, function: Any) -> None:
@@ -158,6 +158,7 @@ def watch_functions(module: Any) -> None:
         with log.harmless(invocation.gaps):
             given = inspect.signature(invoke).bind(function, *args, **kwargs).arguments
             step = invocation.enter(function, given.get("arguments"))
+            log.show_values(dict(given.get("arguments") or {}))
         token = _step.set(step)
         try:
             result = await invoke(function, *args, **kwargs)
@@ -166,6 +167,8 @@ def watch_functions(module: Any) -> None:
             raise
         finally:
             _step.reset(token)
+        with log.harmless():
+            log.show_values(getattr(result, "value", None))
         if _has_failed(result):
             invocation.fail(step)
         return result

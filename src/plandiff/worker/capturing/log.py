@@ -5,22 +5,25 @@ import functools
 import json
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..secrets import is_secret
 from ..wire import write_all
 
 _descriptor = -1
 _writing = threading.RLock()
-_secrets: set[str] = set()
+_shown: set[int] = set()
+
+_DEEPEST = 6
+_MOST_ITEMS = 200
+_SIGNS_OF_DATA = ("get_secret_value", "model_fields", "__dataclass_fields__")
 
 
 def open_log(descriptor: int) -> None:
     global _descriptor
     _descriptor = descriptor
     os.set_inheritable(descriptor, False)
-    find_secrets(os.environ.items())
+    show_variables(os.environ)
 
 
 def send(kind: str, content: Any) -> None:
@@ -46,20 +49,37 @@ def harmless(gaps: list[str] | None = None) -> Iterator[None]:
             note(problem)
 
 
-def secret(value: str) -> None:
-    if value not in _secrets:
-        _secrets.add(value)
-        send("secret", value)
+def show_variables(variables: Mapping[str, str | None]) -> None:
+    _send_once("variables", {name: value for name, value in variables.items() if value})
 
 
-def find_secrets(entries: Iterable[tuple[str, Any]]) -> None:
-    for name, value in list(entries):
-        if isinstance(value, str) and is_secret(name.replace("-", "_"), value):
-            secret(value)
-        elif isinstance(value, dict):
-            find_secrets((str(key), item) for key, item in value.items())
-        elif isinstance(value, list):
-            find_secrets((name, item) for item in value)
+def show_values(values: Any) -> None:
+    """Let the host look for secrets in what the program holds, though no case will."""
+    _send_once("values", _as_data(values, _DEEPEST))
+
+
+def _send_once(kind: str, content: Any) -> None:
+    if (key := hash(repr(content))) not in _shown:
+        _shown.add(key)
+        send(kind, content)
+
+
+def _as_data(value: Any, depth: int) -> Any:
+    """Only what can be read without running the program's code."""
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if isinstance(value, str) or (type(value) is int and value.bit_length() < 128):
+        return value
+    kind = type(value)
+    if not depth or kind.__module__.startswith("semantic_kernel."):
+        return None
+    if isinstance(value, (list, tuple)):
+        return [_as_data(item, depth - 1) for item in value[:_MOST_ITEMS]]
+    if any(hasattr(kind, sign) for sign in _SIGNS_OF_DATA):
+        value = getattr(value, "__dict__", None)
+    if isinstance(value, dict):
+        return {str(key): _as_data(item, depth - 1) for key, item in list(value.items())}
+    return None
 
 
 def watch_dotenv(module: Any) -> None:
@@ -70,7 +90,7 @@ def watch_dotenv(module: Any) -> None:
     def watched(self: Any) -> Any:
         values = read(self)
         with harmless():
-            find_secrets(values.items())
+            show_variables(values)
         return values
 
     module.DotEnv.dict = watched

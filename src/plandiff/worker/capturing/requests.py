@@ -23,8 +23,7 @@ def watch_clients(module: Any) -> None:
     def built(*args: Any, **kwargs: Any) -> Any:
         request = build(*args, **kwargs)
         with log.harmless():
-            headers = request.headers.items()
-            log.find_secrets((name, value.removeprefix("Bearer ")) for name, value in headers)
+            log.show_values(dict(request.headers))
             if (exchange := _exchange.get()) is not None:
                 exchange["path"] = request.url.path
                 if request.method == "POST" and "json" in request.headers.get("content-type", ""):
