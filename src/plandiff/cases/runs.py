@@ -2,20 +2,26 @@
 
 import hashlib
 import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 from plandiff.cases import schema
 from plandiff.cases.layers import Layer, load_layer
-from plandiff.cases.model import SIDES, Code, Pause, Run, Side
+from plandiff.cases.model import SIDES, Case, Code, Pause, Run, Side
 from plandiff.cases.nodes import Place, Table, to_data
 from plandiff.cases.validation import validate
 from plandiff.plans import edits
 from plandiff.plans.parsing import Plan, PlanError
+from plandiff.redaction import marks
+from plandiff.redaction.redactor import Redactor
 
 _CODE_KEYS = frozenset({"plugins", "kernel", "flow", "observe"})
 _PLAN_KEYS = frozenset({"plan", "edits"})
 _SUMMARY_LENGTH = 40
+_KEY = re.compile(r"(.*?( \([0-9a-f]{10}\))?)( \[[a-z-]+\])?", re.DOTALL)
 
 
 def load_runs(inherited: Layer, case: Place) -> tuple[Run, ...]:
@@ -30,8 +36,61 @@ def load_runs(inherited: Layer, case: Place) -> tuple[Run, ...]:
         elif name in runs:
             problem = f"this run is the same as the one on line {runs[name].line}"
             place.report(problem, "Take one out, or give each a name.")
-        runs.setdefault(name, maker.make(name, load_layer(keys, place), place))
-    return tuple(runs.values())
+        run = maker.make(name, load_layer(keys, place), place)
+        runs.setdefault(name, _without_secrets(run, None if keys.name else place.node))
+    return tuple(_told_apart(runs))
+
+
+def current_keys(case: Case, keys: Iterable[str]) -> dict[str, str]:
+    """Today's key for each one that an earlier release made, perhaps with a secret in it."""
+    names = {run.name for run in case.runs}
+    by_digest = {_split(name)[1]: name for name in names}
+    marked = [run for run in case.runs if marks.START in run.name]
+
+    def current(key: str) -> str:
+        name, digest, target = _split(key)
+        if key in names or name in names:
+            return key
+        if digest:
+            return by_digest.get(digest, name) + target
+        for run in marked:
+            if re.sub(r" #\d+$", "", run.name) == _redactor(run).redact(name):
+                return run.name + target
+        return key
+
+    return {key: current(key) for key in keys}
+
+
+def _split(key: str) -> tuple[str, ...]:
+    """The name, the digest that it ends in, and the target after it."""
+    found = _KEY.fullmatch(key)
+    assert found is not None
+    return found.groups("")
+
+
+def _redactor(run: Run) -> Redactor:
+    # It knows nothing of the environment, so that a run has the same name on every machine.
+    return Redactor().learn(run.arguments, run.env, run.stubs, run.old, run.modern)
+
+
+def _without_secrets(run: Run, generated_from: object) -> Run:
+    redactor = _redactor(run)
+    if generated_from is None:
+        name = redactor.redact(run.name)
+    else:
+        name = name_from_content(generated_from, redactor)
+    return run if name == run.name else replace(run, name=name)
+
+
+def _told_apart(by_written_name: dict[str, Run]) -> Iterator[Run]:
+    """Two names may have differed in their secrets alone."""
+    taken = Counter(name for name, run in by_written_name.items() if name == run.name)
+    for written, run in by_written_name.items():
+        if written != run.name:
+            taken[run.name] += 1
+            if taken[run.name] > 1:
+                run = replace(run, name=f"{run.name} #{taken[run.name]}")
+        yield run
 
 
 def _run_places(case: Place) -> list[Place]:
@@ -47,13 +106,15 @@ def _run_places(case: Place) -> list[Place]:
     return []
 
 
-def name_from_content(node: object) -> str:
+def name_from_content(node: object, redactor: Redactor | None = None) -> str:
     """A name that outlasts moving the run, reordering its keys and restyling its YAML."""
     content = to_data(node)
     if not content or not isinstance(content, dict):
         return "default"
     digest = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:10]
     arguments = content["arguments"] if isinstance(content.get("arguments"), dict) else {}
+    # Before it is cut short, which could leave a part of a secret that nothing would recognise.
+    arguments = redactor.redact(arguments) if redactor else arguments
     words = [f"{k}={v}" for k, v in sorted(arguments.items()) if not isinstance(v, dict | list)]
     words += sorted(content.keys() - {"arguments", "expect", "name"})
     printable = "".join(c if c.isprintable() else " " for c in " ".join(words)[:_SUMMARY_LENGTH])

@@ -37,10 +37,19 @@ def pick_runs(case: Case, name: str | None) -> list[tuple[Case, Run]]:
     picked = [(case, run) for run in case.runs if name in (None, run.name)]
     # As a suggested command spells it, which cannot hold a newline or an escape code.
     picked = picked or [(case, run) for run in case.runs if name == visible(run.name)]
+    picked = picked or [(case, run) for run in case.runs if _is_reported_as(name or "", run)]
     if not picked:
         nearest = difflib.get_close_matches(name or "", [run.name for run in case.runs], 5, 0)
         raise UsageError(f"{case.path} has no run {name!r}; it has {', '.join(map(repr, nearest))}")
     return picked
+
+
+def _is_reported_as(name: str, run: Run) -> bool:
+    """A report also takes out of a name the secrets that only the run itself brought to light."""
+    from plandiff.redaction.marks import bind
+    from plandiff.report.wording import visible
+
+    return bind(name, visible(run.name)) is not None
 
 
 def quirks_to_keep(everything: bool, only: Sequence[str] | None) -> frozenset[str]:
