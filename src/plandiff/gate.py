@@ -4,22 +4,27 @@ import itertools
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from plandiff import sampling
-from plandiff.cases import acceptances
-from plandiff.cases.model import SIDES, Case, Run, Side
+from plandiff.cases import acceptances, stored
+from plandiff.cases.acceptances import Acceptance
+from plandiff.cases.model import SIDES, Case, Compare, Expect, Run, Side
 from plandiff.compare.result import RunResult
 from plandiff.compare.trace import Trace
 from plandiff.compare.verdict import judge
 from plandiff.errors import PlandiffError, UsageError
 from plandiff.model.conversation import Conversation
-from plandiff.model.recordings import Recording
+from plandiff.model.recordings import Asker, Recording
 from plandiff.model.server import ModelServer
 from plandiff.model.tool_loop import PLUMBING_NOTE, ToolLoop
 from plandiff.plans.preserving import preserve
+from plandiff.redaction import marks
+from plandiff.redaction.filling import filled
+from plandiff.redaction.paths import roots_of
+from plandiff.redaction.redactor import Redactor
 from plandiff.runtime import jobs, traces
 from plandiff.runtime.pool import Pool, Seat
 from plandiff.runtime.workers import Reply
@@ -30,6 +35,7 @@ if TYPE_CHECKING:
     from plandiff.model.upstream import Upstream
 
 Selection = Sequence[tuple[Case, Run]]
+T = TypeVar("T")
 
 # How far the runs that are done may get ahead of a slow one, whose result must come first.
 _LOOKAHEAD = 256
@@ -69,6 +75,24 @@ def is_steered(run: Run) -> bool:
     return run.plan is not None and target_named(run.target).model_chooses
 
 
+def _for_loading(run: Run) -> Run:
+    """Without what cannot bear on loading its code. Whatever is not named here is taken to."""
+    return replace(
+        run,
+        name="",
+        line=0,
+        plan=None,
+        edited=False,
+        goal="",
+        allow_missing_functions=False,
+        arguments={},
+        faults=(),
+        expect=Expect(),
+        compare=Compare(),
+        pause=None,
+    )
+
+
 class Gate:
     def __init__(self, pool: Pool, options: Options) -> None:
         self.recordings: dict[Path, Recording] = {}
@@ -77,6 +101,8 @@ class Gate:
         self._model = ModelServer()
         self._described: dict[str, tuple[Trace, Trace]] = {}
         self._numbers = itertools.count(1)
+        self._supplied = marks.supplied()
+        self._environment = Redactor().learn_environment()
 
     def close(self) -> None:
         self._model.close()
@@ -86,39 +112,40 @@ class Gate:
         kinds = {(case.project, run.target): (case, run) for case, run in selection}
         self._pool.prepare(self._seat(*kind, side) for kind in kinds.values() for side in SIDES)
 
-    def check(self, selection: Selection) -> Iterator[RunResult]:
-        """Each run's result, in the order of the selection."""
+    def check(self, selection: Selection, *, akin: Sequence[Run] = ()) -> Iterator[RunResult]:
+        """Each run's result, in the order of the selection, judged as it is and then concealed.
+
+        `akin` are runs that these were derived from, and whose secrets they may therefore hold.
+        """
         cases = {case.path: case for case, _ in selection}
         accepted = {} if self._options.strict else {p: acceptances.load(p).runs for p in cases}
         self.recordings = {path: Recording(path) for path in cases}
         self.prepare(selection)
-        for case, run, attempts in self._in_order(selection):
-            olds, moderns = (
-                [self._trace(case, run, a) for a in attempts if a.side == side] for side in SIDES
-            )
-            acceptance = accepted.get(case.path, {}).get(run.key)
-            trap = target_named(run.target).trap
-            result = judge(case, run, olds, moderns, acceptance, trap)
-            if is_steered(run) and result.verdict != "error":
-                if self._options.sampling:
-                    samples = self._samples(case, run, attempts[-1], self._options.sampling)
-                    judged = (judge(case, run, olds, [s], acceptance, trap) for s in samples)
-                    result = sampling.tally(run, moderns[0], judged)
-                else:
-                    result.notes.append(PLUMBING_NOTE)
-            yield result
+        for case, run, attempts in self._in_order(selection, self._environment.copy().learn(akin)):
+            result = self._judge(case, run, attempts, accepted.get(case.path, {}).get(run.key))
+            yield attempts[0].conversation.asker.redactor.conceal(result, roots_of(case))
 
     def describe(self, case: Case, run: Run) -> tuple[Trace, Trace]:
         """Load a run's code on both sides and call none of it. The traces hold its contracts."""
-        key = repr(
-            (case.project, case.path.parent, run.old, run.modern, run.memory, run.env, run.files)
-        )
+        run = filled(_for_loading(run), self._supplied)
+        # Code may ask the model while it loads.
+        recording = stored.beside(case.path, "replies").exists() and case.path
+        key = repr((case.project, case.path.parent, recording, run))
         if key not in self._described:
             self.prepare([(case, run)])
-            attempts = [self._submit(case, run, side, {"kind": "describe"}) for side in SIDES]
+            asker = Asker(run.name, self._environment.copy().learn(run))
+            attempts = [self._submit(case, run, s, {"kind": "describe"}, asker) for s in SIDES]
             old, modern = (self._trace(case, run, attempt) for attempt in attempts)
-            self._described[key] = old, modern
+            asker.redactor.learn(old.contracts, modern.contracts)
+            self._described[key] = asker.redactor.conceal((old, modern), roots_of(case))
         return self._described[key]
+
+    def conceal(self, selection: Selection, value: T) -> T:
+        """For what is printed of these runs and is no result: flaws, warnings, a flow's text."""
+        contracts = [trace.contracts for pair in self._described.values() for trace in pair]
+        redactor = self._environment.copy().learn([run for _, run in selection], contracts)
+        roots = dict.fromkeys(root for case, _ in selection for root in roots_of(case))
+        return redactor.conceal(value, tuple(sorted(roots, reverse=True)))
 
     def program_for(self, case: Case, run: Run, side: Side) -> wire.Program:
         program = jobs.program_for(run, side)
@@ -141,7 +168,35 @@ class Gate:
                 return {"kind": "translation", "text": flow}
         return program
 
-    def _in_order(self, selection: Selection) -> Iterator[tuple[Case, Run, list[_Attempt]]]:
+    def _judge(
+        self, case: Case, run: Run, attempts: list[_Attempt], acceptance: Acceptance | None
+    ) -> RunResult:
+        olds, moderns = (
+            [self._trace(case, run, a) for a in attempts if a.side == side] for side in SIDES
+        )
+        redactor = attempts[0].conversation.asker.redactor
+        expected = run.expect.result or ""
+        # Concealing the result learns from it anyway, but a mark has to be checked before that.
+        if self.recordings[case.path].has_marks or marks.START in expected or len(olds) > 1:
+            redactor.learn(olds, moderns)
+            for attempt in attempts:
+                attempt.conversation.check_guesses()
+            if redactor.fits(expected, olds[0].result or "") and marks.START in expected:
+                run = replace(run, expect=replace(run.expect, result=olds[0].result))
+        run = replace(run, expect=filled(run, self._supplied).expect) if self._supplied else run
+        trap = target_named(run.target).trap
+        result = judge(case, run, olds, moderns, acceptance, trap)
+        if is_steered(run) and result.verdict != "error":
+            if self._options.sampling:
+                samples = self._samples(case, run, attempts[-1], self._options.sampling)
+                judged = (judge(case, run, olds, [s], acceptance, trap) for s in samples)
+                return sampling.tally(run, moderns[0], judged)
+            result.notes.append(PLUMBING_NOTE)
+        return result
+
+    def _in_order(
+        self, selection: Selection, redactor: Redactor
+    ) -> Iterator[tuple[Case, Run, list[_Attempt]]]:
         """Keep `jobs` runs going at once, and hand each over when it and all before it are done."""
         waiting = deque(selection)
         started: deque[tuple[Case, Run, list[_Attempt]]] = deque()
@@ -152,23 +207,26 @@ class Gate:
                 yield started.popleft()
             elif waiting and len(busy) < self._options.jobs and len(started) < _LOOKAHEAD:
                 case, run = waiting.popleft()
-                attempts = self._start(case, run)
+                # `expect` waits, as its mark may stand for the secret in an escaped form.
+                run = replace(filled(run, self._supplied), expect=run.expect)
+                attempts = self._start(case, run, Asker(run.name, redactor.copy().learn(run)))
                 started.append((case, run, attempts))
                 busy.append([attempt.reply for attempt in attempts])
             else:
                 wait(list(itertools.chain(*busy)), return_when=FIRST_COMPLETED)
 
-    def _start(self, case: Case, run: Run) -> list[_Attempt]:
+    def _start(self, case: Case, run: Run, asker: Asker) -> list[_Attempt]:
         programs = {side: self.program_for(case, run, side) for side in SIDES}
         if run.pause:
             programs = {s: {**p, "pause_after": run.pause.after} for s, p in programs.items()}
         tries = range(self._options.repeat)
-        return [self._submit(case, run, side, programs[side]) for _ in tries for side in SIDES]
+        return [self._submit(case, run, s, programs[s], asker) for _ in tries for s in SIDES]
 
     def _samples(self, case: Case, run: Run, like: _Attempt, wanted: Sampling) -> Iterator[Trace]:
         # One at a time, to stay within an endpoint's rate limit.
+        program, asker = like.job["program"], like.conversation.asker
         for _ in range(wanted.count):
-            attempt = self._submit(case, run, "modern", like.job["program"], wanted.upstream)
+            attempt = self._submit(case, run, "modern", program, asker, wanted.upstream)
             yield self._trace(case, run, attempt)
 
     def _seat(self, case: Case, run: Run, side: Side) -> Seat:
@@ -180,12 +238,13 @@ class Gate:
         run: Run,
         side: Side,
         program: wire.Program,
+        asker: Asker,
         chooser: "Upstream | None" = None,
     ) -> _Attempt:
         worker, folder = self._pool.worker(self._seat(case, run, side))
         recording = self.recordings.get(case.path) or Recording(case.path)
         loop = ToolLoop(run, chooser) if side == "modern" and is_steered(run) else None
-        conversation = Conversation(run.model, recording, self._options.upstream, loop)
+        conversation = Conversation(run.model, recording, asker, self._options.upstream, loop)
         url = self._model.begin(conversation)
         job = jobs.build_job(
             case, run, side, program, number=next(self._numbers), folder=folder, model_url=url
@@ -213,8 +272,8 @@ class Gate:
         if reply.ready is None:
             if not (retry and self._pool.repair(seat)):
                 raise PlandiffError(f"on the {attempt.side} side, {reply.failure}")
-            chooser = loop.upstream if loop else None
-            again = self._submit(case, run, attempt.side, attempt.job["program"], chooser)
+            asker, chooser = attempt.conversation.asker, loop.upstream if loop else None
+            again = self._submit(case, run, attempt.side, attempt.job["program"], asker, chooser)
             return self._trace(case, run, again, retry=False)
         if loop:
             loop.add_to(trace)

@@ -11,6 +11,8 @@ from plandiff.errors import PlandiffError, UsageError
 from plandiff.gate import Gate, Selection
 from plandiff.plans.contracts import contract_for
 from plandiff.plans.preserving import beyond_repair
+from plandiff.redaction import marks
+from plandiff.redaction.redactor import Redactor
 from plandiff.report.wording import visible
 
 
@@ -59,7 +61,13 @@ def write_flow(gate: Gate, case: Case, run: Run, *, preserving: bool) -> Flow:
             if not contract_for(step, modern.contracts) and not run.allow_missing_functions
         ]
     program = gate.program_for(case, _with_flow(run, None), "modern")
-    return Flow(program["text"], warnings)
+    source = program["text"]
+    if marks.START in source or Redactor().learn(run).redact(source) != source:
+        warnings.append(
+            "the flow holds a secret of the plan, or its mark; read it from os.environ there, "
+            "and set it under `env` in the case"
+        )
+    return Flow(source, gate.conceal([(case, run)], warnings))
 
 
 def trials(case: Case, subject: Run, file: Path) -> Selection:

@@ -2,10 +2,13 @@
 
 import json
 import threading
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from plandiff.cases.loading import load_case
+from plandiff.gate import Gate, Options
 from plandiff.model.upstream import Upstream
 
 KEY = "made-up-secret"
@@ -76,3 +79,52 @@ def test_a_failing_endpoint_is_an_error(folder, endpoint, answer, problem):
     assert result.verdict == "error"
     assert problem in " ".join(result.problems)
     assert KEY not in result.model_dump_json()
+
+
+def record(folder, endpoint, case, *replies):
+    """Each request gets the next of the replies. Returns the recording's text."""
+    left = iter(replies)
+
+    class Scripted(Handler):
+        def do_POST(self):
+            reply = json.dumps({"choices": [{"message": {"content": next(left)}}]})
+            self.server.answer = f"HTTP/1.0 200 OK\r\n\r\n{reply}"
+            super().do_POST()
+
+    endpoint.RequestHandlerClass = Scripted
+    loaded = load_case(folder.write("case.yaml", case))
+    with closing(Gate(folder.pool, Options(upstream=Upstream(endpoint.url, KEY)))) as gate:
+        assert all(result.passed for result in gate.check([(loaded, run) for run in loaded.runs]))
+        assert gate.recordings[loaded.path].save()
+    return (folder.path / "case.replies.json").read_text()
+
+
+def test_runs_that_differ_in_a_secret_alone_keep_their_own_replies(folder, endpoint):
+    runs = """    runs:
+      - {name: a, arguments: {input: Pwd=hush-1}, expect: {result: good hush-1 False}}
+      - {name: b, arguments: {input: Pwd=hush-2}, expect: {result: bad False}}
+    """
+    for _ in range(2):
+        text = record(folder, endpoint, CASE + runs, "good hush-1", "bad")
+        assert "hush" not in text and text.count('"kind"') == 2
+    assert [result.verdict for result in folder.results()] == ["same", "same"]
+    assert "recording lacks" in str(folder.result(CASE.replace("abc", "Pwd=hush-3")).problems)
+
+
+def test_a_secret_that_a_step_makes_is_not_recorded_and_only_a_secret_fits(folder, endpoint):
+    steps = "<function.P-make/><function.W-ask/>"
+    case = CASE.replace("<function.W-ask/><function.P-keys/>", steps).replace("abc", "token")
+    folder.plugin("def make(self, input: str): print(f'{input}=hush-1'); return 'hush-1'")
+    assert "hush" not in record(folder, endpoint, case, "fine")
+    assert (folder.result().verdict, folder.result().old.result) == ("same", "fine")
+    other = folder.result(case.replace("token", "order"))
+    assert other.verdict == "unmet" and "recording lacks" in other.problems[0]
+
+
+def test_a_recording_in_format_1_replays_with_its_secret(folder, endpoint):
+    messages = [{"role": "user", "content": "Say Pwd=hush-1"}]
+    replies = [{"role": "assistant", "content": "fine"}]
+    exchange = {"kind": "chat/completions", "messages": messages, "replies": replies}
+    folder.write("case.replies.json", json.dumps({"format": 1, "exchanges": [exchange]}))
+    result = folder.result(CASE.replace("abc", "Pwd=hush-1"))
+    assert (result.verdict, result.old.result) == ("same", "fine False")

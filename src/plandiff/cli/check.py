@@ -34,7 +34,8 @@ def check(
                 "no case was found; a case is a YAML file with `plan`, `flow` or `runs`"
             )
         with closing(Gate(pool, Options())) as gate:
-            result = review(suite.cases, gate.describe)
+            selection = [(case, run) for case in suite.cases for run in case.runs]
+            result = gate.conceal(selection, review(suite.cases, gate.describe))
     print_review(stdout(), result)
     if json:
         write_atomically(json, render_json(result))

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 from plandiff.cases.model import Model, Reply
 from plandiff.compare.trace import Request
 from plandiff.errors import PlandiffError
-from plandiff.model import protocol
-from plandiff.model.recordings import Recording
+from plandiff.model import protocol, recordings
+from plandiff.model.recordings import Asker, Exchange, Recording
 from plandiff.model.tool_loop import ToolLoop
 from plandiff.worker import wire
 
@@ -34,6 +34,7 @@ class Conversation:
         self,
         model: Model,
         recording: Recording,
+        asker: Asker,
         upstream: "Upstream | None",
         tool_loop: ToolLoop | None = None,
     ) -> None:
@@ -44,6 +45,9 @@ class Conversation:
         self.requests: list[tuple[int | None, Request]] = []
         self.breakdown = ""
         self._recording = recording
+        self.asker = asker
+        # Requests that were answered on the guess that they hold secrets where marks are recorded.
+        self._guessed: list[tuple[Request, Exchange]] = []
         self._upstream = upstream
         self._scripted: Counter[int] = Counter()
         self._asked: Counter[str] = Counter()
@@ -61,6 +65,12 @@ class Conversation:
         reply = self._reply(request)
         self.requests.append((int(call) if call.isdigit() else None, request))
         return reply
+
+    def check_guesses(self) -> None:
+        """Once the run is over and its secrets are known, a wrong guess counts as a miss."""
+        for request, exchange in self._guessed:
+            if not recordings.is_redaction_of(exchange, request.messages, self.asker.redactor):
+                request.missed = [exchange.messages]
 
     def _break_down(self, error: PlandiffError) -> Refusal:
         self.breakdown = str(error)
@@ -107,14 +117,27 @@ class Conversation:
                     self._recording.add(request.kind, request.messages, upstream.ask(request))
                 except PlandiffError as error:
                     return self._break_down(error)
+            self._recording.note_asker(request.kind, request.messages, self.asker)
             return self._recording.replay(request.kind, request.messages, repetition)
 
     def _replay(self, request: Request, repetition: int) -> Any:
         reply = self._recording.replay(request.kind, request.messages, repetition)
+        if reply is None and (exchange := self._guess(request)):
+            reply = recordings.restored_reply(exchange, request.messages, repetition)
         if reply is not None:
             return reply
         request.missed = self._recording.nearest(request.kind, request.messages)
         return Refusal(400, "this request is not in the recording")
+
+    def _guess(self, request: Request) -> Exchange | None:
+        """Requests that differ only in secrets which the run made get their replies in turn."""
+        with self._lock:
+            others = [e for asked, e in self._guessed if asked.messages != request.messages]
+            fitting = self._recording.redacted(request.kind, request.messages, self.asker)
+            for exchange in [e for e in fitting if e not in others] + fitting:
+                self._guessed.append((request, exchange))
+                return exchange
+        return None
 
 
 def _embed(text: str) -> list[float]:

@@ -1,14 +1,18 @@
-"""A real model's replies, kept in NAME.replies.json beside the case. Never a header or a key."""
+"""A real model's replies, kept in NAME.replies.json beside the case. Never a header or a secret."""
 
 import json
 import threading
+from collections import defaultdict
+from contextlib import suppress
 from difflib import SequenceMatcher
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
 from plandiff.cases import stored
+from plandiff.redaction import marks
+from plandiff.redaction.redactor import Redactor
 
 
 class Exchange(BaseModel, extra="forbid"):
@@ -16,11 +20,20 @@ class Exchange(BaseModel, extra="forbid"):
     messages: Any
     # One for each time that a run asks this: assistant messages, texts or lists of embeddings.
     replies: list[Any]
+    # The runs that asked, if secrets were taken out. Others may ask the same with other secrets.
+    runs: list[str] = []
 
 
 class _File(BaseModel, extra="forbid"):
-    format: int = 1
+    format: int = 2
     exchanges: list[Exchange] = []
+
+
+class Asker(NamedTuple):
+    """A run's name, and the redactor that comes to know its secrets."""
+
+    run: str
+    redactor: Redactor
 
 
 class Recording:
@@ -31,14 +44,27 @@ class Recording:
         self.exists = self.path.exists()
         self.lock = threading.Lock()
         saved = stored.read(self.path, _File).exchanges if self.exists else []
-        self._exchanges = {_key(e.kind, e.messages): e for e in saved}
-        self._renewed: set[str] = set()
+        self._exchanges = {_key(e.kind, e.messages): e for e in saved if not e.runs}
+        keyed = ((_key(e.kind, e.messages), e) for e in saved)
+        self._marked = [(key, e) for key, e in keyed if e.runs or marks.START in key]
+        self.has_marks = bool(self._marked)
+        # What is added stays as it is until it is saved, when its runs' secrets are all known.
+        self._renewed: dict[str, list[Asker]] = {}
 
     def replay(self, kind: str, messages: Any, repetition: int) -> Any:
         exchange = self._exchanges.get(_key(kind, messages))
-        if exchange is None or not exchange.replies:
-            return None
-        return exchange.replies[min(repetition, len(exchange.replies) - 1)]
+        return None if exchange is None else _reply(exchange.replies, repetition)
+
+    def redacted(self, kind: str, messages: Any, asker: Asker) -> list[Exchange]:
+        """The exchanges that may be this one with its secrets taken out, the likeliest first."""
+        key = _key(kind, messages)
+        found = [(k, e) for k, e in self._marked if marks.bind(k, key) is not None]
+        plain = _key(kind, asker.redactor.copy().redact(messages)) if found else ""
+        if own := [(k, e) for k, e in found if asker.run in e.runs]:
+            return [e for k, e in own if k == plain] or [e for _, e in own]
+        others = [e for k, e in found if k == plain] or [e for _, e in found]
+        # With no telling whose secret this is, any one of several replies may be the wrong one.
+        return others[:1] if all(e.replies == others[0].replies for e in others) else []
 
     def is_renewed(self, kind: str, messages: Any, repetition: int) -> bool:
         key = _key(kind, messages)
@@ -47,23 +73,65 @@ class Recording:
     def add(self, kind: str, messages: Any, reply: Any) -> None:
         key = _key(kind, messages)
         if key not in self._renewed:
-            self._renewed.add(key)
+            self._renewed[key] = []
             self._exchanges[key] = Exchange(kind=kind, messages=messages, replies=[])
         self._exchanges[key].replies.append(reply)
+
+    def note_asker(self, kind: str, messages: Any, asker: Asker) -> None:
+        self._renewed[_key(kind, messages)].append(asker)
 
     def nearest(self, kind: str, messages: Any) -> list[Any]:
         """The recorded messages that are most like these, in a list of one or none."""
         asked = _key(kind, messages).split()
-        keys = [key for key, exchange in self._exchanges.items() if exchange.kind == kind]
+        exchanges = self._exchanges | dict(self._marked)
+        keys = [key for key, exchange in exchanges.items() if exchange.kind == kind]
         keys.sort(key=lambda key: SequenceMatcher(None, asked, key.split()).quick_ratio())
-        return [self._exchanges[key].messages for key in keys[-1:]]
+        return [exchanges[key].messages for key in keys[-1:]]
 
     def save(self) -> bool:
         """Write the file if anything was recorded. What other runs recorded stays."""
-        if self._renewed:
-            exchanges = [exchange for _, exchange in sorted(self._exchanges.items())]
-            stored.write(self.path, _File(exchanges=exchanges))
-        return bool(self._renewed)
+        if not self._renewed:
+            return False
+        fresh = [_for_file(self._exchanges[key], askers) for key, askers in self._renewed.items()]
+        renewers: defaultdict[str, set[str]] = defaultdict(set)
+        for exchange in fresh:
+            renewers[_key(exchange.kind, exchange.messages)].update(exchange.runs)
+        stale = renewers.keys() | self._renewed.keys()
+        kept = [exchange for key, exchange in self._exchanges.items() if key not in stale]
+        for key, exchange in self._marked:
+            if runs := [run for run in exchange.runs if run not in renewers.get(key, ())]:
+                kept.append(exchange.model_copy(update={"runs": runs}))
+        exchanges = sorted(kept + fresh, key=lambda e: (_key(e.kind, e.messages), e.runs))
+        stored.write(self.path, _File(exchanges=exchanges))
+        return True
+
+
+def restored_reply(exchange: Exchange, messages: Any, repetition: int) -> Any:
+    """Its reply, in which each mark of its messages has the value that these messages give it."""
+    bound = marks.bind(_key("", exchange.messages), _key("", messages))
+    reply = _reply(exchange.replies, repetition)
+    with suppress(ValueError):
+        return json.loads(marks.fill(json.dumps(reply), dict(bound or ())))
+    return reply
+
+
+def is_redaction_of(exchange: Exchange, messages: Any, redactor: Redactor) -> bool:
+    return redactor.learn(messages).fits(_key("", exchange.messages), _key("", messages))
+
+
+def _for_file(exchange: Exchange, askers: list[Asker]) -> Exchange:
+    clean = exchange
+    for redactor in dict.fromkeys(asker.redactor for asker in askers):
+        # An embedding's numbers are many, and none is a secret.
+        names = ["messages"] if exchange.kind == "embeddings" else ["messages", "replies"]
+        clean = clean.model_copy(update=redactor.redact({n: getattr(clean, n) for n in names}))
+    if clean.messages == exchange.messages:
+        return clean
+    return clean.model_copy(update={"runs": sorted({asker.run for asker in askers})})
+
+
+def _reply(replies: list[Any], repetition: int) -> Any:
+    return replies[min(repetition, len(replies) - 1)] if replies else None
 
 
 def _key(kind: str, messages: Any) -> str:

@@ -44,7 +44,7 @@ def save(case: Case, survey: Survey) -> int:
     runs = []
     for finding in survey.findings:
         if finding.run is not finding.base:
-            name = finding.run.name
+            name = finding.result.name
             while name in taken:
                 name += "'"
             taken.add(name)

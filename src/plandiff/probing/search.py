@@ -13,6 +13,8 @@ from plandiff.errors import PlandiffError
 from plandiff.gate import Gate
 from plandiff.probing.inputs import Arguments, draw_arguments
 from plandiff.probing.shrinking import shrink
+from plandiff.redaction import marks
+from plandiff.redaction.redactor import Redactor
 
 FAULT = "TimeoutError"
 _MOMENTS: tuple[Literal["before", "after"], ...] = ("before", "after")
@@ -61,6 +63,7 @@ class Prober:
         self.survey = Survey()
         self._gate = gate
         self._case = case
+        self._akin: Sequence[Run] = ()
 
     def probe(self, runs: Sequence[Run], *, faults: bool, examples: int, seed: int) -> Survey:
         """Runs that differ only in their arguments and faults are probed once, together."""
@@ -70,6 +73,7 @@ class Prober:
             groups.setdefault(repr(setting), []).append(run)
         for group in groups.values():
             if picked := [run for run in group if run in runs]:
+                self._akin = group
                 base = next((run for run in picked if not run.faults), picked[0])
                 own = dict(zip((run.name for run in group), self._check(group), strict=True))
                 self._note_own(picked, own)
@@ -123,12 +127,22 @@ class Prober:
                 results[canonical(arguments)] = result
                 examples.setdefault(kind, []).append(arguments)
 
+        # A part of a secret would not be recognised as one, and a part of a mark is not filled in.
+        redactor = Redactor().learn_environment().learn(siblings)
+        whole = {
+            (name, canonical(value))
+            for run in siblings
+            for name, value in run.arguments.items()
+            if marks.START in canonical(redactor.redact({name: value}))
+        }
         found: dict[str, Finding] = {}
         for kind, showing in examples.items():
-            smallest = shrink(
-                min(showing, key=lambda arguments: len(canonical(arguments))),
+            first = min(showing, key=lambda arguments: len(canonical(arguments)))
+            fixed = {k: v for k, v in first.items() if (k, canonical(v)) in whole}
+            smallest = fixed | shrink(
+                {k: v for k, v in first.items() if k not in fixed},
                 base.arguments.keys(),
-                lambda arguments, kind=kind: kind in kinds_of(result_for(arguments)),  # type: ignore[misc]
+                lambda rest, kind=kind, fixed=fixed: kind in kinds_of(result_for(fixed | rest)),  # type: ignore[misc]
             )
             trial = self._variant(base, smallest, ())
             if not _is_among(trial, siblings):
@@ -143,7 +157,7 @@ class Prober:
         return replace(base, name=name, arguments=arguments, faults=faults, expect=Expect())
 
     def _check(self, runs: Sequence[Run]) -> Iterator[RunResult]:
-        for result in self._gate.check([(self._case, run) for run in runs]):
+        for result in self._gate.check([(self._case, run) for run in runs], akin=self._akin):
             if result.verdict == "error":
                 raise PlandiffError(f"{result.case} > {result.name}: {result.problems[0]}")
             yield result
