@@ -118,11 +118,14 @@ class Gate:
         `akin` are runs that these were derived from, and whose secrets they may therefore hold.
         """
         cases = {case.path: case for case, _ in selection}
-        accepted = {} if self._options.strict else {p: acceptances.load(p).runs for p in cases}
+        accepted = {
+            path: {} if self._options.strict else acceptances.load(path).renamed_for(case).runs
+            for path, case in cases.items()
+        }
         self.recordings = {path: Recording(path) for path in cases}
         self.prepare(selection)
         for case, run, attempts in self._in_order(selection, self._environment.copy().learn(akin)):
-            result = self._judge(case, run, attempts, accepted.get(case.path, {}).get(run.key))
+            result = self._judge(case, run, attempts, accepted[case.path].get(run.key))
             yield attempts[0].conversation.asker.redactor.conceal(result, roots_of(case))
 
     def describe(self, case: Case, run: Run) -> tuple[Trace, Trace]:

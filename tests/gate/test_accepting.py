@@ -111,3 +111,25 @@ def test_the_file_survives_a_windows_editor(accepted):
     assert json.loads(file.read_text())["format"] == 2
     file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))
     assert verdicts(accepted) == ["accepted", "accepted"]
+
+
+def test_an_accepted_secret_is_compared_and_not_stored(folder):
+    header = "import importlib.metadata as m, os"
+    body = "return {'password': os.environ['WORD'] + m.version('semantic-kernel')}"
+    folder.plugin(f"def f(self): {body}", header=header)
+    case = "plan: <plan><function.P-f/></plan>\nplugins: {P: 'plugin.py:P'}\nenv: {WORD: %s}"
+    accept(folder, folder.results(case % "made-up-one"), "rotated")
+    assert "made-up" not in (folder.path / "case.accepted.json").read_text()
+    assert verdicts(folder) == ["accepted"]
+    assert verdicts(folder, case % "made-up-two") == ["diverged"]
+
+
+def test_an_acceptance_under_a_name_with_a_secret_still_holds(folder):
+    folder.plugin(PLUGIN)
+    case = CASE.replace("name: one, ", "") % "a b, password: made-up-word"
+    accept(folder, results := folder.results(case), "meant")
+    file = folder.path / "case.accepted.json"
+    earlier = f"input=a b password=made-up-word {results[0].name.split()[-1]}"
+    assert results[0].name in file.read_text() and results[0].name != earlier
+    file.write_text(file.read_text().replace(results[0].name, earlier))
+    assert verdicts(folder) == ["accepted", "accepted"]

@@ -11,6 +11,8 @@ from typing import Any, Self
 from pydantic import BaseModel, Field, model_validator
 
 from plandiff.cases import stored
+from plandiff.cases.model import Case
+from plandiff.cases.runs import current_keys
 from plandiff.files import cache_folder
 
 FORMAT = 2
@@ -35,6 +37,13 @@ class Acceptances(BaseModel, extra="forbid"):
         for acceptance in self.runs.values():
             acceptance.format = min(acceptance.format, self.format)
         self.format = FORMAT
+        return self
+
+    def renamed_for(self, case: Case) -> Self:
+        """Under today's names for its runs, which no longer hold a secret."""
+        if self.runs:
+            keys = current_keys(case, self.runs)
+            self.runs = {keys[key]: acceptance for key, acceptance in self.runs.items()}
         return self
 
 

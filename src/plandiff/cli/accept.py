@@ -45,7 +45,7 @@ def accept(
             results = list(gate.check(pick_runs(loaded, run)))
     with acceptances.editing(case) as book:
         outcomes = accepting.update(
-            book, results, reason=reason, prune=prune, whole_case=run is None
+            book.renamed_for(loaded), results, reason=reason, prune=prune, whole_case=run is None
         )
     for outcome in outcomes:
         stdout().print(visible(outcome.message), soft_wrap=True)

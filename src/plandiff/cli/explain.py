@@ -45,6 +45,8 @@ def explain(
                 run_flaws(*picked, result, gate.describe)
                 for picked, result in zip(selection, report.runs, strict=True)
             ]
+            flaws = gate.conceal(selection, flaws)
+            flows = [gate.conceal(selection, f) if f["kind"] == "translation" else f for f in flows]
     for (_, picked), result, flow, found in zip(selection, report.runs, flows, flaws, strict=True):
         print_explanation(stdout(), picked, result, [note(flaw) for flaw in found])
         if code:

@@ -111,7 +111,8 @@ def _notes(
         yield from advice.idle_stubs(checked)
     yield from advice.slow_imports(checked)
     for case in () if options.strict else {case.path: case for case, _ in selection}.values():
-        yield from advice.orphaned_acceptances(case, acceptances.load(case.path).runs)
+        book = acceptances.load(case.path).renamed_for(case)
+        yield from advice.orphaned_acceptances(case, book.runs)
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import chain
 from typing import Any
 
 from plandiff.cases.acceptances import Acceptance, Record, identity_of, is_sealed_over
@@ -41,9 +40,9 @@ class _Records:
             self._left[_place_of(record) if "seal" in record else identity_of(record)] += [record]
 
     def take(self, present: Record) -> bool:
-        sealed = (r for r in self._left[_place_of(present)] if is_sealed_over(r, present))
-        for record in chain(self._left[identity_of(present)], sealed):
-            if id(record) not in self._taken:
+        for record in [*self._left[identity_of(present)], *self._left[_place_of(present)]]:
+            is_free = id(record) not in self._taken
+            if is_free and ("seal" not in record or is_sealed_over(record, present)):
                 self._taken.add(id(record))
                 return True
         return False

@@ -48,6 +48,8 @@ class RunResult(BaseModel):
     reason: str | None = None
     # With --samples. The rest of the result is then that of the worst sample.
     samples: Samples | None = None
+    # The name that the case knows it by, even if a secret that the run made is in it.
+    own_name: str = Field("", exclude=True)
     # Why it would be `unmet` if all its differences were accepted.
     unearned: str | None = Field(None, exclude=True)
     # The records of its acceptance that still match a difference.

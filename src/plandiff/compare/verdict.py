@@ -79,6 +79,7 @@ def _unjudged(case: Case, run: Run, old: Trace, modern: Trace) -> RunResult:
     return RunResult(
         case=case.path.as_posix(),
         name=run.name,
+        own_name=run.name,
         target=run.target,
         line=run.line,
         verdict="error",

@@ -17,7 +17,8 @@ WRAPPED = "_secret_value"
 
 # Code acts on these, so a password such as "result" must not change them.
 _VOCABULARY = frozenset(
-    {"case", "target", "field", "cause", "function", "functions", "type", "rule", "sdk", "python"}
+    {"case", "target", "field", "cause", "function", "functions", "type", "kind", "rule"}
+    | {"sdk", "python"}
 )
 _NAMED = frozenset({"old", "modern", "default"})
 _SHORT_WORD = 10

@@ -140,8 +140,7 @@ def unseen_of(run: RunResult) -> list[str]:
 
 def outcome_of(trace: Trace) -> str:
     if not trace.loaded:
-        reason = trace.error or trace.breakdown
-        return f"did not load, {visible(str(reason))}" if reason else "did not load"
+        return f"did not load, {visible(str(trace.error))}" if trace.error else "did not load"
     detail = visible(str(trace.error)) if trace.error else show(returned_by(trace))
     return f"{trace.status}, {detail}"
 

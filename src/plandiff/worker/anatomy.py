@@ -99,7 +99,8 @@ def _copied(value: Any) -> Parts:
     recipe: Any = reduce(value) if reduce else value.__reduce_ex__(4)
     if isinstance(recipe, str):
         return Parts(recipe)
-    make, given, state, items, pairs = (*recipe, None, None, None)[:5]
+    make, given, *rest = recipe
+    state, items, pairs = (*rest, None, None, None)[:3]
     arguments = [argument for argument in given if argument is not type(value)]
     parts = [part for part in (arguments, state, list(items or ()), list(pairs or ())) if part]
     # A class may leave out of its copies what a program can still read.
