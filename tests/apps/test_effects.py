@@ -79,6 +79,8 @@ def test_a_copied_folder_comes_with_its_linked_and_its_empty_folders(folder):
         "os.system(f'(sleep 0.1; printf {SIDE} > out) &')",
         "atexit.register(subprocess.Popen, f'sleep 0.1; printf {SIDE} > out', shell=True)",
         "log_in_a_buffer()",
+        "asyncio.get_running_loop().call_later(0.1, write)",
+        "kept.append(type('Batch', (), {'__del__': lambda self: write()})())",
     ],
 )
 def test_a_file_is_compared_however_late_it_is_written(folder, statement):
@@ -147,6 +149,12 @@ def test_the_sdks_log_lines_stay_out_of_the_users_log(folder):
     folder.plugin(f"async def f(self, kernel):\n    {statement}", header=HEADER)
     result = folder.result(CASE + "compare: {ignore: settings}")
     assert (result.verdict, result.old.effects["files"]) == ("same", {"log": "INFO:root:mine\n"})
+
+
+def test_an_archive_that_is_left_open_is_compared(folder):
+    statement = "import gzip; kept.append(gzip.GzipFile('out', 'wb', mtime=0))"
+    result = run(folder, f"{statement}; kept[0].write(SIDE.encode())")
+    assert [difference.path[0] for difference in result.differences] == ["out"]
 
 
 def test_the_order_of_rows_is_no_difference(folder, shop):

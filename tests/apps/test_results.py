@@ -53,6 +53,7 @@ def ends(folder, old, modern, more=""):
         ("url('http://a.example/a')", "url('http://a.example/b')"),
         ("history('a')", "history('b')"),
         ("TextContent(text='a', metadata={'k': 1})", "TextContent(text='a', metadata={'k': 2})"),
+        ("throw(ValueError(404))", "throw(ValueError('404'))"),
         ("throw(Declined(402))", "throw(Declined(500))"),
         ("throw(ExceptionGroup('g', [KeyError(1)]))", "throw(ExceptionGroup('g', [OSError(1)]))"),
     ],

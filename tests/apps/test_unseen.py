@@ -31,11 +31,13 @@ def run(folder, statement, more=""):
         ("os.symlink(HERE, 'in'); open('in/out', 'a')", "file", "out, outside"),
         ("Path('a').touch(); shutil.move('a', HERE / 'b')", "file", "b, outside"),
         ("sqlite3.connect(HERE / 'shop.db').execute('VACUUM')", "file", "opened the database"),
+        ("os.utime(HERE)", "file", "changed"),
         ("subprocess.run(['true', 'a b'])", "process", "`true 'a b'`"),
         ("os.system('true')", "process", "`true`"),
         ("kept.append(asyncio.create_task(asyncio.sleep(60)))", "work", "the task sleep"),
         ("threading.Thread(target=time.sleep, args=[60], name='T').start()", "work", "thread T"),
         ("os.system('sleep 60 &')", "work", "a child process"),
+        ("class Rate: ...\n    kept.extend([0, Rate])", "value", "a `type` in P-f"),
         ("kept.extend([0, (n for n in 'ab')])", "value", "a `generator` in P-f"),
     ],
 )

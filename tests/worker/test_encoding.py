@@ -57,6 +57,17 @@ class Forgetful:
         return None
 
 
+@dataclasses.dataclass(init=False)
+class Code(str):
+    checked: bool = True
+
+
+class Prices(collections.UserDict):
+    def __init__(self, currency):
+        super().__init__(tea=2)
+        self.terms = {"currency": currency}
+
+
 class Order(pydantic.BaseModel):
     amount: int = 0
 
@@ -104,6 +115,8 @@ def near_misses():
         yield from (ValueError(leaf), ExceptionGroup("both", [KeyError(leaf)]), Forgetful(leaf))
         yield from (row("a", leaf), row(f"a{leaf}", 1), enum.Enum("State", {"PAID": leaf}).PAID)
         yield from (Point(leaf).__eq__, re.compile("a" * leaf), collections.deque(maxlen=leaf))
+        yield from (Code(leaf), Prices(leaf), numpy.ma.array([0], mask=[1], fill_value=leaf))
+        yield memoryview(b"ab").cast("BH"[leaf - 1])
         for kind in (dict, list, set, tuple, bytes, str, int, collections.UserDict):
             yield tagged(kind, leaf)
     yield from (tagged(collections.Counter, 1), tagged(collections.Counter, 2))

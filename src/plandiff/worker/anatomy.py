@@ -23,7 +23,7 @@ _TOLD_BY_TEXT = (
     *(uuid.UUID, datetime.timedelta, pathlib.PurePath),
 )
 # What a class knows of its objects, and their own state does not say.
-_DECLARED = ("_fields", "default_factory", "fold")
+_DECLARED = ("_fields", "default_factory", "fold", "fill_value")
 # How a piece of content travelled, and what its text and role say already.
 _NOT_THE_CONTENT = frozenset({"inner_content", "ai_model_id", "role", "content", "text"})
 
@@ -61,7 +61,7 @@ def opaque(value: Any) -> Parts:
     with contextlib.suppress(Exception):
         shown = repr(value).replace(f" at {id(value):#x}", "")
     with contextlib.suppress(Exception):
-        attributes = _attributes(value)
+        attributes = attributes_of(value)
     return Parts([shown, attributes] if attributes else shown, is_opaque=True)
 
 
@@ -88,7 +88,7 @@ def _given(traits: Mapping[str, Any]) -> dict[str, Any]:
     return {name: trait for name, trait in traits.items() if trait}
 
 
-def _attributes(value: Any) -> dict[str, Any]:
+def attributes_of(value: Any) -> dict[str, Any]:
     slots = copyreg._slotnames(type(value))  # type: ignore[attr-defined]
     filled = {name: getattr(value, name) for name in slots if hasattr(value, name)}
     return {**filled, **getattr(value, "__dict__", {})}
@@ -112,8 +112,14 @@ def _copied(value: Any) -> Parts:
     return Parts(parts[0] if len(parts) == 1 else parts, traits)
 
 
+def _is_record(value: Any) -> bool:
+    """A dataclass that extends a built-in type, such as str, holds more than its attributes."""
+    built_in = [kind for kind in type(value).__mro__ if kind.__module__ == "builtins"]
+    return _has("__dataclass_fields__")(value) and built_in == [object]
+
+
 def _record(value: Any) -> Parts:
-    return Parts(Entries(_attributes(value).items()))
+    return Parts(Entries(attributes_of(value).items()))
 
 
 def _model(value: Any) -> Parts:
@@ -128,12 +134,22 @@ def _mapping(value: Any) -> Parts:
     # One that is no dict keeps its entries in an attribute, and they are not to count twice.
     traits = {
         name: held
-        for name, held in _attributes(value).items()
-        if isinstance(value, dict) or not (isinstance(held, Mapping) and len(held) == len(entries))
+        for name, held in attributes_of(value).items()
+        if isinstance(value, dict) or not _holds(held, entries)
     }
     if isinstance(value, collections.OrderedDict) or _is_row(value):
         traits["keys()"] = [key for key, _ in entries]
     return Parts(Entries(entries), _given(traits) if _is_from(value, "semantic_kernel") else traits)
+
+
+def _holds(store: Any, entries: list[tuple[Any, Any]]) -> bool:
+    """A store may keep each value in a pair with its key, as a case-blind mapping does."""
+    if not (isinstance(store, Mapping) and len(store) == len(entries)):
+        return False
+    return all(
+        kept is item or (type(kept) is tuple and len(kept) == 2 and kept[1] is item)
+        for kept, (_, item) in zip(store.values(), entries, strict=True)
+    )
 
 
 def _is_row(value: Any) -> bool:
@@ -149,11 +165,16 @@ def _with_attributes(value: Any, contents: Any, **traits: Any) -> Parts:
     return Parts(contents, {**getattr(value, "__dict__", {}), **traits})
 
 
+def _binary(value: Any) -> Parts:
+    layout = {"format": value.format, "shape": value.shape} if type(value) is memoryview else {}
+    return _with_attributes(value, repr(bytes(value))[2:-1], **layout)
+
+
 def _code(value: Any) -> Parts:
     name = getattr(value, "__qualname__", value.__name__)
     owner = getattr(value, "__self__", None)
-    # A name says nothing of a lambda or of what a closure holds.
-    is_nameless = inspect.isroutine(value) and "<" in name
+    # A name says nothing of a lambda, or of what was at hand where a function or class was made.
+    is_nameless = "<" in name
     traits = {} if owner is None or inspect.ismodule(owner) else {"__self__": owner}
     return Parts(name, traits, is_opaque=is_nameless)
 
@@ -233,10 +254,10 @@ def _has(*names: str) -> Callable[[Any], bool]:
 # The first that applies.
 _VIEWS: tuple[tuple[Callable[[Any], bool], Callable[[Any], Parts]], ...] = (
     (_is_a(enum.Enum), lambda v: Parts(v.name, {"value": v.value})),
-    (_is_a(tuple, list), lambda v: Parts(list(v), _attributes(v))),
-    (_is_a(set, frozenset), lambda v: Parts(Members(v), _attributes(v))),
+    (_is_a(tuple, list), lambda v: Parts(list(v), attributes_of(v))),
+    (_is_a(set, frozenset), lambda v: Parts(Members(v), attributes_of(v))),
     (_is_a(Mapping, sqlite3.Row), _mapping),
-    (_is_a(bytes, bytearray, memoryview), lambda v: _with_attributes(v, repr(bytes(v))[2:-1])),
+    (_is_a(bytes, bytearray, memoryview), _binary),
     (_is_a(datetime.date, datetime.time), _moment),
     (_is_a(*_TOLD_BY_TEXT), lambda v: _with_attributes(v, str(v))),
     (lambda v: inspect.isroutine(v) or inspect.isclass(v) or inspect.ismodule(v), _code),
@@ -244,7 +265,7 @@ _VIEWS: tuple[tuple[Callable[[Any], bool], Callable[[Any], Parts]], ...] = (
     (lambda v: _is_from(v, "semantic_kernel"), _sdk_object),
     (_is_url, lambda v: Parts([str(v)], name="Url")),
     (_is_model, _model),
-    (_has("__dataclass_fields__"), _record),
+    (_is_record, _record),
     (_has("to_csv", "dtypes"), _table),
     (_has("tolist", "dtype", "shape"), _array),
     (lambda v: True, _copied),

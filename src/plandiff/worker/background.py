@@ -34,6 +34,11 @@ def wait(loop: asyncio.AbstractEventLoop | None, deadline: float) -> None:
 def _work(loop: asyncio.AbstractEventLoop | None) -> Iterator[str]:
     for task in asyncio.all_tasks(loop) if loop else ():
         yield f"the task {getattr(task.get_coro(), '__qualname__', '')}"
+    for timer in getattr(loop, "_scheduled", ()):
+        # A library's timers, such as those that close idle connections, would never let us go.
+        code = getattr(getattr(timer._callback, "func", timer._callback), "__code__", None)
+        if code and bytecode.is_the_users(code.co_filename):
+            yield f"the callback {code.co_name}"
     threads = list(_busy_threads()) if threading.active_count() > 1 else []
     yield from threads
     # Not sooner, or we would take an exit code that a task or a thread is waiting for.

@@ -21,6 +21,7 @@ _NOT_THE_USERS = (*INSTALLED, os.path.join(os.path.dirname(__file__), ""), "<fro
 sources: list[str] = []
 
 store = ""
+has_finalisers = False
 
 
 def is_the_users(file: str) -> bool:
@@ -43,6 +44,9 @@ def keep_in(folder: str) -> None:
 
 
 def compiled(source: bytes, file: str) -> CodeType:
+    global has_finalisers
+    # Known this way, most runs need not be searched for objects that have one.
+    has_finalisers |= b"__del__" in source
     key = source_hash(b"\0".join([os.fsencode(file), source])).hex()
     entry = f"{store}/{key}"
     with contextlib.suppress(OSError), open(entry, "rb", buffering=0) as stored:

@@ -12,9 +12,11 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from . import background, memory, usercode, values, wire
+from . import background, bytecode, memory, usercode, values, wire
 
 GRACE_SECONDS = 5.0
+# Plain files are flushed, and the rest would only complain that they were left open.
+_NEED_NO_FINALISER = ("builtins", "_io", "_asyncio", "asyncio", "_plandiff_worker", "openai")
 
 
 def collect(
@@ -40,6 +42,7 @@ def collect(
         atexit._run_exitfuncs()
         background.wait(free_loop, deadline)
     logging.shutdown()
+    _run_finalisers(job["folder"])
     _flush_files(job["folder"])
     return effects
 
@@ -49,6 +52,17 @@ def _observed(observe: Callable[[], Any], loop: asyncio.AbstractEventLoop | None
         return usercode.settle(observe(), loop)
     with concurrent.futures.ThreadPoolExecutor(1) as aside:
         return aside.submit(usercode.settle, observe(), asyncio.new_event_loop()).result()
+
+
+def _run_finalisers(folder: str) -> None:
+    """A shelf, an archive or a class of the user's may write only as it is destroyed."""
+    if bytecode.has_finalisers or os.listdir(folder):
+        _flush_files(folder)
+        for candidate in gc.get_objects():
+            kind = type(candidate)
+            if hasattr(kind, "__del__") and not kind.__module__.startswith(_NEED_NO_FINALISER):
+                with contextlib.suppress(Exception):
+                    candidate.__del__()
 
 
 def _flush_files(folder: str) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 import openai
 import semantic_kernel
 
-from . import bytecode, values
+from . import anatomy, bytecode, values
 
 # The attribute that an injected fault carries.
 INJECTED_MARK = "_plandiff_injected"
@@ -49,12 +49,16 @@ def describe_error(error: BaseException, *, outermost: bool = False) -> dict[str
 def _traits(error: BaseException) -> dict[str, Any]:
     """What a handler could tell it by, besides its type and message."""
     home = getattr(sys.modules.get(type(error).__module__), "__file__", None) or ""
-    return {
+    traits = {
         name: values.encode(value)
-        for name, value in vars(error).items()
+        for name, value in anatomy.attributes_of(error).items()
         # A library's exception holds the library's own objects, so only its codes count.
         if name != INJECTED_MARK and (bytecode.is_the_users(home) or type(value) is int)
     }
+    # The message of a lone argument is its text, which does not tell 404 from "404".
+    if not home and len(error.args) == 1 and type(error.args[0]) is not str:
+        traits["args"] = type(error.args[0]).__name__
+    return traits
 
 
 def _members(error: BaseException) -> tuple[BaseException, ...]:
