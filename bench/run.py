@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from plandiff.runtime.environments import Recipe, prepare
+from plandiff.environments.interpreters import Recipe, prepare
 
 HERE = Path(__file__).parent
 PLANDIFF = str(Path(sys.executable).with_name("plandiff"))

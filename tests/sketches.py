@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from plandiff.cases.model import Case, Code, Project, Reference, Run
-from plandiff.compare.trace import Call, Failure, Request, Trace
+from plandiff.cases.case import Case, Code, Project, Reference, Run
 from plandiff.compare.verdict import judge
-from plandiff.plans.parsing import parse_plan
+from plandiff.plans.planners.sequential import parse_plan
+from plandiff.trace import Call, Failure, Request, Trace
 
 
 def call(name, value=None, /, *, error=None, text=None, more=None, **given):

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from plandiff.compare.catalogue import CAUSES
-from plandiff.plans.preserving import QUIRKS
+from plandiff.plans.flows.preserving import QUIRKS
 
 ROOT = Path(__file__).parents[1]
 
@@ -14,7 +14,7 @@ def test_every_cause_is_documented():
     assert sorted(listed) == sorted(CAUSES)
 
 
-def test_every_habit_of_the_old_executor_can_be_preserved():
+def test_every_quirk_of_the_old_executor_can_be_preserved():
     assert {name for name, cause in CAUSES.items() if cause.is_quirk} <= QUIRKS.keys()
 
 

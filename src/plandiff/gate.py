@@ -11,28 +11,28 @@ from typing import TYPE_CHECKING, TypeVar
 from plandiff import sampling
 from plandiff.cases import acceptances, stored
 from plandiff.cases.acceptances import Acceptance
-from plandiff.cases.model import SIDES, Case, Compare, Expect, Run, Side
+from plandiff.cases.case import SIDES, Case, Compare, Expect, Run, Side
 from plandiff.compare.result import RunResult
-from plandiff.compare.trace import Trace
 from plandiff.compare.verdict import judge
 from plandiff.errors import PlandiffError, UsageError
-from plandiff.model.conversation import Conversation
-from plandiff.model.recordings import Asker, Recording
-from plandiff.model.server import ModelServer
-from plandiff.model.tool_loop import PLUMBING_NOTE, ToolLoop
-from plandiff.plans.preserving import preserve
+from plandiff.plans.flows.preserving import preserve
+from plandiff.plans.targets import target_named
 from plandiff.redaction import marks
 from plandiff.redaction.filling import filled
 from plandiff.redaction.paths import roots_of
 from plandiff.redaction.redactor import Redactor
+from plandiff.replay.conversation import Conversation
+from plandiff.replay.recordings import Asker, Recording
+from plandiff.replay.server import ModelServer
+from plandiff.replay.tool_loop import PLUMBING_NOTE, ToolLoop
 from plandiff.runtime import jobs, traces
 from plandiff.runtime.pool import Pool, Seat
 from plandiff.runtime.workers import Reply
-from plandiff.targets import target_named
+from plandiff.trace import Trace
 from plandiff.worker import wire
 
 if TYPE_CHECKING:
-    from plandiff.model.upstream import Upstream
+    from plandiff.replay.upstream import Upstream
 
 Selection = Sequence[tuple[Case, Run]]
 T = TypeVar("T")
@@ -56,7 +56,7 @@ class Options:
     jobs: int = 1
     upstream: "Upstream | None" = None
     sampling: Sampling | None = None
-    # The old executor's habits that translations keep, by cause.
+    # The old executor's quirks that translations keep, by cause.
     preserve: frozenset[str] = frozenset()
 
 
@@ -144,7 +144,7 @@ class Gate:
         return self._described[key]
 
     def conceal(self, selection: Selection, value: T) -> T:
-        """For what is printed of these runs and is no result: flaws, warnings, a flow's text."""
+        """For what is printed of these runs and is no result: findings, warnings, a flow's text."""
         contracts = [trace.contracts for pair in self._described.values() for trace in pair]
         redactor = self._environment.copy().learn([run for _, run in selection], contracts)
         roots = dict.fromkeys(root for case, _ in selection for root in roots_of(case))

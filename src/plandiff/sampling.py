@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from plandiff.cases.model import Run
+from plandiff.cases.case import Run
 from plandiff.compare.differences import find_differences
 from plandiff.compare.noise import Filter
 from plandiff.compare.origins import walk_plan
 from plandiff.compare.result import EXIT_CODES, RunResult, Samples
-from plandiff.compare.trace import Trace
+from plandiff.trace import Trace
 
 
 def tally(run: Run, planned: Trace, samples: Iterable[RunResult]) -> RunResult:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from plandiff.cases.model import Case, Run
+from plandiff.cases.case import Case, Run
 from plandiff.errors import UsageError
 
 MAX_SHARDS = 10_000

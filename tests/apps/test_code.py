@@ -4,8 +4,8 @@ import os
 import subprocess
 import textwrap
 
-from plandiff.cases.model import SIDES
-from plandiff.runtime.environments import Recipe, find_ready
+from plandiff.cases.case import SIDES
+from plandiff.environments.interpreters import Recipe, find_ready
 
 FIND = "from importlib import util"
 PLAN = "plan: <plan><function.P-f/></plan>\narguments: {input: abc}\n"

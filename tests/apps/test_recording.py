@@ -9,7 +9,7 @@ import pytest
 
 from plandiff.cases.loading import load_case
 from plandiff.gate import Gate, Options
-from plandiff.model.upstream import Upstream
+from plandiff.replay.upstream import Upstream
 
 KEY = "made-up-secret"
 REPLY = json.dumps({"choices": [{"message": {"content": "recorded words"}}]})

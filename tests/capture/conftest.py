@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from plandiff.model import protocol
+from plandiff.replay import protocol
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -4,15 +4,15 @@ import re
 
 import pytest
 
-from plandiff.capture.folder import project_of, save
-from plandiff.capture.observations import Invocation, Observations
+from plandiff.authoring.capture.folder import project_of, save
+from plandiff.authoring.capture.observations import Invocation, Observations
+from plandiff.cases.case import Project
 from plandiff.cases.loading import load_case
-from plandiff.cases.model import Project
 from plandiff.errors import MistakesError, UsageError
 from plandiff.redaction.redactor import compile_patterns
 from plandiff.runtime.program import check_command
 
-TEXT = {"module": "text", "name": "Text", "gaps": []}
+TEXT = {"module": "text", "name": "Text", "todos": []}
 
 
 def capture(folder, *words, plugins=None):
@@ -24,7 +24,7 @@ def capture(folder, *words, plugins=None):
             arguments={"input": word},
             plugins=plugins or {"T": TEXT},
             exchanges=[],
-            gaps=[],
+            todos=[],
             outcome={"status": "completed", "result": word},
         )
         for word in words
@@ -33,7 +33,7 @@ def capture(folder, *words, plugins=None):
 
 
 def test_a_case_that_was_completed_and_renamed_gains_only_new_runs(tmp_path):
-    plugins = {"T": TEXT | {"gaps": ["add db"]}}
+    plugins = {"T": TEXT | {"todos": ["add db"]}}
     capture(tmp_path, "a", plugins=plugins)
     file = (tmp_path / "go.yaml").rename(tmp_path / "mine.yaml")
     edited = re.sub("TODO.*", "# mine", file.read_text()).replace("text:Text", "text:build")
@@ -61,7 +61,7 @@ def test_a_plugin_that_only_a_later_run_calls_is_added_to_that_run(tmp_path):
     capture(tmp_path, "b", plugins={"T": TEXT, "U": TEXT})
     runs = load_case(tmp_path / "go.yaml").runs
     assert [list(run.old.plugins) for run in runs] == [["T"], ["T", "U"]]
-    capture(tmp_path, "c", plugins={"T": TEXT, "tag": {"gaps": ["add its folder"]}})
+    capture(tmp_path, "c", plugins={"T": TEXT, "tag": {"todos": ["add its folder"]}})
     with pytest.raises(MistakesError, match="add its folder"):
         load_case(tmp_path / "go.yaml")
 

@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from plandiff.cases.loading import load_suite
-from plandiff.checks.notes import run_flaws
+from plandiff.checks.notes import run_findings
 from plandiff.checks.review import review
 from plandiff.errors import MistakesError
 from plandiff.gate import Gate, Options
-from plandiff.rules import RULES
+from plandiff.plans.rules import RULES
 
 PLUGIN = """
 def up(self, input: str) -> str: return input.upper()
@@ -80,7 +80,7 @@ def faults(result):
 )
 def test_a_plan_breaks_one_rule_or_none(folder, steps, arguments, rule):
     result = reviewed(folder, case_of(steps, f"arguments: {arguments}"))
-    assert [finding.flaw.rule for finding in faults(result)] == [rule] * bool(rule)
+    assert [finding.rule for finding in faults(result)] == [rule] * bool(rule)
     assert result.exit_code() == int(bool(rule) and RULES[rule].severity == "error")
 
 
@@ -89,7 +89,7 @@ def test_a_plan_breaks_one_rule_or_none(folder, steps, arguments, rule):
 )
 def test_the_nearest_name(folder, name, remedy):
     (finding,) = faults(reviewed(folder, case_of(f"<{name}/>")))
-    assert remedy in finding.flaw.remedy
+    assert remedy in finding.remedy
 
 
 @pytest.mark.parametrize(
@@ -110,7 +110,7 @@ def test_a_finding_points_at_its_line(folder, plan, place):
 def test_a_finding_is_said_once_and_an_edits_own_at_its_run(folder):
     runs = "runs:\n- name: a\n- name: b\n- edits: [{insert: <function.P-no/>, after: 0}]"
     found = faults(reviewed(folder, case_of("<P-say/>", runs)))
-    assert [(f.flaw.rule, f.location.line) for f in found] == [
+    assert [(f.rule, f.location.line) for f in found] == [
         ("unsupplied-parameter", 3),
         ("unknown-function", 7),
     ]
@@ -120,7 +120,7 @@ def test_contracts_that_differ(folder):
     folder.plugin("def tag(self, input: int, prefix: str = '+', n: int = 1): ...", name="new.py")
     sides = "{old: 'plugin.py:P', modern: 'new.py:P'}"
     result = reviewed(folder, case_of("<P-tag/><P-up/>").replace("'plugin.py:P'", sides))
-    assert [finding.flaw.message for finding in faults(result)] == [
+    assert [finding.message for finding in faults(result)] == [
         "P-up exists on the old side only",
         "P-tag, old -> modern: input is str -> int; prefix defaults to '-' -> '+'; n is added",
     ]
@@ -129,13 +129,13 @@ def test_contracts_that_differ(folder):
 def test_the_deprecated_decorator(folder):
     plugin = "def up(self): ...\nup = deprecated('use tag')(up)"
     (finding,) = faults(reviewed(folder, case_of("<P-up/>"), plugin))
-    assert finding.flaw.message == "P-up is deprecated: use tag"
+    assert finding.message == "P-up is deprecated: use tag"
 
 
 def test_advice_never_fails(folder):
     plugin = "".join(f"def f{n}(self): ...\n" for n in range(20)) + "def g(self, rows: dict): ..."
     result = reviewed(folder, case_of("<P-f0/>"), plugin)
-    advised = {finding.flaw.rule for finding in result.of("advice")}
+    advised = {finding.rule for finding in result.of("advice")}
     assert advised >= {"no-description", "nested-parameter", "too-many-functions", "no-fallback"}
     assert result.exit_code() == 0
 
@@ -170,7 +170,7 @@ def test_notes_tell_what_no_difference_does(folder, steps, rules):
     result = folder.result(case_of(steps))
     (case,) = load_suite([folder.path / "case.yaml"]).cases
     with closing(Gate(folder.pool, Options())) as gate:
-        assert [f.rule for f in run_flaws(case, case.runs[0], result, gate.describe)] == rules
+        assert [f.rule for f in run_findings(case, case.runs[0], result, gate.describe)] == rules
 
 
 def test_the_command_reports_and_runs_no_step(folder):

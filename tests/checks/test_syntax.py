@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plandiff.checks.syntax import text_flaws
-from plandiff.plans.parsing import parse_plan
+from plandiff.checks.syntax import text_findings
+from plandiff.plans.planners.sequential import parse_plan
 
 
 @pytest.mark.parametrize(
@@ -34,13 +34,13 @@ from plandiff.plans.parsing import parse_plan
     ],
 )
 def test_the_likely_reason(text, rule, reason):
-    (flaw,) = text_flaws(parse_plan(text))
-    assert flaw.rule == rule
-    assert reason in flaw.message
+    (finding,) = text_findings(parse_plan(text))
+    assert finding.rule == rule
+    assert reason in finding.message
 
 
 @given(st.lists(st.sampled_from(["<plan>", "</plan>", "<function.A-b", "/>", *"\n\r&<\"'= é"])))
-def test_a_flaw_is_always_inside_the_text(pieces):
+def test_a_finding_is_always_inside_the_text(pieces):
     text = "".join(pieces)
-    for flaw in text_flaws(parse_plan(text)):
-        assert 1 <= flaw.line <= len(text.splitlines()) + 1
+    for finding in text_findings(parse_plan(text)):
+        assert 1 <= finding.line <= len(text.splitlines()) + 1

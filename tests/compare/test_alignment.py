@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plandiff.compare.alignment import align
-from plandiff.compare.trace import Call
+from plandiff.trace import Call
 
 NAMES = st.lists(st.sampled_from("abcd"), max_size=7)
 # The calls of a stage are concurrent, and each stage waits for the one before.

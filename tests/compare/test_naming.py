@@ -3,10 +3,10 @@
 import pytest
 from sketches import asked, call, failure, judged, run_of, trace
 
-from plandiff.cases.model import Model, Pause
+from plandiff.cases.case import Model, Pause
 from plandiff.compare.catalogue import CAUSES
 from plandiff.plans.edits import reorder
-from plandiff.targets import target_named
+from plandiff.plans.targets import target_named
 
 A, B, BAD = call("a", "x"), call("b", "y"), call("bad", error=failure())
 FAILED = trace(BAD, status="failed", error=failure())

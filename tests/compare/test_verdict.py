@@ -4,9 +4,9 @@ import pytest
 from sketches import asked, call, failure, judged, run_of, trace
 
 from plandiff.cases.acceptances import Acceptances
-from plandiff.cases.model import Compare, Expect, Fault
+from plandiff.cases.case import Compare, Expect, Fault
 from plandiff.compare import accepting
-from plandiff.compare.trace import BlindSpot, Request
+from plandiff.trace import BlindSpot, Request
 
 A, B, BAD = call("a", "x"), call("b", "y"), call("bad", error=failure())
 FAILED = trace(BAD, status="failed", error=failure())

@@ -1,4 +1,4 @@
-"""Each habit of the old executor, on the real one, with the value that each side really got."""
+"""Each quirk of the old executor, on the real one, with the value that each side really got."""
 
 import json
 

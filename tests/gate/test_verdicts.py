@@ -2,7 +2,7 @@
 
 import pytest
 
-from plandiff.runtime.environments import Recipe, prepare
+from plandiff.environments.interpreters import Recipe, prepare
 
 PLUGIN = """
 def upper(self, input: str) -> str:

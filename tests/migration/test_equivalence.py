@@ -11,11 +11,11 @@ from pathlib import Path
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from plandiff.cases.model import Case, Code, Fault, Plugin, Project, Reference, Run
+from plandiff.cases.case import Case, Code, Fault, Plugin, Project, Reference, Run
 from plandiff.gate import Gate, Options
 from plandiff.plans.edits import plan_of
-from plandiff.plans.parsing import Step
-from plandiff.plans.preserving import QUIRKS
+from plandiff.plans.flows.preserving import QUIRKS
+from plandiff.plans.plan import Step
 
 PLANS = int(os.environ.get("PLANDIFF_PLANS", "200"))
 PLUGIN = Path(__file__).with_name("drawn_plugin.py")
@@ -148,5 +148,5 @@ def test_preserving_flows_match_the_old_executor_and_plain_ones_have_a_cause(poo
     print(f"an unknown cause as written. Plans by cause, as written: {causes.most_common()}")
     assert not differing, "\n\n".join(differing[:5])
     assert not unexplained, "\n\n".join(unexplained[:5])
-    # The sample is worth something only if it reaches the old executor's habits.
+    # The sample is worth something only if it reaches the old executor's quirks.
     assert len(causes.keys() & QUIRKS.keys()) >= 9

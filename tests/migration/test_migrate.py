@@ -7,13 +7,13 @@ from contextlib import closing
 
 import pytest
 
-from plandiff import migration
 from plandiff.cases.loading import load_case
+from plandiff.environments.interpreters import Recipe, prepare
 from plandiff.errors import UsageError
 from plandiff.gate import Gate, Options
-from plandiff.plans.parsing import parse_plan
-from plandiff.plans.preserving import QUIRKS, preserve
-from plandiff.runtime.environments import Recipe, prepare
+from plandiff.plans.flows.preserving import QUIRKS, preserve
+from plandiff.plans.planners.sequential import parse_plan
+from plandiff.porting import flows
 
 PLUGIN = """
 def upper(self, input: str) -> str:
@@ -53,9 +53,7 @@ def flow_of(folder, case, quirks=frozenset()):
     folder.plugin(PLUGIN)
     loaded = load_case(folder.write("case.yaml", case))
     with closing(Gate(folder.pool, Options(preserve=quirks))) as gate:
-        return migration.write_flow(
-            gate, loaded, migration.unedited(loaded), preserving=bool(quirks)
-        )
+        return flows.write_flow(gate, loaded, flows.unedited(loaded), preserving=bool(quirks))
 
 
 def named_quirks(source):

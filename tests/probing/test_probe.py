@@ -10,7 +10,7 @@ from plandiff.cases import acceptances
 from plandiff.cases.loading import load_case
 from plandiff.compare import accepting
 from plandiff.gate import Gate, Options
-from plandiff.plans.preserving import QUIRKS
+from plandiff.plans.flows.preserving import QUIRKS
 from plandiff.probing import findings
 from plandiff.probing.search import Prober
 from plandiff.probing.shrinking import shrink

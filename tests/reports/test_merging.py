@@ -70,7 +70,7 @@ def test_a_merge_passes_only_with_every_shard_even_an_empty_one(run):
     shards = [run(Shard(number, 4)) for number in (1, 2, 3, 4)]
     assert [(len(s.runs), s.exit_code()) for s in shards] == [(1, 0), (1, 0), (1, 0), (0, 0)]
     partial = merge(*shards[2::-1])
-    assert (partial.exit_code(), partial.gaps()) == (3, ["the report lacks shard 4"])
+    assert (partial.exit_code(), partial.omissions()) == (3, ["the report lacks shard 4"])
     assert merge(partial).exit_code() == merge(shards[0]).exit_code() == 3
     whole = merge(shards[3], partial)
     assert (whole.exit_code(), [result.name for result in whole.runs]) == (0, ["a", "b", "c"])
@@ -104,7 +104,7 @@ def test_whole_reports_merge_unless_they_share_a_run(run):
 def test_a_run_cut_short_cannot_pass(run, folder):
     folder.write("case.yaml", CASE + "    expect: {result: y}\n")
     merged = merge(run(fail_fast=True))
-    assert merged.gaps() == ["stopped at the first failure, with 2 runs to go"]
+    assert merged.omissions() == ["stopped at the first failure, with 2 runs to go"]
     merged.runs[0].verdict = "same"
     assert merged.exit_code() == 1
 

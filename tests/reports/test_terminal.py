@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 
 from plandiff import __version__
 from plandiff.cli import app
-from plandiff.compare.trace import Trace
 from plandiff.report import terminal, wording
+from plandiff.trace import Trace
 
 
 def printed(report, **options):

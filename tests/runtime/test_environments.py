@@ -10,12 +10,12 @@ import threading
 
 import pytest
 
-from plandiff.cases.model import SideSettings
+from plandiff.cases.case import SideSettings
+from plandiff.environments import cache
+from plandiff.environments.installer import open_installer
+from plandiff.environments.interpreters import Recipe, clean, find_ready, prepare, repair
+from plandiff.environments.resolution import resolve
 from plandiff.errors import PlandiffError, UsageError
-from plandiff.runtime import cache
-from plandiff.runtime.environments import Recipe, clean, find_ready, prepare, repair
-from plandiff.runtime.resolution import resolve
-from plandiff.runtime.workshop import open_workshop
 
 BUILD_OLD = (
     "from plandiff.runtime.environments import *;"
@@ -44,8 +44,8 @@ def start_build():
 def resolved(recipe):
     """The versions that a recipe resolves to, and its lock, with nothing installed."""
     [python] = prepare([Recipe("old")], print)
-    with open_workshop("3.12", threading.Event(), print) as workshop:
-        lock = resolve(recipe, python, workshop)
+    with open_installer("3.12", threading.Event(), print) as installer:
+        lock = resolve(recipe, python, installer)
     return dict(re.findall(r"(?m)^([\w-]+)==(\S+)", lock)), lock
 
 

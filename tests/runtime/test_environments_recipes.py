@@ -6,9 +6,8 @@ import sys
 
 import pytest
 
-from plandiff.cases.model import SIDES, Project, SideSettings
-from plandiff.errors import UsageError
-from plandiff.runtime.environments import (
+from plandiff.cases.case import SIDES, Project, SideSettings
+from plandiff.environments.interpreters import (
     Recipe,
     find_ready,
     prepare,
@@ -16,6 +15,7 @@ from plandiff.runtime.environments import (
     repair,
     write_locks,
 )
+from plandiff.errors import UsageError
 
 
 def recipe_with_file(folder, content):

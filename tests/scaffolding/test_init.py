@@ -4,12 +4,12 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+from plandiff.authoring.init.plan_files import write_cases
+from plandiff.authoring.init.sources import CORE_PLUGINS
+from plandiff.authoring.init.starter import write_starter
 from plandiff.cases.loading import load_case
 from plandiff.cli.init import init
 from plandiff.errors import UsageError
-from plandiff.scaffolding.archive import write_cases
-from plandiff.scaffolding.sources import CORE_PLUGINS
-from plandiff.scaffolding.starter import write_starter
 
 SHOUT = "def shout(self, input: str) -> str: return input.upper()"
 
@@ -42,7 +42,7 @@ def test_a_case_from_a_plan_passes_and_no_code_was_imported(folder):
     folder.plugin("def hello(self) -> str: return ' hi '")
     folder.write("app.py", "open('imported', 'w')")
     outcome = scaffold(folder, "<function.Greeter-hello/><function.text-trim/>")
-    assert outcome.gaps == []
+    assert outcome.todos == []
     assert not Path("imported").exists()
     result = folder.result()
     assert (result.verdict, result.old.result) == ("same", "hi")
@@ -51,7 +51,7 @@ def test_a_case_from_a_plan_passes_and_no_code_was_imported(folder):
 def test_every_listed_core_function_exists_on_the_old_side(folder):
     sources = [source for source in CORE_PLUGINS if not source.required]
     steps = "".join(f"<function.{s.name}-{f}/>" for s in sources for f in sorted(s.functions))
-    assert scaffold(folder, steps).gaps == []
+    assert scaffold(folder, steps).todos == []
     stubs = ", ".join(f"{s.name}-{f}: {{returns: 1}}" for s in sources for f in s.functions)
     old = folder.result(Path("case.yaml").read_text() + f"stubs: {{{stubs}}}\n").old
     assert len(old.steps) == steps.count("<")
@@ -60,10 +60,10 @@ def test_every_listed_core_function_exists_on_the_old_side(folder):
 def test_several_candidates_are_named_and_none_is_chosen(folder):
     folder.plugin(SHOUT, "a.py")
     folder.plugin(SHOUT, "b.py")
-    (gap,) = scaffold(folder, "<function.Loud-shout/>").gaps
-    assert "--plugin Loud=a.py:P or --plugin Loud=b.py:P" in gap
+    (todo,) = scaffold(folder, "<function.Loud-shout/>").todos
+    assert "--plugin Loud=a.py:P or --plugin Loud=b.py:P" in todo
     assert plugins() == {}
-    assert gap in Path("case.yaml").read_text()
+    assert todo in Path("case.yaml").read_text()
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_the_projects_own_call_settles_it(folder, app):
     folder.plugin(SHOUT, "a.py")
     folder.plugin(SHOUT, "b.py")
     folder.write("app.py", app)
-    assert scaffold(folder, "<function.Loud-shout/>").gaps == []
+    assert scaffold(folder, "<function.Loud-shout/>").todos == []
     assert plugins() == {"Loud": ("b.py", "P")}
 
 
@@ -92,7 +92,7 @@ def test_prompt_folders_and_memory_are_found(folder):
     folder.write("prompts/Editor/a.yaml", "name: Trim\ntemplate: x")
     folder.write(".venv/Writer/Poem/skprompt.txt", "")
     steps = "<function.Writer-Poem/><function.Editor-Trim/><function.TextMemory-recall/>"
-    assert scaffold(folder, steps).gaps == []
+    assert scaffold(folder, steps).todos == []
     assert plugins() == {"Writer": ("Writer", ""), "Editor": ("Editor", "")}
     assert load_case(Path("case.yaml")).runs[0].memory.plugin == "TextMemory"
 
@@ -102,14 +102,14 @@ def test_what_is_left_to_add_is_named(folder):
     folder.write("shop.py", "class Shop(P):\n  def __init__(self, kernel, db, size=1): ...")
     steps = '<function.Shop-shout a="$WHO $5" setContextVariable="X"/><function.Db-save a="$X"/>'
     outcome = scaffold(folder, steps)
-    assert 'Shop: {use: "shop.py:Shop", with: {db: ...}}' in outcome.gaps[0]
-    assert "--plugin Db=FILE.py:CLASS" in outcome.gaps[1]
+    assert 'Shop: {use: "shop.py:Shop", with: {db: ...}}' in outcome.todos[0]
+    assert "--plugin Db=FILE.py:CLASS" in outcome.todos[1]
     assert outcome.notes == ["A run must supply $WHO. Write arguments: {WHO: ...}"]
 
 
 def test_plugins_in_the_settings_are_not_replaced(folder):
     folder.write("plandiff.toml", 'plugins = {Loud = "shop:Loud"}')
-    assert scaffold(folder, "<function.Loud-shout/>").gaps == []
+    assert scaffold(folder, "<function.Loud-shout/>").todos == []
     assert plugins() == {"Loud": ("shop", "Loud")}
 
 

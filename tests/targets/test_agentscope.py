@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
+from plandiff.cases.case import SideSettings
 from plandiff.cases.loading import load_suite
-from plandiff.cases.model import SideSettings
-from plandiff.runtime.recipes import Recipe
-from plandiff.targets import target_named
+from plandiff.environments.recipes import Recipe
+from plandiff.plans.targets import target_named
 
 PLUGIN = """
 def a(self, input: str) -> str:

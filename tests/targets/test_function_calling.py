@@ -9,10 +9,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from plandiff.gate import Sampling
-from plandiff.model.tool_loop import PLUMBING_NOTE
-from plandiff.model.upstream import Upstream
-from plandiff.plans.parsing import parse_plan
-from plandiff.targets import target_named
+from plandiff.plans.planners.sequential import parse_plan
+from plandiff.plans.targets import target_named
+from plandiff.replay.tool_loop import PLUMBING_NOTE
+from plandiff.replay.upstream import Upstream
 
 PLUGIN = """
 def normalize(self, input: str) -> str:

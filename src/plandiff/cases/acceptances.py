@@ -11,7 +11,7 @@ from typing import Any, Self
 from pydantic import BaseModel, Field, model_validator
 
 from plandiff.cases import stored
-from plandiff.cases.model import Case
+from plandiff.cases.case import Case
 from plandiff.cases.runs import current_keys
 from plandiff.files import cache_folder
 

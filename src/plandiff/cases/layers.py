@@ -7,11 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from plandiff.cases import model, paths, schema
+from plandiff.cases import case, paths, schema
 from plandiff.cases.nodes import Block, Place
 from plandiff.cases.text import read_text
 from plandiff.errors import MistakesError
-from plandiff.plans.parsing import PlanError, parse_plan
+from plandiff.plans.plan import PlanError
+from plandiff.plans.planners.sequential import parse_plan
 
 
 @dataclass(frozen=True)
@@ -53,16 +54,16 @@ def load_layer(keys: schema.CaseKeys, place: Place) -> Layer:
     return Layer(values, places, frozenset(broken))
 
 
-def _plan(text: str, place: Place) -> model.PlanSource | None:
+def _plan(text: str, place: Place) -> case.PlanSource | None:
     line = place.node.first_line if isinstance(place.node, Block) else place.line
     try:
-        return model.PlanSource(parse_plan(text), place.file, line)
+        return case.PlanSource(parse_plan(text), place.file, line)
     except PlanError as error:
         place.report(str(error))
         return None
 
 
-def _plan_file(text: str, place: Place) -> model.PlanSource | None:
+def _plan_file(text: str, place: Place) -> case.PlanSource | None:
     if (path := paths.existing(text, place)) is None:
         return None
     file = paths.shown(path)
@@ -74,20 +75,20 @@ def _plan_file(text: str, place: Place) -> model.PlanSource | None:
         place.mistakes.extend(error.mistakes)
     else:
         if plan.text.strip():
-            return model.PlanSource(plan, file, 1)
+            return case.PlanSource(plan, file, 1)
         place.report(f"{text!r} is empty", "Put the model's reply in it.")
     return None
 
 
 def _plugins(
     written: dict[str, schema.PluginBySide], place: Place
-) -> dict[model.Side, dict[str, model.Plugin]]:
-    plugins: dict[model.Side, dict[str, model.Plugin]] = {side: {} for side in model.SIDES}
+) -> dict[case.Side, dict[str, case.Plugin]]:
+    plugins: dict[case.Side, dict[str, case.Plugin]] = {side: {} for side in case.SIDES}
     for name, entry in written.items():
-        for side in model.SIDES:
+        for side in case.SIDES:
             plugin = entry if entry.use else getattr(entry, side)
             if plugin and (use := paths.plugin_reference(plugin.use or "", place.at(name, side))):
-                plugins[side][name] = model.Plugin(use, plugin.with_ or {})
+                plugins[side][name] = case.Plugin(use, plugin.with_ or {})
                 if use.kind == "folder" and plugin.with_:
                     place.at(name, side, "with").report(
                         "a folder has no constructor to take these", "Write use: file.py:Name."
@@ -95,42 +96,42 @@ def _plugins(
     return plugins
 
 
-def _functions(written: schema.BySide, place: Place) -> dict[str, model.Reference | None]:
+def _functions(written: schema.BySide, place: Place) -> dict[str, case.Reference | None]:
     return {side: paths.function_reference(text, place.at(side)) for side, text in written if text}
 
 
-def _faults(written: list[schema.Fault], place: Place) -> tuple[model.Fault, ...]:
-    return tuple(model.Fault(**vars(fault)) for fault in written)
+def _faults(written: list[schema.Fault], place: Place) -> tuple[case.Fault, ...]:
+    return tuple(case.Fault(**vars(fault)) for fault in written)
 
 
-def _expect(written: schema.Expect, place: Place) -> model.Expect:
+def _expect(written: schema.Expect, place: Place) -> case.Expect:
     failed = None if written.failed_steps is None else tuple(sorted(set(written.failed_steps)))
-    return model.Expect(written.status, written.result, written.steps, written.cursor, failed)
+    return case.Expect(written.status, written.result, written.steps, written.cursor, failed)
 
 
-def _model(written: schema.Model, place: Place) -> model.Model:
-    replies = tuple(model.Reply(**vars(reply)) for reply in written.replies)
-    return model.Model(written.name, replies, written.usage)
+def _model(written: schema.Model, place: Place) -> case.Model:
+    replies = tuple(case.Reply(**vars(reply)) for reply in written.replies)
+    return case.Model(written.name, replies, written.usage)
 
 
-def _memory(written: schema.Memory, place: Place) -> model.Memory:
-    records: dict[tuple[str, str], model.Record] = {}
+def _memory(written: schema.Memory, place: Place) -> case.Memory:
+    records: dict[tuple[str, str], case.Record] = {}
     for index, record in enumerate(written.records):
         if (record.collection, record.id) in records:
             place.at("records", index, "id").report(
                 f"the collection already has a record {record.id!r}", "Give each its own id."
             )
-        records[record.collection, record.id] = model.Record(**vars(record))
-    return model.Memory(written.plugin, tuple(records.values()))
+        records[record.collection, record.id] = case.Record(**vars(record))
+    return case.Memory(written.plugin, tuple(records.values()))
 
 
 def _stubs(written: dict[str, schema.Stub], place: Place) -> dict[str, Any]:
     return {function: stub.returns for function, stub in written.items()}
 
 
-def _compare(written: schema.Compare, place: Place) -> model.Compare:
+def _compare(written: schema.Compare, place: Place) -> case.Compare:
     rules = tuple(written.ignore), tuple(written.mask), tuple(written.unordered)
-    return model.Compare(*rules, written.tolerance, written.errors)
+    return case.Compare(*rules, written.tolerance, written.errors)
 
 
 _CASE_KEYS = frozenset(schema.CaseKeys.model_fields)

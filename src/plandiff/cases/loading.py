@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from plandiff.cases import schema
+from plandiff.cases.case import Case, Project, Suite
 from plandiff.cases.discovery import CASE_MARKS, Candidate, find_candidates, is_case
 from plandiff.cases.document import Document, read_documents
 from plandiff.cases.layers import Layer, load_layer
-from plandiff.cases.model import Case, Project, Suite
 from plandiff.cases.nodes import Place
 from plandiff.cases.project import read_settings
 from plandiff.cases.runs import check_clearing, load_runs

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path, PureWindowsPath
 
-from plandiff.cases.model import Reference
+from plandiff.cases.case import Reference
 from plandiff.cases.nodes import Place, nearest
 from plandiff.cases.scalars import is_dotted_name
 

@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 
 from plandiff.cases import paths, schema
+from plandiff.cases.case import Project, SideSettings
 from plandiff.cases.layers import Layer, load_layer
-from plandiff.cases.model import Project, SideSettings
 from plandiff.cases.nodes import Place, did_you_mean
 from plandiff.cases.validation import validate
-from plandiff.rules import RULES
+from plandiff.plans.rules import RULES
 
 
 def read_settings(place: Place) -> tuple[Project, Layer]:

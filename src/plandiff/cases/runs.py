@@ -9,12 +9,12 @@ from dataclasses import replace
 from typing import Any
 
 from plandiff.cases import schema
+from plandiff.cases.case import SIDES, Case, Code, Pause, Run, Side
 from plandiff.cases.layers import Layer, load_layer
-from plandiff.cases.model import SIDES, Case, Code, Pause, Run, Side
 from plandiff.cases.nodes import Place, Table, to_data
 from plandiff.cases.validation import validate
 from plandiff.plans import edits
-from plandiff.plans.parsing import Plan, PlanError
+from plandiff.plans.plan import Plan, PlanError
 from plandiff.redaction import marks
 from plandiff.redaction.redactor import Redactor
 

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
-from plandiff.cases import model
-from plandiff.cases.model import TargetName
+from plandiff.cases import case
+from plandiff.cases.case import TargetName
 from plandiff.cases.scalars import (
     FORMAT,
     Count,
@@ -24,6 +24,7 @@ from plandiff.cases.scalars import (
     VariableValue,
     WrongValueError,
 )
+from plandiff.worker.wire import Status
 
 
 def _key(description: str, default: object = None, **options: Any) -> Any:
@@ -118,8 +119,8 @@ class Fault(Keys):
     step: Positive | None = _key("The step of the edited plan that fails.")
     function: FunctionName | None = _key("The function that fails, as Plugin-function.")
     error: ExceptionName = _key("A built-in exception, or module:Name.", ..., alias="raise")
-    message: Text = _key("The exception's message.", model.Fault.message)
-    when: Literal["before", "after"] = _key("after lets the body run first.", model.Fault.when)
+    message: Text = _key("The exception's message.", case.Fault.message)
+    when: Literal["before", "after"] = _key("after lets the body run first.", case.Fault.when)
     times: Positive | None = _key("How many calls fail: one for a step, all for a function.")
 
     @model_validator(mode="after")
@@ -129,7 +130,7 @@ class Fault(Keys):
 
 
 class Expect(Keys):
-    status: model.Status | None = _key("How the run ends.")
+    status: Status | None = _key("How the run ends.")
     result: Text | None = _key("The text of the result.")
     steps: Count | None = _key("How many steps run.")
     cursor: Count | None = _key("The old plan's next step index at the end.")
@@ -152,7 +153,7 @@ class Expect(Keys):
 
 
 class Reply(Keys):
-    match: Regex = _key("A regular expression to find in the request.", model.Reply.match)
+    match: Regex = _key("A regular expression to find in the request.", case.Reply.match)
     reply: Text | None = _key("The model's answer.")
     status: int | None = _key("An HTTP error to answer with.", ge=400, le=599)
     times: Positive | None = _key("How many requests get this reply.")
@@ -164,21 +165,21 @@ class Reply(Keys):
 
 
 class Model(Keys):
-    name: Filled = _key("The model's name in requests.", model.Model.name)
-    usage: bool = _key("Whether replies carry token counts.", model.Model.usage)
+    name: Filled = _key("The model's name in requests.", case.Model.name)
+    usage: bool = _key("Whether replies carry token counts.", case.Model.usage)
     replies: list[Reply] = _key("Scripted replies. The first that matches is used.", [])
 
 
 class Record(Keys):
     id: Filled = _key("The record's key in its collection.", ...)
     text: Text = _key("What is remembered.", ...)
-    collection: Filled = _key("The collection that holds it.", model.Record.collection)
+    collection: Filled = _key("The collection that holds it.", case.Record.collection)
     description: Text | None = _key("The record's description.")
     metadata: Text | None = _key("The record's additional metadata.")
 
 
 class Memory(Keys):
-    plugin: PluginName = _key("The name of the memory plugin.", model.Memory.plugin)
+    plugin: PluginName = _key("The name of the memory plugin.", case.Memory.plugin)
     records: list[Record] = _key("What the store holds at the start.", [])
 
 
@@ -190,8 +191,8 @@ class Compare(Keys):
     ignore: Annotated[list[Filled], _ONE_OR_MORE] = _key("Paths not to compare.", [])
     mask: Annotated[list[Regex], _ONE_OR_MORE] = _key("Patterns of text not to compare.", [])
     unordered: Annotated[list[Filled], _ONE_OR_MORE] = _key("Paths of lists in any order.", [])
-    tolerance: float = _key("How far two floats may be apart.", model.Compare.tolerance, ge=0)
-    errors: Literal["type", "message"] = _key("How much of an error counts.", model.Compare.errors)
+    tolerance: float = _key("How far two floats may be apart.", case.Compare.tolerance, ge=0)
+    errors: Literal["type", "message"] = _key("How much of an error counts.", case.Compare.errors)
 
 
 def _by_source(value: object) -> object:
@@ -228,7 +229,7 @@ class CaseKeys(Keys):
     allow_missing_functions: bool | None = _key("Skip unknown functions; do not reject the plan.")
     timeout: float | None = _key("Seconds for one run on one side.", gt=0)
     retry_limit: Positive | None = _key("How many like failures of a call stop its side.")
-    unseen: model.UnseenPolicy | None = _key("fail makes a run with a blind spot unmet.")
+    unseen: case.UnseenPolicy | None = _key("fail makes a run with a blind spot unmet.")
     plugins: _Plugins | None = _key("The plugins, by the name that the plan uses.")
     kernel: _BothSides | None = _key("A function that builds the Kernel.")
     flow: Annotated[BySide, _short_for("modern", str, str | BySide)] | None = _key(

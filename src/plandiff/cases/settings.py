@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from plandiff.cases.model import Project
+from plandiff.cases.case import Project
 from plandiff.cases.nodes import Place
 from plandiff.cases.text import read_text
 from plandiff.errors import MistakesError

@@ -1,31 +1,10 @@
-"""What a rule finds: a flaw, which becomes a finding once it has a place in a file."""
+"""What a rule finds, and where."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from plandiff.errors import PlandiffError
-from plandiff.rules import RULES, Severity
-
-
-@dataclass(frozen=True)
-class Flaw:
-    rule: str
-    # It holds no step's number, so that it reads the same after a run's edits.
-    message: str
-    # In the plan's text, from 1.
-    line: int = 1
-    column: int | None = None
-    step: int | None = None
-    # Where this flaw has a more exact one than its rule.
-    own_remedy: str = ""
-
-    @property
-    def severity(self) -> Severity:
-        return RULES[self.rule].severity
-
-    @property
-    def remedy(self) -> str:
-        return self.own_remedy or RULES[self.rule].remedy
+from plandiff.plans.rules import RULES, Severity
 
 
 @dataclass(frozen=True)
@@ -40,8 +19,25 @@ class Location:
 
 @dataclass(frozen=True)
 class Finding:
-    flaw: Flaw
-    location: Location
+    rule: str
+    # It holds no step's number, so that it reads the same after a run's edits.
+    message: str
+    # In the plan's text, from 1.
+    line: int = 1
+    column: int | None = None
+    step: int | None = None
+    # Where this finding has a more exact one than its rule.
+    own_remedy: str = ""
+    # The rules see only a plan, so the review fills this in.
+    location: Location = field(default=Location(Path(), 0))
+
+    @property
+    def severity(self) -> Severity:
+        return RULES[self.rule].severity
+
+    @property
+    def remedy(self) -> str:
+        return self.own_remedy or RULES[self.rule].remedy
 
 
 @dataclass
@@ -52,7 +48,7 @@ class Review:
     unchecked: dict[str, Location] = field(default_factory=dict)
 
     def of(self, severity: Severity) -> list[Finding]:
-        return [finding for finding in self.findings if finding.flaw.severity == severity]
+        return [finding for finding in self.findings if finding.severity == severity]
 
     def exit_code(self) -> int:
         return PlandiffError.exit_code if self.unchecked else int(bool(self.of("error")))

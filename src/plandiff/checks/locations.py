@@ -3,10 +3,10 @@
 from functools import cached_property
 from pathlib import Path
 
-from plandiff.cases.model import PlanSource
+from plandiff.cases.case import PlanSource
 from plandiff.cases.paths import shown
 from plandiff.cases.text import read_text
-from plandiff.checks.findings import Flaw, Location
+from plandiff.checks.findings import Finding, Location
 from plandiff.plans.contracts import Contract
 
 
@@ -15,14 +15,14 @@ class PlanInFile:
         self._source = source
         self._lines = source.plan.text.split("\n")
 
-    def locate(self, flaw: Flaw) -> Location:
+    def locate(self, finding: Finding) -> Location:
         """Where folding or escapes have moved the plan's lines, this is the line it starts on."""
         file = self._source.file
         if self._alignment is None:
             return Location(file, self._source.line)
         start, shifts = self._alignment
-        column = flaw.column and max(flaw.column + shifts[flaw.line - 1], 1)
-        return Location(file, start + flaw.line - 1, column)
+        column = finding.column and max(finding.column + shifts[finding.line - 1], 1)
+        return Location(file, start + finding.line - 1, column)
 
     @cached_property
     def _alignment(self) -> tuple[int, list[int]] | None:

@@ -1,41 +1,41 @@
-"""What `explain` adds to a run: flaws that hold even where both sides agree."""
+"""What `explain` adds to a run: findings that hold even where both sides agree."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from plandiff.cases.model import Case, Run
-from plandiff.checks.findings import Flaw
-from plandiff.checks.review import Describe, plan_flaws
+from plandiff.cases.case import Case, Run
+from plandiff.checks.findings import Finding
+from plandiff.checks.review import Describe, plan_findings
 from plandiff.compare.origins import walk_plan
 from plandiff.compare.result import RunResult
-from plandiff.compare.trace import Trace
+from plandiff.trace import Trace
 
 # The cause that tells of the same thing, for rules that have another name.
 _CAUSE_OF = {"unsupplied-parameter": "omitted-as-none"}
 
 
-def run_flaws(case: Case, run: Run, result: RunResult, describe: Describe) -> list[Flaw]:
+def run_findings(case: Case, run: Run, result: RunResult, describe: Describe) -> list[Finding]:
     """Those that no difference has told of already."""
     if run.plan is None or not result.old.loaded:
         return []
-    flaws = [*plan_flaws([run], *describe(case, run)), *_lost_values(run, result.old)]
+    findings = [*plan_findings([run], *describe(case, run)), *_lost_values(run, result.old)]
     causes = {difference.cause for difference in result.differences}
     return [
-        flaw
-        for flaw in flaws
-        if flaw.rule not in case.project.disabled_rules
-        and _CAUSE_OF.get(flaw.rule, flaw.rule) not in causes
+        finding
+        for finding in findings
+        if finding.rule not in case.project.disabled_rules
+        and _CAUSE_OF.get(finding.rule, finding.rule) not in causes
     ]
 
 
-def _lost_values(run: Run, trace: Trace) -> Iterator[Flaw]:
+def _lost_values(run: Run, trace: Trace) -> Iterator[Finding]:
     if run.old.flow:
         return
     for index, position in enumerate(walk_plan(run, trace.steps).positions):
         call, following = trace.steps[index], trace.steps[index + 1 : index + 2]
         is_used = position.step.saves or all("input" in later.given for later in following)
         if is_used and not call.error and (loss := _loss(call.value, call.text)):
-            yield Flaw("lost-value", f"{call.function} returned {loss}", step=index + 1)
+            yield Finding("lost-value", f"{call.function} returned {loss}", step=index + 1)
 
 
 def _loss(value: Any, text: str | None) -> str | None:

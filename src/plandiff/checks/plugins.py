@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from plandiff.checks.findings import Flaw
+from plandiff.checks.findings import Finding
 from plandiff.checks.steps import deprecation
 from plandiff.plans.contracts import INJECTED, Contract, Parameter, contract_for
-from plandiff.plans.parsing import Plan
+from plandiff.plans.plan import Plan
 
 MOST_FUNCTIONS = 20
 _FLAT_TYPES = {"str", "int", "float", "bool", "None", "NoneType", "Optional", "Union", "Any"}
@@ -18,33 +18,37 @@ _FALLBACK = re.compile(
 )
 
 
-def modern_step_flaws(
+def modern_step_findings(
     plan: Plan, old: Sequence[Contract], modern: Sequence[Contract]
-) -> Iterator[Flaw]:
+) -> Iterator[Finding]:
     """What the plan's translation would meet on the modern side alone."""
     for number, step in enumerate(plan.steps, 1):
         was, now = contract_for(step, old), contract_for(step, modern)
         if was and now is None:
             message = f"{was.name} exists on the old side only"
-            yield Flaw("missing-on-modern", message, step.line, step=number)
+            yield Finding("missing-on-modern", message, step.line, step=number)
         elif was and now and not any(deprecation(was)):
-            yield from (replace(flaw, line=step.line, step=number) for flaw in deprecation(now))
+            yield from (
+                replace(finding, line=step.line, step=number) for finding in deprecation(now)
+            )
 
 
-def contract_flaws(was: Contract | None, now: Contract | None, *, called: bool) -> Iterator[Flaw]:
+def contract_findings(
+    was: Contract | None, now: Contract | None, *, called: bool
+) -> Iterator[Finding]:
     rule = "contract-differs" if called else "uncalled-differs"
     if was is None or now is None:
         for side, only in ("old", was), ("modern", now):
             if only:
-                yield Flaw(rule, f"{only.name} exists on the {side} side only")
+                yield Finding(rule, f"{only.name} exists on the {side} side only")
         return
     old, modern = _own_parameters(was), _own_parameters(now)
     changes = [c for name in old | modern for c in _changes(name, old.get(name), modern.get(name))]
     if changes:
-        yield Flaw(rule, f"{was.name}, old -> modern: {'; '.join(changes)}")
+        yield Finding(rule, f"{was.name}, old -> modern: {'; '.join(changes)}")
     reworded = [n for n in old if n in modern and not _same_words(old[n], modern[n])]
     if places := [was.name] * (not _same_words(was, now)) + [f"{was.name}({n})" for n in reworded]:
-        yield Flaw("description-differs", f"the sides describe {', '.join(places)} differently")
+        yield Finding("description-differs", f"the sides describe {', '.join(places)} differently")
 
 
 def _own_parameters(contract: Contract) -> dict[str, Parameter]:
@@ -72,12 +76,12 @@ def _changes(name: str, was: Parameter | None, now: Parameter | None) -> Iterato
         yield f"{name} defaults to {was.default!r} -> {now.default!r}"
 
 
-def function_advice(contract: Contract) -> Iterator[Flaw]:
+def function_advice(contract: Contract) -> Iterator[Finding]:
     if not contract.description.strip():
-        yield Flaw("no-description", f"{contract.name} has no description")
+        yield Finding("no-description", f"{contract.name} has no description")
     for name, parameter in _own_parameters(contract).items():
         if _is_nested(parameter.annotation):
-            yield Flaw("nested-parameter", f"{contract.name}({name}) is {parameter.annotation}")
+            yield Finding("nested-parameter", f"{contract.name}({name}) is {parameter.annotation}")
 
 
 def _is_nested(annotation: str) -> bool:
@@ -87,12 +91,12 @@ def _is_nested(annotation: str) -> bool:
     return len(words) > 1 or not _LISTS.issuperset(words)
 
 
-def offer_advice(contracts: Sequence[Contract]) -> Iterator[Flaw]:
+def offer_advice(contracts: Sequence[Contract]) -> Iterator[Finding]:
     plugins = ", ".join(sorted({contract.name.partition("-")[0] for contract in contracts}))
     if len(contracts) > MOST_FUNCTIONS:
         message = f"{len(contracts)} functions are on offer, over {MOST_FUNCTIONS}: {plugins}"
-        yield Flaw("too-many-functions", message)
+        yield Finding("too-many-functions", message)
     if len(contracts) > 1 and not any(
         _FALLBACK.search(f"{c.name} {c.description}") for c in contracts
     ):
-        yield Flaw("no-fallback", f"no fallback function in {plugins}")
+        yield Finding("no-fallback", f"no fallback function in {plugins}")

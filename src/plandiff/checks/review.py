@@ -1,16 +1,16 @@
 """Applying the rules to cases, so that each finding is said once."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from plandiff.cases.model import Case, Run
+from plandiff.cases.case import Case, Run
 from plandiff.checks import plugins
-from plandiff.checks.findings import Finding, Flaw, Location, Review
+from plandiff.checks.findings import Finding, Location, Review
 from plandiff.checks.locations import PlanInFile, definition, is_the_sdks
-from plandiff.checks.steps import step_flaws
-from plandiff.checks.syntax import text_flaws
-from plandiff.compare.trace import Trace
+from plandiff.checks.steps import step_findings
+from plandiff.checks.syntax import text_findings
 from plandiff.plans.contracts import contract_for
+from plandiff.trace import Trace
 
 Describe = Callable[[Case, Run], tuple[Trace, Trace]]
 
@@ -30,31 +30,33 @@ def review(cases: Sequence[Case], describe: Describe) -> Review:
     groups = [(case, _groups(case, describe)) for case in cases]
     called = {name for _, own in groups for group in own for name in _called(group)}
     for case, own in groups:
-        keyed: list[tuple[Hashable, Finding]] = [(f, f) for f in _plan_findings(case, own)]
+        keyed: list[tuple[Hashable, Finding]] = [(f, f) for f in _placed_in_plan(case, own)]
         for group in own:
             if not _described(group.old):
                 result.unchecked.setdefault(_failure(group.old), _at_run(case, group))
                 continue
-            for flaw, place in _code_flaws(group, called):
-                keyed.append(((flaw, place), Finding(flaw, place or _at_run(case, group))))
+            for finding, place in _code_findings(group, called):
+                keyed.append(
+                    ((finding, place), replace(finding, location=place or _at_run(case, group)))
+                )
         for key, finding in keyed:
-            if finding.flaw.rule not in case.project.disabled_rules:
+            if finding.rule not in case.project.disabled_rules:
                 found.setdefault(key, finding)
     result.findings = sorted(found.values(), key=lambda f: (f.location.file, f.location.line))
     return result
 
 
-def plan_flaws(runs: Sequence[Run], old: Trace, modern: Trace) -> Iterator[Flaw]:
-    """The flaws of the plan that these runs share."""
+def plan_findings(runs: Sequence[Run], old: Trace, modern: Trace) -> Iterator[Finding]:
+    """The findings of the plan that these runs share."""
     run = runs[0]
     if run.plan is None or (run.old.flow and run.modern.flow):
         return
-    yield from text_flaws(run.plan)
+    yield from text_findings(run.plan)
     if _described(old):
         callers, allowed = [each.arguments for each in runs], run.allow_missing_functions
-        yield from step_flaws(run.plan, old.contracts, callers, allow_missing=allowed)
+        yield from step_findings(run.plan, old.contracts, callers, allow_missing=allowed)
         if _described(modern) and not run.modern.flow:
-            yield from plugins.modern_step_flaws(run.plan, old.contracts, modern.contracts)
+            yield from plugins.modern_step_findings(run.plan, old.contracts, modern.contracts)
 
 
 def _groups(case: Case, describe: Describe) -> list[_Group]:
@@ -67,24 +69,23 @@ def _groups(case: Case, describe: Describe) -> list[_Group]:
     return list(groups.values())
 
 
-def _plan_findings(case: Case, groups: Sequence[_Group]) -> Iterator[Finding]:
+def _placed_in_plan(case: Case, groups: Sequence[_Group]) -> Iterator[Finding]:
     said: set[tuple[str, str]] = set()
     source = case.source
     shared = [group for group in groups if source and group.runs[0].plan == source.plan]
     if source:
         in_file = PlanInFile(source)
-        flaws = [flaw for g in shared for flaw in plan_flaws(g.runs, g.old, g.modern)]
+        findings = [finding for g in shared for finding in plan_findings(g.runs, g.old, g.modern)]
         if not shared and any(run.edited for run in case.runs):
             # Edits write the plan afresh, without the tags that the parser passed over.
-            flaws = list(text_flaws(source.plan))
-        said.update((flaw.rule, flaw.message) for flaw in flaws)
-        yield from (Finding(flaw, in_file.locate(flaw)) for flaw in flaws)
+            findings = list(text_findings(source.plan))
+        said.update((finding.rule, finding.message) for finding in findings)
+        yield from (replace(finding, location=in_file.locate(finding)) for finding in findings)
     for group in groups:
-        flaws = list(plan_flaws(group.runs, group.old, group.modern))
-        yield from (
-            Finding(f, _at_run(case, group)) for f in flaws if (f.rule, f.message) not in said
-        )
-        said.update((flaw.rule, flaw.message) for flaw in flaws)
+        findings = list(plan_findings(group.runs, group.old, group.modern))
+        fresh = (f for f in findings if (f.rule, f.message) not in said)
+        yield from (replace(f, location=_at_run(case, group)) for f in fresh)
+        said.update((finding.rule, finding.message) for finding in findings)
 
 
 def _called(group: _Group) -> set[str]:
@@ -95,21 +96,23 @@ def _called(group: _Group) -> set[str]:
     return {found.name for step in run.plan.steps if (found := contract_for(step, contracts))}
 
 
-def _code_flaws(group: _Group, called: set[str]) -> Iterator[tuple[Flaw, Location | None]]:
+def _code_findings(group: _Group, called: set[str]) -> Iterator[tuple[Finding, Location | None]]:
     if not _described(group.modern):
         message = f"the code does not load on the modern side: {_failure(group.modern)}"
-        yield Flaw("plugin-load", message), None
+        yield Finding("plugin-load", message), None
         return
     old, modern = ({c.name: c for c in trace.contracts} for trace in (group.old, group.modern))
     has_flow = group.runs[0].modern.flow is not None
     # A step that calls a function of one side only has a finding of its own.
     said = set() if has_flow else _called(group) & (old.keys() ^ modern.keys())
     for name, contract in (old | modern).items():
-        flaws = list(plugins.contract_flaws(old.get(name), modern.get(name), called=name in called))
+        findings = list(
+            plugins.contract_findings(old.get(name), modern.get(name), called=name in called)
+        )
         if name in modern and not is_the_sdks(contract):
-            flaws += plugins.function_advice(contract)
-        yield from ((flaw, definition(contract)) for flaw in flaws if name not in said)
-    yield from ((flaw, None) for flaw in plugins.offer_advice(group.modern.contracts))
+            findings += plugins.function_advice(contract)
+        yield from ((finding, definition(contract)) for finding in findings if name not in said)
+    yield from ((finding, None) for finding in plugins.offer_advice(group.modern.contracts))
 
 
 def _described(trace: Trace) -> bool:

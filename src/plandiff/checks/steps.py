@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from plandiff.cases.nodes import nearest
-from plandiff.checks.findings import Flaw
+from plandiff.checks.findings import Finding
 from plandiff.plans.contracts import INJECTED, Contract, contract_for
-from plandiff.plans.parsing import SAVING_ATTRIBUTES, VARIABLE, Plan, Step
+from plandiff.plans.plan import SAVING_ATTRIBUTES, VARIABLE, Plan, Step
 
 # Not a price such as $5, nor a key such as "$ref": or $filter=.
 _REFERENCE = re.compile(r"""\$([^\W\d]\w*)\b(?!["']\s*:|=)""")
@@ -52,28 +52,28 @@ class _Site:
         return f'{name}="{text if len(text) <= 40 else text[:39] + "…"}" on {self.step.function}'
 
 
-def step_flaws(
+def step_findings(
     plan: Plan,
     contracts: Sequence[Contract],
     callers: Sequence[Mapping[str, Any]],
     *,
     allow_missing: bool = False,
-) -> Iterator[Flaw]:
+) -> Iterator[Finding]:
     """`contracts` are the old side's. A name is defined if any of the `callers` gives it."""
     found = [(step, contract_for(step, contracts)) for step in plan.steps]
     for index, (step, contract) in enumerate(found):
         if contract is None:
-            flaws = [_unknown_function(step, contracts, allow_missing)]
+            findings = [_unknown_function(step, contracts, allow_missing)]
         else:
             # Unless it is skipped, an unknown step is judged as if its name had been mended.
             before = [s for s, known in found[:index] if known or not allow_missing]
             after = [(s, known) for s, known in found[index + 1 :] if known]
             site = _Site(step, contract, before, after, callers)
-            flaws = [flaw for rule in _RULES for flaw in rule(site)]
-        yield from (replace(flaw, line=step.line, step=index + 1) for flaw in flaws)
+            findings = [finding for rule in _RULES for finding in rule(site)]
+        yield from (replace(finding, line=step.line, step=index + 1) for finding in findings)
 
 
-def _unknown_function(step: Step, contracts: Sequence[Contract], allowed: bool) -> Flaw:
+def _unknown_function(step: Step, contracts: Sequence[Contract], allowed: bool) -> Finding:
     message, remedy = f"there is no function {step.function}", ""
     names = [contract.name for contract in contracts]
     if (dashed := step.function.replace(".", "-")) in names:
@@ -83,7 +83,7 @@ def _unknown_function(step: Step, contracts: Sequence[Contract], allowed: bool) 
         remedy = f"Did you mean {match}?"
     if allowed:
         message += ". The step is skipped, and the next gets empty input"
-    return Flaw("skipped-step" if allowed else "unknown-function", message, own_remedy=remedy)
+    return Finding("skipped-step" if allowed else "unknown-function", message, own_remedy=remedy)
 
 
 def _nearest_function(function: str, names: Sequence[str]) -> str | None:
@@ -93,15 +93,17 @@ def _nearest_function(function: str, names: Sequence[str]) -> str | None:
     return nearest(function, [name for name in names if own[name] == match], 0)
 
 
-def deprecation(contract: Contract) -> Iterator[Flaw]:
+def deprecation(contract: Contract) -> Iterator[Finding]:
     reason = contract.deprecated
     if reason is None and _DEPRECATED.search(contract.description):
         reason = " ".join(contract.description.split())
     if reason is not None:
-        yield Flaw("deprecated-function", f"{contract.name} is deprecated: {reason}".rstrip(": "))
+        yield Finding(
+            "deprecated-function", f"{contract.name} is deprecated: {reason}".rstrip(": ")
+        )
 
 
-def _attributes(site: _Site) -> Iterator[Flaw]:
+def _attributes(site: _Site) -> Iterator[Finding]:
     for name in site.step.arguments:
         if name == "input" and site.passes_input_on() and not _gets_literal_input(site):
             continue
@@ -114,7 +116,7 @@ def _gets_literal_input(site: _Site) -> bool:
     return site.contract.sees_every_argument and not site.contract.parameter("input")
 
 
-def _dropped_attribute(site: _Site, name: str) -> Iterator[Flaw]:
+def _dropped_attribute(site: _Site, name: str) -> Iterator[Finding]:
     quoted, contract = site.quote(name), site.contract
     if contract.parameter(name) is None:
         if contract.sees_every_argument:
@@ -124,22 +126,22 @@ def _dropped_attribute(site: _Site, name: str) -> Iterator[Flaw]:
             match = nearest(name, [*declared, *SAVING_ATTRIBUTES])
         if match or not contract.sees_every_argument:
             message = f"{quoted} is dropped: the function has no such parameter"
-            yield Flaw(
+            yield Finding(
                 "unknown-attribute", message, own_remedy=f"Did you mean {match}?" * bool(match)
             )
     elif name == "input" and site.before:
-        yield Flaw("input-ignored", f"{quoted} is ignored: it gets the text of the step before")
+        yield Finding("input-ignored", f"{quoted} is ignored: it gets the text of the step before")
     elif name == "input" and site.caller_differs(name):
-        yield Flaw("input-ignored", f"{quoted} is ignored: it gets the caller's input")
+        yield Finding("input-ignored", f"{quoted} is ignored: it gets the caller's input")
     elif site.step.arguments[name] == f"${name}":
         return
     elif site.is_saved(name):
-        yield Flaw("variable-overrides-plan", f"{quoted} loses to the saved variable {name}")
+        yield Finding("variable-overrides-plan", f"{quoted} loses to the saved variable {name}")
     elif site.caller_differs(name):
-        yield Flaw("caller-overrides-plan", f"{quoted} loses to the caller's {name}")
+        yield Finding("caller-overrides-plan", f"{quoted} loses to the caller's {name}")
 
 
-def _value(site: _Site, name: str) -> Iterator[Flaw]:
+def _value(site: _Site, name: str) -> Iterator[Finding]:
     text, quoted, parameter = (
         site.step.arguments[name],
         site.quote(name),
@@ -152,20 +154,20 @@ def _value(site: _Site, name: str) -> Iterator[Flaw]:
             known = [n for step in site.before for n in step.saves]
             match = nearest(variable, [*known, *(n for given in site.callers for n in given)], 0.75)
             remedy = f"Did you mean ${match}?" if match else ""
-            yield Flaw("undefined-variable", f"{message}: nothing has set it", own_remedy=remedy)
+            yield Finding("undefined-variable", f"{message}: nothing has set it", own_remedy=remedy)
         elif never_expanded:
-            yield Flaw("unexpanded-variable", f"{message}: this attribute is not expanded")
+            yield Finding("unexpanded-variable", f"{message}: this attribute is not expanded")
         elif not site.is_defined(variable):
-            yield Flaw("unexpanded-variable", message, own_remedy="Write $input, in lower case.")
+            yield Finding("unexpanded-variable", message, own_remedy="Write $input, in lower case.")
     for indexed in _INDEXED.finditer(text):
         if site.is_defined(indexed[1]) and not never_expanded:
             message = f"{indexed[0]} in {quoted} picks no item: the brackets stay as text"
-            yield Flaw("indexed-variable", message)
+            yield Finding("indexed-variable", message)
     if parameter and parameter.converted_to == "bool" and text.strip().lower() in _MEANS_FALSE:
-        yield Flaw("false-is-true", f"{quoted} arrives as True, like any text that is not empty")
+        yield Finding("false-is-true", f"{quoted} arrives as True, like any text that is not empty")
 
 
-def _parameters(site: _Site) -> Iterator[Flaw]:
+def _parameters(site: _Site) -> Iterator[Finding]:
     for parameter in site.contract.parameters:
         name, function = parameter.name, site.step.function
         has_default = parameter.default is not None and not (
@@ -174,24 +176,26 @@ def _parameters(site: _Site) -> Iterator[Flaw]:
         if has_default or name in INJECTED or name in site.step.arguments or site.is_defined(name):
             continue
         if parameter.required:
-            yield Flaw("unsupplied-parameter", f"nothing supplies {name}, which {function} needs")
+            yield Finding(
+                "unsupplied-parameter", f"nothing supplies {name}, which {function} needs"
+            )
         elif (number := parameter.converted_to) in ("int", "float"):
             message = f"nothing supplies {name}, so {function} fails on {number}(None)"
-            yield Flaw("unsupplied-parameter", message)
+            yield Finding("unsupplied-parameter", message)
         elif parameter.converted_to == "str":
-            yield Flaw("omitted-as-none", f'nothing supplies {name}, so {function} gets "None"')
+            yield Finding("omitted-as-none", f'nothing supplies {name}, so {function} gets "None"')
 
 
-def _variables(site: _Site) -> Iterator[Flaw]:
+def _variables(site: _Site) -> Iterator[Finding]:
     for name in dict.fromkeys(site.step.saves):
         if name == "input" or not site.is_defined(name):
             continue
         first = "its first value" if site.is_saved(name) else "the caller's value"
         message = f"{site.step.function} sets {name} again, but it keeps {first}"
         if any(_reads(step, contract, name) for step, contract in site.after):
-            yield Flaw("stale-variable", f"{message}, and a later step gets that")
+            yield Finding("stale-variable", f"{message}, and a later step gets that")
         elif name != site.step.attributes.get("appendToResult"):
-            yield Flaw("variable-set-twice", message)
+            yield Finding("variable-set-twice", message)
 
 
 def _reads(step: Step, contract: Contract, variable: str) -> bool:
@@ -199,7 +203,7 @@ def _reads(step: Step, contract: Contract, variable: str) -> bool:
     return bool(contract.parameter(variable)) or any(variable in VARIABLE.findall(t) for t in texts)
 
 
-def _results(site: _Site) -> Iterator[Flaw]:
+def _results(site: _Site) -> Iterator[Finding]:
     name = site.step.attributes.get("appendToResult")
     if name is None or not site.after:
         return
@@ -208,10 +212,10 @@ def _results(site: _Site) -> Iterator[Flaw]:
     used = any(name in VARIABLE.findall(t) for s, _ in site.after for t in s.arguments.values())
     if several or not used:
         quoted = site.quote("appendToResult")
-        yield Flaw("lost-result", f"{quoted} adds nothing: the result is the last step's text")
+        yield Finding("lost-result", f"{quoted} adds nothing: the result is the last step's text")
 
 
-def _deprecated(site: _Site) -> Iterator[Flaw]:
+def _deprecated(site: _Site) -> Iterator[Finding]:
     return deprecation(site.contract)
 
 

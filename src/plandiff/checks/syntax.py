@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from xml.parsers.expat import errors
 
-from plandiff.checks.findings import Flaw
-from plandiff.plans.parsing import STEP_PREFIX, Plan, Rejection
+from plandiff.checks.findings import Finding
+from plandiff.plans.plan import Plan, Rejection
+from plandiff.plans.planners.sequential import STEP_PREFIX
 
 _OPENING = re.compile(r"<plan\b")
 _JSON = re.compile(r"""[{\[]\s*["'][\w ]+["']\s*[:,\]]""")
@@ -15,15 +16,15 @@ _NOT_XML = "the reply is JSON, not XML", "Use the SequentialPlanner's reply, or 
 _EXCERPT = 24
 
 
-def text_flaws(plan: Plan) -> Iterator[Flaw]:
+def text_findings(plan: Plan) -> Iterator[Finding]:
     if plan.rejection:
         yield _rejected(plan.text, plan.rejection)
         return
     dropped = list(_dropped(plan))
     yield from dropped
-    if not plan.steps and all(flaw.rule != "dropped-step" for flaw in dropped):
+    if not plan.steps and all(finding.rule != "dropped-step" for finding in dropped):
         reason, remedy = _why_empty(plan.text)
-        yield Flaw(
+        yield Finding(
             "no-steps", f"{reason}, so nothing runs and the plan succeeds", own_remedy=remedy
         )
 
@@ -34,22 +35,22 @@ def _why_empty(text: str) -> tuple[str, str]:
     return "the plan has no step" if _OPENING.search(text) else "the reply has no <plan>", ""
 
 
-def _dropped(plan: Plan) -> Iterator[Flaw]:
+def _dropped(plan: Plan) -> Iterator[Finding]:
     wrappers = {tag.parent for tag in plan.dropped if tag.tag.startswith(STEP_PREFIX)}
     for tag in plan.dropped:
         if tag.tag.startswith(STEP_PREFIX):
             where = "outside <plan>" if tag.parent == "xml" else f"inside <{tag.parent}>"
-            yield Flaw("dropped-step", f"<{tag.tag}> is {where}, and never runs", tag.line)
+            yield Finding("dropped-step", f"<{tag.tag}> is {where}, and never runs", tag.line)
         elif tag.tag in wrappers:
             continue
         elif _LIKE_A_STEP.fullmatch(tag.tag):
             message = f"<{tag.tag}> does not start with `{STEP_PREFIX}`, and never runs"
-            yield Flaw("dropped-step", message, tag.line)
+            yield Finding("dropped-step", message, tag.line)
         else:
-            yield Flaw("dropped-tag", f"<{tag.tag}> is not a step, and is passed over", tag.line)
+            yield Finding("dropped-tag", f"<{tag.tag}> is not a step, and is passed over", tag.line)
 
 
-def _rejected(text: str, rejection: Rejection) -> Flaw:
+def _rejected(text: str, rejection: Rejection) -> Finding:
     start = sum(len(line) + 1 for line in text.split("\n")[: rejection.line - 1])
     # The parser can stop past the end, in the tag that it wraps the text in.
     offset = max(min(start + rejection.column, len(text.rstrip())) - 1, 0)
@@ -58,7 +59,7 @@ def _rejected(text: str, rejection: Rejection) -> Flaw:
     excerpt = text[max(start, offset - _EXCERPT) : offset + _EXCERPT].split("\n")[0].strip()
     message = f"{reason}. The parser stops near `{excerpt}`"
     line = text.count("\n", 0, offset) + 1
-    return Flaw("rejected-plan", message, line, offset - start + 1, own_remedy=remedy)
+    return Finding("rejected-plan", message, line, offset - start + 1, own_remedy=remedy)
 
 
 def _likely_reason(text: str, offset: int, complaint: str) -> tuple[str, str]:

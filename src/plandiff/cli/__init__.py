@@ -63,7 +63,7 @@ def plandiff(
 
     Exit codes: 0 passed, 1 diverged or unmet, 2 a mistake in the input, 3 nothing compared.
     """
-    from plandiff.runtime import temporary
+    from plandiff import temporary
 
     temporary.sweep()
 

@@ -31,11 +31,11 @@ def capture(
     Unlike every other command, this one isolates nothing: the program runs in the old environment
     with your keys, your model and your files. The exit code is the program's.
     """
-    from plandiff.capture import folder
-    from plandiff.capture.observations import read_log
+    from plandiff.authoring.capture import folder
+    from plandiff.authoring.capture.observations import read_log
     from plandiff.cli.console import progress
+    from plandiff.environments.interpreters import prepare, recipe_for
     from plandiff.redaction.redactor import compile_patterns
-    from plandiff.runtime.environments import prepare, recipe_for
     from plandiff.runtime.program import check_command, exit_like, run_observed
 
     patterns = compile_patterns(redact or [])

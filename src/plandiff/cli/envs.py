@@ -13,7 +13,7 @@ from plandiff.errors import UsageError
 from plandiff.files import cache_folder
 
 if TYPE_CHECKING:
-    from plandiff.runtime.environments import Recipe
+    from plandiff.environments.interpreters import Recipe
 
 app = typer.Typer(help="Manage the environments that the two sides run in.", no_args_is_help=True)
 
@@ -36,7 +36,7 @@ def sync(
     targets: Targets = None,
 ) -> None:
     """Build both environments now, and mend one that is damaged."""
-    from plandiff.runtime.environments import find_ready, prepare, repair
+    from plandiff.environments.interpreters import find_ready, prepare, repair
 
     recipes = _with_targets(_recipes(python, old_sdk, modern_sdk), targets)
     for recipe in filter(find_ready, recipes):
@@ -50,8 +50,8 @@ def list_environments(
     python: Python = None, old_sdk: OldSdk = None, modern_sdk: ModernSdk = None
 ) -> None:
     """Show this project's environments, then the others in the cache."""
-    from plandiff.runtime import cache
-    from plandiff.runtime.environments import find_ready
+    from plandiff.environments import cache
+    from plandiff.environments.interpreters import find_ready
 
     def versions(built: cache.Environment) -> str:
         return f"Semantic Kernel {built.sdk}, Python {built.python_version}"
@@ -73,9 +73,9 @@ def list_environments(
 @app.command()
 def clean() -> None:
     """Remove every environment from the cache. They are built again when needed."""
-    from plandiff.runtime import environments
+    from plandiff.environments import interpreters
 
-    count = environments.clean(progress)
+    count = interpreters.clean(progress)
     typer.echo(f"Removed {count} environment{'' if count == 1 else 's'} from {cache_folder()}")
 
 
@@ -87,7 +87,7 @@ def print_interpreter(
     modern_sdk: ModernSdk = None,
 ) -> None:
     """Print the path of a side's interpreter, building its environment if need be."""
-    from plandiff.runtime.environments import prepare
+    from plandiff.environments.interpreters import prepare
 
     old, modern = _recipes(python, old_sdk, modern_sdk)
     [interpreter] = prepare([old if side is SideName.OLD else modern], progress)
@@ -102,7 +102,7 @@ def lock(
     targets: Targets = None,
 ) -> None:
     """Resolve both sides' packages anew, and write the locks beside the project's settings."""
-    from plandiff.runtime.environments import write_locks
+    from plandiff.environments.interpreters import write_locks
 
     recipes = _with_targets(_recipes(python, old_sdk, modern_sdk), targets)
     for file in write_locks(recipes, progress):
@@ -111,7 +111,7 @@ def lock(
 
 def _recipes(python: str | None, old_sdk: str | None, modern_sdk: str | None) -> list["Recipe"]:
     from plandiff.cases.settings import load_project
-    from plandiff.runtime.environments import recipe_for
+    from plandiff.environments.interpreters import recipe_for
 
     project = load_project(Path.cwd())
     return [
@@ -121,8 +121,8 @@ def _recipes(python: str | None, old_sdk: str | None, modern_sdk: str | None) ->
 
 
 def _with_targets(sides: list["Recipe"], targets: list[str] | None) -> list["Recipe"]:
-    from plandiff.cases.model import TARGETS
-    from plandiff.targets import target_named
+    from plandiff.cases.case import TARGETS
+    from plandiff.plans.targets import target_named
 
     old, modern = sides
     names = [modern.name]

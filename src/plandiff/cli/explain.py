@@ -28,7 +28,7 @@ def explain(
     quirks = quirks_to_keep(preserve, preserve_only)
     with warm_pool([case], python, old_sdk, modern_sdk) as pool:
         from plandiff.cases.loading import load_case
-        from plandiff.checks.notes import run_flaws
+        from plandiff.checks.notes import run_findings
         from plandiff.cli.console import stdout
         from plandiff.compare.result import Report
         from plandiff.gate import Gate, Options
@@ -41,14 +41,16 @@ def explain(
         with closing(Gate(pool, settings)) as gate:
             report = Report(runs=list(gate.check(selection)))
             flows = [gate.program_for(*picked, "modern") for picked in selection]
-            flaws = [
-                run_flaws(*picked, result, gate.describe)
+            findings = [
+                run_findings(*picked, result, gate.describe)
                 for picked, result in zip(selection, report.runs, strict=True)
             ]
-            flaws = gate.conceal(selection, flaws)
+            findings = gate.conceal(selection, findings)
             flows = [gate.conceal(selection, f) if f["kind"] == "translation" else f for f in flows]
-    for (_, picked), result, flow, found in zip(selection, report.runs, flows, flaws, strict=True):
-        print_explanation(stdout(), picked, result, [note(flaw) for flaw in found])
+    for (_, picked), result, flow, found in zip(
+        selection, report.runs, flows, findings, strict=True
+    ):
+        print_explanation(stdout(), picked, result, [note(finding) for finding in found])
         if code:
             print_flow(stdout(), flow)
     raise typer.Exit(report.exit_code())

@@ -21,17 +21,17 @@ def init(
     ] = Path("cases"),
 ) -> None:
     """Turn plan files into cases, or write a starter case. Nothing is overwritten."""
+    from plandiff.authoring.init.plan_files import write_cases
+    from plandiff.authoring.init.starter import write_starter
     from plandiff.cli.console import progress
     from plandiff.errors import UsageError
-    from plandiff.scaffolding.archive import write_cases
-    from plandiff.scaffolding.starter import write_starter
 
     if plugin and not plans:
         raise UsageError("--plugin is for the plugins of a plan: name the plan files too")
     outcomes = write_cases(plans, plugin or [], output) if plans else write_starter(output)
     for outcome in outcomes:
-        progress("\n    ".join([outcome.headline, *outcome.gaps, *outcome.notes]))
-    if unfinished := sum(bool(outcome.gaps) for outcome in outcomes):
+        progress("\n    ".join([outcome.headline, *outcome.todos, *outcome.notes]))
+    if unfinished := sum(bool(outcome.todos) for outcome in outcomes):
         progress(f"\nUnfinished: {unfinished} of {len(outcomes)}.")
         raise typer.Exit(UsageError.exit_code)
     progress(f"\nNext: plandiff run {shlex.quote(str(output))}")

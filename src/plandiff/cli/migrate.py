@@ -33,13 +33,13 @@ def migrate(
     modern_sdk: options.ModernSdk = None,
 ) -> None:
     """Write a case's plan as a flow for the modern SDK."""
-    from plandiff import migration
     from plandiff.cases.loading import load_case
     from plandiff.cli.console import progress, stdout
     from plandiff.cli.shared import aim, cores, pick_runs, quirks_to_keep
     from plandiff.compare.result import Report
     from plandiff.files import write_atomically
     from plandiff.gate import Gate, Options
+    from plandiff.porting import flows
     from plandiff.report import terminal
     from plandiff.runtime.pool import Choices, Pool
 
@@ -49,11 +49,11 @@ def migrate(
     if output and output.exists() and not force:
         raise UsageError(f"{output} exists already; add --force to overwrite it")
     loaded = aim(load_case(case), target)
-    subject = pick_runs(loaded, run)[0][1] if run else migration.unedited(loaded)
+    subject = pick_runs(loaded, run)[0][1] if run else flows.unedited(loaded)
 
     choices = Choices(python, {"old": old_sdk, "modern": modern_sdk})
     with Pool(choices, progress) as pool, closing(Gate(pool, settings)) as gate:
-        flow = migration.write_flow(gate, loaded, subject, preserving=bool(settings.preserve))
+        flow = flows.write_flow(gate, loaded, subject, preserving=bool(settings.preserve))
         for warning in flow.warnings:
             progress(f"warning: {warning}")
         if output is None:
@@ -62,7 +62,7 @@ def migrate(
             return
         write_atomically(output, flow.source)
         progress(f"wrote {output}")
-        trials = migration.trials(loaded, subject, output)
+        trials = flows.trials(loaded, subject, output)
         if not trials:
             progress(
                 "warning: no run has this plan, so the flow is unproven; add one, or use --run"
@@ -72,5 +72,5 @@ def migrate(
     for result in report.runs:
         terminal.log_run(stdout(), result)
     terminal.print_summary(stdout(), report)
-    stdout().print("\n" + migration.adoption(loaded, subject, output), soft_wrap=True)
+    stdout().print("\n" + flows.adoption(loaded, subject, output), soft_wrap=True)
     raise typer.Exit(report.exit_code())

@@ -55,7 +55,7 @@ Preserve = Annotated[
 ]
 PreserveOnly = Annotated[
     list[str] | None,
-    Option(metavar="CAUSE", help="Keep only this habit of the old executor. Repeatable."),
+    Option(metavar="CAUSE", help="Keep only this quirk of the old executor. Repeatable."),
 ]
 Target = Annotated[
     str | None,

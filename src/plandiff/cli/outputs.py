@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from plandiff.cases.model import SIDES, Suite
+from plandiff.cases.case import SIDES, Suite
 from plandiff.cli.console import defuse, send_workflow_command, under_github_actions
 from plandiff.errors import UsageError
 from plandiff.files import write_atomically
@@ -98,7 +98,7 @@ def _obstacle(path: Path) -> str | None:
 def inputs_of(suite: Suite) -> Iterator[Path]:
     """The files that a suite names, and those that plandiff keeps beside its cases."""
     from plandiff.cases import acceptances
-    from plandiff.model.recordings import Recording
+    from plandiff.replay.recordings import Recording
 
     yield from suite.skipped
     for case in suite.cases:

@@ -41,8 +41,8 @@ def probe(
     with warm_pool([case], python, old_sdk, modern_sdk) as pool:
         from hypothesis.configuration import set_hypothesis_home_dir
 
+        from plandiff.cases.case import Suite
         from plandiff.cases.loading import load_case
-        from plandiff.cases.model import Suite
         from plandiff.cli.console import stdout
         from plandiff.cli.outputs import Outputs, inputs_of
         from plandiff.files import cache_folder

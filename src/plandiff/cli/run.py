@@ -82,12 +82,12 @@ def run(
     quirks = quirks_to_keep(preserve, preserve_only)
     _check_endpoint(endpoint, record=record, sample=bool(samples), watch=watch)
     with warm_pool(paths, python, old_sdk, modern_sdk) as pool:
+        from plandiff.cases.case import Suite
         from plandiff.cases.loading import load_suite
-        from plandiff.cases.model import Suite
         from plandiff.cli import suite
         from plandiff.compare.result import Report
         from plandiff.gate import Options, Sampling
-        from plandiff.model.upstream import Upstream
+        from plandiff.replay.upstream import Upstream
 
         url, key = endpoint or "", os.environ.get("PLANDIFF_API_KEY", "")
         settings = Options(

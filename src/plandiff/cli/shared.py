@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from plandiff.cases.model import TARGETS, Case, Run
+from plandiff.cases.case import TARGETS, Case, Run
 from plandiff.cases.settings import load_project
 from plandiff.cli.console import progress
 from plandiff.errors import UsageError
@@ -55,7 +55,7 @@ def _is_reported_as(name: str, run: Run) -> bool:
 def quirks_to_keep(everything: bool, only: Sequence[str] | None) -> frozenset[str]:
     if not (everything or only):
         return frozenset()
-    from plandiff.plans.preserving import QUIRKS
+    from plandiff.plans.flows.preserving import QUIRKS
 
     for cause in only or ():
         if cause not in QUIRKS:

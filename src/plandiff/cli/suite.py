@@ -7,14 +7,14 @@ from functools import partial
 from rich.console import Console
 
 from plandiff.cases import acceptances
-from plandiff.cases.model import Suite
+from plandiff.cases.case import Suite
 from plandiff.cli.console import complain, progress, stdout
 from plandiff.compare import advice
 from plandiff.compare.result import Part, Report, RunResult
 from plandiff.compare.verdict import not_compared
 from plandiff.errors import PlandiffError, UsageError
 from plandiff.gate import Gate, Options, Selection, is_steered
-from plandiff.model.tool_loop import PLUMBING_NOTE
+from plandiff.replay.tool_loop import PLUMBING_NOTE
 from plandiff.report import target_table, terminal
 from plandiff.runtime.pool import Pool
 from plandiff.sharding import WHOLE, Shard, fingerprint
@@ -56,7 +56,7 @@ def run(
         complain(str(error))
         report.runs += [not_compared(*left, str(error)) for left in selection[len(report.runs) :]]
     else:
-        if not report.gaps():
+        if not report.omissions():
             is_whole = shard == WHOLE and not keyword
             report.notes = list(_notes(selection, report, options, is_whole=is_whole))
     if any(PLUMBING_NOTE in result.notes for result in report.runs):

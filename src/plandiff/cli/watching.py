@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NoReturn
 
+from plandiff.cases.case import SIDES, Suite
 from plandiff.cases.loading import load_suite
-from plandiff.cases.model import SIDES, Suite
 from plandiff.cases.paths import shown
 from plandiff.cli.console import complain, progress
 from plandiff.cli.outputs import inputs_of

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from plandiff.cases.model import TARGETS, Case, Run, run_key
+from plandiff.cases.case import TARGETS, Case, Run, run_key
 from plandiff.compare.noise import rule_names
 from plandiff.compare.result import RunResult
 

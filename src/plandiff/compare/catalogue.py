@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class Cause:
     meaning: str
     remedy: str
-    # Whether it is a habit of the old executor, which a flow can keep.
+    # Whether it is a quirk of the old executor, which a flow can keep.
     is_quirk: bool = False
 
 

@@ -7,7 +7,7 @@ from plandiff.compare.differences import EFFECTS, Difference
 from plandiff.compare.evidence import Evidence, Finding
 from plandiff.compare.provenance import knock_on
 from plandiff.compare.resuming import resume_cause
-from plandiff.compare.trace import Call, Trace
+from plandiff.trace import Call, Trace
 
 _OUTCOME = ("status", "error", "result")
 _KNOCK_ON = "knock-on", ""

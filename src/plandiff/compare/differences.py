@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
-from plandiff.cases.model import Compare
+from plandiff.cases.case import Compare
 from plandiff.compare.alignment import Pair, align
-from plandiff.compare.trace import Call, Failure, Request, Trace
 from plandiff.compare.values import ABSENT, Path, canonical, changes, same
+from plandiff.trace import Call, Failure, Request, Trace
 
 # The fields that hold what a run left behind.
 EFFECTS = ("files", "memory", "observed")

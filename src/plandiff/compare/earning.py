@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from plandiff.cases.model import Expect
+from plandiff.cases.case import Expect
 from plandiff.compare.differences import pair_inner_calls, pair_steps
-from plandiff.compare.trace import Call, Trace
+from plandiff.trace import Call, Trace
 
 
 def failed_steps(trace: Trace) -> list[int]:

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from plandiff.cases.model import Run
+from plandiff.cases.case import Run
 from plandiff.compare.differences import Difference
 from plandiff.compare.origins import Walk, walk_plan
-from plandiff.compare.trace import Call, Trace
 from plandiff.compare.values import canonical
+from plandiff.trace import Call, Trace
 
 RETRIES_ALLOWED = 3
 

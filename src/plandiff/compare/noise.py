@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
-from plandiff.cases.model import Compare
-from plandiff.compare.trace import Call, Failure, Request, Trace
+from plandiff.cases.case import Compare
 from plandiff.compare.values import canonical
+from plandiff.trace import Call, Failure, Request, Trace
 
 IGNORED = "<ignored>"
 MASKED = "<masked>"

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from plandiff.cases.model import Run
-from plandiff.compare.trace import Call
+from plandiff.cases.case import Run
 from plandiff.compare.values import same
-from plandiff.plans.parsing import VARIABLE, Step
+from plandiff.plans.plan import VARIABLE, Step
+from plandiff.trace import Call
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Origin:
     value: Any
     # The steps of the trace, from 0, whose texts went into the value.
     steps: frozenset[int] = frozenset()
-    # The old executor's habit that is to blame if this is not the value as written.
+    # The old executor's quirk that is to blame if this is not the value as written.
     quirk: str | None = None
     variable: str = ""
 

@@ -5,10 +5,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from plandiff.cases.model import Side, run_key
+from plandiff.cases.case import Side, run_key
 from plandiff.compare.differences import Difference
-from plandiff.compare.trace import Trace
 from plandiff.sharding import MAX_SHARDS
+from plandiff.trace import Trace
 
 REPORT_FORMAT = 1
 
@@ -108,15 +108,17 @@ class Report(BaseModel):
         least = EXIT_CODES["unmet"] if self._unfinished() else 0
         return max([least, *(EXIT_CODES[run.verdict] for run in self.runs)])
 
-    def gaps(self) -> list[str]:
+    def omissions(self) -> list[str]:
         """Why the report cannot pass, whatever the verdicts in it."""
-        gaps = []
+        omissions = []
         if missing := self.missing_shards:
             listed = ", ".join(map(str, missing[:20])) + ", ..." * (len(missing) > 20)
-            gaps.append(f"the report lacks shard{'s' * (len(missing) > 1)} {listed}")
+            omissions.append(f"the report lacks shard{'s' * (len(missing) > 1)} {listed}")
         if left := self._unfinished():
-            gaps.append(f"stopped at the first failure, with {left:,} run{'s' * (left > 1)} to go")
-        return gaps
+            omissions.append(
+                f"stopped at the first failure, with {left:,} run{'s' * (left > 1)} to go"
+            )
+        return omissions
 
     def _unfinished(self) -> int:
         return max(sum(part.selected for part in self.parts) - len(self.runs), 0)

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from plandiff.cases.model import Run
+from plandiff.cases.case import Run
 from plandiff.compare.differences import Difference
 from plandiff.compare.evidence import Evidence, Finding
-from plandiff.compare.trace import Trace
+from plandiff.trace import Trace
 
 
 def stale_state(run: Run, modern: Trace) -> Iterator[Difference]:

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
-from plandiff.cases.model import SIDES, Run
+from plandiff.cases.case import SIDES, Run
 from plandiff.compare.alignment import Pair
 from plandiff.compare.differences import pair_inner_calls, pair_steps
 from plandiff.compare.result import Unseen
-from plandiff.compare.trace import BlindSpot, Call, Trace
+from plandiff.trace import BlindSpot, Call, Trace
 
 _MOST_OF_A_KIND = 10
 

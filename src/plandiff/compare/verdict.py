@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 
 from plandiff.cases.acceptances import Acceptance
-from plandiff.cases.model import SIDES, Case, Fault, Run
+from plandiff.cases.case import SIDES, Case, Fault, Run
 from plandiff.compare.causes import name_causes
 from plandiff.compare.covering import cover
 from plandiff.compare.differences import Difference, find_differences
@@ -13,8 +13,8 @@ from plandiff.compare.evidence import Evidence, Trap, retry_loops
 from plandiff.compare.noise import Filter
 from plandiff.compare.result import RunResult, Verdict
 from plandiff.compare.resuming import stale_state
-from plandiff.compare.trace import Trace
 from plandiff.compare.unseen import find_unseen
+from plandiff.trace import Trace
 
 
 def judge(

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from plandiff.plans.parsing import Step
+from plandiff.plans.plan import Step
 
 # The parameters that the SDK fills in itself.
 INJECTED = ("kernel", "service", "execution_settings", "arguments")

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from xml.sax.saxutils import quoteattr
 
-from plandiff.plans.parsing import STEP_PREFIX, Plan, PlanError, Step, parse_plan
+from plandiff.plans.plan import Plan, PlanError, Step
+from plandiff.plans.planners.sequential import STEP_PREFIX, parse_plan
 
 
 def set_attributes(plan: Plan, number: int, values: Mapping[str, str | None]) -> Plan:

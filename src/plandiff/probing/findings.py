@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from plandiff.cases.case import Case
 from plandiff.cases.document import read_documents
-from plandiff.cases.model import Case
 from plandiff.cases.nodes import to_data
 from plandiff.cases.writing import add_runs
 from plandiff.compare.result import Report, RunResult

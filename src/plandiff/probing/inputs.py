@@ -6,10 +6,10 @@ from typing import Any
 from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
 from hypothesis import strategies as st
 
-from plandiff.cases.model import Run
+from plandiff.cases.case import Run
 from plandiff.compare.values import canonical
 from plandiff.plans.contracts import INJECTED, Contract, contract_for
-from plandiff.plans.parsing import VARIABLE
+from plandiff.plans.plan import VARIABLE
 
 Arguments = dict[str, Any]
 

@@ -7,10 +7,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from plandiff.compare.trace import Trace
 from plandiff.probing.search import FaultTrial
 from plandiff.report import wording
 from plandiff.report.terminal import print_table
+from plandiff.trace import Trace
 
 
 def print_matrix(console: Console, trials: Sequence[FaultTrial]) -> None:

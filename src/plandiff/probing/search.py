@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from plandiff.cases.model import Case, Expect, Fault, Run
+from plandiff.cases.case import Case, Expect, Fault, Run
 from plandiff.compare.catalogue import CAUSES
 from plandiff.compare.result import RunResult
 from plandiff.compare.values import canonical
@@ -171,7 +171,7 @@ def _is_among(trial: Run, runs: Sequence[Run]) -> bool:
 def _new_kinds(result: RunResult, own: dict[str, RunResult]) -> list[Kind]:
     """The differences that the case's own runs do not stand for already.
 
-    A habit of the old executor is the same at any input. Any other cause, `flow-differs` say,
+    A quirk of the old executor is the same at any input. Any other cause, `flow-differs` say,
     may be another fault at another input, so there only the very same difference is covered.
     """
     known = {kind for run in own.values() for kind in kinds_of(run) if CAUSES[kind.cause].is_quirk}

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from plandiff.cases.model import Run
-from plandiff.plans.parsing import Plan, parse_plan
+from plandiff.cases.case import Run
+from plandiff.plans.plan import Plan
+from plandiff.plans.planners.sequential import parse_plan
 from plandiff.redaction import marks
 from plandiff.redaction.walking import rewrite
 

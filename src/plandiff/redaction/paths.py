@@ -5,7 +5,7 @@ import re
 from functools import lru_cache
 from pathlib import Path
 
-from plandiff.cases.model import Case
+from plandiff.cases.case import Case
 
 # Each absolute folder with its relative name, the innermost first.
 Roots = tuple[tuple[str, str], ...]

@@ -14,8 +14,8 @@ _MESSAGE_LENGTH = 4000
 
 def render(report: Report, workspace: Path) -> Iterator[str]:
     """A command a line. GitHub shows only a step's first few, so the whole suite's come first."""
-    for gap in report.gaps():
-        yield _command("error", gap, title="plandiff: incomplete")
+    for omission in report.omissions():
+        yield _command("error", omission, title="plandiff: incomplete")
     if changes := wording.setting_changes(report):
         yield _command("notice", "\n".join(changes), title="plandiff: model settings")
     for run in sorted(report.runs, key=lambda run: run.passed):

@@ -7,11 +7,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from plandiff.cases.model import SIDES, Run, Side
+from plandiff.cases.case import SIDES, Run, Side
 from plandiff.compare.differences import EFFECTS, Difference
 from plandiff.compare.origins import sources, walk_plan
 from plandiff.compare.result import RunResult
-from plandiff.compare.trace import Trace
 from plandiff.compare.verdict import why_not_acceptable
 from plandiff.report import wording
 from plandiff.report.rows import step_rows
@@ -24,6 +23,7 @@ from plandiff.report.terminal import (
     print_rows,
     print_table,
 )
+from plandiff.trace import Trace
 
 _VALUE_WIDTH = 160
 _OUTPUT_LINES = 15

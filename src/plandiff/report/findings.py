@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.text import Text
 
-from plandiff.checks.findings import Finding, Flaw, Location, Review
+from plandiff.checks.findings import Finding, Location, Review
 from plandiff.report import wording
 from plandiff.report.terminal import Row, lines, print_rows
 
@@ -21,32 +21,34 @@ def print_review(console: Console, review: Review) -> None:
     """The gravest last, where a terminal leaves them in sight."""
     advice: defaultdict[str, list[Finding]] = defaultdict(list)
     for finding in review.of("advice"):
-        advice[finding.flaw.rule].append(finding)
+        advice[finding.rule].append(finding)
     for rule, findings in advice.items():
         _print_block(console, "advice", rule, _advice_rows(findings))
     for finding in [*review.of("warning"), *review.of("error")]:
-        flaw = finding.flaw
-        rows = [("why", Text(_one_line(_with_step(flaw)))), ("fix", Text(_one_line(flaw.remedy)))]
-        _print_block(console, flaw.severity, f"{finding.location}  {flaw.rule}", rows)
+        rows = [
+            ("why", Text(_one_line(_with_step(finding)))),
+            ("fix", Text(_one_line(finding.remedy))),
+        ]
+        _print_block(console, finding.severity, f"{finding.location}  {finding.rule}", rows)
     for failure, location in review.unchecked.items():
         why = lines(f"the code does not load on the old side: {failure}")
         _print_block(console, "error", f"{location}  not checked", [("why", why)])
     console.print(Text(_totals(review), "bold red" if review.exit_code() else "bold green"))
 
 
-def note(flaw: Flaw) -> str:
-    return _one_line(f"{flaw.rule}: {_with_step(flaw).removesuffix('.')}. {flaw.remedy}")
+def note(finding: Finding) -> str:
+    return _one_line(f"{finding.rule}: {_with_step(finding).removesuffix('.')}. {finding.remedy}")
 
 
 def render_json(review: Review) -> str:
     findings = [
         {
-            "rule": finding.flaw.rule,
-            "severity": finding.flaw.severity,
+            "rule": finding.rule,
+            "severity": finding.severity,
             **_place(finding.location),
-            "step": finding.flaw.step,
-            "message": finding.flaw.message,
-            "remedy": finding.flaw.remedy,
+            "step": finding.step,
+            "message": finding.message,
+            "remedy": finding.remedy,
         }
         for finding in review.findings
     ]
@@ -68,16 +70,16 @@ def _print_block(console: Console, severity: str, title: str, rows: Sequence[Row
 
 def _advice_rows(findings: Sequence[Finding]) -> list[Row]:
     rows = [
-        ("at", Text(wording.shorten(_one_line(f"{f.location}: {f.flaw.message}"), 200)))
+        ("at", Text(wording.shorten(_one_line(f"{f.location}: {f.message}"), 200)))
         for f in findings[:_ADVICE_SHOWN]
     ]
     if left := len(findings[_ADVICE_SHOWN:]):
         rows.append(("more", Text(f"{left:,} more, which --json lists", "dim")))
-    return [*rows, ("fix", Text(findings[0].flaw.remedy))]
+    return [*rows, ("fix", Text(findings[0].remedy))]
 
 
-def _with_step(flaw: Flaw) -> str:
-    return f"in step {flaw.step}, {flaw.message}" if flaw.step else flaw.message
+def _with_step(finding: Finding) -> str:
+    return f"in step {finding.step}, {finding.message}" if finding.step else finding.message
 
 
 def _one_line(text: str) -> str:

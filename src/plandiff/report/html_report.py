@@ -10,9 +10,9 @@ from typing import Any
 
 from plandiff.compare.differences import Difference
 from plandiff.compare.result import Report, RunResult
-from plandiff.compare.trace import Call
 from plandiff.report import wording
 from plandiff.report.rows import step_rows
+from plandiff.trace import Call
 
 _VALUE_WIDTH = 400
 _DIFFERENCES_SHOWN = 20
@@ -33,7 +33,7 @@ def render(report: Report) -> Iterator[str]:
         "passed": report.exit_code() == 0,
         "totals": wording.totals(report),
         "versions": wording.versions(report.runs),
-        "notes": [wording.visible(note) for note in (*report.gaps(), *report.notes)],
+        "notes": [wording.visible(note) for note in (*report.omissions(), *report.notes)],
         "settings": wording.setting_changes(report),
     }
     yield f'{before}{{"summary":{_embedded(summary)},"runs":['

@@ -19,7 +19,9 @@ def render(report: Report) -> Iterator[str]:
     cases: defaultdict[str, list[RunResult]] = defaultdict(list)
     for run in report.runs:
         cases[run.case].append(run)
-    counts = " ".join(f'{k}="{v}"' for k, v in _counts(report.runs, len(report.gaps())).items())
+    counts = " ".join(
+        f'{k}="{v}"' for k, v in _counts(report.runs, len(report.omissions())).items()
+    )
     yield f'<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="plandiff" {counts}>\n'
     for case, runs in cases.items():
         suite = Element("testsuite", _counts(runs), name=visible(case))
@@ -30,8 +32,8 @@ def render(report: Report) -> Iterator[str]:
     yield "</testsuites>\n"
 
 
-def _counts(runs: Sequence[RunResult], gaps: int = 0) -> dict[str, str]:
-    outcomes = [_OUTCOMES.get(run.verdict) for run in runs] + ["error"] * gaps
+def _counts(runs: Sequence[RunResult], omissions: int = 0) -> dict[str, str]:
+    outcomes = [_OUTCOMES.get(run.verdict) for run in runs] + ["error"] * omissions
     return {
         "tests": str(len(outcomes)),
         "failures": str(outcomes.count("failure")),
@@ -64,11 +66,11 @@ def _printed(run: RunResult) -> Iterator[str]:
 
 
 def _whole_suite(report: Report) -> Element:
-    """What belongs to no one run. A gap is an error, so that a CI's test view shows it."""
-    suite = Element("testsuite", _counts([], len(report.gaps())), name="plandiff")
-    for gap in report.gaps():
-        test = SubElement(suite, "testcase", classname="plandiff", name=gap)
-        SubElement(test, "error", type="incomplete", message=gap)
+    """What belongs to no one run. A omission is an error, so that a CI's test view shows it."""
+    suite = Element("testsuite", _counts([], len(report.omissions())), name="plandiff")
+    for omission in report.omissions():
+        test = SubElement(suite, "testcase", classname="plandiff", name=omission)
+        SubElement(test, "error", type="incomplete", message=omission)
     settings = [f"model setting {change}" for change in wording.setting_changes(report)]
     _add_output(suite, [*settings, *map(visible, report.notes)])
     return suite

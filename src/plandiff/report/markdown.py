@@ -40,8 +40,8 @@ def _summary(report: Report) -> Iterator[str]:
     versions = wording.versions(report.runs)
     aside = f" ({_span(versions)})" if versions else ""
     yield f"**{wording.totals(report)}**{aside}\n\n"
-    for gap in report.gaps():
-        yield f"> **Incomplete:** {gap}.\n\n"
+    for omission in report.omissions():
+        yield f"> **Incomplete:** {omission}.\n\n"
     if causes := wording.runs_by_cause(report):
         rows = [f"| {runs:,} | {_cell(cause)} |\n" for cause, runs in causes.most_common()]
         yield "| runs | cause |\n| ---: | --- |\n" + "".join(rows) + "\n"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from plandiff.compare.alignment import Pair
 from plandiff.compare.differences import pair_steps
 from plandiff.compare.result import RunResult
-from plandiff.compare.trace import Call
+from plandiff.trace import Call
 
 
 class StepRow(NamedTuple):

@@ -136,8 +136,8 @@ def print_summary(console: Console, report: Report, skipped: int = 0) -> None:
         for cause, runs in causes.most_common():
             console.print(Text(f"{runs:5}  {wording.visible(cause)}"))
         console.print()
-    for gap in report.gaps():
-        print_rows(console, [("gap", Text(gap, "bold red"))])
+    for omission in report.omissions():
+        print_rows(console, [("why", Text(omission, "bold red"))])
     for note in report.notes:
         print_rows(console, [("note", lines(note))])
     if skipped:

@@ -9,8 +9,8 @@ from typing import Any
 from plandiff.compare.catalogue import CAUSES, Cause
 from plandiff.compare.differences import Difference
 from plandiff.compare.result import Report, RunResult
-from plandiff.compare.trace import Call, Trace
 from plandiff.compare.values import ABSENT
+from plandiff.trace import Call, Trace
 
 VERDICTS = ("same", "accepted", "diverged", "unmet", "error")
 

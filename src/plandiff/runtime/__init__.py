@@ -1,1 +1,1 @@
-"""Environments and workers. Nothing outside this package starts a process."""
+"""Worker processes, and the host's end of the wire."""

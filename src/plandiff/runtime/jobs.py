@@ -7,10 +7,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import cast
 
-from plandiff.cases.model import Case, Code, Reference, Run, Side
-from plandiff.compare.trace import Trace
-from plandiff.plans.parsing import parse_plan
-from plandiff.targets import target_named
+from plandiff.cases.case import Case, Code, Reference, Run, Side
+from plandiff.plans.planners.sequential import parse_plan
+from plandiff.plans.targets import target_named
+from plandiff.trace import Trace
 from plandiff.worker import wire
 
 

@@ -8,13 +8,14 @@ from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
-from plandiff.cases.model import SIDES, Project, Side
-from plandiff.runtime import environments, temporary
-from plandiff.runtime.environments import Recipe
+from plandiff import temporary
+from plandiff.cases.case import SIDES, Project, Side
+from plandiff.environments import interpreters
+from plandiff.environments.interpreters import Recipe
 from plandiff.runtime.workers import Worker, start_worker
 
 if TYPE_CHECKING:
-    from plandiff.targets.target import Target
+    from plandiff.plans.targets._target import Target
 
 
 @dataclass(frozen=True)
@@ -74,14 +75,14 @@ class Pool:
             return Seat(recipe, side, (*usual.preload, *target.preload))
         if (project, side) not in self._seats:
             sdk = self._choices.sdk.get(side)
-            recipe = environments.recipe_for(project, side, python=self._choices.python, sdk=sdk)
+            recipe = interpreters.recipe_for(project, side, python=self._choices.python, sdk=sdk)
             self._seats[project, side] = Seat(recipe, side, project.preload)
         return self._seats[project, side]
 
     def warm_up(self, project: Project) -> None:
         """Start the workers whose environments are built, so that they import while we read."""
         for seat in (self.seat(project, side) for side in SIDES):
-            if python := environments.find_ready(seat.recipe):
+            if python := interpreters.find_ready(seat.recipe):
                 self._pythons[seat.recipe] = python
                 self.worker(seat)
 
@@ -89,7 +90,7 @@ class Pool:
         """Build, side by side, every environment that is missing."""
         wanted = dict.fromkeys(seat.recipe for seat in seats)
         # Looked up each time, since under --watch a requirements file may have changed.
-        pythons = environments.prepare(list(wanted), self._on_progress)
+        pythons = interpreters.prepare(list(wanted), self._on_progress)
         self._pythons.update(zip(wanted, pythons, strict=True))
 
     def worker(self, seat: Seat) -> tuple[Worker, Path]:
@@ -108,7 +109,7 @@ class Pool:
     def repair(self, seat: Seat) -> bool:
         """After a worker failed to start: whether its environment was damaged, and is now whole."""
         if seat.recipe not in self._repaired:
-            python = environments.repair(seat.recipe, self._on_progress)
+            python = interpreters.repair(seat.recipe, self._on_progress)
             self._repaired[seat.recipe] = python is not None
             self._pythons[seat.recipe] = python or self._pythons[seat.recipe]
         return self._repaired[seat.recipe]

@@ -6,10 +6,10 @@ import sqlite3
 import sys
 from collections.abc import Sequence
 
-from plandiff.compare.trace import BlindSpot, Call, Failure, Request, Trace
 from plandiff.plans.contracts import Contract
 from plandiff.runtime import scratch_files
 from plandiff.runtime.workers import Reply
+from plandiff.trace import BlindSpot, Call, Failure, Request, Trace
 from plandiff.worker import wire
 
 

@@ -20,6 +20,7 @@ OUTPUT_BYTES = 64 * 1024
 CALL_HEADER = "X-Plandiff-Call"
 SETUP_CALL = "setup"
 
+Status = Literal["completed", "failed", "rejected", "timeout", "crashed", "paused"]
 Event = dict[str, Any]
 
 # Python's own wordings alone: any other address may be the user's data. A prompt escapes `<`.
@@ -158,6 +159,6 @@ class Output:
             self._dropped += excess
 
     def __str__(self) -> str:
-        gap = f"\n[{self._dropped:,} bytes left out]\n".encode() if self._dropped else b""
+        cut = f"\n[{self._dropped:,} bytes left out]\n".encode() if self._dropped else b""
         half = OUTPUT_BYTES // 2
-        return (self._kept[:half] + gap + self._kept[half:]).decode(errors="replace")
+        return (self._kept[:half] + cut + self._kept[half:]).decode(errors="replace")

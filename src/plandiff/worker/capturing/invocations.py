@@ -21,7 +21,7 @@ class Invocation:
     """Sent when it starts and again when it ends, so that a crash keeps the plan."""
 
     def __init__(self, plan: Any, kernel: Any, arguments: Any) -> None:
-        self.gaps: list[str] = []
+        self.todos: list[str] = []
         self.exchanges: list[dict[str, Any]] = []
         self._plan = plan
         self._steps_run = 0
@@ -36,11 +36,11 @@ class Invocation:
         self._record = {
             # A forked child goes on counting from the same number.
             "id": f"{os.getpid()}-{next(_numbers)}",
-            "plan": plans.describe(plan, self.gaps),
+            "plan": plans.describe(plan, self.todos),
             "arguments": self._arguments(arguments),
             "plugins": self._plugins,
             "exchanges": self.exchanges,
-            "gaps": self.gaps,
+            "todos": self.todos,
         }
         for step in plans.leaves(plan):
             if step.function is not None:
@@ -60,7 +60,7 @@ class Invocation:
             # Only in a step built by hand. The old SDK may require even what has a default.
             matters = parameter.is_required or parameter.default_value is None
             if matters and not (supplied or function.is_prompt):
-                self.gaps.append(
+                self.todos.append(
                     f"nothing gave {function.fully_qualified_name} its {parameter.name}, where a "
                     "parsed plan passes its default; build the plan in a flow for the old side"
                 )
@@ -94,12 +94,14 @@ class Invocation:
         arguments = arguments or self._plan.state
         plain, rest = split_plain(arguments)
         for name, kind in rest.items():
-            self.gaps.append(f"the argument {name} ({kind}) is not plain data; make it in a flow")
+            self.todos.append(f"the argument {name} ({kind}) is not plain data; make it in a flow")
         for name, value in self._plan.state.items():
             if name not in arguments or arguments[name] is not value:
-                self.gaps.append(f"the plan's state held {name}; set it in a flow for the old side")
+                self.todos.append(
+                    f"the plan's state held {name}; set it in a flow for the old side"
+                )
         if getattr(arguments, "execution_settings", None):
-            self.gaps.append("the arguments had execution settings; set them in a flow")
+            self.todos.append("the arguments had execution settings; set them in a flow")
         return plain
 
 
@@ -155,7 +157,7 @@ def watch_functions(module: Any) -> None:
         if (invocation := current.get()) is None:
             return await invoke(function, *args, **kwargs)
         step = 0
-        with log.harmless(invocation.gaps):
+        with log.harmless(invocation.todos):
             given = inspect.signature(invoke).bind(function, *args, **kwargs).arguments
             step = invocation.enter(function, given.get("arguments"))
             log.show_values(dict(given.get("arguments") or {}))
@@ -177,7 +179,7 @@ def watch_functions(module: Any) -> None:
     async def streamed(function: Any, *args: Any, **kwargs: Any) -> Any:
         step = _step.get()
         if invocation := current.get():
-            with log.harmless(invocation.gaps):
+            with log.harmless(invocation.todos):
                 step = invocation.enter(function, None)
         async for piece in invoke_stream(function, *args, **kwargs):
             if invocation and _has_failed(piece):

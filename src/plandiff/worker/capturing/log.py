@@ -37,14 +37,14 @@ def note(text: str) -> None:
 
 
 @contextlib.contextmanager
-def harmless(gaps: list[str] | None = None) -> Iterator[None]:
+def harmless(todos: list[str] | None = None) -> Iterator[None]:
     """Keep a failure to observe from becoming the program's failure, and from going unsaid."""
     try:
         yield
     except Exception as error:
         problem = f"part of the program could not be observed ({error!r})"
-        if gaps is not None:
-            gaps.append(f"{problem}; check the case against the program")
+        if todos is not None:
+            todos.append(f"{problem}; check the case against the program")
         with contextlib.suppress(OSError):
             note(problem)
 

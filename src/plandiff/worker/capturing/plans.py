@@ -42,8 +42,8 @@ def watch_other_planner(name: str, module: Any) -> None:
     planner.__init__ = watched
 
 
-def describe(plan: Any, gaps: list[str]) -> dict[str, Any]:
-    steps = _steps(plan, gaps)
+def describe(plan: Any, todos: list[str]) -> dict[str, Any]:
+    steps = _steps(plan, todos)
     text, parsed_steps = _parsed.get(plan, (None, None))
     return {
         "text": text if steps == parsed_steps else None,
@@ -58,13 +58,15 @@ def leaves(plan: Any) -> Iterator[Any]:
         yield from leaves(step) if step._steps else [step]
 
 
-def _steps(plan: Any, gaps: list[str]) -> list[Any]:
+def _steps(plan: Any, todos: list[str]) -> list[Any]:
     if any(step._steps for step in plan._steps):
-        gaps.append("a step is a nested plan, shown flattened; build it in a flow for the old side")
-    return [_step(plan, step, gaps) for step in leaves(plan)]
+        todos.append(
+            "a step is a nested plan, shown flattened; build it in a flow for the old side"
+        )
+    return [_step(plan, step, todos) for step in leaves(plan)]
 
 
-def _step(plan: Any, step: Any, gaps: list[str]) -> tuple[str, dict[str, str]]:
+def _step(plan: Any, step: Any, todos: list[str]) -> tuple[str, dict[str, str]]:
     if step.function is None:
         # What the parser leaves in place of an unknown function.
         return step.description, {}
@@ -78,7 +80,7 @@ def _step(plan: Any, step: Any, gaps: list[str]) -> tuple[str, dict[str, str]]:
         if type(value) is str:
             attributes[name] = value
         else:
-            gaps.append(
+            todos.append(
                 f"{name} of {function} is not text ({type(value).__name__}), so a plan cannot "
                 "hold it; add it to arguments"
             )
@@ -86,7 +88,7 @@ def _step(plan: Any, step: Any, gaps: list[str]) -> tuple[str, dict[str, str]]:
         is_result = output in plan._outputs and "appendToResult" not in attributes
         key = "appendToResult" if is_result else "setContextVariable"
         if attributes.setdefault(key, output) != output:
-            gaps.append(
+            todos.append(
                 f"{function} also saves {output}; build the plan in a flow for the old side"
             )
     return function, attributes

@@ -38,7 +38,7 @@ def watch_folders(module: Any) -> None:
 
 
 def describe(name: str, functions: Sequence[Any]) -> dict[str, Any]:
-    """The plugin that would supply these functions, and the gaps in what is known of it."""
+    """The plugin that would supply these functions, and the todos in what is known of it."""
     first, *others = [_origin(name, function) for function in functions]
     if any(other != first for other in others):
         return _unknown(f"{name} has functions from several places; build it in a kernel function")
@@ -50,16 +50,16 @@ def _body(function: Any) -> Any:
     return function.prompt_template if function.is_prompt else function.method
 
 
-def _unknown(gap: str) -> dict[str, Any]:
-    return {"gaps": [gap]}
+def _unknown(todo: str) -> dict[str, Any]:
+    return {"todos": [todo]}
 
 
 def _origin(plugin: str, function: Any) -> dict[str, Any]:
     body = _body(function)
     if id(body) in _folders:
         _, folder, has_arguments = _folders[id(body)]
-        gap = f"{plugin} was given class_init_arguments; name its class under plugins, with them"
-        return {"path": folder, "gaps": [gap] if has_arguments and not function.is_prompt else []}
+        todo = f"{plugin} was given class_init_arguments; name its class under plugins, with them"
+        return {"path": folder, "todos": [todo] if has_arguments and not function.is_prompt else []}
     if function.is_prompt:
         return _unknown(f"the prompts of {plugin} are made in code; add their folder to plugins")
     instance = getattr(body, "__self__", None)
@@ -70,20 +70,20 @@ def _origin(plugin: str, function: Any) -> dict[str, Any]:
         return _unknown(f"{name} cannot be imported; move it to a module and add it as {plugin}")
 
     arguments, rest = ({}, {}) if instance is None else constructors.arguments_of(instance)
-    gaps = [
+    todos = [
         f"{plugin} needs its constructor's argument {argument} ({what}); "
         "add it under with, or name a function that builds the plugin"
         for argument, what in rest.items()
     ]
-    found = {"name": name, "arguments": arguments, "gaps": gaps}
+    found = {"name": name, "arguments": arguments, "todos": todos}
     if file.startswith(_INSTALLED):
         return found | {"module": code.__module__}
     tree = ast.parse(Path(file).read_bytes())
-    gaps += _import_gaps(file, tree, name)
+    todos += _import_todos(file, tree, name)
     return found | {"path": os.path.abspath(file), "imports_from": sorted(set(_roots(tree)))}
 
 
-def _import_gaps(file: str, tree: ast.Module, name: str) -> Iterator[str]:
+def _import_todos(file: str, tree: ast.Module, name: str) -> Iterator[str]:
     guards = [n for n in tree.body if isinstance(n, ast.If) and ast.unparse(n.test) in _GUARDS]
     guarded = {line for node in guards for line in range(node.lineno, (node.end_lineno or 0) + 1)}
     stack = traceback.walk_stack(sys._current_frames()[threading.main_thread().ident or 0])

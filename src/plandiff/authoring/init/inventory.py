@@ -1,0 +1,65 @@
+"""Searching a project for what its plugins could be loaded from."""
+
+import ast
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from plandiff.authoring.init.python_files import plugin_classes, registrations
+from plandiff.authoring.init.sources import CORE_PLUGINS, Registration, Source
+from plandiff.cases.discovery import is_the_projects_own
+from plandiff.cases.document import read_documents
+from plandiff.errors import MistakesError
+
+
+@dataclass(frozen=True)
+class Inventory:
+    sources: list[Source]
+    registrations: list[Registration]
+    # Python files that do not parse, and so may hide a plugin.
+    unread: list[Path]
+
+
+def own_files(top: Path) -> Iterator[Path]:
+    """The files below `top` that are not hidden, and not installed there by a tool."""
+    for folder, subfolders, names in os.walk(top):
+        subfolders[:] = sorted(
+            name for name in subfolders if is_the_projects_own(Path(folder, name))
+        )
+        files = (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+        yield from filter(os.path.isfile, files)
+
+
+def take_inventory(root: Path) -> Inventory:
+    modules: dict[Path, ast.Module] = {}
+    prompts: dict[Path, set[str]] = {}
+    unread = []
+    for file in own_files(root):
+        if file.suffix == ".py":
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    modules[file] = ast.parse(file.read_bytes())
+            except (OSError, SyntaxError, ValueError, RecursionError):
+                unread.append(file)
+        elif file.name == "skprompt.txt":
+            prompts.setdefault(file.parent.parent, set()).add(file.parent.name)
+        elif file.suffix in (".yaml", ".yml") and (name := _prompt_name(file)):
+            prompts.setdefault(file.parent, set()).add(name)
+    classes = list(plugin_classes(modules))
+    for folder, names in prompts.items():
+        # The SDK also loads the classes in a folder of prompts.
+        names.update(*(c.functions for c in classes if Path(c.location).parent == folder))
+    folders = [Source(folder, "", frozenset(names)) for folder, names in prompts.items()]
+    calls = [call for file, module in modules.items() for call in registrations(file, module)]
+    return Inventory([*classes, *folders, *CORE_PLUGINS], calls, unread)
+
+
+def _prompt_name(file: Path) -> str:
+    with suppress(MistakesError):
+        for document in read_documents(file):
+            if isinstance(document.root, dict) and isinstance(document.root.get("template"), str):
+                return str(document.root.get("name") or "")
+    return ""

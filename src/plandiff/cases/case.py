@@ -1,0 +1,226 @@
+"""A case once it is loaded: defaults and overrides applied, and every path absolute."""
+
+import os
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from plandiff.plans.plan import Plan
+from plandiff.worker.wire import Status
+
+Side = Literal["old", "modern"]
+SIDES: tuple[Side, Side] = ("old", "modern")
+TargetName = Literal["kernel", "process", "function-calling", "agentscope", "agent-framework"]
+TARGETS: tuple[TargetName, ...] = get_args(TargetName)
+UnseenPolicy = Literal["note", "fail"]
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Where some of the user's code is. `name` is empty for a folder."""
+
+    kind: Literal["file", "module", "folder"]
+    location: str
+    name: str = ""
+
+    @property
+    def folder(self) -> str:
+        return os.path.dirname(self.location) if self.kind == "file" else self.location
+
+
+@dataclass(frozen=True)
+class Plugin:
+    use: Reference
+    # The case's `with`. The values "$kernel" and "$memory" stand for those objects.
+    arguments: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Code:
+    """The user's code for one side."""
+
+    plugins: dict[str, Plugin] = field(default_factory=dict)
+    kernel: Reference | None = None
+    flow: Reference | None = None
+    observe: Reference | None = None
+
+    def on_disk(self) -> dict[str, Reference]:
+        """The references that are paths, by the key that names each in a case."""
+        named = {f"plugins.{name}": plugin.use for name, plugin in self.plugins.items()}
+        references = {"kernel": self.kernel, "flow": self.flow, "observe": self.observe, **named}
+        return {key: r for key, r in references.items() if r and r.kind != "module"}
+
+
+@dataclass(frozen=True)
+class Fault:
+    """An error to inject, at a `step` of the edited plan or in a `function`; never both."""
+
+    error: str
+    step: int | None = None
+    function: str | None = None
+    message: str = "injected by plandiff"
+    when: Literal["before", "after"] = "before"
+    # Left out, it means one call for a step, and every call for a function.
+    times: int | None = None
+
+
+@dataclass(frozen=True)
+class Expect:
+    """What the old side must do. None leaves a point open."""
+
+    status: Status | None = None
+    result: str | None = None
+    steps: int | None = None
+    cursor: int | None = None
+    failed_steps: tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Reply:
+    """The model's answer, as text or as an HTTP status, to a request that `match` is found in."""
+
+    match: str = ""
+    reply: str | None = None
+    status: int | None = None
+    times: int | None = None
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str = "gpt-4o-mini"
+    replies: tuple[Reply, ...] = ()
+    # Whether a reply carries token counts. Some compatible servers leave them out.
+    usage: bool = True
+
+
+@dataclass(frozen=True)
+class Record:
+    id: str
+    text: str
+    collection: str = "generic"
+    description: str | None = None
+    metadata: str | None = None
+
+
+@dataclass(frozen=True)
+class Memory:
+    plugin: str = "memory"
+    records: tuple[Record, ...] = ()
+
+
+@dataclass(frozen=True)
+class Compare:
+    ignore: tuple[str, ...] = ()
+    mask: tuple[str, ...] = ()
+    unordered: tuple[str, ...] = ()
+    tolerance: float = 0.0
+    errors: Literal["type", "message"] = "message"
+
+
+@dataclass(frozen=True)
+class Pause:
+    after: int
+    # "confirm", "deny", "interrupt", or {"result": text} for a step that was done outside.
+    answer: str | dict[str, str] = "confirm"
+    # The plan to resume with, if it is edited in between.
+    plan: Plan | None = None
+
+
+def run_key(name: str, target: str) -> str:
+    """What a run is known by in acceptances and reports. Each target is accepted on its own."""
+    return name if target == "kernel" else f"{name} [{target}]"
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    line: int
+    old: Code
+    modern: Code
+    # After the run's edits. None when both sides have a flow and there is no plan.
+    plan: Plan | None
+    edited: bool = False
+    goal: str = ""
+    allow_missing_functions: bool = False
+    timeout: float = 30.0
+    # A call that fails alike this often is taken for an endless loop.
+    retry_limit: int = 20
+    unseen: UnseenPolicy = "note"
+    arguments: dict[str, Any] = field(default_factory=dict)
+    faults: tuple[Fault, ...] = ()
+    expect: Expect = Expect()
+    model: Model = Model()
+    memory: Memory | None = None
+    # The path inside the scratch folder, and the file or folder to copy there.
+    files: dict[str, Path] = field(default_factory=dict)
+    env: dict[str, str] = field(default_factory=dict)
+    # What each stubbed function returns.
+    stubs: dict[str, Any] = field(default_factory=dict)
+    clock: datetime | None = None
+    seed: int = 0
+    compare: Compare = Compare()
+    target: TargetName = "kernel"
+    pause: Pause | None = None
+    # The functions that a model may call under the function-calling target. None offers all.
+    tools: list[str] | None = None
+
+    @property
+    def key(self) -> str:
+        return run_key(self.name, self.target)
+
+    def code(self, side: Side) -> Code:
+        return self.old if side == "old" else self.modern
+
+
+@dataclass(frozen=True)
+class SideSettings:
+    sdk: str | None = None
+    requirements: tuple[str, ...] = ()
+    requirements_file: Path | None = None
+    interpreter: Path | None = None
+
+
+@dataclass(frozen=True)
+class Project:
+    """The settings that are not case keys. `file` is None where a case has no settings."""
+
+    file: Path | None = None
+    pythonpath: tuple[Path, ...] = ()
+    preload: tuple[str, ...] = ()
+    old: SideSettings = SideSettings()
+    modern: SideSettings = SideSettings()
+    disabled_rules: tuple[str, ...] = ()
+
+    def side(self, side: Side) -> SideSettings:
+        return self.old if side == "old" else self.modern
+
+
+@dataclass(frozen=True)
+class PlanSource:
+    """The case's own plan, before any run's edits, and the line of `file` that it starts on."""
+
+    plan: Plan
+    file: Path
+    line: int
+
+
+@dataclass(frozen=True)
+class Case:
+    # As the user named it, so that reports and suggested commands do too.
+    path: Path
+    project: Project
+    runs: tuple[Run, ...]
+    source: PlanSource | None = None
+
+    def with_unseen(self, policy: UnseenPolicy | None) -> "Case":
+        if policy is None:
+            return self
+        return replace(self, runs=tuple(replace(run, unseen=policy) for run in self.runs))
+
+
+@dataclass(frozen=True)
+class Suite:
+    cases: tuple[Case, ...]
+    # YAML files in the folders that are not cases.
+    skipped: tuple[Path, ...] = ()

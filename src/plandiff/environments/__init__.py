@@ -1,0 +1,1 @@
+"""The interpreters that the sides run in: releases, locks, builds and the cache."""

@@ -1,0 +1,128 @@
+"""Making one environment: a venv, its packages, and proof that the SDK works in it."""
+
+import time
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+from plandiff.environments import cache
+from plandiff.environments.cache import Environment
+from plandiff.environments.installer import CommandError, Installer
+from plandiff.environments.recipes import Recipe
+from plandiff.environments.resolution import resolve
+
+# `Kernel` alone imports in environments where the plugins and the connector do not.
+_CHECK = """
+import importlib.metadata, platform, sys
+import openai, semantic_kernel.connectors.ai.open_ai, semantic_kernel.core_plugins, time_machine
+if sys.argv[1] == "old":
+    import semantic_kernel.planners.sequential_planner.sequential_planner_parser
+openai.AsyncOpenAI(api_key="unused")
+print(importlib.metadata.version("semantic-kernel"), platform.python_version())
+"""
+
+
+def ensure(recipe: Recipe, installer: Installer, *, distrust: bool = False) -> Environment:
+    """The recipe's environment, built if need be. With `distrust`, a ready one is checked again."""
+    key = recipe.key()
+    with cache.exclusive(
+        key,
+        lambda: installer.say("waiting for another command that is building it"),
+        installer.stop,
+    ):
+        found = cache.find(key)
+        if found and not distrust:
+            return found
+        lock = recipe.project_lock() or (recipe.shipped_lock if recipe.is_shipped else None)
+        if found:
+            with suppress(CommandError):
+                return _check(recipe, found.venv, installer)
+            installer.say("damaged, so it is built again")
+            with suppress(OSError):
+                lock = lock or found.lock.read_text(encoding="utf-8")
+        cache.discard(key)
+        try:
+            return _build(recipe, lock, cache.folder(key) / uuid.uuid4().hex[:8], installer)
+        except BaseException:
+            cache.discard(key)
+            raise
+
+
+def resolve_afresh(recipe: Recipe, installer: Installer) -> str:
+    """A new lock, which has been installed and checked once."""
+    venv = installer.folder / "venv"
+    _create_venv(recipe, venv, installer)
+    lock = resolve(recipe, cache.python_in(venv), installer)
+    _fill(recipe, lock, venv, installer)
+    return lock
+
+
+def _build(recipe: Recipe, lock: str | None, venv: Path, installer: Installer) -> Environment:
+    started = time.monotonic()
+    installer.say("building, which is needed only once")
+    venv.mkdir(parents=True)
+    _create_venv(recipe, venv, installer)
+    lock = lock or resolve(recipe, cache.python_in(venv), installer)
+    built = _fill(recipe, lock, venv, installer, "--compile-bytecode")
+    built.lock.write_text(lock, encoding="utf-8")
+    cache.mark_ready(built)
+    installer.say(
+        f"ready in {time.monotonic() - started:.0f} s, "
+        f"with Semantic Kernel {built.sdk} on Python {built.python_version}"
+    )
+    return built
+
+
+def _create_venv(recipe: Recipe, venv: Path, installer: Installer) -> None:
+    try:
+        installer.uv("venv", "--no-project", f"--python={recipe.python_request}", venv)
+    except CommandError as error:
+        raise error.explained(
+            f"cannot get Python {recipe.python_request} for the {recipe.name} environment",
+            "Install Python 3.12 (with your system's package manager, pyenv or "
+            "`uv python install 3.12`), or name an interpreter with --python.",
+        ) from error
+
+
+def _fill(
+    recipe: Recipe, lock: str, venv: Path, installer: Installer, *options: str
+) -> Environment:
+    installer.say("installing packages")
+    _install(recipe, lock, venv, installer, *options)
+    with suppress(CommandError):
+        return _check(recipe, venv, installer)
+    # uv does not notice damage to the files in its own cache, and would hand them out for ever.
+    installer.say("the SDK does not import, so its packages are downloaded again")
+    _install(recipe, lock, venv, installer, *options, "--reinstall", "--no-cache")
+    try:
+        return _check(recipe, venv, installer)
+    except CommandError as error:
+        raise error.explained(
+            f"the SDK does not work in the {recipe.name} environment",
+            "Loosen the side's `requirements`, or choose another `sdk` or --python.",
+        ) from error
+
+
+def _install(recipe: Recipe, lock: str, venv: Path, installer: Installer, *options: str) -> None:
+    file = installer.write("lock.txt", *recipe.requirements.index_options, lock)
+    # Copies, since an edit to a linked file would reach uv's cache and every other environment.
+    options += ("--link-mode=copy", f"--python={cache.python_in(venv)}")
+    # On a Python that these have no wheel for, say so rather than fail in a compiler.
+    options += ("--only-binary=numpy", "--only-binary=pydantic-core")
+    # A user's local or git package has no hash. uv still verifies all those that have one.
+    if recipe.is_shipped:
+        options += ("--require-hashes",)
+    try:
+        installer.uv("pip", "sync", file, *options, cwd=recipe.folder)
+    except CommandError as error:
+        raise error.explained(
+            f"cannot install the {recipe.name} environment's packages",
+            "Check that the package index can be reached (UV_DEFAULT_INDEX names a mirror), "
+            f"and that the packages support Python {recipe.python_request}.",
+        ) from error
+
+
+def _check(recipe: Recipe, venv: Path, installer: Installer) -> Environment:
+    printed = installer.run(cache.python_in(venv), "-I", "-c", _CHECK, recipe.name)
+    sdk, python_version = printed.split()[-2:]
+    return Environment(venv, sdk, python_version)

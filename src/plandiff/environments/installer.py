@@ -1,0 +1,95 @@
+"""Running uv for one build, away from the settings of whatever project the user is in."""
+
+import os
+import re
+import subprocess
+import tempfile
+import textwrap
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from plandiff import temporary
+from plandiff.errors import PlandiffError
+
+# Found before any thread starts: it reads sysconfig, whose first use is not thread-safe.
+_UV = find_uv_bin()
+
+# These choose packages or interpreters. Those that say how to reach an index are kept.
+_STEERING = re.compile(
+    r"PYTHON(PATH|HOME)|VIRTUAL_ENV|CONDA_PREFIX|PYENV_(VERSION|DIR)|FORCE_COLOR"
+    r"|UV_(PYTHON|SYSTEM_PYTHON|PROJECT|WORKING_DIR.*|CONSTRAINT|OVERRIDE|EXCLUDE.*|RESOLUTION"
+    r"|PRERELEASE|REQUIRE_HASHES|NO_VERIFY_HASHES|CUSTOM_COMPILE_COMMAND|VENV_.*)"
+)
+
+
+class CommandError(Exception):
+    """A command failed. The message is the end of what it printed."""
+
+    def explained(self, problem: str, remedy: str) -> PlandiffError:
+        return PlandiffError(f"{problem}:\n{textwrap.indent(str(self), '    ')}\n{remedy}")
+
+
+@dataclass(frozen=True)
+class Installer:
+    """A scratch folder, with the means to run commands, report progress and be stopped."""
+
+    folder: Path
+    stop: threading.Event
+    say: Callable[[str], None]
+
+    def write(self, name: str, *lines: str) -> Path:
+        file = self.folder / name
+        file.write_text("\n".join(lines) + "\n", encoding="utf-8")
+        return file
+
+    def uv(self, *arguments: str | Path, cwd: Path | None = None) -> str:
+        options = ["--quiet", "--color=never", f"--project={self.folder}"]
+        return self.run(_UV, *options, *arguments, cwd=cwd)
+
+    def run(self, *command: str | Path, cwd: Path | None = None) -> str:
+        # Files, since a pipe stays open for as long as any grandchild lives.
+        with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+            try:
+                process = subprocess.Popen(
+                    command,
+                    cwd=cwd or self.folder,
+                    env={k: v for k, v in os.environ.items() if not _STEERING.fullmatch(k)},
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=errors,
+                )
+            except OSError as error:
+                raise CommandError(str(error)) from error
+            try:
+                while process.poll() is None:
+                    if self.stop.wait(0.02):
+                        raise KeyboardInterrupt
+            finally:
+                process.kill()
+                process.wait()
+            stream = errors if process.returncode else output
+            stream.seek(0)
+            text = stream.read().decode(errors="replace").strip()
+        if process.returncode:
+            ending = "\n".join(text.splitlines()[-15:])
+            raise CommandError(ending or f"it ended with status {process.returncode}")
+        return text
+
+
+@contextmanager
+def open_installer(
+    python: str, stop: threading.Event, say: Callable[[str], None]
+) -> Iterator[Installer]:
+    with temporary.folder() as folder:
+        installer = Installer(folder, stop, say)
+        # uv stops looking for project settings here. The user's own, such as a mirror, still apply.
+        installer.write("pyproject.toml", "[tool.uv.workspace]")
+        if version := re.fullmatch(r"(?:python)?(\d+\.\d+(?:\.\d+)?)", python):
+            # This makes a version that pyenv has, but has not activated, visible to uv.
+            installer.write(".python-version", version[1])
+        yield installer

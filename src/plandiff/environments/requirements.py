@@ -1,0 +1,76 @@
+"""The packages that a project asks for on one side, gathered from its settings and files."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from plandiff.cases.case import SideSettings
+from plandiff.errors import UsageError
+
+SDK = "semantic-kernel"
+
+_INCLUDE = re.compile(r"(?:(?P<constraint>--constraint|-c)|--requirement|-r)[=\s]*(?P<file>.+)")
+_COMMENT_OR_HASH = re.compile(r"(^|\s)#.*|\s--hash[=\s]\S+")
+_NAME = re.compile(r"[A-Za-z0-9][\w.-]*")
+
+
+@dataclass(frozen=True)
+class Requirements:
+    """Lines in pip's format, with every included file read and no comment left."""
+
+    wanted: tuple[str, ...] = ()
+    constraints: tuple[str, ...] = ()
+
+    @property
+    def sdk_lines(self) -> list[str]:
+        return [line for line in self.wanted + self.constraints if package_name(line) == SDK]
+
+    @property
+    def index_options(self) -> list[str]:
+        """The lines that say where packages come from. A lock leaves them out."""
+        return [line for line in self.wanted if re.match(r"-(?!e|-editable)", line)]
+
+
+def gather(settings: SideSettings, folder: Path) -> Requirements:
+    lines = list(_expand(settings.requirements, folder, constraint=False, parents=()))
+    if settings.requirements_file:
+        lines += _include(settings.requirements_file, constraint=False, parents=())
+    return Requirements(
+        wanted=tuple(line for line, constraint in lines if not constraint),
+        constraints=tuple(line for line, constraint in lines if constraint),
+    )
+
+
+def package_name(line: str) -> str:
+    """The normalised name that a line starts with; empty for an option or a path."""
+    name = _NAME.match(line)
+    return re.sub(r"[-_.]+", "-", name[0]).lower() if name else ""
+
+
+def read_text(file: Path) -> str:
+    try:
+        return file.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise UsageError(f"cannot read {file}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{file} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def _include(file: Path, constraint: bool, parents: tuple[Path, ...]) -> Iterator[tuple[str, bool]]:
+    if file.resolve() in parents:
+        raise UsageError(f"{file} includes itself. Remove the -r or -c line that leads back to it.")
+    lines = re.sub(r"(?m)^(?!\s*#)(.*)\\\n", r"\1 ", read_text(file)).splitlines()
+    return _expand(lines, file.parent, constraint, (*parents, file.resolve()))
+
+
+def _expand(
+    lines: Iterable[str], folder: Path, constraint: bool, parents: tuple[Path, ...]
+) -> Iterator[tuple[str, bool]]:
+    for written in lines:
+        line = _COMMENT_OR_HASH.sub("", written).strip()
+        if include := _INCLUDE.fullmatch(line):
+            constrains = constraint or bool(include["constraint"])
+            yield from _include(folder / include["file"], constrains, parents)
+        elif line and line != "--require-hashes":
+            yield line, constraint

@@ -1,0 +1,33 @@
+"""What plandiff needs to know of a runtime."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from plandiff.compare.evidence import Trap
+from plandiff.plans.plan import Plan
+
+Translate = Callable[[Plan, str, bool], str]
+
+
+@dataclass(frozen=True)
+class Target:
+    # From a plan, its goal and allow_missing_functions to a module's source. The module has
+    # `async def run(kernel, arguments)`, and if the runtime can resume, also
+    #   async def pause(kernel, arguments, after) -> state, as plain data
+    #   async def resume(kernel, state, answer) -> result
+    # where `answer` is "confirm", "deny", "interrupt" or {"result": text}.
+    translate: Translate
+    # Its folder under envs/.
+    environment: str = "modern"
+    # Imported once, ahead of the runs. A name that begins with a dot is a module of the worker.
+    preload: tuple[str, ...] = ()
+    # Why it cannot resume, if it cannot.
+    cannot_resume: str | None = None
+    # Names the runtime's own trap, where the traces show one.
+    trap: Trap | None = None
+    # Only where a model chooses the steps: a `translate` whose flow offers just these functions.
+    offering: Callable[[Sequence[str]], Translate] | None = None
+
+    @property
+    def model_chooses(self) -> bool:
+        return self.offering is not None

@@ -1,0 +1,157 @@
+"""Automatic function calling: a model gets the goal and the tools, and chooses the steps."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+from plandiff.compare.evidence import Finding
+from plandiff.plans.flows import python_text as py
+from plandiff.plans.flows.as_written import INDENT, lookup_arguments
+from plandiff.plans.plan import Plan
+from plandiff.plans.targets._target import Target
+from plandiff.trace import Trace
+
+_IMPORTS = """\
+import json
+
+from semantic_kernel import Kernel
+from semantic_kernel.connectors.ai import FunctionChoiceBehavior
+from semantic_kernel.connectors.ai.chat_completion_client_base import (
+    ChatCompletionClientBase,
+)
+from semantic_kernel.contents import ChatHistory, FunctionResultContent
+from semantic_kernel.filters import AutoFunctionInvocationContext, FilterTypes
+from semantic_kernel.functions import FunctionResult, KernelArguments
+"""
+
+_WIRING = '''
+INSTRUCTIONS = (
+    "Reach the goal by calling the tools, one at a time. "
+    "The result of your last call is the answer."
+)
+
+
+class Calls:
+    """A filter that makes the model's calls, and lets a failure reach the caller."""
+
+    def __init__(self, history: ChatHistory) -> None:
+        self.history = history
+        self.made: set[str | None] = set()
+        self.last_text = ""
+
+    async def __call__(self, context: AutoFunctionInvocationContext, next) -> None:
+        if context.chat_history is not self.history:
+            # A function is holding a chat of its own.
+            await next(context)
+            return
+        self.check()
+        if context.request_sequence_index + 1 >= MAX_ROUNDS:
+            raise RuntimeError(f"the model was not done after {MAX_ROUNDS} rounds")
+        # `next` would catch the function's error, and send its text to the model.
+        result = await context.kernel.invoke(context.function, context.arguments)
+        if result is None:
+            raise RuntimeError("the step was cancelled")
+        self.made.add(context.function_call_content.id)
+        self.last_text = str(result)
+        # Otherwise the model would read the repr of a prompt function's reply.
+        context.function_result = FunctionResult(
+            function=context.function.metadata, value=self.last_text
+        )
+
+    def check(self) -> None:
+        """The SDK tells only the model when it refuses a call's name or arguments."""
+        for message in self.history.messages:
+            for item in message.items:
+                if isinstance(item, FunctionResultContent) and item.id not in self.made:
+                    raise RuntimeError(f"{item.name} was not called: {item.result}")
+
+
+def tools_of(kernel: Kernel) -> list[str]:
+    """An unknown function is rejected here, before the model is asked."""
+    for plugin, name in NEEDED:
+        kernel.get_function(plugin, name)
+    if TOOLS is None:
+        functions = kernel.get_full_list_of_function_metadata()
+    else:
+        functions = [kernel.get_function(*tool).metadata for tool in TOOLS]
+    return [function.fully_qualified_name for function in functions]
+
+
+async def run(kernel: Kernel, arguments: KernelArguments) -> str:
+    tools = tools_of(kernel)
+    if not tools:
+        # To the SDK, an empty filter means every function.
+        return ""
+    service = kernel.get_service(type=ChatCompletionClientBase)
+    settings = service.instantiate_prompt_execution_settings(
+        function_choice_behavior=FunctionChoiceBehavior.Auto(
+            filters={"included_functions": tools},
+            maximum_auto_invoke_attempts=MAX_ROUNDS,
+        )
+    )
+    given = json.dumps(dict(arguments), ensure_ascii=False, default=str)
+    history = ChatHistory()
+    history.add_system_message(INSTRUCTIONS)
+    history.add_user_message(f"Goal: {GOAL}\\nArguments: {given}")
+
+    calls = Calls(history)
+    kernel.add_filter(FilterTypes.AUTO_FUNCTION_INVOCATION, calls)
+    try:
+        await service.get_chat_message_contents(
+            history, settings, kernel=kernel, arguments=arguments
+        )
+    finally:
+        kernel.remove_filter(FilterTypes.AUTO_FUNCTION_INVOCATION, id(calls))
+    calls.check()
+    return calls.last_text
+'''
+
+_SPARE_ROUNDS = 10
+
+
+def _translate(
+    plan: Plan, goal: str, allow_missing: bool, tools: Sequence[str] | None = None
+) -> str:
+    needed = [] if allow_missing else [step.function for step in plan.steps]
+    constants = [
+        f"GOAL = {py.literal(goal)}",
+        "# The functions that the plan called.",
+        f"NEEDED: list[tuple[str | None, str]] = {_listed(needed)}",
+        "# The functions on offer. None offers all of the kernel's.",
+        f"TOOLS: list[tuple[str | None, str]] | None = {_listed(tools)}",
+        "# By default the SDK stops after five rounds, in silence.",
+        f"MAX_ROUNDS = {len(plan.steps) + _SPARE_ROUNDS}",
+    ]
+    return "\n".join([_IMPORTS, *constants]) + _WIRING
+
+
+def _listed(functions: Iterable[str] | None) -> str:
+    if functions is None:
+        return "None"
+    rows = [f"{INDENT}({', '.join(lookup_arguments(f))})," for f in dict.fromkeys(functions)]
+    return "\n".join(["[", *rows, "]"]) if rows else "[]"
+
+
+def _trap(old: Trace, modern: Trace) -> Finding | None:
+    rounds = [event for event in modern.events if isinstance(event, dict) and "round" in event]
+    if not rounds or modern.status != "completed":
+        return None
+    for step in modern.steps:
+        if step.error and any(step.function in event["told_of_failure"] for event in rounds):
+            return "error-sent-to-model", (
+                f"{step.function} failed ({step.error}), but only the model was told, "
+                "and the flow reported success"
+            )
+    if not rounds[-1]["tools"] and len(modern.steps) < len(old.steps):
+        return "step-cap", (
+            f"the SDK took the tools away after {len(rounds) - 1} rounds, with "
+            f"{len(modern.steps)} of {len(old.steps)} steps done, and the flow reported success"
+        )
+    return None
+
+
+TARGET = Target(
+    translate=_translate,
+    offering=lambda tools: partial(_translate, tools=tools),
+    cannot_resume="its only state is the chat, and a model decides anew how to go on from it",
+    trap=_trap,
+)

@@ -1,0 +1,110 @@
+"""The Process Framework's local runtime: a step for each plan step, joined by events."""
+
+from plandiff.compare.evidence import Finding
+from plandiff.plans.plan import Plan
+from plandiff.plans.targets import _steps as steps
+from plandiff.plans.targets._target import Target
+from plandiff.trace import Trace
+
+_DEFAULT_SUPERSTEPS = 100
+_PROCESSES = "semantic_kernel.processes"
+_LOCAL_RUNTIME = f"{_PROCESSES}.local_runtime.local_kernel_process"
+
+_IMPORTS = (
+    "from semantic_kernel.functions.kernel_function_decorator import kernel_function",
+    f"from {_PROCESSES} import ProcessBuilder",
+    f"""from {_PROCESSES}.kernel_process import (
+    KernelProcessStep,
+    KernelProcessStepState,
+)""",
+    f"from {_LOCAL_RUNTIME} import start",
+)
+
+_WIRING = '''
+class Task:
+    """A step, and how it ended. The runtime reports neither a result nor a failure."""
+
+    def __init__(self, kernel: Kernel, step: Step) -> None:
+        self.kernel = kernel
+        self.step = step
+        self.text: str | None = None
+        self.failure: Exception | None = None
+
+
+class PlanStep(KernelProcessStep[Task]):
+    state: Task | None = None
+
+    async def activate(self, state: KernelProcessStepState[Task]) -> None:
+        self.state = state.state
+
+    @kernel_function
+    async def perform(self, variables: Variables) -> Variables:
+        """Hands on the variables, never the bare result: a None would end the chain."""
+        task = self.state
+        try:
+            variables = await task.step.perform(task.kernel, variables)
+        except Exception as failure:
+            task.failure = failure
+            raise
+        task.text = variables["input"]
+        return variables
+
+
+async def run(kernel: Kernel, arguments: KernelArguments) -> str:
+    tasks = [Task(kernel, step) for step in steps_for(kernel)]
+    if not tasks:
+        return ""
+
+    builder = ProcessBuilder(name="plan")
+    event = builder.on_input_event("start")
+    for number, task in enumerate(tasks, 1):
+        step = builder.add_step(PlanStep, f"step_{number}", initial_state=task)
+        event.send_event_to(step, parameter_name="variables")
+        event = step.on_function_result("perform")
+
+    await start(
+        builder.build(),
+        # The runtime adds each step to its kernel as a plugin, so it gets a kernel of its own.
+        Kernel(),
+        "start",
+        data=first_variables(arguments),
+        # By default it stops after 100 steps, in silence.
+        max_supersteps=len(tasks),
+    )
+
+    for number, task in enumerate(tasks, 1):
+        if task.text is None:
+            raise task.failure or RuntimeError(f"the process ended before step {number}")
+    return tasks[-1].text
+'''
+
+
+def _translate(plan: Plan, goal: str, allow_missing: bool) -> str:
+    return steps.module(plan, goal, allow_missing, wiring=_WIRING, imports=_IMPORTS)
+
+
+def _trap(old: Trace, modern: Trace) -> Finding | None:
+    done = len(modern.steps)
+    if modern.status != "completed" or not 0 < done < len(old.steps):
+        return None
+    if [step.function for step in modern.steps] != [step.function for step in old.steps[:done]]:
+        return None
+    if modern.steps[-1].error:
+        return "swallowed-error", (
+            f"the process hid the failure of step {done}, ran no later step and reported success. "
+            f"The old side went on to {old.steps[done].function}"
+        )
+    if done == _DEFAULT_SUPERSTEPS:
+        return "step-cap", (
+            f"the process stopped after {done} of {len(old.steps)} steps and reported success. "
+            "Pass start() a higher max_supersteps"
+        )
+    return None
+
+
+TARGET = Target(
+    translate=_translate,
+    preload=(_PROCESSES, _LOCAL_RUNTIME),
+    cannot_resume="a process saves its steps' state but no cursor, so step 1 would run again",
+    trap=_trap,
+)

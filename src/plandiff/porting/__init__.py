@@ -1,0 +1,1 @@
+"""Writing modern code for the user's application."""

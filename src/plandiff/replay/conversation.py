@@ -1,0 +1,150 @@
+"""How the model answers one side of one run: from the script, a recording, or the messages."""
+
+import hashlib
+import json
+import math
+import re
+import threading
+from collections import Counter
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from plandiff.cases.case import Model, Reply
+from plandiff.errors import PlandiffError
+from plandiff.replay import protocol, recordings
+from plandiff.replay.recordings import Asker, Exchange, Recording
+from plandiff.replay.tool_loop import ToolLoop
+from plandiff.trace import Request
+from plandiff.worker import wire
+
+if TYPE_CHECKING:
+    from plandiff.replay.upstream import Upstream
+
+_DIMENSIONS = 256
+
+
+@dataclass(frozen=True)
+class Refusal:
+    status: int
+    message: str
+
+
+class Conversation:
+    def __init__(
+        self,
+        model: Model,
+        recording: Recording,
+        asker: Asker,
+        upstream: "Upstream | None",
+        tool_loop: ToolLoop | None = None,
+    ) -> None:
+        self.model = model
+        self.tool_loop = tool_loop
+        # The scratch path and the run key, which must change neither a request nor its reply.
+        self.aliases: dict[str, str] = {}
+        self.requests: list[tuple[int | None, Request]] = []
+        self.breakdown = ""
+        self._recording = recording
+        self.asker = asker
+        # Requests that were answered on the guess that they hold secrets where marks are recorded.
+        self._guessed: list[tuple[Request, Exchange]] = []
+        self._upstream = upstream
+        self._scripted: Counter[int] = Counter()
+        self._asked: Counter[str] = Counter()
+        self._lock = threading.Lock()
+
+    def answer(self, request: Request, call: str) -> Any:
+        """A reply in the form that a recording keeps, or a Refusal. `call` says who is asking."""
+        if call == wire.SETUP_CALL:
+            return self._reply(request)
+        if self.tool_loop and self.tool_loop.claims(request, call):
+            try:
+                return self.tool_loop.answer(request, self.aliases)
+            except PlandiffError as error:
+                return self._break_down(error)
+        reply = self._reply(request)
+        self.requests.append((int(call) if call.isdigit() else None, request))
+        return reply
+
+    def check_guesses(self) -> None:
+        """Once the run is over and its secrets are known, a wrong guess counts as a miss."""
+        for request, exchange in self._guessed:
+            if not recordings.is_redaction_of(exchange, request.messages, self.asker.redactor):
+                request.missed = [exchange.messages]
+
+    def _break_down(self, error: PlandiffError) -> Refusal:
+        self.breakdown = str(error)
+        return Refusal(400, self.breakdown)
+
+    def _reply(self, request: Request) -> Any:
+        if request.kind not in protocol.ASKED:
+            return Refusal(404, f"plandiff's model does not serve {request.kind}")
+        with self._lock:
+            scripted = self._scripted_reply(request)
+            key = json.dumps([request.kind, request.messages], sort_keys=True)
+            repetition = self._asked[key]
+            self._asked[key] += scripted is None
+        if scripted and scripted.status:
+            request.status = scripted.status
+            return Refusal(scripted.status, "scripted by the case")
+        if scripted:
+            return protocol.reply_of_text(request.kind, scripted.reply or "")
+        if self._upstream:
+            return self._record(self._upstream, request, repetition)
+        if self._recording.exists:
+            return self._replay(request, repetition)
+        if request.kind == "embeddings":
+            return [_embed(text) for text in protocol.texts_of(request)]
+        digest = hashlib.sha256(key.encode()).hexdigest()[:12]
+        return protocol.reply_of_text(request.kind, f"reply-{digest}")
+
+    def _scripted_reply(self, request: Request) -> Reply | None:
+        if request.kind == "embeddings":
+            return None
+        text = "\n".join(protocol.texts_of(request))
+        for index, reply in enumerate(self.model.replies):
+            used_up = reply.times is not None and self._scripted[index] >= reply.times
+            if not used_up and re.search(reply.match, text):
+                self._scripted[index] += 1
+                return reply
+        return None
+
+    def _record(self, upstream: "Upstream", request: Request, repetition: int) -> Any:
+        # Held while asking, so that two sides with one question get one reply.
+        with self._recording.lock:
+            if not self._recording.is_renewed(request.kind, request.messages, repetition):
+                try:
+                    self._recording.add(request.kind, request.messages, upstream.ask(request))
+                except PlandiffError as error:
+                    return self._break_down(error)
+            self._recording.note_asker(request.kind, request.messages, self.asker)
+            return self._recording.replay(request.kind, request.messages, repetition)
+
+    def _replay(self, request: Request, repetition: int) -> Any:
+        reply = self._recording.replay(request.kind, request.messages, repetition)
+        if reply is None and (exchange := self._guess(request)):
+            reply = recordings.restored_reply(exchange, request.messages, repetition)
+        if reply is not None:
+            return reply
+        request.missed = self._recording.nearest(request.kind, request.messages)
+        return Refusal(400, "this request is not in the recording")
+
+    def _guess(self, request: Request) -> Exchange | None:
+        """Requests that differ only in secrets which the run made get their replies in turn."""
+        with self._lock:
+            others = [e for asked, e in self._guessed if asked.messages != request.messages]
+            fitting = self._recording.redacted(request.kind, request.messages, self.asker)
+            for exchange in [e for e in fitting if e not in others] + fitting:
+                self._guessed.append((request, exchange))
+                return exchange
+        return None
+
+
+def _embed(text: str) -> list[float]:
+    """A hashed bag of words, so that texts which share words are near each other."""
+    vector = [0.0] * _DIMENSIONS
+    for word in re.findall(r"\w+", text.lower()) or [""]:
+        digest = hashlib.sha256(word.encode(errors="surrogatepass")).digest()
+        vector[digest[0] % _DIMENSIONS] += 1
+    length = math.hypot(*vector)
+    return [component / length for component in vector]

@@ -1,9 +1,0 @@
-"""Explicit `kernel.invoke` calls."""
-
-from plandiff.plans.translation import translate
-from plandiff.targets.target import Target
-
-TARGET = Target(
-    translate=lambda plan, goal, allow_missing: translate(plan, goal, allow_missing=allow_missing),
-    cannot_resume="a flow of explicit calls has no saved state",
-)

@@ -1,0 +1,115 @@
+"""What one side did in one run. Fields that only serve the comparison stay out of reports."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from plandiff.plans.contracts import Contract
+from plandiff.worker.wire import Status
+
+
+class Failure(BaseModel):
+    type: str
+    message: str
+    sdk_wording: bool = False
+    injected: bool = False
+    traceback: str = ""
+    # The exception's own attributes, and those that it holds if it is a group.
+    traits: dict[str, Any] = {}
+    members: list["Failure"] = []
+
+    def __str__(self) -> str:
+        return f"{self.type}: {self.message}" if self.message else self.type
+
+
+class BlindSpot(BaseModel):
+    """Something that a side did, or would have gone on to do, and that was not compared."""
+
+    kind: str
+    detail: str
+
+
+class Request(BaseModel):
+    """One request to the model. For embeddings, `messages` holds the input."""
+
+    kind: str
+    messages: Any
+    settings: dict[str, Any] = {}
+    # The HTTP status that the case scripted, if it did.
+    status: int | None = None
+    # Set when a recording lacks this request: the messages of the nearest one that it has.
+    missed: list[Any] | None = None
+
+
+class Call(BaseModel):
+    function: str
+    received: dict[str, Any] | None = None
+    value: Any = None
+    text: str | None = None
+    error: Failure | None = None
+    calls: list["Call"] = []
+    requests: list[Request] = []
+    stubbed: bool = False
+    # The arguments before the SDK's coercion.
+    given: dict[str, Any] = Field({}, exclude=True)
+    # This call's number in the run, and those of the calls that it had to wait for.
+    number: int = Field(0, exclude=True)
+    after: list[int] = Field([], exclude=True)
+
+    def walk(self) -> Iterator["Call"]:
+        yield self
+        for call in self.calls:
+            yield from call.walk()
+
+
+class Trace(BaseModel):
+    status: Status
+    # What was returned: its text, and the value, which is what is compared.
+    result: str | None = None
+    returned: Any = None
+    cursor: int | None = None
+    error: Failure | None = None
+    steps: list[Call] = []
+    sdk: str = ""
+    python: str = ""
+    # False if the user's code failed, hung or crashed before the run could start.
+    loaded: bool = True
+    output: str = ""
+    # Requests made outside any call.
+    requests: list[Request] = []
+    # `files`, `memory` and `observed`. None if the run never began.
+    effects: dict[str, Any] | None = None
+    # What the target's runtime did, in its own terms. Shown, and not compared.
+    events: list[Any] = []
+    # What was saved at the pause, and how many steps had run by then.
+    state: Any = None
+    resumed_after: int | None = None
+    # Whether the process died or was killed, so that only its files could be read afterwards.
+    was_cut_short: bool = Field(False, exclude=True)
+    # As the worker noted them. One with no detail is a hint of where to look.
+    blind_spots: list[BlindSpot] = Field([], exclude=True)
+    faults_fired: list[int] = Field([], exclude=True)
+    # How many steps had run each time that a finished Plan was invoked again.
+    consumed_after: list[int] = Field([], exclude=True)
+    # Why the run cannot be compared, when that is not the doing of the plan or the flow.
+    breakdown: str = Field("", exclude=True)
+    # The kernel's functions, when that is all that was asked for.
+    contracts: list[Contract] = Field([], exclude=True)
+    load_seconds: float = Field(0.0, exclude=True)
+    run_seconds: float = Field(0.0, exclude=True)
+    # The user's own Python files that the run loaded.
+    sources: list[str] = Field([], exclude=True)
+    packages_loaded: list[str] = Field([], exclude=True)
+
+    @property
+    def limit_met(self) -> str:
+        """The key of the limit that stopped it, if its status is `timeout`."""
+        return "retry_limit" if self.error and self.error.type == "RetryLoop" else "timeout"
+
+    def walk(self) -> Iterator[Call]:
+        for step in self.steps:
+            yield from step.walk()
+
+    def all_requests(self) -> list[Request]:
+        return [*self.requests, *(request for call in self.walk() for request in call.requests)]
