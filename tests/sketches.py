@@ -5,7 +5,8 @@ from pathlib import Path
 from plandiff.cases.case import Case, Code, Project, Reference, Run
 from plandiff.compare.verdict import judge
 from plandiff.plans.planners.sequential import parse_plan
-from plandiff.trace import Call, Failure, Request, Trace
+from plandiff.trace import Call, Request, Trace
+from plandiff.worker.wire import Failure
 
 
 def call(name, value=None, /, *, error=None, text=None, more=None, **given):

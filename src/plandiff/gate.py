@@ -137,7 +137,9 @@ class Gate:
         if key not in self._described:
             self.prepare([(case, run)])
             asker = Asker(run.name, self._environment.copy().learn(run))
-            attempts = [self._submit(case, run, s, {"kind": "describe"}, asker) for s in SIDES]
+            attempts = [
+                self._submit(case, run, s, {"kind": "describe", "text": ""}, asker) for s in SIDES
+            ]
             old, modern = (self._trace(case, run, attempt) for attempt in attempts)
             asker.redactor.learn(old.contracts, modern.contracts)
             self._described[key] = asker.redactor.conceal((old, modern), roots_of(case))
@@ -220,8 +222,6 @@ class Gate:
 
     def _start(self, case: Case, run: Run, asker: Asker) -> list[_Attempt]:
         programs = {side: self.program_for(case, run, side) for side in SIDES}
-        if run.pause:
-            programs = {s: {**p, "pause_after": run.pause.after} for s, p in programs.items()}
         tries = range(self._options.repeat)
         return [self._submit(case, run, s, programs[s], asker) for _ in tries for s in SIDES]
 
@@ -254,9 +254,14 @@ class Gate:
         )
         conversation.aliases = wire.aliases(job)
         obstacle = target_named(run.target).cannot_resume
-        if obstacle and side == "modern" and "pause_after" in program and not run.modern.flow:
+        if obstacle and side == "modern" and run.pause and not run.modern.flow:
             refusal: Future[Reply] = Future()
-            refusal.set_result(Reply(ready={}, failure=f"{run.target} cannot resume: {obstacle}"))
+            refusal.set_result(
+                Reply(
+                    ready=wire.Ready(0, "", "", []),
+                    failure=f"{run.target} cannot resume: {obstacle}",
+                )
+            )
             return _Attempt(side, job, refusal, conversation)
         return _Attempt(side, job, worker.submit(job), conversation)
 
@@ -264,9 +269,7 @@ class Gate:
         reply, seat = attempt.reply.result(), self._seat(case, run, attempt.side)
         trace = traces.assemble(reply, attempt.conversation.requests)
         if trace.status == "paused":
-            # The same job in a new process: its folder, run key and model stay.
-            program = jobs.resume_program(run, attempt.side, trace)
-            job: wire.Job = {**attempt.job, "id": next(self._numbers), "program": program}
+            job = jobs.resumed(attempt.job, run, attempt.side, trace, next(self._numbers))
             rest = self._pool.worker(seat)[0].submit(job).result()
             rest.events[:0] = reply.events
             trace = traces.assemble(rest, attempt.conversation.requests)

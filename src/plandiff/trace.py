@@ -1,26 +1,23 @@
 """What one side did in one run. Fields that only serve the comparison stay out of reports."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
 from pydantic import BaseModel, Field
 
-from plandiff.plans.contracts import Contract
-from plandiff.worker.wire import Status
+from plandiff.worker.wire import Contract, Failure, Status
+
+_ENCODER = json.JSONEncoder(sort_keys=True)
 
 
-class Failure(BaseModel):
-    type: str
-    message: str
-    sdk_wording: bool = False
-    injected: bool = False
-    traceback: str = ""
-    # The exception's own attributes, and those that it holds if it is a group.
-    traits: dict[str, Any] = {}
-    members: list["Failure"] = []
+def canonical(value: Any) -> str:
+    """Equal values, and only those, give equal text. Python's `==` finds 1, 1.0 and True equal."""
+    return _ENCODER.encode(value)
 
-    def __str__(self) -> str:
-        return f"{self.type}: {self.message}" if self.message else self.type
+
+def same(old: Any, modern: Any) -> bool:
+    return canonical(old) == canonical(modern)
 
 
 class BlindSpot(BaseModel):
@@ -96,11 +93,10 @@ class Trace(BaseModel):
     breakdown: str = Field("", exclude=True)
     # The kernel's functions, when that is all that was asked for.
     contracts: list[Contract] = Field([], exclude=True)
-    load_seconds: float = Field(0.0, exclude=True)
-    run_seconds: float = Field(0.0, exclude=True)
     # The user's own Python files that the run loaded.
     sources: list[str] = Field([], exclude=True)
-    packages_loaded: list[str] = Field([], exclude=True)
+    # The installed modules that it had to import, and the seconds that each took.
+    imports: dict[str, float] = Field({}, exclude=True)
 
     @property
     def limit_met(self) -> str:

@@ -5,12 +5,13 @@ import re
 import pytest
 
 from plandiff.authoring.capture.folder import project_of, save
-from plandiff.authoring.capture.observations import Invocation, Observations
+from plandiff.authoring.capture.observations import Observations
 from plandiff.cases.case import Project
 from plandiff.cases.loading import load_case
 from plandiff.errors import MistakesError, UsageError
 from plandiff.redaction.redactor import compile_patterns
 from plandiff.runtime.program import check_command
+from plandiff.worker.wire import Invocation
 
 TEXT = {"module": "text", "name": "Text", "todos": []}
 

@@ -21,7 +21,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plandiff.worker import anatomy, values
+from plandiff.worker.tracing import anatomy, values
 
 
 def encoded(value):

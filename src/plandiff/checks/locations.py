@@ -7,7 +7,7 @@ from plandiff.cases.case import PlanSource
 from plandiff.cases.paths import shown
 from plandiff.cases.text import read_text
 from plandiff.checks.findings import Finding, Location
-from plandiff.plans.contracts import Contract
+from plandiff.worker.wire import Contract
 
 
 class PlanInFile:

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from plandiff.checks.findings import Finding
 from plandiff.checks.steps import deprecation
-from plandiff.plans.contracts import INJECTED, Contract, Parameter, contract_for
-from plandiff.plans.plan import Plan
+from plandiff.plans.plan import Plan, contract_for
+from plandiff.worker.wire import INJECTED, Contract, Parameter
 
 MOST_FUNCTIONS = 20
 _FLAT_TYPES = {"str", "int", "float", "bool", "None", "NoneType", "Optional", "Union", "Any"}

@@ -9,7 +9,7 @@ from plandiff.checks.findings import Finding, Location, Review
 from plandiff.checks.locations import PlanInFile, definition, is_the_sdks
 from plandiff.checks.steps import step_findings
 from plandiff.checks.syntax import text_findings
-from plandiff.plans.contracts import contract_for
+from plandiff.plans.plan import contract_for
 from plandiff.trace import Trace
 
 Describe = Callable[[Case, Run], tuple[Trace, Trace]]

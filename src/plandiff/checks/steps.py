@@ -7,8 +7,8 @@ from typing import Any
 
 from plandiff.cases.nodes import nearest
 from plandiff.checks.findings import Finding
-from plandiff.plans.contracts import INJECTED, Contract, contract_for
-from plandiff.plans.plan import SAVING_ATTRIBUTES, VARIABLE, Plan, Step
+from plandiff.plans.plan import SAVING_ATTRIBUTES, VARIABLE, Plan, Step, contract_for
+from plandiff.worker.wire import INJECTED, Contract
 
 # Not a price such as $5, nor a key such as "$ref": or $filter=.
 _REFERENCE = re.compile(r"""\$([^\W\d]\w*)\b(?!["']\s*:|=)""")

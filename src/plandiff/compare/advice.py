@@ -1,11 +1,13 @@
 """Remarks on a whole suite: rules that do nothing, stale acceptances, and slow imports."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from plandiff.cases.case import TARGETS, Case, Run, run_key
 from plandiff.compare.noise import rule_names
 from plandiff.compare.result import RunResult
+from plandiff.worker.ownership import SDK_PACKAGES
 
 _SLOW_IMPORT_SECONDS = 0.25
 
@@ -46,11 +48,12 @@ def orphaned_acceptances(case: Case, accepted: Mapping[str, object]) -> Iterator
 
 def slow_imports(checked: Checked) -> Iterator[str]:
     traces = [trace for *_, result in checked for trace in (result.old, result.modern)]
-    slow = [t for t in traces if t.load_seconds > max(_SLOW_IMPORT_SECONDS, t.run_seconds)]
-    packages = sorted({package for trace in slow for package in trace.packages_loaded})
-    if packages and len(slow) > 2:
-        seconds = sum(trace.load_seconds for trace in slow) / len(slow)
-        yield (
-            f"runs spend {seconds:.1f} s each on imports. To import once, add to the settings: "
-            f"preload = {packages}"
-        )
+    slow = [t.imports for t in traces if sum(t.imports.values()) > _SLOW_IMPORT_SECONDS]
+    if len(slow) > max(2, len(traces) // 4):
+        seconds = sum(sum(imports.values()) for imports in slow) / len(slow)
+        packages = {name.partition(".")[0] for imports in slow for name in imports}
+        if packages := packages - {*sys.stdlib_module_names, *SDK_PACKAGES}:
+            yield (
+                f"runs spend {seconds:.1f} s each on imports. To import once, add to the "
+                f"settings: preload = {sorted(packages)}"
+            )

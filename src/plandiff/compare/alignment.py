@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import zip_longest
 
-from plandiff.compare.values import canonical
-from plandiff.trace import Call
+from plandiff.trace import Call, canonical
 
 # Positions in each side's list, from 0. None where a side lacks the call.
 Pair = tuple[int | None, int | None]

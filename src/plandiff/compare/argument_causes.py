@@ -6,8 +6,8 @@ from typing import Any
 from plandiff.compare.differences import Difference
 from plandiff.compare.evidence import Evidence, Finding
 from plandiff.compare.origins import Origin, Position, passed_arguments
-from plandiff.compare.values import ABSENT, same
-from plandiff.trace import Call
+from plandiff.compare.values import ABSENT
+from plandiff.trace import Call, same
 
 _QUIRKS = {
     "input-ignored": "the old executor dropped the step's `input` attribute",

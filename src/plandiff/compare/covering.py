@@ -6,7 +6,7 @@ from typing import Any
 
 from plandiff.cases.acceptances import Acceptance, Record, identity_of, is_sealed_over
 from plandiff.compare.differences import Difference
-from plandiff.compare.values import same
+from plandiff.trace import same
 
 _PLACE = ("old_step", "modern_step", "functions", "field")
 _SINCE_FORMAT_1 = ("$traits", "$keyed", "$opaque")

@@ -8,8 +8,9 @@ from pydantic import BaseModel, Field
 
 from plandiff.cases.case import Compare
 from plandiff.compare.alignment import Pair, align
-from plandiff.compare.values import ABSENT, Path, canonical, changes, same
-from plandiff.trace import Call, Failure, Request, Trace
+from plandiff.compare.values import ABSENT, Path, changes
+from plandiff.trace import Call, Request, Trace, canonical, same
+from plandiff.worker.wire import Failure
 
 # The fields that hold what a run left behind.
 EFFECTS = ("files", "memory", "observed")

@@ -8,8 +8,7 @@ from functools import cached_property
 from plandiff.cases.case import Run
 from plandiff.compare.differences import Difference
 from plandiff.compare.origins import Walk, walk_plan
-from plandiff.compare.values import canonical
-from plandiff.trace import Call, Trace
+from plandiff.trace import Call, Trace, canonical
 
 RETRIES_ALLOWED = 3
 

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 from plandiff.cases.case import Compare
-from plandiff.compare.values import canonical
-from plandiff.trace import Call, Failure, Request, Trace
+from plandiff.trace import Call, Request, Trace, canonical
+from plandiff.worker.wire import Failure
 
 IGNORED = "<ignored>"
 MASKED = "<masked>"
@@ -76,12 +77,12 @@ class Filter:
             return None
         if self._rules.errors == "type":
             self.matched.add(_ERRORS_RULE)
-        quiet = {
-            "message": self._mask(failure.message),
-            "traits": self._entries(failure.traits, ["error"]),
-            "members": [self._failure(member) for member in failure.members],
-        }
-        return failure.model_copy(update=quiet)
+        return replace(
+            failure,
+            message=self._mask(failure.message),
+            traits=self._entries(failure.traits, ["error"]),
+            members=[*filter(None, map(self._failure, failure.members))],
+        )
 
     def _value(self, value: Any, addresses: list[str]) -> Any:
         """`addresses` are all the ways that a rule may spell this value's place."""

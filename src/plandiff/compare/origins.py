@@ -9,9 +9,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from plandiff.cases.case import Run
-from plandiff.compare.values import same
 from plandiff.plans.plan import VARIABLE, Step
-from plandiff.trace import Call
+from plandiff.trace import Call, same
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 from plandiff.compare.differences import EFFECTS, Difference
 from plandiff.compare.evidence import Evidence, Finding
-from plandiff.compare.values import canonical, same
+from plandiff.trace import canonical, same
 
 
 def knock_on(evidence: Evidence, difference: Difference) -> Finding | None:

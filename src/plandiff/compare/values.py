@@ -1,24 +1,14 @@
 """Where two encoded values differ, strictly by type."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
+
+from plandiff.trace import same
 
 Path = list[str | int]
 
 # Stands for an entry that one side lacks, which null would not tell from an entry that is None.
 ABSENT = {"$type": "absent", "value": None}
-
-_ENCODER = json.JSONEncoder(sort_keys=True)
-
-
-def canonical(value: Any) -> str:
-    """Equal values, and only those, give equal text. Python's `==` finds 1, 1.0 and True equal."""
-    return _ENCODER.encode(value)
-
-
-def same(old: Any, modern: Any) -> bool:
-    return canonical(old) == canonical(modern)
 
 
 def changes(old: Any, modern: Any, tolerance: float = 0.0) -> Iterator[tuple[Path, Any, Any]]:

@@ -1,7 +1,10 @@
 """A plan as its steps, whichever planner wrote it."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+
+from plandiff.worker.wire import Contract
 
 SAVING_ATTRIBUTES = ("setContextVariable", "appendToResult")
 VARIABLE = re.compile(r"\$(\w+)")
@@ -55,3 +58,7 @@ class Plan:
     rejection: Rejection | None = None
     dropped: tuple[DroppedTag, ...] = ()
     closing_comments: tuple[str, ...] = ()
+
+
+def contract_for(step: Step, contracts: Sequence[Contract]) -> Contract | None:
+    return next((contract for contract in contracts if step.names(contract.name)), None)

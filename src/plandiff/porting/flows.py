@@ -9,8 +9,8 @@ from pathlib import Path
 from plandiff.cases.case import Case, Reference, Run
 from plandiff.errors import PlandiffError, UsageError
 from plandiff.gate import Gate, Selection
-from plandiff.plans.contracts import contract_for
 from plandiff.plans.flows.preserving import beyond_repair
+from plandiff.plans.plan import contract_for
 from plandiff.redaction import marks
 from plandiff.redaction.redactor import Redactor
 from plandiff.report.wording import visible
@@ -61,6 +61,7 @@ def write_flow(gate: Gate, case: Case, run: Run, *, preserving: bool) -> Flow:
             if not contract_for(step, modern.contracts) and not run.allow_missing_functions
         ]
     program = gate.program_for(case, _with_flow(run, None), "modern")
+    assert program["kind"] == "translation"
     source = program["text"]
     if marks.START in source or Redactor().learn(run).redact(source) != source:
         warnings.append(

@@ -7,9 +7,9 @@ from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
 from hypothesis import strategies as st
 
 from plandiff.cases.case import Run
-from plandiff.compare.values import canonical
-from plandiff.plans.contracts import INJECTED, Contract, contract_for
-from plandiff.plans.plan import VARIABLE
+from plandiff.plans.plan import VARIABLE, contract_for
+from plandiff.trace import canonical
+from plandiff.worker.wire import INJECTED, Contract
 
 Arguments = dict[str, Any]
 

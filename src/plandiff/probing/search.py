@@ -8,13 +8,13 @@ from typing import Literal, NamedTuple
 from plandiff.cases.case import Case, Expect, Fault, Run
 from plandiff.compare.catalogue import CAUSES
 from plandiff.compare.result import RunResult
-from plandiff.compare.values import canonical
 from plandiff.errors import PlandiffError
 from plandiff.gate import Gate
 from plandiff.probing.inputs import Arguments, draw_arguments
 from plandiff.probing.shrinking import shrink
 from plandiff.redaction import marks
 from plandiff.redaction.redactor import Redactor
+from plandiff.trace import canonical
 
 FAULT = "TimeoutError"
 _MOMENTS: tuple[Literal["before", "after"], ...] = ("before", "after")

@@ -7,8 +7,8 @@ need shrinking too.
 from collections.abc import Callable, Iterator, Set
 from typing import Any
 
-from plandiff.compare.values import canonical
 from plandiff.probing.inputs import Arguments
+from plandiff.trace import canonical
 
 # For one finding. Each try is a run on both sides.
 _MOST_TRIES = 150

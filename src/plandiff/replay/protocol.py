@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from plandiff.trace import Request
+from plandiff.worker.wire import MODEL_PATH
 
 Json = dict[str, Any]
 
@@ -15,11 +16,9 @@ ASKED = {"chat/completions": "messages", "completions": "prompt", "embeddings": 
 # How the reply travels, which is no part of what the model is asked.
 TRANSPORT = ("stream", "stream_options", "encoding_format")
 
-_PATH = re.compile(r"(?:/deployments/([^/]+))?/(chat/completions|completions|embeddings)$")
-
 
 def read_request(path: str, body: Json) -> Request:
-    known = _PATH.search(path)
+    known = MODEL_PATH.search(path)
     if known is None:
         return Request(kind=path, messages=body)
     deployment, kind = known.groups()

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from plandiff.replay import protocol
 from plandiff.replay.conversation import Conversation, Refusal
 from plandiff.worker import wire
+from plandiff.worker.tracing.values import steady
 
 
 class ModelServer(ThreadingHTTPServer):
@@ -102,7 +103,7 @@ def _body(text: str, aliases: dict[str, str]) -> protocol.Json:
         for hidden, alias in aliases.items()
         for escape in (True, False)
     }
-    text = wire.steady(text, spellings)
+    text = steady(text, spellings)
     try:
         body = json.loads(text)
         # A lone surrogate would stop any report from being written.

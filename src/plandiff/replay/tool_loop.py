@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 from plandiff.cases.case import Run
 from plandiff.compare.origins import Position, walk_plan
-from plandiff.plans.contracts import INJECTED
 from plandiff.replay import protocol
 from plandiff.replay.protocol import Json
-from plandiff.trace import Call, Failure, Request, Trace
+from plandiff.trace import Call, Request, Trace
+from plandiff.worker.wire import INJECTED, Failure
 
 if TYPE_CHECKING:
     from plandiff.replay.upstream import Upstream

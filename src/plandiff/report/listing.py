@@ -11,10 +11,9 @@ from plandiff.worker.wire import Program
 
 
 def print_flow(console: Console, program: Program) -> None:
-    if program["kind"] == "rejected":
-        source = "# The plan was rejected, so there is no flow."
-    elif program["kind"] == "translation":
-        source = program["text"]
+    if program["kind"] != "flow":
+        is_rejected = program["kind"] == "rejected"
+        source = "# The plan was rejected, so there is no flow." if is_rejected else program["text"]
     elif program["flow"]["kind"] == "file":
         source = Path(program["flow"]["location"]).read_text("utf-8-sig", errors="replace")
     else:

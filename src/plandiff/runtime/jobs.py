@@ -44,8 +44,8 @@ def _translation(
     return translate(parse_plan(text), goal, allow_missing)
 
 
-def resume_program(run: Run, side: Side, paused: Trace) -> wire.Program:
-    """Each side takes up its own state, and never the other's."""
+def resumed(job: wire.Job, run: Run, side: Side, paused: Trace, number: int) -> wire.Job:
+    """The same job for a new process: its folder, run key and model stay."""
     assert run.pause is not None
     resume: wire.Resume = {
         "state": paused.state,
@@ -53,7 +53,8 @@ def resume_program(run: Run, side: Side, paused: Trace) -> wire.Program:
         "steps": [step.function for step in paused.steps],
         "calls": sum(1 for _ in paused.walk()),
     }
-    return {**program_for(replace(run, plan=run.pause.plan or run.plan), side), "resume": resume}
+    program = program_for(replace(run, plan=run.pause.plan or run.plan), side)
+    return {**job, "id": number, "program": program, "pause_after": None, "resume": resume}
 
 
 def build_job(
@@ -76,6 +77,8 @@ def build_job(
         "timeout": run.timeout,
         "retry_limit": run.retry_limit,
         "program": program,
+        "pause_after": run.pause.after if run.pause else None,
+        "resume": None,
         "arguments": run.arguments,
         "pythonpath": _pythonpath(case),
         "counterparts": _counterparts(code, run.modern if side == "old" else run.old),
@@ -88,7 +91,7 @@ def build_job(
         "faults": list(_faults(run)),
         "stubs": run.stubs,
         "model": {"url": model_url, "name": run.model.name, "expected": bool(expects_model)},
-        "memory": asdict(run.memory) if run.memory else None,
+        "memory": cast(wire.Memory, asdict(run.memory)) if run.memory else None,
         "folder": os.path.join(folder, f"{number:08}"),
         "run_key": f"run-{folder.parent.name[-8:]}-{number:08}",
         "files": {place: str(source) for place, source in run.files.items()},

@@ -14,7 +14,7 @@ from typing import NoReturn
 from plandiff import worker
 from plandiff.errors import PlandiffError, UsageError
 
-_STARTUP = Path(worker.__file__).parent / "capturing" / "startup"
+_STARTUP = Path(worker.__file__).parent / "capture" / "startup"
 _USAGE = "Write `-- app.py ARGS` or `-- -m module ARGS`, without `python`."
 
 

@@ -11,8 +11,9 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from plandiff.worker import surroundings, wire
-from plandiff.worker.values import Encoding, typed
+from plandiff.worker import wire
+from plandiff.worker.run import isolation
+from plandiff.worker.tracing.values import Encoding, typed
 
 _SQLITE_HEADER = b"SQLite format 3\0"
 _SQLITE_COMPANIONS = ("-journal", "-wal", "-shm")
@@ -38,7 +39,7 @@ def take_changes(job: wire.Job) -> dict[str, Any]:
 def _changes(job: wire.Job, values: Encoding) -> dict[str, Any]:
     folder = Path(job["folder"])
     present = sorted(folder.rglob("*"))
-    originals = {place: source for source, place in surroundings.copies(job) if source.is_file()}
+    originals = {place: source for source, place in isolation.copies(job) if source.is_file()}
     changes: dict[Path, Any] = {
         place: typed("deleted", None) for place in originals if not place.exists()
     }

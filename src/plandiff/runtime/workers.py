@@ -1,7 +1,6 @@
 """Worker processes, and the host's end of the wire."""
 
 import contextlib
-import json
 import os
 import subprocess
 import threading
@@ -11,7 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from plandiff.worker import secrets, wire
+from plandiff.runtime.events import decode
+from plandiff.worker import channel, secrets, wire
 
 _ENTRY = Path(wire.__file__).with_name("__main__.py")
 _STOP_SECONDS = 5
@@ -24,7 +24,7 @@ class Reply:
 
     events: list[wire.Event] = field(default_factory=list)
     job: wire.Job | None = None
-    ready: wire.Event | None = None
+    ready: wire.Ready | None = None
     failure: str = ""
 
 
@@ -86,8 +86,8 @@ class _Process:
             start_new_session=True,
         )
         self.has_started = threading.Event()
-        self.output = wire.Output()
-        self._ready: wire.Event | None = None
+        self.output = channel.Output()
+        self._ready: wire.Ready | None = None
         self._failure = ""
         self._sources: dict[str, float | None] = {}
         self._pending: dict[int, tuple[Reply, Future[Reply]]] = {}
@@ -114,7 +114,7 @@ class _Process:
         assert self.process.stdin is not None
         # If the worker is gone, the reader says why.
         with contextlib.suppress(OSError, ValueError):
-            self.process.stdin.write(wire.encode(job))
+            self.process.stdin.write(channel.encode(job))
             self.process.stdin.flush()
         return future
 
@@ -144,24 +144,22 @@ class _Process:
             with self.process.stdout as stream:
                 for line in stream:
                     if line.endswith(b"\n"):
-                        self._receive(json.loads(line))
+                        self._receive(*decode(line))
         except (ValueError, KeyError, TypeError) as error:
             problem = f"it broke the protocol ({error}); "
             self.stop()
         self._give_up(problem)
 
-    def _receive(self, event: wire.Event) -> None:
-        if event["event"] == "ready":
-            if event["protocol"] != wire.PROTOCOL:
-                raise ValueError(f"version {event['protocol']}, not {wire.PROTOCOL}")
-            self._ready, self._sources = event, _versions(event["sources"])
+    def _receive(self, job: int, event: wire.Event) -> None:
+        if isinstance(event, wire.Ready):
+            self._ready, self._sources = event, _versions(event.sources)
             self._import_limit.cancel()
             self.has_started.set()
             return
-        reply, future = self._pending[event["id"]]
+        reply, future = self._pending[job]
         reply.events.append(event)
-        if event["event"] == "exit":
-            del self._pending[event["id"]]
+        if isinstance(event, wire.Exited):
+            del self._pending[job]
             reply.ready = self._ready
             future.set_result(reply)
 
@@ -218,8 +216,8 @@ class _ProcessPerJob:
             self._running.remove(worker)
         reply = pending.result()
         if reply.ready:
-            ending = {"code": worker.process.returncode, "timed_out": timed_out}
-            reply.events.append({"event": "exit", **ending, "output": str(worker.output)})
+            code = worker.process.returncode
+            reply.events.append(wire.Exited(code, timed_out, str(worker.output)))
             reply.failure = ""
         return reply
 

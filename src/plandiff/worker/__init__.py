@@ -1,4 +1,4 @@
 """Runs inside the environments, and imports nothing from the rest of plandiff.
 
-The host may import the modules that need only the standard library, such as `wire` and `values`.
+The host imports what both ends need, such as `wire`. That takes only the standard library.
 """

@@ -17,7 +17,7 @@ def main() -> None:
     spec = importlib.util.spec_from_file_location(PACKAGE, os.path.join(folder, "__init__.py"))
     assert spec is not None
     sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
-    importlib.import_module(f"{PACKAGE}.startup").main(sys.argv[1:])
+    importlib.import_module(f"{PACKAGE}.process.startup").main(sys.argv[1:])
 
 
 if __name__ == "__main__":

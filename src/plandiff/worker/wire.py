@@ -1,34 +1,26 @@
-"""The contract between host and worker: one JSON object a line, each way.
+"""The contract between host and worker, for both ends: one JSON value a line, each way.
 
-The worker speaks first, with `ready`. The host then sends jobs. Every event of a job carries the
-job's `id`, and its last event is `exit`. docs/architecture.md lists the events and their keys.
+The worker speaks first, with `Ready`. The host then sends each `Job` as an object. An event is
+`[its job's id, its class's name, its fields]`, and is sent as it happens, so that a crash keeps
+all that came before it. A job's last event is `Exited`. A captured program sends events too.
 """
 
-import json
-import os
 import re
-import threading
-from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict
 
-PROTOCOL = 1
+PROTOCOL = 2
 
-# How much of a run's stdout and stderr is kept, half from the start and half from the end.
-OUTPUT_BYTES = 64 * 1024
-
-# Tells the loopback model which call a request belongs to.
+# Tells the loopback model which call a request belongs to, or that it is no part of the run.
 CALL_HEADER = "X-Plandiff-Call"
 SETUP_CALL = "setup"
+# Azure names the model in the path. Whatever comes before is the real service's own prefix.
+MODEL_PATH = re.compile(r"(?:/deployments/([^/]+))?/(chat/completions|completions|embeddings)$")
+
+# The parameters that the SDK fills in itself.
+INJECTED = ("kernel", "service", "execution_settings", "arguments")
 
 Status = Literal["completed", "failed", "rejected", "timeout", "crashed", "paused"]
-Event = dict[str, Any]
-
-# Python's own wordings alone: any other address may be the user's data. A prompt escapes `<`.
-_DEFAULT_REPR = re.compile(
-    r"(<|&lt;)(?:[\w.<>]{1,200}\.)?(\w+ object(?: [\w.<>]{1,200})?|function [\w.<>]{1,200})"
-    r" at 0x[0-9a-fA-F]{9,16}(?=>|&gt;)"
-)
-_ENCODER = json.JSONEncoder(separators=(",", ":"))
 
 
 class Reference(TypedDict):
@@ -63,23 +55,38 @@ class Resume(TypedDict):
     calls: int
 
 
-class Program(TypedDict, total=False):
-    """What to run. `kind` names the driver, and each driver reads its own keys."""
-
-    kind: str
+class PlanProgram(TypedDict):
+    kind: Literal["plan"]
     text: str
     goal: str
     allow_missing_functions: bool
+
+
+class FlowProgram(TypedDict):
+    kind: Literal["flow"]
     flow: Reference
-    pause_after: int
-    resume: Resume
+
+
+class TextProgram(TypedDict):
+    """A flow's source; the reason why a plan has none; or no text, to describe the functions."""
+
+    kind: Literal["translation", "rejected", "describe"]
+    text: str
+
+
+Program = PlanProgram | FlowProgram | TextProgram
 
 
 class Model(TypedDict):
     url: str
     name: str
-    # A hint that the connector is worth importing once, ahead of the runs.
+    # Whether the code is known to need one before its plugins are built.
     expected: bool
+
+
+class Memory(TypedDict):
+    plugin: str
+    records: list[dict[str, Any]]
 
 
 class Job(TypedDict):
@@ -87,6 +94,9 @@ class Job(TypedDict):
     timeout: float
     retry_limit: int
     program: Program
+    # A paused run is two jobs, and the second gets the state that the first one finished with.
+    pause_after: int | None
+    resume: Resume | None
     arguments: dict[str, Any]
     pythonpath: list[str]
     # Where each side has its own code for something: this side's folder, and the other's.
@@ -97,7 +107,7 @@ class Job(TypedDict):
     faults: list[Fault]
     stubs: dict[str, Any]
     model: Model
-    memory: dict[str, Any] | None
+    memory: Memory | None
     folder: str
     run_key: str
     files: dict[str, str]
@@ -111,54 +121,197 @@ def aliases(job: Job) -> dict[str, str]:
     return {job["folder"]: "<scratch>", job["run_key"]: "<run-key>"}
 
 
-def steady(text: str, aliases: Mapping[str, str]) -> str:
-    """Without what differs from one process to the next, whatever the code does."""
-    for hidden, alias in aliases.items():
-        text = text.replace(hidden, alias)
-    return _DEFAULT_REPR.sub(r"\1\2", text) if " at 0x" in text else text
-
-
-def encode(message: Any) -> bytes:
-    return _ENCODER.encode(message).encode() + b"\n"
-
-
-def write_all(descriptor: int, data: bytes) -> None:
-    rest = memoryview(data)
-    while rest:
-        rest = rest[os.write(descriptor, rest) :]
-
-
-class Channel:
-    """Sends one job's events. Nothing is buffered, so a crash keeps all that came before it."""
-
-    def __init__(self, descriptor: int, job_id: int) -> None:
-        self._descriptor = descriptor
-        self._id = job_id
-        self._lock = threading.Lock()
-        self._process = os.getpid()
-
-    def send(self, event: str, **fields: Any) -> None:
-        # A process that a plugin forks inherits this object, but is not the run.
-        if os.getpid() == self._process:
-            line = encode({"id": self._id, "event": event, **fields})
-            with self._lock:
-                write_all(self._descriptor, line)
-
-
-class Output:
-    """What a run printed, without its middle if it is long."""
-
-    def __init__(self) -> None:
-        self._kept = bytearray()
-        self._dropped = 0
-
-    def add(self, data: bytes) -> None:
-        self._kept += data
-        if (excess := len(self._kept) - OUTPUT_BYTES) > 0:
-            del self._kept[OUTPUT_BYTES // 2 : OUTPUT_BYTES // 2 + excess]
-            self._dropped += excess
+@dataclass
+class Failure:
+    type: str
+    message: str
+    sdk_wording: bool = False
+    injected: bool = False
+    traceback: str = ""
+    # The exception's own attributes, and those that it holds if it is a group.
+    traits: dict[str, Any] = field(default_factory=dict)
+    members: list["Failure"] = field(default_factory=list)
 
     def __str__(self) -> str:
-        cut = f"\n[{self._dropped:,} bytes left out]\n".encode() if self._dropped else b""
-        half = OUTPUT_BYTES // 2
-        return (self._kept[:half] + cut + self._kept[half:]).decode(errors="replace")
+        return f"{self.type}: {self.message}" if self.message else self.type
+
+
+@dataclass
+class Parameter:
+    name: str
+    description: str
+    # The SDK's own word for the type, and the annotation as it was written.
+    type: str
+    annotation: str
+    # The type that the SDK calls on an argument before the body gets it, if it does.
+    converted_to: str | None
+    required: bool
+    # Encoded, as in a trace. The SDK does not tell no default from a default of None.
+    default: Any
+
+
+@dataclass
+class Contract:
+    """A function as one side's SDK sees it."""
+
+    name: str
+    description: str
+    is_prompt: bool
+    may_return_list: bool
+    # The message of a `deprecated` decorator.
+    deprecated: str | None
+    file: str | None
+    line: int | None
+    parameters: list[Parameter]
+
+    def parameter(self, name: str) -> Parameter | None:
+        return next((parameter for parameter in self.parameters if parameter.name == name), None)
+
+    @property
+    def sees_every_argument(self) -> bool:
+        """Whether arguments that it does not declare can reach it, or a function that it calls."""
+        return self.is_prompt or self.parameter("arguments") is not None
+
+
+class Event:
+    """The values in one are encoded, as `tracing.values` does it."""
+
+
+@dataclass
+class Ready(Event):
+    protocol: int
+    sdk: str
+    python: str
+    # The user's own files that `preload` brought in.
+    sources: list[str]
+
+
+@dataclass
+class Loaded(Event):
+    """The user's code is imported, and the kernel built."""
+
+
+@dataclass
+class Started(Event):
+    call: int
+    parent: int | None
+    # The calls that it had to wait for.
+    after: list[int]
+    function: str
+    # Its arguments before the SDK's coercion.
+    given: dict[str, Any]
+
+
+@dataclass
+class Received(Event):
+    call: int
+    received: dict[str, Any]
+
+
+@dataclass
+class Ended(Event):
+    call: int
+    # The entries of `arguments` that its body read.
+    read: dict[str, Any] | None
+    value: Any = None
+    text: str | None = None
+    error: Failure | None = None
+
+
+@dataclass
+class Injected(Event):
+    fault: int
+
+
+@dataclass
+class RuntimeActed(Event):
+    detail: Any
+
+
+@dataclass
+class PlanConsumed(Event):
+    """A finished `Plan` was invoked again."""
+
+
+@dataclass
+class Blind(Event):
+    kind: str
+    detail: str
+    new_file: str | None = None
+
+
+@dataclass
+class Finished(Event):
+    status: Status
+    error: Failure | None = None
+    result: str | None = None
+    returned: Any = None
+    cursor: int | None = None
+    state: Any = None
+    contracts: list[Contract] = field(default_factory=list)
+    effects: dict[str, Any] | None = None
+    # The user's files that it loaded, and the seconds that it spent on each installed module.
+    sources: list[str] = field(default_factory=list)
+    imports: dict[str, float] = field(default_factory=dict)
+    # Why it cannot be compared.
+    breakdown: str = ""
+
+
+@dataclass
+class Exited(Event):
+    code: int
+    timed_out: bool
+    output: str
+    left_running: bool = False
+
+
+@dataclass
+class SeenPlan:
+    # None if the plan was built by hand, or changed after it was parsed.
+    text: str | None
+    steps: list[tuple[str, dict[str, str]]]
+    goal: str
+    allow_missing_functions: bool
+
+
+@dataclass
+class SeenPlugin:
+    """A folder has only a path, and a plugin of unknown origin only TODOs."""
+
+    todos: list[str]
+    path: str = ""
+    module: str = ""
+    name: str = ""
+    arguments: dict[str, Any] = field(default_factory=dict)
+    imports_from: list[str] = field(default_factory=list)
+
+
+@dataclass
+class SeenExchange:
+    path: str = ""
+    body: dict[str, Any] = field(default_factory=dict)
+    response: dict[str, Any] | None = None
+    chunks: list[dict[str, Any]] | None = None
+
+
+@dataclass
+class Invocation(Event):
+    """A captured plan, as plain data. It is sent when it starts, and again when it ends."""
+
+    id: str
+    plan: SeenPlan
+    arguments: dict[str, Any]
+    # What could not be worked out, each with what to add.
+    todos: list[str]
+    plugins: dict[str, SeenPlugin] = field(default_factory=dict)
+    exchanges: list[SeenExchange] = field(default_factory=list)
+    # In the terms of `expect`.
+    outcome: dict[str, Any] | None = None
+
+
+@dataclass
+class Observed(Event):
+    """A captured program's variables and values, which may hold secrets, or a word on it."""
+
+    kind: Literal["variables", "values", "notes", "missing_modules"]
+    content: Any

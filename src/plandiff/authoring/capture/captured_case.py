@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from plandiff.authoring.capture import replies
-from plandiff.authoring.capture.observations import Invocation, SeenPlan, SeenPlugin
 from plandiff.cases.case import Project
 from plandiff.plans.edits import plan_of
 from plandiff.plans.plan import PlanError, Step
 from plandiff.redaction import marks
 from plandiff.redaction.redactor import Redactor
+from plandiff.worker.wire import Invocation, SeenPlan, SeenPlugin
 
 _NAME_LENGTH = 40
 

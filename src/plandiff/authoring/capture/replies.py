@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from plandiff.authoring.capture.observations import SeenExchange
 from plandiff.replay import protocol
 from plandiff.replay.recordings import Recording
 from plandiff.trace import Request
+from plandiff.worker.wire import SeenExchange
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence, Set
 from typing import Any
 
 from plandiff.errors import UsageError
-from plandiff.plans.contracts import INJECTED, Contract, Parameter, contract_for
 from plandiff.plans.flows import as_written
 from plandiff.plans.flows import preserving_helpers as helpers
 from plandiff.plans.flows import python_text as py
 from plandiff.plans.flows.as_written import INDENT
-from plandiff.plans.plan import VARIABLE, Plan, Step
+from plandiff.plans.plan import VARIABLE, Plan, Step, contract_for
+from plandiff.worker.wire import INJECTED, Contract, Parameter
 
 EXECUTOR = "0.9.6b1"
 PLAIN_TYPES = ("str", "int", "float", "bool")

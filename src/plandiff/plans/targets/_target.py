@@ -19,7 +19,7 @@ class Target:
     translate: Translate
     # Its folder under envs/.
     environment: str = "modern"
-    # Imported once, ahead of the runs. A name that begins with a dot is a module of the worker.
+    # Imported once, ahead of the runs. A name that begins with `..` is a module of the worker.
     preload: tuple[str, ...] = ()
     # Why it cannot resume, if it cannot.
     cannot_resume: str | None = None

@@ -3,11 +3,10 @@
 from collections import Counter
 
 from plandiff.compare.evidence import Finding
-from plandiff.compare.values import canonical
 from plandiff.plans.plan import Plan
 from plandiff.plans.targets import _steps as steps
 from plandiff.plans.targets._target import Target
-from plandiff.trace import Trace
+from plandiff.trace import Trace, canonical
 
 _IMPORTS = (
     """from agentscope.event import (
@@ -171,6 +170,6 @@ def _calls(trace: Trace) -> Counter[tuple[str, str]]:
 TARGET = Target(
     translate=_translate,
     environment="agentscope",
-    preload=(".agentscope_events",),
+    preload=("..tracing.agentscope_events",),
     trap=_retried_step,
 )

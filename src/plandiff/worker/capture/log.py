@@ -1,0 +1,77 @@
+"""What the observer tells the host, sent as things happen."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
+from typing import Any, Literal
+
+from .. import wire
+from ..channel import Channel
+
+# The plan that is running, if it is being captured.
+invocation: ContextVar[wire.Invocation | None] = ContextVar("invocation", default=None)
+
+channel = Channel(-1)
+_shown: set[int] = set()
+
+_DEEPEST = 6
+_MOST_ITEMS = 200
+_SIGNS_OF_DATA = ("get_secret_value", "model_fields", "__dataclass_fields__")
+
+
+def open_log(descriptor: int) -> None:
+    global channel
+    channel = Channel(descriptor, from_forks=True)
+    os.set_inheritable(descriptor, False)
+    show_variables(os.environ)
+
+
+def note(text: str) -> None:
+    channel.send(wire.Observed("notes", text))
+
+
+@contextlib.contextmanager
+def harmless() -> Iterator[None]:
+    """Keep a failure to observe from becoming the program's failure, and from going unsaid."""
+    try:
+        yield
+    except Exception as error:
+        problem = f"part of the program could not be observed ({error!r})"
+        if seen := invocation.get():
+            seen.todos.append(f"{problem}; check the case against the program")
+        with contextlib.suppress(OSError):
+            note(problem)
+
+
+def show_variables(variables: Mapping[str, str | None]) -> None:
+    _send_once("variables", {name: value for name, value in variables.items() if value})
+
+
+def show_values(values: Any) -> None:
+    """Let the host look for secrets in what the program holds, though no case will."""
+    _send_once("values", _as_data(values, _DEEPEST))
+
+
+def _send_once(kind: Literal["variables", "values"], content: Any) -> None:
+    if (key := hash(repr(content))) not in _shown:
+        _shown.add(key)
+        channel.send(wire.Observed(kind, content))
+
+
+def _as_data(value: Any, depth: int) -> Any:
+    """Only what can be read without running the program's code."""
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if isinstance(value, str) or (type(value) is int and value.bit_length() < 128):
+        return value
+    kind = type(value)
+    if not depth or kind.__module__.startswith("semantic_kernel."):
+        return None
+    if isinstance(value, (list, tuple)):
+        return [_as_data(item, depth - 1) for item in value[:_MOST_ITEMS]]
+    if any(hasattr(kind, sign) for sign in _SIGNS_OF_DATA):
+        value = getattr(value, "__dict__", None)
+    if isinstance(value, dict):
+        return {str(key): _as_data(item, depth - 1) for key, item in list(value.items())}
+    return None

@@ -1,0 +1,16 @@
+"""Whose a file of code is: the user's, an installed package's, or the worker's."""
+
+import os
+import sysconfig
+
+# The SDK, and the clients that it asks a model through.
+SDK_PACKAGES = ("semantic_kernel", "openai", "httpx", "httpcore")
+
+SITE_PACKAGES = tuple({sysconfig.get_path(key) for key in ("purelib", "platlib")})
+INSTALLED = (*SITE_PACKAGES, sysconfig.get_path("stdlib"))
+WORKER = os.path.join(os.path.dirname(__file__), "")
+_NOT_THE_USERS = (*INSTALLED, WORKER, "<frozen ")
+
+
+def is_the_users(file: str) -> bool:
+    return not file.startswith(_NOT_THE_USERS)

@@ -1,0 +1,1 @@
+"""The warm worker and its forks: deadlines, output and clean-up."""

@@ -1,0 +1,108 @@
+"""What is done once, before any fork, so that no run has to. None of it is the user's code."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import os
+import sys
+import time
+from importlib.machinery import PathFinder
+
+from .. import ownership, wire
+from ..run import imports, isolation
+from ..sdk.adapter import sdk
+from ..tracing import blind_spots, ordering, tracer
+
+_SETTLED_SECONDS = 2
+_REHEARSED_PLAN: wire.PlanProgram = {
+    "kind": "plan",
+    "text": '<plan><function.Echo-echo ending="$input"/></plan>',
+    "goal": "a",
+    "allow_missing_functions": False,
+}
+
+
+def prepare(side: str) -> None:
+    _drop_the_sdks_log_lines()
+    tracer.consumer = isolation.Shelter()
+    tracer.trace_libraries()
+    sdk().trace_calls()
+    sdk().trace_bodies()
+    sdk().trace_plans()
+    sdk().new_kernel()
+    # After the SDK's import, which is to keep the real ones.
+    ordering.follow_tasks()
+    blind_spots.install()
+    isolation.seed_uuids()
+    imports.watch()
+    # Last, since patching a class empties the interpreter's caches for it.
+    asyncio.run(_rehearse(side))
+    sdk().made_up_names.clear()
+
+
+def _drop_the_sdks_log_lines() -> None:
+    """They differ with each release, so they must not reach the user's handlers and files."""
+    folders = tuple(
+        os.path.join(root, package)
+        for root in ownership.SITE_PACKAGES
+        for package in ownership.SDK_PACKAGES
+    )
+    handle = logging.Logger.handle
+
+    def unless_the_sdks(logger: logging.Logger, record: logging.LogRecord) -> None:
+        if not (record.name.startswith("semantic_kernel.") or record.pathname.startswith(folders)):
+            handle(logger, record)
+
+    logging.Logger.handle = unless_the_sdks  # type: ignore[method-assign,assignment]
+
+
+def import_for(job: wire.Job) -> bool:
+    """Import what this job, and so likely the next, uses of the SDK. True if any of it was new."""
+    loaded = len(sys.modules)
+    # A module that will not import is the run's to report.
+    with contextlib.suppress(Exception):
+        if job["model"]["expected"]:
+            sdk().add_service(sdk().new_kernel(), job["model"]["name"])
+        for plugin in job["plugins"].values():
+            if plugin["use"]["location"].startswith("semantic_kernel."):
+                __import__(plugin["use"]["location"])
+    if len(sys.modules) == loaded:
+        return False
+    gc.freeze()
+    return True
+
+
+def prepare_forks(like: wire.Job) -> None:
+    """Do what saves time in runs that resemble this job, and changes nothing in the others."""
+    isolation.seed_numpy(like["seed"])
+    _list_folders(like)
+
+
+def _list_folders(job: wire.Job) -> None:
+    """A run's imports list the case's folder, which may hold thousands of other cases.
+
+    Python lists a folder again when its time of change has moved. On a coarse clock it may not
+    move for a second change, so a folder that has only just changed is left to the run.
+    """
+    files = [p["use"]["location"] for p in job["plugins"].values() if p["use"]["kind"] == "file"]
+    for folder in {*job["pythonpath"], *map(os.path.dirname, files)}:
+        sys.path_importer_cache.pop(folder, None)
+        if os.path.isdir(folder) and os.path.getmtime(folder) < time.time() - _SETTLED_SECONDS:
+            PathFinder.find_spec("__main__", [folder])
+
+
+async def _rehearse(side: str) -> None:
+    """The SDK's first call and first plan fill its caches."""
+
+    def echo(input: str, ending: str) -> str:
+        return input + ending
+
+    kernel = sdk().new_kernel()
+    (function,) = sdk().add_plugin(kernel, "Echo", {"echo": sdk().marked(echo)})
+    await kernel.invoke(function, sdk().arguments({"input": "a", "ending": "b"}))
+    if side == "old":
+        # An SDK without the planner is the run's to report.
+        with contextlib.suppress(ImportError):
+            plan = sdk().parser()(_REHEARSED_PLAN, kernel)
+            await plan.invoke(kernel, sdk().arguments({"input": "a"}))

@@ -1,0 +1,1 @@
+"""One run on one side: its folder, its code, and the plan or flow that it drives."""

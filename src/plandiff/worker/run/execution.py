@@ -1,0 +1,73 @@
+"""One run on one side, from an empty folder to its last event. The process ends with it."""
+
+import atexit
+import os
+import time
+import traceback
+from typing import NoReturn
+
+from .. import wire
+from ..channel import Channel
+from ..sdk.adapter import sdk
+from ..tracing import blind_spots, effects, tracer, values
+from ..tracing.failures import describe_error
+from . import bytecode, imports, isolation, kernels, shadowing, usercode
+from .drivers import Driver
+from .recorder import Recorder
+
+# Of a run's `timeout`, the share that may pass while its background work is waited for.
+_PATIENCE = 0.8
+
+
+def execute(job: wire.Job, channel: Channel) -> NoReturn:
+    try:
+        _run(job, channel)
+    except BaseException:
+        problem = f"the worker failed, which is a bug in plandiff:\n{traceback.format_exc()}"
+        channel.send(wire.Finished("crashed", breakdown=values.text(problem)))
+    os._exit(1)
+
+
+def _run(job: wire.Job, channel: Channel) -> NoReturn:
+    def end(outcome: wire.Finished) -> NoReturn:
+        outcome.sources, outcome.imports = bytecode.sources, imports.seconds
+        outcome.breakdown = shadowing.find(job) or outcome.breakdown
+        channel.send(outcome)
+        os._exit(0)
+
+    def wind_down(outcome: wire.Finished) -> NoReturn:
+        try:
+            outcome.effects = effects.collect(
+                job["folder"], readers, loop, latest, has_finalisers=bytecode.has_finalisers
+            )
+        except (Exception, SystemExit) as error:
+            outcome = wire.Finished("failed", describe_error(error, outermost=True))
+            outcome.breakdown = f"the run's effects could not be read: {outcome.error}"
+        end(outcome)
+
+    atexit._clear()
+    imports.seconds.clear()
+    values.current.aliases = wire.aliases(job)
+    latest = time.monotonic() + _PATIENCE * job["timeout"]
+    memory, stored = None, {}
+    try:
+        loop = isolation.enter(job)
+        blind_spots.watch(job, channel, bytecode.store)
+        usercode.open_paths(job["pythonpath"])
+        recorder = tracer.consumer = Recorder(channel, job)
+        if job["memory"]:
+            recorder.is_setting_up = True
+            own, plugin, contents = loop.run_until_complete(sdk().seed_memory(job["memory"]))
+            memory, stored, recorder.is_setting_up = (own, plugin), {"memory": contents}, False
+        drive = Driver(job, kernels.build(job, memory, loop), recorder, loop).load()
+        readers = ({"observed": usercode.load(job["observe"])} if job["observe"] else {}) | stored
+    except (Exception, SystemExit) as error:
+        end(wire.Finished("failed", describe_error(error, outermost=True)))
+    channel.send(wire.Loaded())
+
+    recorder.stop = wind_down
+    try:
+        outcome = drive()
+    except SystemExit as request:
+        outcome = wire.Finished("crashed", describe_error(request))
+    wind_down(outcome)

@@ -1,0 +1,120 @@
+"""A run's folder, environment, model, randomness and clock, set before the user's code loads."""
+
+import asyncio
+import os
+import random
+import shutil
+import sys
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from .. import wire
+from ..secrets import MODEL_PLACEHOLDERS, PLACEHOLDER, is_secret
+from ..tracing import tracer
+
+_uuids = random.Random()
+_numpy_seed: int | None = None
+_case_env: dict[str, str] = {}
+
+
+def enter(job: wire.Job) -> asyncio.AbstractEventLoop:
+    # A resumed run finds the folder as its first half left it.
+    is_new = job["resume"] is None
+    if is_new:
+        os.mkdir(job["folder"])
+    os.chdir(job["folder"])
+    for source, place in copies(job) if is_new else ():
+        _copy(source, place)
+    _case_env.update({"OPENAI_BASE_URL": job["model"]["url"]} | job["env"])
+    os.environ.update(_case_env, PLANDIFF_RUN_KEY=job["run_key"], PWD=job["folder"])
+    seed_randomness(job["seed"])
+    if job["clock"] is not None:
+        _stop_clock(job["clock"])
+    loop = asyncio.new_event_loop()
+    asyncio.set_event_loop(loop)
+    return loop
+
+
+def copies(job: wire.Job) -> Iterator[tuple[Path, Path]]:
+    """Each file and folder that the case copies in, and its place in the scratch folder."""
+    for name, origin in job["files"].items():
+        yield from _walk(Path(origin), Path(job["folder"], name), ())
+
+
+def _walk(source: Path, place: Path, above: tuple[Path, ...]) -> Iterator[tuple[Path, Path]]:
+    """Links are followed, or a plugin would find nothing there on both sides, and so agree."""
+    if source.is_file():
+        yield source, place
+    elif source.is_dir() and (real := source.resolve()) not in above:
+        yield source, place
+        for inner in sorted(source.iterdir()):
+            yield from _walk(inner, place / inner.name, (*above, real))
+
+
+def _copy(source: Path, place: Path) -> None:
+    if source.is_dir():
+        place.mkdir(parents=True, exist_ok=True)
+        return
+    place.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(source, place)
+    # The case's own files may be read-only.
+    place.chmod(source.stat().st_mode | 0o600)
+
+
+def seed_randomness(seed: int) -> None:
+    random.seed(seed)
+    _uuids.seed(seed)
+    if seed != _numpy_seed:
+        seed_numpy(seed)
+
+
+def seed_numpy(seed: int) -> None:
+    """A fork reseeds `random` but keeps numpy's state, so this can be done ahead of a run."""
+    global _numpy_seed
+    if numpy := sys.modules.get("numpy"):
+        numpy.random.seed(seed % 2**32)
+        _numpy_seed = seed
+
+
+def seed_uuids() -> None:
+    """Give the user's code a uuid4 sequence of its own, which no library's draws can shift."""
+    real_uuid4 = uuid.uuid4
+
+    def uuid4() -> uuid.UUID:
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        if caller.startswith(("semantic_kernel.", "openai.", "opentelemetry.")):
+            return real_uuid4()
+        return uuid.UUID(int=_uuids.getrandbits(128), version=4)
+
+    uuid.uuid4 = uuid4
+
+
+def _stop_clock(timestamp: float) -> None:
+    try:
+        import time_machine
+    except ImportError as error:
+        advice = "`clock` needs the package time-machine in this interpreter; install it there"
+        raise RuntimeError(advice) from error
+    time_machine.travel(timestamp, tick=False).start()
+
+
+class Shelter(tracer.Consumer):
+    """Keeps all code in a worker from real keys and real models, even while it is preloaded."""
+
+    model_url = ""
+
+    def see_request(self, request: Any) -> None:
+        # OPENAI_BASE_URL alone would miss Azure's clients, and any that is given its own URL.
+        known = wire.MODEL_PATH.search(request.url.path)
+        request.url = type(request.url)(self.model_url + (known[0] if known else request.url.path))
+        request.headers["Host"] = request.url.netloc.decode()
+        for credential in ("Authorization", "api-key"):
+            request.headers.pop(credential, None)
+
+    def see_dotenv(self, values: dict[str, str | None]) -> dict[str, str | None]:
+        # `load_dotenv` searches upwards from its caller, and would find the project's real keys.
+        found = {k: PLACEHOLDER if is_secret(k, v or "") else v for k, v in values.items()}
+        ours = {name: os.environ[name] for name in _case_env if name in os.environ}
+        return MODEL_PLACEHOLDERS | found | ours

@@ -1,0 +1,118 @@
+"""The tracer's consumer in a run: it sends the calls as they happen, and steps in where told to."""
+
+import contextlib
+import itertools
+import json
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
+
+from .. import wire
+from ..channel import Channel
+from ..tracing import ordering, values
+from ..tracing.failures import describe_error
+from ..tracing.tracer import Call, current_call
+from .faults import Faults, exception_for
+from .isolation import Shelter
+
+
+class _Record(NamedTuple):
+    number: int
+    strand: ordering.Strand
+    faults: list[wire.Fault]
+    given: dict[str, Any]
+
+
+class Recorder(Shelter):
+    def __init__(self, channel: Channel, job: wire.Job) -> None:
+        self.model_url = job["model"]["url"]
+        self.is_setting_up = False
+        self.calls_made = job["resume"]["calls"] if job["resume"] else 0
+        self.last_plan: Any = None
+        # Ends the run. While the code is loading, only `timeout` can.
+        self.stop: Callable[[wire.Finished], None] | None = None
+        self._send = channel.send
+        self._job = job
+        self._numbers = itertools.count(self.calls_made + 1)
+        self._records: dict[Call, _Record] = {}
+        self._faults = Faults(job["faults"])
+        self._failures: Counter[str] = Counter()
+        if job["resume"]:
+            ordering.current().passed(self.calls_made)
+            for name in job["resume"]["steps"]:
+                self._faults.due(name, is_nested=False)
+
+    def start(self, call: Call) -> None:
+        self.calls_made += 1
+        given = {
+            name: values.encode(dict.get(call.arguments, name))
+            for name in call.declared
+            if dict.__contains__(call.arguments, name)
+        }
+        faults = self._faults.due(call.name, is_nested=bool(call.parent))
+        own = self._records[call] = _Record(next(self._numbers), ordering.current(), faults, given)
+        parent = self._records[call.parent].number if call.parent else None
+        self._send(wire.Started(own.number, parent, own.strand.frontier(), call.name, given))
+
+    def stub_for(self, call: Call) -> tuple[Any] | None:
+        stubs = self._job["stubs"]
+        # A copy, since the caller may change what it gets.
+        return (json.loads(json.dumps(stubs[call.name])),) if call.name in stubs else None
+
+    def receive(self, call: Call, received: dict[str, Any]) -> None:
+        # Encoded now, since the body may change it.
+        encoded = {name: values.encode(value) for name, value in received.items()}
+        self._send(wire.Received(self._records[call].number, encoded))
+        self._inject(call, "before")
+
+    def finish(self, call: Call) -> None:
+        self._inject(call, "after")
+
+    def succeed(self, call: Call, value: Any, result: Any) -> None:
+        text = None
+        with contextlib.suppress(Exception):
+            text = values.text(str(result))
+        self._end(call, value=values.encode(value), text=text)
+
+    def fail(self, call: Call, error: BaseException) -> None:
+        self._end(call, error=(failure := describe_error(error)))
+        # A plan's own steps come to an end, however many of them fail alike.
+        if call.parent or self._job["program"]["kind"] == "flow":
+            given, limit = self._records[call].given, self._job["retry_limit"]
+            attempt = json.dumps([call.name, given, call.read, failure.type, failure.message])
+            self._failures[attempt] += 1
+            # An exception would only be caught, and retried.
+            if self._failures[attempt] >= limit and (stop := self.stop):
+                self.stop = None
+                message = f"stopped after {call.name} had failed alike {limit} times"
+                stop(wire.Finished("timeout", wire.Failure("RetryLoop", message)))
+
+    async def run_plan(
+        self, plan: Any, kernel: Any, arguments: Any, run: Callable[[], Awaitable[Any]]
+    ) -> Any:
+        if plan.steps:
+            self.last_plan = self.last_plan if current_call.get() else plan
+            if not plan.has_next_step:
+                self._send(wire.PlanConsumed())
+        return await run()
+
+    def see_request(self, request: Any) -> None:
+        super().see_request(request)
+        if self.is_setting_up:
+            request.headers[wire.CALL_HEADER] = wire.SETUP_CALL
+        elif call := current_call.get():
+            request.headers[wire.CALL_HEADER] = str(self._records[call].number)
+
+    def see_runtime(self, event: dict[str, Any]) -> None:
+        self._send(wire.RuntimeActed(values.encode(event)))
+
+    def _inject(self, call: Call, when: str) -> None:
+        for fault in self._records[call].faults:
+            if fault["when"] == when:
+                self._send(wire.Injected(fault["index"]))
+                raise exception_for(fault)
+
+    def _end(self, call: Call, **fields: Any) -> None:
+        own = self._records[call]
+        own.strand.passed(own.number)
+        self._send(wire.Ended(own.number, call.read, **fields))

@@ -1,0 +1,94 @@
+"""Making a kernel, putting plugins into it, and watching a program do the same."""
+
+import inspect
+import os
+import sys
+from collections.abc import Callable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ..tracing.patching import Function, around
+from .calls import FUNCTIONS
+
+
+class Kernels:
+    def new_kernel(self) -> Any:
+        from semantic_kernel import Kernel
+
+        return Kernel()
+
+    def is_kernel(self, value: Any) -> bool:
+        return isinstance(value, sys.modules["semantic_kernel"].Kernel)
+
+    def arguments(self, entries: Mapping[str, Any]) -> Any:
+        from semantic_kernel.functions import KernelArguments
+
+        # Not as keywords, since the constructor takes `settings` for its own.
+        arguments = KernelArguments()
+        arguments.update(entries)
+        return arguments
+
+    def functions(self, kernel: Any) -> list[Any]:
+        return [f for plugin in kernel.plugins.values() for f in plugin.functions.values()]
+
+    def marked(self, body: Function) -> Any:
+        from semantic_kernel.functions import kernel_function
+
+        return kernel_function(body)
+
+    def is_marked(self, found: Any) -> bool:
+        return hasattr(found, "__kernel_function__")
+
+    def add_plugin(self, kernel: Any, name: str, found: Any) -> list[Any]:
+        """Add an object, a plugin or a dict of functions, and give the functions that it had."""
+        from semantic_kernel.functions import KernelPlugin
+
+        if isinstance(found, KernelPlugin):
+            found = KernelPlugin(
+                name=name, description=found.description, functions=found.functions
+            )
+        return list(kernel.add_plugin(found, name).functions.values())
+
+    def add_folder(self, kernel: Any, name: str, folder: Path) -> None:
+        from semantic_kernel.functions import KernelPlugin
+
+        found = folder_loader().from_directory(folder.name, str(folder.parent))
+        kernel.add_plugin(KernelPlugin(name=name, functions=found))
+
+    def trace_folders(self, loaded: Callable[[list[Any], str, bool], None]) -> None:
+        """`loaded` gets a folder's functions, its path, and whether its classes got arguments."""
+
+        def from_directory(load: Function, /, *args: Any, **kwargs: Any) -> Any:
+            plugin = load(*args, **kwargs)
+            given = inspect.signature(load).bind(*args, **kwargs).arguments
+            folder = os.path.abspath(os.path.join(given["parent_directory"], given["plugin_name"]))
+            loaded([*plugin.functions.values()], folder, bool(given.get("class_init_arguments")))
+            return plugin
+
+        around(f"{FUNCTIONS}.kernel_plugin:KernelPlugin.from_directory", from_directory)
+
+    def trace_marks(self, marking: Callable[[dict[str, Any]], None]) -> None:
+        """`marking` gets the namespace in which a function is being made a kernel's."""
+
+        def mark(decorate: Function, /, *args: Any, **kwargs: Any) -> Any:
+            marking(sys._getframe(2).f_locals)
+            return decorate(*args, **kwargs)
+
+        around(f"{FUNCTIONS}.kernel_function_decorator:kernel_function", mark)
+
+
+@cache
+def folder_loader() -> Any:
+    """Takes what the SDK's loader finds. It would insist that the folder's name suit a plugin."""
+    from semantic_kernel.functions import KernelPlugin
+
+    class FolderPlugin(KernelPlugin):  # type: ignore[misc]
+        def __new__(cls, name: str, functions: list[Any], description: str | None = None) -> Any:
+            return functions
+
+        @classmethod
+        def from_python_file(cls, plugin_name: str, **options: Any) -> Any:
+            return KernelPlugin.from_python_file(plugin_name="folder", **options)
+
+    return FolderPlugin

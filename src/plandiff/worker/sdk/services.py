@@ -1,0 +1,77 @@
+"""Giving a kernel a model, and the SDK's own semantic memory."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from .. import wire
+from ..secrets import PLACEHOLDER
+from .kernels import Kernels
+
+CONNECTOR = "semantic_kernel.connectors.ai.open_ai"
+
+
+class Services(Kernels):
+    def add_service(self, kernel: Any, model: str, service_id: str = "default") -> None:
+        from semantic_kernel.connectors.ai.open_ai import OpenAIChatCompletion
+
+        kernel.add_service(
+            OpenAIChatCompletion(ai_model_id=model, service_id=service_id, async_client=_client())
+        )
+
+    def add_missing_services(self, kernel: Any, model: str) -> None:
+        """Give the kernel a model under each service id that its functions may ask for."""
+        wanted: dict[str, None] = {}
+        for function in self.functions(kernel):
+            takes = {parameter.name for parameter in function.parameters}
+            if function.is_prompt or takes & {"kernel", "service", "execution_settings"}:
+                settings = getattr(function, "prompt_execution_settings", None) or ()
+                wanted |= dict.fromkeys(["default", *settings])
+        for service_id in wanted:
+            if service_id not in kernel.services:
+                self.add_service(kernel, model, service_id)
+
+    async def seed_memory(
+        self, wanted: wire.Memory
+    ) -> tuple[Any, Any, Callable[[], dict[str, Any]]]:
+        """A seeded memory, its plugin, and a function that lists what it holds."""
+        from semantic_kernel.connectors.ai.open_ai import OpenAITextEmbedding
+        from semantic_kernel.core_plugins import TextMemoryPlugin
+        from semantic_kernel.memory.semantic_text_memory import SemanticTextMemory
+        from semantic_kernel.memory.volatile_memory_store import VolatileMemoryStore
+
+        storage = VolatileMemoryStore()
+        embedder = OpenAITextEmbedding(ai_model_id="text-embedding-3-small", async_client=_client())
+        memory = SemanticTextMemory(storage, embedder)
+        for record in wanted["records"]:
+            await memory.save_information(
+                record["collection"],
+                text=record["text"],
+                id=record["id"],
+                description=record["description"],
+                additional_metadata=record["metadata"],
+            )
+        return memory, TextMemoryPlugin(memory), lambda: _contents(storage)
+
+
+def _contents(storage: Any) -> dict[str, Any]:
+    # The store has no public way to list its records.
+    return {
+        collection: {
+            key: {"text": r.text, "description": r.description, "metadata": r.additional_metadata}
+            for key, r in records.items()
+        }
+        for collection, records in storage._store.items()
+        if records
+    }
+
+
+@cache
+def _client() -> Any:
+    """Made once, before the fork where possible: its TLS context is slow to build."""
+    import openai
+
+    shared = openai.AsyncOpenAI(api_key=PLACEHOLDER, base_url="http://127.0.0.1/")
+    # The client imports each part of its API on first use.
+    _ = shared.chat.completions, shared.embeddings
+    return shared

@@ -1,0 +1,76 @@
+"""Which calls a call has to wait for, so that the order of concurrent ones is no difference.
+
+Clocks cannot tell: under `asyncio.gather`, bodies that never await still run one after another.
+So each task is a strand. A call follows the last call of its own strand, which a new strand
+inherits, and the last calls of the ended strands that its strand started or waited for.
+"""
+
+import asyncio
+from collections.abc import Generator
+from contextvars import ContextVar
+from functools import wraps
+from typing import Any
+
+
+class Strand:
+    def __init__(self, last_calls: list[int]) -> None:
+        self._last_calls = set(last_calls)
+        self._ended: list[Strand] = []
+
+    def frontier(self) -> list[int]:
+        while self._ended:
+            self._last_calls.update(self._ended.pop().frontier())
+        return sorted(self._last_calls)
+
+    def passed(self, call: int) -> None:
+        self._last_calls = {call}
+
+    def join(self, ended: "Strand") -> None:
+        self._ended.append(ended)
+
+
+_main = Strand([])
+_strand: ContextVar[Strand] = ContextVar("strand", default=_main)
+
+
+def current() -> Strand:
+    return _strand.get()
+
+
+class _Task(asyncio.Task[Any]):
+    """A task that any strand follows once it has waited for it, whichever started it."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self._strand = current()
+        super().__init__(*args, **kwargs)
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        if self.done():
+            current().join(self._strand)
+        return super().__await__()
+
+    # `await`, `gather` and `wait` all wait for a pending task this way.
+    def add_done_callback(self, *args: Any, **kwargs: Any) -> None:
+        waiter = current()
+        super().add_done_callback(lambda _: waiter.join(self._strand))
+        super().add_done_callback(*args, **kwargs)
+
+
+def follow_tasks() -> None:
+    asyncio.tasks.Task = _Task  # type: ignore[misc]
+    create_task = asyncio.BaseEventLoop.create_task
+
+    @wraps(create_task)
+    def in_own_strand(loop: Any, *args: Any, **kwargs: Any) -> Any:
+        parent = current()
+        strand = Strand(parent.frontier())
+        # A task copies the context as it stands when the task is made.
+        token = _strand.set(strand)
+        try:
+            task = create_task(loop, *args, **kwargs)
+        finally:
+            _strand.reset(token)
+        task.add_done_callback(lambda _: parent.join(strand))
+        return task
+
+    asyncio.BaseEventLoop.create_task = in_own_strand  # type: ignore[method-assign,assignment]
