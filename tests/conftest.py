@@ -11,7 +11,8 @@ import pytest
 from hypothesis import settings
 
 from plandiff.cases.loading import load_suite
-from plandiff.gate import Gate, Options
+from plandiff.gate.main import Gate
+from plandiff.gate.options import Options
 from plandiff.runtime.pool import Choices, Pool
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -8,6 +8,9 @@ from pydantic import BaseModel, Field
 
 from plandiff.worker.wire import Contract, Failure, Status
 
+# A cause, and what it was in this run.
+Finding = tuple[str, str]
+
 _ENCODER = json.JSONEncoder(sort_keys=True)
 
 

@@ -4,7 +4,8 @@ from contextlib import closing
 from pathlib import Path
 
 from plandiff.cases.loading import load_suite
-from plandiff.gate import Gate, Options
+from plandiff.gate.main import Gate
+from plandiff.gate.options import Options
 
 MEMORY = """
     memory:

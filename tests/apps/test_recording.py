@@ -8,7 +8,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from plandiff.cases.loading import load_case
-from plandiff.gate import Gate, Options
+from plandiff.gate.main import Gate
+from plandiff.gate.options import Options
 from plandiff.replay.upstream import Upstream
 
 KEY = "made-up-secret"
@@ -95,7 +96,7 @@ def record(folder, endpoint, case, *replies):
     loaded = load_case(folder.write("case.yaml", case))
     with closing(Gate(folder.pool, Options(upstream=Upstream(endpoint.url, KEY)))) as gate:
         assert all(result.passed for result in gate.check([(loaded, run) for run in loaded.runs]))
-        assert gate.recordings[loaded.path].save()
+        assert gate.sides.recordings[loaded.path].save()
     return (folder.path / "case.replies.json").read_text()
 
 

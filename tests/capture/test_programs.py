@@ -11,7 +11,8 @@ import pytest
 
 from plandiff.cases.loading import load_case
 from plandiff.errors import MistakesError
-from plandiff.gate import Gate, Options
+from plandiff.gate.main import Gate
+from plandiff.gate.options import Options
 
 PLUGINS = """
     from semantic_kernel.functions import kernel_function

@@ -10,7 +10,8 @@ from plandiff.cases.loading import load_suite
 from plandiff.checks.notes import run_findings
 from plandiff.checks.review import review
 from plandiff.errors import MistakesError
-from plandiff.gate import Gate, Options
+from plandiff.gate.main import Gate
+from plandiff.gate.options import Options
 from plandiff.plans.rules import RULES
 
 PLUGIN = """
@@ -39,7 +40,7 @@ def case_of(steps, rest=""):
 def reviewed(folder, case, plugin=PLUGIN):
     folder.plugin(plugin, header=HEADER)
     with closing(Gate(folder.pool, Options())) as gate:
-        return review(load_suite([folder.write("case.yaml", case)]).cases, gate.describe)
+        return review(load_suite([folder.write("case.yaml", case)]).cases, gate.programs.describe)
 
 
 def faults(result):
@@ -170,7 +171,9 @@ def test_notes_tell_what_no_difference_does(folder, steps, rules):
     result = folder.result(case_of(steps))
     (case,) = load_suite([folder.path / "case.yaml"]).cases
     with closing(Gate(folder.pool, Options())) as gate:
-        assert [f.rule for f in run_findings(case, case.runs[0], result, gate.describe)] == rules
+        assert [
+            f.rule for f in run_findings(case, case.runs[0], result, gate.programs.describe)
+        ] == rules
 
 
 def test_the_command_reports_and_runs_no_step(folder):

@@ -10,8 +10,9 @@ import pytest
 from plandiff.cases import acceptances
 from plandiff.cases.loading import load_suite
 from plandiff.compare import accepting
-from plandiff.gate import Gate, Options
-from plandiff.report import json_report
+from plandiff.gate.main import Gate
+from plandiff.gate.options import Options
+from plandiff.report.formats import json_report
 
 STORED = Path(__file__).parent / "1"
 

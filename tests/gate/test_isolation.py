@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from plandiff.cases.loading import load_suite
-from plandiff.cli import suite
-from plandiff.gate import Options
+from plandiff.gate import suite
+from plandiff.gate.options import Options
 
 HEADER = "import ctypes, os, subprocess, sys, time\nseen = []"
 PLUGIN = """

@@ -8,7 +8,7 @@ from plandiff import limits
 from plandiff.compare.result import Report
 from plandiff.errors import MistakesError, UsageError
 from plandiff.files import write_atomically
-from plandiff.report import html_report, json_report
+from plandiff.report.formats import html_report, json_report
 
 HEADER = """
 import functools, importlib.metadata

@@ -12,7 +12,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from plandiff.cases.case import Case, Code, Fault, Plugin, Project, Reference, Run
-from plandiff.gate import Gate, Options
+from plandiff.gate.main import Gate
+from plandiff.gate.options import Options
 from plandiff.plans.edits import plan_of
 from plandiff.plans.flows.preserving import QUIRKS
 from plandiff.plans.plan import Step

@@ -10,10 +10,11 @@ import pytest
 from plandiff.cases.loading import load_case
 from plandiff.environments.interpreters import Recipe, prepare
 from plandiff.errors import UsageError
-from plandiff.gate import Gate, Options
+from plandiff.gate.main import Gate
+from plandiff.gate.options import Options
 from plandiff.plans.flows.preserving import QUIRKS, preserve
 from plandiff.plans.planners.sequential import parse_plan
-from plandiff.porting import flows
+from plandiff.porting import flow_files
 
 PLUGIN = """
 def upper(self, input: str) -> str:
@@ -53,7 +54,7 @@ def flow_of(folder, case, quirks=frozenset()):
     folder.plugin(PLUGIN)
     loaded = load_case(folder.write("case.yaml", case))
     with closing(Gate(folder.pool, Options(preserve=quirks))) as gate:
-        return flows.write_flow(gate, loaded, flows.unedited(loaded), preserving=bool(quirks))
+        return flow_files.write_flow(gate, loaded, flow_files.unedited(loaded))
 
 
 def named_quirks(source):

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from plandiff.cases import acceptances
 from plandiff.cases.loading import load_case
 from plandiff.compare import accepting
-from plandiff.gate import Gate, Options
+from plandiff.gate.main import Gate
+from plandiff.gate.options import Options
 from plandiff.plans.flows.preserving import QUIRKS
 from plandiff.probing import findings
 from plandiff.probing.search import Prober

@@ -11,8 +11,9 @@ from plandiff.cases.loading import load_suite
 from plandiff.compare import accepting
 from plandiff.compare.differences import Difference
 from plandiff.compare.result import Part, Report
-from plandiff.gate import Gate, Options
-from plandiff.report import json_report
+from plandiff.gate.main import Gate
+from plandiff.gate.options import Options
+from plandiff.report.formats import json_report
 
 MARKUP = (
     "<script>alert(1)</script><img src=x onerror=alert(1)> [bold red]rich[/] ]]> &amp; "

@@ -6,7 +6,8 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from plandiff.compare.result import Report
-from plandiff.report import html_report, wording
+from plandiff.report import wording
+from plandiff.report.formats import html_report
 
 
 @pytest.fixture(scope="module")

@@ -5,11 +5,12 @@ from hypothesis import strategies as st
 from junitparser import Error, Failure, JUnitXml
 
 from plandiff.compare.result import Report
-from plandiff.report import junit, wording
+from plandiff.report import wording
+from plandiff.report.formats import junit_report
 
 
 def parse(report):
-    return JUnitXml.fromstring("".join(junit.render(report)).encode())
+    return JUnitXml.fromstring("".join(junit_report.render(report)).encode())
 
 
 def test_differences_are_failures_and_errors_are_errors(hostile_report):
@@ -46,4 +47,4 @@ def test_output_cannot_attach_a_file(hostile_report):
 
 
 def test_model_settings_are_listed_once(settings_report):
-    assert "".join(junit.render(settings_report)).count("top_p") == 1
+    assert "".join(junit_report.render(settings_report)).count("top_p") == 1

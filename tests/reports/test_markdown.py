@@ -5,13 +5,14 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from plandiff.compare.result import Report
-from plandiff.report import markdown, wording
+from plandiff.report import wording
+from plandiff.report.formats import markdown_report
 
 PIECES = [*"`|\\\n\r *_<>[]()#@~x", "```", "\n```\n", "<b>", "&amp;", "\x00", "\ud800", "\u2028"]
 
 
 def render(report):
-    return "".join(markdown.render(report))
+    return "".join(markdown_report.render(report))
 
 
 def tokens(report):
@@ -50,7 +51,7 @@ def test_no_text_changes_the_structure(hostile_report, text):
 def test_a_large_suite_fits_a_comment_with_its_errors_first(hostile_report):
     runs = hostile_report.runs[1:5] * 500 + hostile_report.runs[5:]
     text = render(Report(runs=runs, notes=["😀" * 5000] * 100))
-    assert len(text.encode()) <= markdown.MAX_BYTES
+    assert len(text.encode()) <= markdown_report.MAX_BYTES
     shown = sum(text.count(f"### {verdict}: ") for verdict in ("Error", "Diverged", "Unmet"))
     assert f"\n{len(runs) - shown:,} more runs did not fit" in text
     assert text.index("### Error: ") < text.index("### Diverged: ")

@@ -10,12 +10,14 @@ from hypothesis import strategies as st
 from junitparser import JUnitXml
 
 from plandiff.cases.loading import load_suite
-from plandiff.cli import suite
-from plandiff.cli.outputs import Outputs, inputs_of
+from plandiff.cli.outputs import Outputs
 from plandiff.errors import UsageError
-from plandiff.gate import Options
-from plandiff.report import json_report, merging
-from plandiff.sharding import WHOLE, Shard
+from plandiff.gate import suite
+from plandiff.gate.inputs import inputs_of
+from plandiff.gate.options import Options
+from plandiff.gate.sharding import WHOLE, Shard
+from plandiff.report import merging
+from plandiff.report.formats import json_report
 
 CASE = """
     plan: <plan><function.P-echo/></plan>
@@ -41,7 +43,7 @@ def merge(*reports):
     """By way of files, as the command does."""
     files = [Path(f"{number}.json") for number in range(len(reports))]
     for file, report in zip(files, reports, strict=True):
-        Outputs(json=file, annotate=False).write(report)
+        Outputs(json=file, annotations=False).write(report)
     return merging.merge([(file, json_report.read(file)) for file in files])
 
 
@@ -144,7 +146,9 @@ def test_a_bad_output_is_refused_before_the_suite_runs(run, files, complaint):
 
 def test_a_saved_report_renders_as_the_fresh_one_does(folder, hostile_report, hostile_file):
     kinds = ("json", "junit", "markdown", "html")
-    Outputs(annotate=False, **{k: folder.path / "fresh" / k for k in kinds}).write(hostile_report)
+    Outputs(annotations=False, **{k: folder.path / "fresh" / k for k in kinds}).write(
+        hostile_report
+    )
     done = folder.plandiff("report", hostile_file, *(f"--{k}=again/{k}" for k in kinds))
     assert (done.returncode, done.stderr) == (3, "")
     for kind in kinds:

@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from plandiff.cases.case import TARGETS
+from plandiff.plans.targets import TARGETS
 
 LABEL = Path(__file__).parents[2] / "cases/label.yaml"
 

@@ -8,7 +8,6 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from plandiff.gate import Sampling
 from plandiff.plans.planners.sequential import parse_plan
 from plandiff.plans.targets import target_named
 from plandiff.replay.tool_loop import PLUMBING_NOTE
@@ -175,7 +174,7 @@ def endpoint():
 def test_the_model_gets_the_goal_the_arguments_and_the_chosen_tools(folder, endpoint):
     endpoint.prefixes = ["item", "item"]
     text = case(LABEL, "tools: [P-normalize, P-label]")
-    result = folder.result(text, sampling=Sampling(Upstream(endpoint.url), 2))
+    result = folder.result(text, upstream=Upstream(endpoint.url), samples=2)
     assert (result.verdict, result.samples.followed_plan, len(endpoint.bodies)) == ("same", 2, 6)
     assert PLUMBING_NOTE not in result.notes
     first = endpoint.bodies[0]
@@ -185,7 +184,7 @@ def test_the_model_gets_the_goal_the_arguments_and_the_chosen_tools(folder, endp
 
 def test_an_endpoint_that_refuses_is_an_error_and_is_asked_no_more(folder, endpoint):
     endpoint.prefixes = []
-    result = folder.result(case(LABEL), sampling=Sampling(Upstream(endpoint.url), 3))
+    result = folder.result(case(LABEL), upstream=Upstream(endpoint.url), samples=3)
     assert (result.verdict, result.samples, len(endpoint.bodies)) == ("error", None, 1)
     assert "429" in result.problems[0]
 

@@ -3,8 +3,8 @@
 import pytest
 
 from plandiff.cases.loading import load_case
-from plandiff.cli.shared import aim
 from plandiff.errors import MistakesError
+from plandiff.gate.selecting import aim
 
 PLUGIN = """
 def note(self, input: str, mark: str) -> str:

@@ -4,15 +4,13 @@ import os
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from plandiff.plans.plan import Plan
 from plandiff.worker.wire import Status
 
 Side = Literal["old", "modern"]
 SIDES: tuple[Side, Side] = ("old", "modern")
-TargetName = Literal["kernel", "process", "function-calling", "agentscope", "agent-framework"]
-TARGETS: tuple[TargetName, ...] = get_args(TargetName)
 UnseenPolicy = Literal["note", "fail"]
 
 
@@ -160,7 +158,7 @@ class Run:
     clock: datetime | None = None
     seed: int = 0
     compare: Compare = Compare()
-    target: TargetName = "kernel"
+    target: str = "kernel"
     pause: Pause | None = None
     # The functions that a model may call under the function-calling target. None offers all.
     tools: list[str] | None = None

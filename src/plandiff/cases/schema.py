@@ -5,7 +5,6 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from plandiff.cases import case
-from plandiff.cases.case import TargetName
 from plandiff.cases.scalars import (
     FORMAT,
     Count,
@@ -24,6 +23,7 @@ from plandiff.cases.scalars import (
     VariableValue,
     WrongValueError,
 )
+from plandiff.plans.targets import TARGETS
 from plandiff.worker.wire import Status
 
 
@@ -250,7 +250,7 @@ class CaseKeys(Keys):
     clock: Moment | None = _key("The fixed time, as ISO text; UTC if it has no zone.")
     seed: Count | None = _key("The seed of random numbers and uuid4.")
     compare: Compare | None = _key("Rules for noise.")
-    target: TargetName | None = _key("The runtime of the modern side.")
+    target: Literal[*TARGETS] | None = _key("The runtime of the modern side.")  # type: ignore[valid-type]
     pause: Pause | None = _key("Stop after a step, and resume in a new process.")
     tools: list[FunctionName] | None = _key("The functions on offer under function-calling.")
 

@@ -22,6 +22,7 @@ from plandiff.cli import (
     schema,
 )
 from plandiff.cli.console import complain, discard_output, open_streams
+from plandiff.cli.options import spread
 from plandiff.errors import PlandiffError
 
 # What a shell shows for a command that SIGPIPE ended.
@@ -39,7 +40,7 @@ for command in (
     report.report,
     schema.schema,
 ):
-    app.command()(command)
+    app.command()(spread(command))
 app.command(context_settings=capture.CONTEXT_SETTINGS)(capture.capture)
 app.add_typer(envs.app, name="envs")
 

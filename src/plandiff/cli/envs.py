@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from plandiff.cli.console import progress
-from plandiff.cli.options import ModernSdk, OldSdk, Python
+from plandiff.cli.options import Environments, spread
 from plandiff.errors import UsageError
 from plandiff.files import cache_folder
+from plandiff.plans.targets import TARGETS, target_named
 
 if TYPE_CHECKING:
     from plandiff.environments.interpreters import Recipe
@@ -29,16 +30,12 @@ class SideName(StrEnum):
 
 
 @app.command()
-def sync(
-    python: Python = None,
-    old_sdk: OldSdk = None,
-    modern_sdk: ModernSdk = None,
-    targets: Targets = None,
-) -> None:
+@spread
+def sync(chosen: Environments, targets: Targets = None) -> None:
     """Build both environments now, and mend one that is damaged."""
     from plandiff.environments.interpreters import find_ready, prepare, repair
 
-    recipes = _with_targets(_recipes(python, old_sdk, modern_sdk), targets)
+    recipes = _recipes(chosen, targets)
     for recipe in filter(find_ready, recipes):
         repair(recipe, progress)
     for recipe, interpreter in zip(recipes, prepare(recipes, progress), strict=True):
@@ -46,9 +43,8 @@ def sync(
 
 
 @app.command("list")
-def list_environments(
-    python: Python = None, old_sdk: OldSdk = None, modern_sdk: ModernSdk = None
-) -> None:
+@spread
+def list_environments(chosen: Environments) -> None:
     """Show this project's environments, then the others in the cache."""
     from plandiff.environments import cache
     from plandiff.environments.interpreters import find_ready
@@ -57,7 +53,7 @@ def list_environments(
         return f"Semantic Kernel {built.sdk}, Python {built.python_version}"
 
     others = {built.python: built for key in cache.entries() if (built := cache.find(key))}
-    for recipe in _recipes(python, old_sdk, modern_sdk):
+    for recipe in _recipes(chosen):
         interpreter, own = find_ready(recipe), recipe.settings.interpreter
         if own:
             state = f"your own interpreter{'' if interpreter else ', not found'}  {own}"
@@ -80,51 +76,37 @@ def clean() -> None:
 
 
 @app.command("python")
+@spread
 def print_interpreter(
     side: Annotated[SideName, typer.Argument(metavar="SIDE", help="old or modern.")],
-    python: Python = None,
-    old_sdk: OldSdk = None,
-    modern_sdk: ModernSdk = None,
+    chosen: Environments,
 ) -> None:
     """Print the path of a side's interpreter, building its environment if need be."""
     from plandiff.environments.interpreters import prepare
 
-    old, modern = _recipes(python, old_sdk, modern_sdk)
+    old, modern = _recipes(chosen)
     [interpreter] = prepare([old if side is SideName.OLD else modern], progress)
     typer.echo(str(interpreter))
 
 
 @app.command()
-def lock(
-    python: Python = None,
-    old_sdk: OldSdk = None,
-    modern_sdk: ModernSdk = None,
-    targets: Targets = None,
-) -> None:
+@spread
+def lock(chosen: Environments, targets: Targets = None) -> None:
     """Resolve both sides' packages anew, and write the locks beside the project's settings."""
     from plandiff.environments.interpreters import write_locks
 
-    recipes = _with_targets(_recipes(python, old_sdk, modern_sdk), targets)
+    recipes = _recipes(chosen, targets)
     for file in write_locks(recipes, progress):
         typer.echo(f"Wrote {file}")
 
 
-def _recipes(python: str | None, old_sdk: str | None, modern_sdk: str | None) -> list["Recipe"]:
+def _recipes(chosen: Environments, targets: list[str] | None = None) -> list["Recipe"]:
     from plandiff.cases.settings import load_project
-    from plandiff.environments.interpreters import recipe_for
+    from plandiff.environments.recipes import recipe_for
 
     project = load_project(Path.cwd())
-    return [
-        recipe_for(project, "old", python=python, sdk=old_sdk),
-        recipe_for(project, "modern", python=python, sdk=modern_sdk),
-    ]
-
-
-def _with_targets(sides: list["Recipe"], targets: list[str] | None) -> list["Recipe"]:
-    from plandiff.cases.case import TARGETS
-    from plandiff.plans.targets import target_named
-
-    old, modern = sides
+    old = recipe_for(project, "old", python=chosen.python, sdk=chosen.old_sdk)
+    modern = recipe_for(project, "modern", python=chosen.python, sdk=chosen.modern_sdk)
     names = [modern.name]
     for target in targets or ():
         if target not in TARGETS:

@@ -1,56 +1,44 @@
 """`plandiff explain`: one case, step by step."""
 
-from contextlib import closing
 from typing import Annotated
 
 import typer
 
 from plandiff.cli import options
+from plandiff.cli.console import stdout
+from plandiff.cli.starting import open_gate
 
 
 def explain(
+    *,
     case: options.CaseFile,
     run: options.RunName = None,
     code: Annotated[bool, typer.Option("--code", help="Also show the flow that ran.")] = False,
-    target: options.Target = None,
-    preserve: options.Preserve = False,
-    preserve_only: options.PreserveOnly = None,
+    flows: options.Flows,
     strict: options.Strict = False,
     unseen: options.Unseen = None,
     repeat: options.Repeat = 1,
-    python: options.Python = None,
-    old_sdk: options.OldSdk = None,
-    modern_sdk: options.ModernSdk = None,
+    environments: options.Environments,
 ) -> None:
     """Show each step side by side, with causes and remedies."""
-    from plandiff.cli.shared import aim, cores, pick_runs, quirks_to_keep, warm_pool
-
-    quirks = quirks_to_keep(preserve, preserve_only)
-    with warm_pool([case], python, old_sdk, modern_sdk) as pool:
+    quirks = flows.quirks()
+    with open_gate([case], environments, strict=strict, repeat=repeat, preserve=quirks) as gate:
         from plandiff.cases.loading import load_case
         from plandiff.checks.notes import run_findings
-        from plandiff.cli.console import stdout
         from plandiff.compare.result import Report
-        from plandiff.gate import Gate, Options
+        from plandiff.gate.selecting import aim, pick_runs
         from plandiff.report.explanation import print_explanation
         from plandiff.report.findings import note
         from plandiff.report.listing import print_flow
 
-        selection = pick_runs(aim(load_case(case), target).with_unseen(unseen), run)
-        settings = Options(strict=strict, repeat=repeat, jobs=cores(), preserve=quirks)
-        with closing(Gate(pool, settings)) as gate:
-            report = Report(runs=list(gate.check(selection)))
-            flows = [gate.program_for(*picked, "modern") for picked in selection]
-            findings = [
-                run_findings(*picked, result, gate.describe)
-                for picked, result in zip(selection, report.runs, strict=True)
-            ]
-            findings = gate.conceal(selection, findings)
-            flows = [gate.conceal(selection, f) if f["kind"] == "translation" else f for f in flows]
-    for (_, picked), result, flow, found in zip(
-        selection, report.runs, flows, findings, strict=True
-    ):
-        print_explanation(stdout(), picked, result, [note(finding) for finding in found])
-        if code:
-            print_flow(stdout(), flow)
+        selection = pick_runs(aim(load_case(case), flows.target).with_unseen(unseen), run)
+        report = Report(runs=list(gate.check(selection)))
+        for picked, result in zip(selection, report.runs, strict=True):
+            found = run_findings(*picked, result, gate.programs.describe)
+            notes = [note(finding) for finding in gate.secrets.conceal(selection, found)]
+            print_explanation(stdout(), picked[1], result, notes)
+            if code:
+                flow = gate.programs.program_for(*picked, "modern")
+                is_ours = flow["kind"] == "translation"
+                print_flow(stdout(), gate.secrets.conceal(selection, flow) if is_ours else flow)
     raise typer.Exit(report.exit_code())

@@ -1,9 +1,16 @@
 """The arguments and options that several commands share."""
 
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
+
+from plandiff.errors import UsageError
+from plandiff.plans.targets import TARGETS
 
 Paths = Annotated[list[Path], Argument(metavar="PATH...", help="Case files, or folders of them.")]
 CaseFile = Annotated[Path, Argument(metavar="CASE", help="A case file.")]
@@ -20,24 +27,6 @@ Repeat = Annotated[
 JsonFile = Annotated[
     Path | None, Option("--json", metavar="FILE", help="Write the whole result as JSON.")
 ]
-JunitFile = Annotated[
-    Path | None, Option("--junit", metavar="FILE", help="Write JUnit XML, for a CI's test view.")
-]
-MarkdownFile = Annotated[
-    Path | None,
-    Option("--markdown", metavar="FILE", help="Write a summary for a pull request or a job."),
-]
-HtmlFile = Annotated[
-    Path | None, Option("--html", metavar="FILE", help="Write one self-contained page.")
-]
-Annotations = Annotated[
-    bool | None,
-    Option(
-        "--annotations/--no-annotations",
-        help="Mark each failing run's line for GitHub. [default: under GitHub Actions]",
-        show_default=False,
-    ),
-]
 Python = Annotated[
     str | None,
     Option(
@@ -50,18 +39,68 @@ OldSdk = Annotated[
 ModernSdk = Annotated[
     str | None, Option(metavar="VERSION", help="The modern side's SDK, from 1.0 up, or `latest`.")
 ]
-Preserve = Annotated[
-    bool, Option("--preserve", help="Translate what the old executor did, not what the plan says.")
-]
-PreserveOnly = Annotated[
-    list[str] | None,
-    Option(metavar="CAUSE", help="Keep only this quirk of the old executor. Repeatable."),
-]
 Target = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="The modern side's runtime: kernel, process, function-calling, agentscope or "
-        "agent-framework. `run` also takes `all`.",
+        help=f"The modern side's runtime: {', '.join(TARGETS)}. `run` also takes `all`.",
     ),
 ]
+
+
+class Group:
+    """Options that go together. A command takes one, and its user sees the group's parameters."""
+
+
+@dataclass
+class Environments(Group):
+    python: Python = None
+    old_sdk: OldSdk = None
+    modern_sdk: ModernSdk = None
+
+
+@dataclass
+class Flows(Group):
+    target: Target = None
+    preserve: Annotated[
+        bool,
+        Option("--preserve", help="Translate what the old executor did, not what the plan says."),
+    ] = False
+    preserve_only: Annotated[
+        list[str] | None,
+        Option(metavar="CAUSE", help="Keep only this quirk of the old executor. Repeatable."),
+    ] = None
+
+    def quirks(self) -> frozenset[str]:
+        if not (self.preserve or self.preserve_only):
+            return frozenset()
+        from plandiff.plans.flows.preserving import QUIRKS
+
+        for cause in self.preserve_only or ():
+            if cause not in QUIRKS:
+                raise UsageError(
+                    f"a flow cannot preserve {cause!r}. It can keep: {', '.join(QUIRKS)}"
+                )
+        return frozenset(self.preserve_only or QUIRKS)
+
+
+def spread(command: Callable[..., None]) -> Callable[..., None]:
+    """The command as typer is to see it, with each group's parameters in the group's place."""
+    own = inspect.signature(command).parameters
+    groups = {n: p.annotation for n, p in own.items() if p.annotation in Group.__subclasses__()}
+    parts = {
+        n: inspect.signature(groups[n]).parameters if n in groups else {n: p}
+        for n, p in own.items()
+    }
+
+    @functools.wraps(command)
+    def gathered(**given: Any) -> None:
+        made = {
+            n: group(**{key: given.pop(key) for key in parts[n]}) for n, group in groups.items()
+        }
+        command(**given, **made)
+
+    flat = [p.replace(kind=p.KEYWORD_ONLY) for part in parts.values() for p in part.values()]
+    gathered.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    gathered.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return gathered

@@ -2,24 +2,46 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from inspect import Parameter, Signature
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, Any
 
-from plandiff.cases.case import SIDES, Suite
+from typer import Option
+
 from plandiff.cli.console import defuse, send_workflow_command, under_github_actions
+from plandiff.cli.options import Group
 from plandiff.errors import UsageError
 from plandiff.files import write_atomically
+from plandiff.report import formats
 
 if TYPE_CHECKING:
     from plandiff.compare.result import Report
 
+_OPTIONS: dict[str, Any] = {
+    name: Annotated[Path | None, Option(f"--{name}", metavar="FILE", help=words)]
+    for name, words in formats.FORMATS.items()
+}
+_OPTIONS["annotations"] = Annotated[
+    bool | None,
+    Option(
+        help="Mark each failing run's line for GitHub. [default: under GitHub Actions]",
+        show_default=False,
+    ),
+]
 
-class Outputs:
-    def __init__(self, *, annotate: bool | None = None, **files: Path | None) -> None:
-        """`files` is keyed by format, which is also the name of the option."""
+
+class Outputs(Group):
+    __signature__ = Signature(
+        [
+            Parameter(n, Parameter.KEYWORD_ONLY, default=None, annotation=a)
+            for n, a in _OPTIONS.items()
+        ]
+    )
+
+    def __init__(self, *, annotations: bool | None = None, **files: Path | None) -> None:
         self.files = {kind: path for kind, path in files.items() if path}
-        self._annotate = under_github_actions() if annotate is None else annotate
+        self._annotate = under_github_actions() if annotations is None else annotations
         taken: dict[str, str] = {}
         for kind, path in self.files.items():
             if obstacle := _obstacle(path):
@@ -46,7 +68,7 @@ class Outputs:
         for kind, path in self.files.items():
             # One file that cannot be written is no reason to lose the others.
             try:
-                write_atomically(path, _render(kind, report))
+                write_atomically(path, formats.render(kind, report))
             except UsageError as error:
                 failures.append(str(error))
         if self._annotate:
@@ -57,18 +79,6 @@ class Outputs:
                 send_workflow_command("::" + defuse(command.removeprefix("::")))
         if failures:
             raise UsageError("\n".join(failures))
-
-
-def _render(kind: str, report: "Report") -> Iterator[str]:
-    from plandiff.report import html_report, json_report, junit, markdown
-
-    renderers = {
-        "json": json_report.render,
-        "junit": junit.render,
-        "markdown": markdown.render,
-        "html": html_report.render,
-    }
-    return renderers[kind](report)
 
 
 def _is_stream(path: Path) -> bool:
@@ -93,19 +103,3 @@ def _obstacle(path: Path) -> str | None:
     if not nearest.is_dir():
         return f"{nearest} is not a folder"
     return None if os.access(nearest, os.W_OK | os.X_OK) else f"{nearest} is read-only"
-
-
-def inputs_of(suite: Suite) -> Iterator[Path]:
-    """The files that a suite names, and those that plandiff keeps beside its cases."""
-    from plandiff.cases import acceptances
-    from plandiff.replay.recordings import Recording
-
-    yield from suite.skipped
-    for case in suite.cases:
-        yield from (case.path, acceptances.path_for(case.path), Recording(case.path).path)
-        yield from filter(None, [case.project.file, case.source and case.source.file])
-        yield from filter(None, (case.project.side(side).requirements_file for side in SIDES))
-        for run in case.runs:
-            yield from run.files.values()
-            for code in map(run.code, SIDES):
-                yield from (Path(reference.location) for reference in code.on_disk().values())

@@ -5,25 +5,21 @@ from typing import Annotated
 
 import typer
 
-from plandiff.cli import options
+from plandiff.cli.console import stdout
+from plandiff.cli.outputs import Outputs
 
 
 def report(
+    *,
     files: Annotated[
         list[Path], typer.Argument(metavar="FILE...", help="Reports that --json wrote.")
     ],
-    json: options.JsonFile = None,
-    junit: options.JunitFile = None,
-    markdown: options.MarkdownFile = None,
-    html: options.HtmlFile = None,
-    annotations: options.Annotations = None,
+    outputs: Outputs,
 ) -> None:
     """Merge saved reports, and write them in any format."""
-    from plandiff.cli.console import stdout
-    from plandiff.cli.outputs import Outputs
-    from plandiff.report import json_report, merging, terminal
+    from plandiff.report import merging, terminal
+    from plandiff.report.formats import json_report
 
-    outputs = Outputs(json=json, junit=junit, markdown=markdown, html=html, annotate=annotations)
     outputs.spare(files)
     merged = merging.merge([(file, json_report.read(file)) for file in files])
     for run in merged.runs:

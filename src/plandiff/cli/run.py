@@ -1,15 +1,20 @@
 """`plandiff run`: the gate."""
 
 import os
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from plandiff.cli import options
+from plandiff.cli.console import progress, stdout
+from plandiff.cli.outputs import Outputs
+from plandiff.cli.starting import warm_pool
 from plandiff.errors import UsageError
 
 
 def run(
+    *,
     paths: options.Paths,
     keyword: Annotated[
         str,
@@ -20,9 +25,7 @@ def run(
     fail_fast: Annotated[
         bool, typer.Option("--fail-fast", "-x", help="Stop at the first run that fails.")
     ] = False,
-    target: options.Target = None,
-    preserve: options.Preserve = False,
-    preserve_only: options.PreserveOnly = None,
+    flows: options.Flows,
     strict: options.Strict = False,
     unseen: options.Unseen = None,
     repeat: options.Repeat = 1,
@@ -38,11 +41,7 @@ def run(
     shard: Annotated[
         str, typer.Option(metavar="I/N", help="Only the Ith of N even shares of the runs.")
     ] = "1/1",
-    json: options.JsonFile = None,
-    junit: options.JunitFile = None,
-    markdown: options.MarkdownFile = None,
-    html: options.HtmlFile = None,
-    annotations: options.Annotations = None,
+    outputs: Outputs,
     record: Annotated[
         bool,
         typer.Option(
@@ -68,59 +67,45 @@ def run(
             "Its key comes from PLANDIFF_API_KEY.",
         ),
     ] = None,
-    python: options.Python = None,
-    old_sdk: options.OldSdk = None,
-    modern_sdk: options.ModernSdk = None,
+    environments: options.Environments,
 ) -> None:
     """Run cases on both sides, and fail if they differ."""
-    from plandiff.cli.outputs import Outputs, inputs_of
-    from plandiff.cli.shared import aim, cores, quirks_to_keep, warm_pool
-    from plandiff.sharding import Shard
-
-    share = Shard.parse(shard)
-    outputs = Outputs(json=json, junit=junit, markdown=markdown, html=html, annotate=annotations)
-    quirks = quirks_to_keep(preserve, preserve_only)
+    quirks = flows.quirks()
     _check_endpoint(endpoint, record=record, sample=bool(samples), watch=watch)
-    with warm_pool(paths, python, old_sdk, modern_sdk) as pool:
+    with warm_pool(paths, environments) as pool:
         from plandiff.cases.case import Suite
         from plandiff.cases.loading import load_suite
-        from plandiff.cli import suite
         from plandiff.compare.result import Report
-        from plandiff.gate import Options, Sampling
+        from plandiff.gate import suite
+        from plandiff.gate.inputs import inputs_of
+        from plandiff.gate.options import Options, cores
+        from plandiff.gate.selecting import aim
+        from plandiff.gate.sharding import Shard
         from plandiff.replay.upstream import Upstream
+        from plandiff.report import live
 
-        url, key = endpoint or "", os.environ.get("PLANDIFF_API_KEY", "")
-        settings = Options(
-            strict=strict,
-            repeat=repeat,
-            jobs=jobs or cores(),
-            upstream=Upstream(url, key) if record else None,
-            sampling=Sampling(Upstream(url, key), samples) if samples else None,
-            preserve=quirks,
-        )
+        key = os.environ.get("PLANDIFF_API_KEY", "")
+        upstream = Upstream(endpoint or "", key) if record or samples else None
+        settings = Options(strict, repeat, jobs or cores(), quirks, upstream, samples or 0)
+        share, display = Shard.parse(shard), partial(live.showing, stdout())
 
-        def check(cases: Suite) -> Report:
-            outputs.spare(inputs_of(cases))
-            aimed = (
-                aim(case, target, all_allowed=True).with_unseen(unseen) for case in cases.cases
-            )
+        def check(loaded: Suite) -> Report:
+            outputs.spare(inputs_of(loaded))
+            cases = [
+                aim(c, flows.target, all_allowed=True).with_unseen(unseen) for c in loaded.cases
+            ]
             report = suite.run(
-                pool,
-                Suite(tuple(aimed), cases.skipped),
-                settings,
-                keyword=keyword,
-                fail_fast=fail_fast,
-                shard=share,
-                sdks=(old_sdk, modern_sdk),
+                pool, Suite(tuple(cases)), settings, keyword, share, fail_fast, display
             )
+            live.conclude(stdout(), report, len(loaded.skipped))
             outputs.write(report)
             pool.stop_idle()
             return report
 
         if watch:
-            from plandiff.cli import watching
+            from plandiff.gate import watching
 
-            watching.watch(paths, list(outputs.files.values()), check)
+            watching.watch(paths, list(outputs.files.values()), check, progress)
         raise typer.Exit(check(load_suite(paths)).exit_code())
 
 

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from plandiff.cases.acceptances import Acceptance, Acceptances, sealed
-from plandiff.cases.case import TARGETS, run_key
+from plandiff.cases.case import run_key
 from plandiff.compare.result import EXIT_CODES, RunResult
 from plandiff.compare.verdict import why_not_acceptable
+from plandiff.plans.targets import TARGETS
 
 
 @dataclass(frozen=True)

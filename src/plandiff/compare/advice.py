@@ -4,9 +4,10 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from plandiff.cases.case import TARGETS, Case, Run, run_key
+from plandiff.cases.case import Case, Run, run_key
 from plandiff.compare.noise import rule_names
 from plandiff.compare.result import RunResult
+from plandiff.plans.targets import TARGETS
 from plandiff.worker.ownership import SDK_PACKAGES
 
 _SLOW_IMPORT_SECONDS = 0.25

@@ -4,10 +4,10 @@ import html
 from typing import Any
 
 from plandiff.compare.differences import Difference
-from plandiff.compare.evidence import Evidence, Finding
+from plandiff.compare.evidence import Evidence
 from plandiff.compare.origins import Origin, Position, passed_arguments
 from plandiff.compare.values import ABSENT
-from plandiff.trace import Call, same
+from plandiff.trace import Call, Finding, same
 
 _QUIRKS = {
     "input-ignored": "the old executor dropped the step's `input` attribute",

@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 from plandiff.compare.argument_causes import argument_cause, text_cause
 from plandiff.compare.differences import EFFECTS, Difference
-from plandiff.compare.evidence import Evidence, Finding
+from plandiff.compare.evidence import Evidence
 from plandiff.compare.provenance import knock_on
 from plandiff.compare.resuming import resume_cause
-from plandiff.trace import Call, Trace
+from plandiff.plans.targets import target_named
+from plandiff.trace import Call, Finding, Trace
 
 _OUTCOME = ("status", "error", "result")
 _KNOCK_ON = "knock-on", ""
@@ -58,9 +59,8 @@ def _while_resuming(evidence: Evidence, difference: Difference) -> Finding | Non
 
 
 def _runtime_trap(evidence: Evidence, difference: Difference) -> Finding | None:
-    if evidence.trap and _ends_the_run(difference):
-        return evidence.trap(evidence.old, evidence.modern)
-    return None
+    trap = target_named(evidence.run.target).trap
+    return trap(evidence.old, evidence.modern) if trap and _ends_the_run(difference) else None
 
 
 def _retry_loop(evidence: Evidence, difference: Difference) -> Finding | None:

@@ -1,7 +1,6 @@
 """What the cause rules may ask about two traces."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -12,19 +11,12 @@ from plandiff.trace import Call, Trace, canonical
 
 RETRIES_ALLOWED = 3
 
-# A cause, and what it was in this run.
-Finding = tuple[str, str]
-
-# Looks at the old and the modern trace for a trap of the modern side's runtime.
-Trap = Callable[[Trace, Trace], Finding | None]
-
 
 @dataclass
 class Evidence:
     run: Run
     old: Trace
     modern: Trace
-    trap: Trap | None = None
     # The differences that have their cause already.
     earlier: list[Difference] = field(default_factory=list)
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from plandiff.compare.differences import EFFECTS, Difference
-from plandiff.compare.evidence import Evidence, Finding
-from plandiff.trace import canonical, same
+from plandiff.compare.evidence import Evidence
+from plandiff.trace import Finding, canonical, same
 
 
 def knock_on(evidence: Evidence, difference: Difference) -> Finding | None:

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from plandiff.cases.case import Side, run_key
 from plandiff.compare.differences import Difference
-from plandiff.sharding import MAX_SHARDS
+from plandiff.limits import SHARDS
 from plandiff.trace import Trace
 
 REPORT_FORMAT = 1
@@ -88,8 +88,8 @@ class Part(BaseModel):
 
     # A fingerprint of the whole selection, which all of its shards share.
     suite: str
-    shard: int = Field(ge=1, le=MAX_SHARDS)
-    shards: int = Field(ge=1, le=MAX_SHARDS)
+    shard: int = Field(ge=1, le=SHARDS)
+    shards: int = Field(ge=1, le=SHARDS)
     selected: int = Field(ge=0)
 
 

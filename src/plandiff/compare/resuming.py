@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from plandiff.cases.case import Run
 from plandiff.compare.differences import Difference
-from plandiff.compare.evidence import Evidence, Finding
-from plandiff.trace import Trace
+from plandiff.compare.evidence import Evidence
+from plandiff.trace import Finding, Trace
 
 
 def stale_state(run: Run, modern: Trace) -> Iterator[Difference]:

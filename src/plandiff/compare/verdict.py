@@ -9,7 +9,7 @@ from plandiff.compare.causes import name_causes
 from plandiff.compare.covering import cover
 from plandiff.compare.differences import Difference, find_differences
 from plandiff.compare.earning import failed_steps, stop_advice, why_unearned
-from plandiff.compare.evidence import Evidence, Trap, retry_loops
+from plandiff.compare.evidence import Evidence, retry_loops
 from plandiff.compare.noise import Filter
 from plandiff.compare.result import RunResult, Verdict
 from plandiff.compare.resuming import stale_state
@@ -23,7 +23,6 @@ def judge(
     olds: Sequence[Trace],
     moderns: Sequence[Trace],
     acceptance: Acceptance | None,
-    trap: Trap | None = None,
 ) -> RunResult:
     """Each side has one trace, or several if it was repeated."""
     old, modern = olds[0], moderns[0]
@@ -38,7 +37,7 @@ def judge(
     result.differences += _instability(run, noise, "modern", moderns)
     if not result.differences:
         result.differences = find_differences(*compared, run.compare)
-        name_causes(Evidence(run, old, modern, trap), result.differences)
+        name_causes(Evidence(run, old, modern), result.differences)
         result.differences[:0] = stale_state(run, modern)
     for difference in result.differences:
         difference.exact = difference.records()

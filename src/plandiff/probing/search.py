@@ -9,7 +9,7 @@ from plandiff.cases.case import Case, Expect, Fault, Run
 from plandiff.compare.catalogue import CAUSES
 from plandiff.compare.result import RunResult
 from plandiff.errors import PlandiffError
-from plandiff.gate import Gate
+from plandiff.gate.main import Gate
 from plandiff.probing.inputs import Arguments, draw_arguments
 from plandiff.probing.shrinking import shrink
 from plandiff.redaction import marks
@@ -63,7 +63,6 @@ class Prober:
         self.survey = Survey()
         self._gate = gate
         self._case = case
-        self._akin: Sequence[Run] = ()
 
     def probe(self, runs: Sequence[Run], *, faults: bool, examples: int, seed: int) -> Survey:
         """Runs that differ only in their arguments and faults are probed once, together."""
@@ -73,7 +72,8 @@ class Prober:
             groups.setdefault(repr(setting), []).append(run)
         for group in groups.values():
             if picked := [run for run in group if run in runs]:
-                self._akin = group
+                # The runs that are derived from these may hold their secrets.
+                self._gate.secrets.learn(group)
                 base = next((run for run in picked if not run.faults), picked[0])
                 own = dict(zip((run.name for run in group), self._check(group), strict=True))
                 self._note_own(picked, own)
@@ -110,7 +110,7 @@ class Prober:
     def _try_inputs(
         self, base: Run, siblings: Sequence[Run], own: dict[str, RunResult], count: int, seed: int
     ) -> None:
-        contracts = self._gate.describe(self._case, base)[0].contracts
+        contracts = self._gate.programs.describe(self._case, base)[0].contracts
         drawn = draw_arguments(base, siblings, contracts, count, seed)
         self.survey.inputs_tried += len(drawn)
         results: dict[str, RunResult] = {}
@@ -157,7 +157,7 @@ class Prober:
         return replace(base, name=name, arguments=arguments, faults=faults, expect=Expect())
 
     def _check(self, runs: Sequence[Run]) -> Iterator[RunResult]:
-        for result in self._gate.check([(self._case, run) for run in runs], akin=self._akin):
+        for result in self._gate.check([(self._case, run) for run in runs]):
             if result.verdict == "error":
                 raise PlandiffError(f"{result.case} > {result.name}: {result.problems[0]}")
             yield result

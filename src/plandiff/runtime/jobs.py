@@ -58,14 +58,7 @@ def resumed(job: wire.Job, run: Run, side: Side, paused: Trace, number: int) -> 
 
 
 def build_job(
-    case: Case,
-    run: Run,
-    side: Side,
-    program: wire.Program,
-    *,
-    number: int,
-    folder: Path,
-    model_url: str,
+    case: Case, run: Run, side: Side, program: wire.Program, number: int, folder: Path, url: str
 ) -> wire.Job:
     code = run.code(side)
     has_folder = any(plugin.use.kind == "folder" for plugin in code.plugins.values())
@@ -90,7 +83,7 @@ def build_job(
         "observe": _reference(code.observe) if code.observe else None,
         "faults": list(_faults(run)),
         "stubs": run.stubs,
-        "model": {"url": model_url, "name": run.model.name, "expected": bool(expects_model)},
+        "model": {"url": url, "name": run.model.name, "expected": bool(expects_model)},
         "memory": cast(wire.Memory, asdict(run.memory)) if run.memory else None,
         "folder": os.path.join(folder, f"{number:08}"),
         "run_key": f"run-{folder.parent.name[-8:]}-{number:08}",

@@ -35,8 +35,8 @@ class Seat:
 
 class Pool:
     def __init__(self, choices: Choices, on_progress: Callable[[str], None]) -> None:
-        self._choices = choices
-        self._on_progress = on_progress
+        self.choices = choices
+        self.say = on_progress
         self._cleanup = ExitStack()
         self._scratch = self._cleanup.enter_context(temporary.folder())
         self._seats: dict[tuple[Project, Side], Seat] = {}
@@ -74,8 +74,8 @@ class Pool:
             recipe = replace(usual.recipe, name=target.environment)
             return Seat(recipe, side, (*usual.preload, *target.preload))
         if (project, side) not in self._seats:
-            sdk = self._choices.sdk.get(side)
-            recipe = interpreters.recipe_for(project, side, python=self._choices.python, sdk=sdk)
+            sdk = self.choices.sdk.get(side)
+            recipe = interpreters.recipe_for(project, side, python=self.choices.python, sdk=sdk)
             self._seats[project, side] = Seat(recipe, side, project.preload)
         return self._seats[project, side]
 
@@ -90,7 +90,7 @@ class Pool:
         """Build, side by side, every environment that is missing."""
         wanted = dict.fromkeys(seat.recipe for seat in seats)
         # Looked up each time, since under --watch a requirements file may have changed.
-        pythons = interpreters.prepare(list(wanted), self._on_progress)
+        pythons = interpreters.prepare(list(wanted), self.say)
         self._pythons.update(zip(wanted, pythons, strict=True))
 
     def worker(self, seat: Seat) -> tuple[Worker, Path]:
@@ -109,7 +109,7 @@ class Pool:
     def repair(self, seat: Seat) -> bool:
         """After a worker failed to start: whether its environment was damaged, and is now whole."""
         if seat.recipe not in self._repaired:
-            python = interpreters.repair(seat.recipe, self._on_progress)
+            python = interpreters.repair(seat.recipe, self.say)
             self._repaired[seat.recipe] = python is not None
             self._pythons[seat.recipe] = python or self._pythons[seat.recipe]
         return self._repaired[seat.recipe]

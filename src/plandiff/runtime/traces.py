@@ -62,7 +62,7 @@ def assemble(reply: Reply, requests: Sequence[tuple[int | None, Request]]) -> Tr
         if owner and owner.error and request.status:
             owner.error.injected = True
     # A paused run goes on in the same folder.
-    if reply.job and trace.status != "paused":
+    if reply.job and reply.ready and trace.status != "paused":
         _add_files(trace, reply.job)
     return trace
 

@@ -108,7 +108,7 @@ class _Process:
         future: Future[Reply] = Future()
         with self._lock:
             if self._failure:
-                future.set_result(Reply(ready=self._ready, failure=self._failure))
+                future.set_result(Reply(job=job, ready=self._ready, failure=self._failure))
                 return future
             self._pending[job["id"]] = Reply(job=job), future
         assert self.process.stdin is not None

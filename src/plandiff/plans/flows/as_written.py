@@ -48,7 +48,7 @@ _SDK = {
 _RESERVED = ("kernel", "arguments", "run", "text", "result", "copy", "text_of", "merged", "find")
 
 
-def translate(plan: Plan, goal: str, *, allow_missing: bool = False) -> str:
+def translate(plan: Plan, goal: str, allow_missing: bool = False) -> str:
     """The source of a module with `async def run(kernel, arguments)`."""
     return _Translator(plan, goal, allow_missing).module()
 

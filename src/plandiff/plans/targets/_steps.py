@@ -76,17 +76,16 @@ def first_variables(arguments: KernelArguments) -> Variables:
 """
 
 
-def module(
+def flow_from(
+    wiring: str,
+    imports: Sequence[str],
+    standard: Sequence[str],
     plan: Plan,
     goal: str,
     allow_missing: bool,
-    *,
-    wiring: str,
-    standard_imports: Sequence[str] = (),
-    imports: Sequence[str] = (),
 ) -> str:
     """A flow's source. `wiring` is the runtime's part, and holds no text of the plan's."""
-    heads = [[*STANDARD_IMPORTS, *standard_imports], [*SDK_IMPORTS, *imports]]
+    heads = [[*STANDARD_IMPORTS, *standard], [*SDK_IMPORTS, *imports]]
     head = "\n\n".join("\n".join(sorted(set(group), key=_import_order)) for group in heads)
     table = "\n".join([f"GOAL = {py.literal(goal)}", *_table(plan)])
     parts = [_STEP, table, _KNOWN_STEPS if allow_missing else _ALL_STEPS, _FIRST_VARIABLES, wiring]

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from plandiff.compare.evidence import Trap
 from plandiff.plans.plan import Plan
+from plandiff.trace import Finding, Trace
 
 Translate = Callable[[Plan, str, bool], str]
 
@@ -23,8 +23,8 @@ class Target:
     preload: tuple[str, ...] = ()
     # Why it cannot resume, if it cannot.
     cannot_resume: str | None = None
-    # Names the runtime's own trap, where the traces show one.
-    trap: Trap | None = None
+    # Names the runtime's own trap, where the old and the modern trace show one.
+    trap: Callable[[Trace, Trace], Finding | None] | None = None
     # Only where a model chooses the steps: a `translate` whose flow offers just these functions.
     offering: Callable[[Sequence[str]], Translate] | None = None
 

@@ -1,10 +1,10 @@
 """A Microsoft Agent Framework workflow: a chain of executors, one for each plan step."""
 
-from plandiff.compare.evidence import Finding
-from plandiff.plans.plan import Plan
-from plandiff.plans.targets import _steps as steps
+from functools import partial
+
+from plandiff.plans.targets._steps import flow_from
 from plandiff.plans.targets._target import Target
-from plandiff.trace import Trace
+from plandiff.trace import Finding, Trace
 
 _IMPORTS = (
     """from agent_framework import (
@@ -114,17 +114,6 @@ async def resume(kernel: Kernel, state: dict[str, Any], answer: str | dict[str, 
 '''
 
 
-def _translate(plan: Plan, goal: str, allow_missing: bool) -> str:
-    return steps.module(
-        plan,
-        goal,
-        allow_missing,
-        wiring=_WIRING,
-        standard_imports=["from itertools import pairwise"],
-        imports=_IMPORTS,
-    )
-
-
 def _trap(old: Trace, modern: Trace) -> Finding | None:
     if not modern.error or modern.error.type != "WorkflowConvergenceException":
         return None
@@ -138,7 +127,7 @@ def _trap(old: Trace, modern: Trace) -> Finding | None:
 
 
 TARGET = Target(
-    translate=_translate,
+    translate=partial(flow_from, _WIRING, _IMPORTS, ["from itertools import pairwise"]),
     environment="agent-framework",
     # The package imports its parts on first use.
     preload=("agent_framework._workflows._workflow_builder",),

@@ -1,12 +1,11 @@
 """An AgentScope `SOP`, run by `SOPEngine.reply_stream`."""
 
 from collections import Counter
+from functools import partial
 
-from plandiff.compare.evidence import Finding
-from plandiff.plans.plan import Plan
-from plandiff.plans.targets import _steps as steps
+from plandiff.plans.targets._steps import flow_from
 from plandiff.plans.targets._target import Target
-from plandiff.trace import Trace, canonical
+from plandiff.trace import Finding, Trace, canonical
 
 _IMPORTS = (
     """from agentscope.event import (
@@ -137,17 +136,6 @@ async def resume(kernel: Kernel, saved: dict[str, Any], answer: str | dict[str, 
 '''
 
 
-def _translate(plan: Plan, goal: str, allow_missing: bool) -> str:
-    return steps.module(
-        plan,
-        goal,
-        allow_missing,
-        wiring=_WIRING,
-        standard_imports=("import json", "from collections.abc import AsyncIterator"),
-        imports=_IMPORTS,
-    )
-
-
 def _retried_step(old: Trace, modern: Trace) -> Finding | None:
     """The engine made a further attempt, and a call was in fact repeated."""
     started = [event for event in modern.events if event.get("event") == "SOP_STEP_STARTED"]
@@ -168,7 +156,9 @@ def _calls(trace: Trace) -> Counter[tuple[str, str]]:
 
 
 TARGET = Target(
-    translate=_translate,
+    translate=partial(
+        flow_from, _WIRING, _IMPORTS, ["import json", "from collections.abc import AsyncIterator"]
+    ),
     environment="agentscope",
     preload=("..tracing.agentscope_events",),
     trap=_retried_step,

@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-from plandiff.compare.evidence import Finding
 from plandiff.plans.flows import python_text as py
 from plandiff.plans.flows.as_written import INDENT, lookup_arguments
 from plandiff.plans.plan import Plan
 from plandiff.plans.targets._target import Target
-from plandiff.trace import Trace
+from plandiff.trace import Finding, Trace
 
 _IMPORTS = """\
 import json

@@ -1,10 +1,10 @@
 """The Process Framework's local runtime: a step for each plan step, joined by events."""
 
-from plandiff.compare.evidence import Finding
-from plandiff.plans.plan import Plan
-from plandiff.plans.targets import _steps as steps
+from functools import partial
+
+from plandiff.plans.targets._steps import flow_from
 from plandiff.plans.targets._target import Target
-from plandiff.trace import Trace
+from plandiff.trace import Finding, Trace
 
 _DEFAULT_SUPERSTEPS = 100
 _PROCESSES = "semantic_kernel.processes"
@@ -79,10 +79,6 @@ async def run(kernel: Kernel, arguments: KernelArguments) -> str:
 '''
 
 
-def _translate(plan: Plan, goal: str, allow_missing: bool) -> str:
-    return steps.module(plan, goal, allow_missing, wiring=_WIRING, imports=_IMPORTS)
-
-
 def _trap(old: Trace, modern: Trace) -> Finding | None:
     done = len(modern.steps)
     if modern.status != "completed" or not 0 < done < len(old.steps):
@@ -103,7 +99,7 @@ def _trap(old: Trace, modern: Trace) -> Finding | None:
 
 
 TARGET = Target(
-    translate=_translate,
+    translate=partial(flow_from, _WIRING, _IMPORTS, []),
     preload=(_PROCESSES, _LOCAL_RUNTIME),
     cannot_resume="a process saves its steps' state but no cursor, so step 1 would run again",
     trap=_trap,

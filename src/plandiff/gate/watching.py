@@ -9,17 +9,19 @@ from typing import NoReturn
 from plandiff.cases.case import SIDES, Suite
 from plandiff.cases.loading import load_suite
 from plandiff.cases.paths import shown
-from plandiff.cli.console import complain, progress
-from plandiff.cli.outputs import inputs_of
-from plandiff.cli.watcher import Watcher
 from plandiff.compare.result import Report
 from plandiff.errors import PlandiffError
+from plandiff.gate.inputs import inputs_of
+from plandiff.gate.watcher import Watcher
 
 _SETTINGS = ("plandiff.toml", "pyproject.toml")
 
 
 def watch(
-    paths: Sequence[Path], outputs: Sequence[Path], check: Callable[[Suite], Report]
+    paths: Sequence[Path],
+    outputs: Sequence[Path],
+    check: Callable[[Suite], Report],
+    say: Callable[[str], None],
 ) -> NoReturn:
     """Every run is run again, since any of them may import the file that was saved."""
     watcher = Watcher(ignored=outputs)
@@ -33,10 +35,10 @@ def watch(
             watcher.add(_folders(suite), inputs_of(suite), since=started)
             watcher.add([], _sources(check(suite)), since=started)
         except PlandiffError as error:
-            complain(str(error))
-        progress("\nWatching for changes. Ctrl-C stops.\n")
+            say(f"error: {error}")
+        say("\nWatching for changes. Ctrl-C stops.\n")
         first, *others = watcher.wait()
-        progress(f"{shown(first)}{f' and {len(others)} more' if others else ''} changed\n")
+        say(f"{shown(first)}{f' and {len(others)} more' if others else ''} changed\n")
 
 
 def _folders(suite: Suite) -> Iterator[Path]:

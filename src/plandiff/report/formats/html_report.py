@@ -1,4 +1,7 @@
-"""One self-contained page. Users' text travels as JSON, and the script sets it only as text."""
+"""One self-contained page.
+
+Users' text travels as JSON, and the script sets it only as text.
+"""
 
 import base64
 import hashlib

@@ -10,8 +10,7 @@ from typing import NamedTuple, Self
 
 from plandiff.cases.case import Case, Run
 from plandiff.errors import UsageError
-
-MAX_SHARDS = 10_000
+from plandiff.limits import SHARDS
 
 
 class Shard(NamedTuple):
@@ -21,10 +20,10 @@ class Shard(NamedTuple):
     @classmethod
     def parse(cls, text: str) -> Self:
         found = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", text)
-        if not (found and 1 <= int(found[1]) <= int(found[2]) <= MAX_SHARDS):
+        if not (found and 1 <= int(found[1]) <= int(found[2]) <= SHARDS):
             raise UsageError(
                 f"--shard {text!r} is not I/N, such as 2/4. "
-                f"I counts from 1 to N, and N is at most {MAX_SHARDS:,}"
+                f"I counts from 1 to N, and N is at most {SHARDS:,}"
             )
         return cls(int(found[1]), int(found[2]))
 

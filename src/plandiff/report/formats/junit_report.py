@@ -1,5 +1,6 @@
-"""JUnit XML: a case is a test suite, and a run is a test.
+"""JUnit XML, for a CI's test view.
 
+A case is a test suite, and a run is a test.
 All text goes through `visible`, which leaves no character that XML forbids.
 """
 

@@ -1,4 +1,4 @@
-"""The JSON report, which holds the whole result."""
+"""The whole result, as JSON."""
 
 from collections.abc import Iterator
 from pathlib import Path

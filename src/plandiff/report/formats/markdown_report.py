@@ -1,6 +1,7 @@
-"""A summary for a pull request or a job. Users' text stands only in code spans and blocks.
+"""A summary for a pull request or a job.
 
-Escaping would not do: GitHub finds mentions and links in any other text, after it is parsed.
+Users' text stands only in code spans and blocks. Escaping would not do: GitHub finds mentions and
+links in any other text, after it is parsed.
 """
 
 import re

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from plandiff.cases.case import Case, Reference, Run
 from plandiff.errors import PlandiffError, UsageError
-from plandiff.gate import Gate, Selection
+from plandiff.gate.main import Gate
+from plandiff.gate.selecting import Selection
 from plandiff.plans.flows.preserving import beyond_repair
 from plandiff.plans.plan import contract_for
 from plandiff.redaction import marks
@@ -35,7 +36,7 @@ def unedited(case: Case) -> Run:
     )
 
 
-def write_flow(gate: Gate, case: Case, run: Run, *, preserving: bool) -> Flow:
+def write_flow(gate: Gate, case: Case, run: Run) -> Flow:
     """The very text that the gate runs for this run when it has no `flow`."""
     if run.plan is None:
         raise UsageError(f"the run {run.name!r} has no plan to migrate")
@@ -45,8 +46,8 @@ def write_flow(gate: Gate, case: Case, run: Run, *, preserving: bool) -> Flow:
             f"so there is no flow to write. `plandiff check {case.path}` says what is likely wrong."
         )
     warnings = [] if run.plan.steps else ["the old parser finds no step in this plan"]
-    if preserving:
-        old, modern = gate.describe(case, run)
+    if gate.options.preserve:
+        old, modern = gate.programs.describe(case, run)
         for side, trace in (("old", old), ("modern", modern)):
             if not trace.loaded:
                 raise PlandiffError(f"the {side} side could not load the code: {trace.error}")
@@ -60,7 +61,7 @@ def write_flow(gate: Gate, case: Case, run: Run, *, preserving: bool) -> Flow:
             for step in run.plan.steps
             if not contract_for(step, modern.contracts) and not run.allow_missing_functions
         ]
-    program = gate.program_for(case, _with_flow(run, None), "modern")
+    program = gate.programs.program_for(case, _with_flow(run, None), "modern")
     assert program["kind"] == "translation"
     source = program["text"]
     if marks.START in source or Redactor().learn(run).redact(source) != source:
@@ -68,7 +69,7 @@ def write_flow(gate: Gate, case: Case, run: Run, *, preserving: bool) -> Flow:
             "the flow holds a secret of the plan, or its mark; read it from os.environ there, "
             "and set it under `env` in the case"
         )
-    return Flow(source, gate.conceal([(case, run)], warnings))
+    return Flow(source, gate.secrets.conceal([(case, run)], warnings))
 
 
 def trials(case: Case, subject: Run, file: Path) -> Selection:

@@ -1,0 +1,86 @@
+"""The main path: runs become jobs, jobs become traces, and traces become results."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from plandiff.cases import acceptances
+from plandiff.cases.acceptances import Acceptance
+from plandiff.cases.case import SIDES, Case, Run
+from plandiff.compare.result import RunResult
+from plandiff.compare.verdict import judge
+from plandiff.gate import sampling
+from plandiff.gate.options import Options
+from plandiff.gate.programs import Programs
+from plandiff.gate.scheduling import in_order
+from plandiff.gate.secrets import Secrets
+from plandiff.gate.selecting import Selection
+from plandiff.gate.sides import Attempt, Sides, Task, is_steered
+from plandiff.redaction import marks
+from plandiff.redaction.paths import roots_of
+from plandiff.replay.recordings import Recording
+from plandiff.replay.tool_loop import PLUMBING_NOTE
+from plandiff.runtime.pool import Pool
+from plandiff.trace import Trace
+
+
+class Gate:
+    def __init__(self, pool: Pool, options: Options) -> None:
+        self.options = options
+        self.secrets = Secrets()
+        self.sides = Sides(pool, options)
+        self.programs = Programs(self.sides, self.secrets, options.preserve)
+
+    def close(self) -> None:
+        self.sides.model.close()
+
+    def check(self, selection: Selection) -> Iterator[RunResult]:
+        """Each run's result, in the order of the selection."""
+        accepted = self._open_stored(selection)
+        self.sides.prepare(selection)
+        started = (self._start(case, run) for case, run in selection)
+        for attempts in in_order(started, self.options.jobs):
+            task, traces = attempts[-1].task, self._collect(attempts)
+            result = self._judge(task, traces, accepted.get((task.case.path, task.run.key)))
+            yield task.asker.redactor.conceal(result, roots_of(task.case))
+
+    def _open_stored(self, selection: Selection) -> dict[tuple[Path, str], Acceptance]:
+        cases = {case.path: case for case, _ in selection}
+        self.sides.recordings = {path: Recording(path) for path in cases}
+        return {
+            (path, key): acceptance
+            for path, case in (() if self.options.strict else cases.items())
+            for key, acceptance in acceptances.load(path).renamed_for(case).runs.items()
+        }
+
+    def _start(self, case: Case, run: Run) -> list[Attempt]:
+        run = self.secrets.fill(run)
+        asker = self.secrets.asker(run)
+        tasks = [Task(case, run, s, self.programs.program_for(case, run, s), asker) for s in SIDES]
+        return [self.sides.begin(task) for task in tasks * self.options.repeat]
+
+    def _collect(self, attempts: list[Attempt]) -> list[Trace]:
+        traces, task = [self.sides.finish(attempt) for attempt in attempts], attempts[0].task
+        has_marks = self.sides.recordings[task.case.path].has_marks
+        # Concealing the result learns from it anyway, but a mark has to be checked before that.
+        if has_marks or marks.START in (task.run.expect.result or "") or self.options.repeat > 1:
+            task.asker.redactor.learn(traces)
+            for attempt in attempts:
+                attempt.conversation.check_guesses()
+        return traces
+
+    def _judge(self, task: Task, traces: list[Trace], accepted: Acceptance | None) -> RunResult:
+        """`task` is the modern side's. The traces are of each side in turn."""
+        olds, moderns = traces[::2], traces[1::2]
+        run = self.secrets.fill_expect(task.run, olds[0], task.asker.redactor)
+        result = judge(task.case, run, olds, moderns, accepted)
+        if not is_steered(run) or result.verdict == "error":
+            return result
+        if not self.options.samples:
+            result.notes.append(PLUMBING_NOTE)
+            return result
+        # One at a time, to stay within an endpoint's rate limit.
+        tasks = [replace(task, is_sample=True)] * self.options.samples
+        samples = map(self.sides.finish, map(self.sides.begin, tasks))
+        judged = (judge(task.case, run, olds, [sample], accepted) for sample in samples)
+        return sampling.tally(run, moderns[0], judged)

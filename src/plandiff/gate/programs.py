@@ -1,0 +1,79 @@
+"""What each side is to run, and the contracts of the user's code that this may depend on."""
+
+from dataclasses import replace
+
+from plandiff.cases import stored
+from plandiff.cases.case import SIDES, Case, Compare, Expect, Run, Side
+from plandiff.errors import UsageError
+from plandiff.gate.secrets import Secrets
+from plandiff.gate.sides import Sides, Task
+from plandiff.plans.flows.preserving import preserve
+from plandiff.redaction.paths import roots_of
+from plandiff.runtime import jobs
+from plandiff.trace import Trace
+from plandiff.worker import wire
+
+_DESCRIBE: wire.Program = {"kind": "describe", "text": ""}
+
+
+class Programs:
+    def __init__(self, sides: Sides, secrets: Secrets, quirks: frozenset[str]) -> None:
+        self._sides = sides
+        self._secrets = secrets
+        self._quirks = quirks
+        self._described: dict[str, tuple[Trace, Trace]] = {}
+
+    def describe(self, case: Case, run: Run) -> tuple[Trace, Trace]:
+        """Load a run's code on both sides and call none of it. The traces hold its contracts."""
+        run = self._secrets.fill(_for_loading(run))
+        # Code may ask the model while it loads.
+        recording = stored.beside(case.path, "replies").exists() and case.path
+        key = repr((case.project, case.path.parent, recording, run))
+        if key not in self._described:
+            self._sides.prepare([(case, run)])
+            asker = self._secrets.asker(run)
+            begun = [self._sides.begin(Task(case, run, side, _DESCRIBE, asker)) for side in SIDES]
+            old, modern = map(self._sides.finish, begun)
+            self._secrets.contracts += [old.contracts, modern.contracts]
+            asker.redactor.learn(old.contracts, modern.contracts)
+            self._described[key] = asker.redactor.conceal((old, modern), roots_of(case))
+        return self._described[key]
+
+    def program_for(self, case: Case, run: Run, side: Side) -> wire.Program:
+        program = jobs.program_for(run, side)
+        if program["kind"] == "translation" and self._quirks:
+            assert run.plan is not None
+            if run.target != "kernel":
+                raise UsageError(f"--preserve writes explicit calls, and no flow for {run.target}")
+            old, modern = self.describe(case, run)
+            # If the code does not load, the run itself will say so.
+            if old.loaded and modern.loaded:
+                flow = preserve(
+                    run.plan,
+                    run.goal,
+                    old.sdk,
+                    old.contracts,
+                    modern.contracts,
+                    self._quirks,
+                    allow_missing=run.allow_missing_functions,
+                )
+                return {"kind": "translation", "text": flow}
+        return program
+
+
+def _for_loading(run: Run) -> Run:
+    """Without what cannot bear on loading its code. Whatever is not named here is taken to."""
+    return replace(
+        run,
+        name="",
+        line=0,
+        plan=None,
+        edited=False,
+        goal="",
+        allow_missing_functions=False,
+        arguments={},
+        faults=(),
+        expect=Expect(),
+        compare=Compare(),
+        pause=None,
+    )

@@ -1,0 +1,47 @@
+"""The secrets of a command's runs: filled in before a run, and taken out of all that is shown."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from plandiff.cases.case import Run
+from plandiff.gate.selecting import Selection
+from plandiff.redaction import marks
+from plandiff.redaction.filling import filled
+from plandiff.redaction.paths import roots_of
+from plandiff.redaction.redactor import Redactor
+from plandiff.replay.recordings import Asker
+from plandiff.trace import Trace
+from plandiff.worker.wire import Contract
+
+T = TypeVar("T")
+
+
+class Secrets:
+    def __init__(self) -> None:
+        # A parameter's default may be one.
+        self.contracts: list[list[Contract]] = []
+        self._supplied = marks.supplied()
+        self._known = Redactor().learn_environment()
+
+    def learn(self, runs: Sequence[Run]) -> None:
+        self._known.learn(runs)
+
+    def fill(self, run: Run) -> Run:
+        # `expect` waits, as its mark may stand for the secret in an escaped form.
+        return replace(filled(run, self._supplied), expect=run.expect) if self._supplied else run
+
+    def fill_expect(self, run: Run, old: Trace, redactor: Redactor) -> Run:
+        expected = run.expect.result or ""
+        if marks.START in expected and redactor.fits(expected, old.result or ""):
+            run = replace(run, expect=replace(run.expect, result=old.result))
+        return replace(run, expect=filled(run, self._supplied).expect) if self._supplied else run
+
+    def asker(self, run: Run) -> Asker:
+        return Asker(run.name, self._known.copy().learn(run))
+
+    def conceal(self, selection: Selection, value: T) -> T:
+        """For what is printed of these runs and is no result: findings, warnings, a flow's text."""
+        redactor = self._known.copy().learn([run for _, run in selection], self.contracts)
+        roots = dict.fromkeys(root for case, _ in selection for root in roots_of(case))
+        return redactor.conceal(value, tuple(sorted(roots, reverse=True)))

@@ -1,0 +1,100 @@
+"""Running one side of one run: a job for its worker, a model to talk to, and then its trace."""
+
+import itertools
+from concurrent.futures import Future
+from dataclasses import dataclass
+from pathlib import Path
+
+from plandiff.cases.case import SIDES, Case, Run, Side
+from plandiff.errors import PlandiffError
+from plandiff.gate.options import Options
+from plandiff.gate.selecting import Selection
+from plandiff.plans.targets import target_named
+from plandiff.replay.conversation import Conversation
+from plandiff.replay.recordings import Asker, Recording
+from plandiff.replay.server import ModelServer
+from plandiff.replay.tool_loop import ToolLoop
+from plandiff.runtime import jobs, traces
+from plandiff.runtime.pool import Pool, Seat
+from plandiff.runtime.workers import Reply
+from plandiff.trace import Trace
+from plandiff.worker import wire
+
+
+@dataclass(frozen=True)
+class Task:
+    case: Case
+    run: Run
+    side: Side
+    program: wire.Program
+    asker: Asker
+    # Whether the real model chooses its steps.
+    is_sample: bool = False
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A task on its way through a worker."""
+
+    task: Task
+    job: wire.Job
+    reply: Future[Reply]
+    conversation: Conversation
+
+
+def is_steered(run: Run) -> bool:
+    """Whether a model chooses the modern side's steps, and there is a plan to hold it to."""
+    return run.plan is not None and target_named(run.target).model_chooses
+
+
+class Sides:
+    def __init__(self, pool: Pool, options: Options) -> None:
+        self.recordings: dict[Path, Recording] = {}
+        self.model = ModelServer()
+        self._pool = pool
+        self._options = options
+        self._numbers = itertools.count(1)
+
+    def prepare(self, selection: Selection) -> None:
+        """Build the environments that these runs need, and no others."""
+        kinds = dict.fromkeys((case.project, run.target) for case, run in selection)
+        self._pool.prepare(self._pool.seat(p, s, target_named(t)) for p, t in kinds for s in SIDES)
+
+    def begin(self, task: Task) -> Attempt:
+        case, run, side, upstream = task.case, task.run, task.side, self._options.upstream
+        worker, folder = self._pool.worker(self._seat(task))
+        recording = self.recordings.get(case.path) or Recording(case.path)
+        steers = side == "modern" and is_steered(run)
+        loop = ToolLoop(run, upstream if task.is_sample else None) if steers else None
+        recorded = None if self._options.samples else upstream
+        conversation = Conversation(run.model, recording, task.asker, recorded, loop)
+        url = self.model.begin(conversation)
+        job = jobs.build_job(case, run, side, task.program, next(self._numbers), folder, url)
+        conversation.aliases = wire.aliases(job)
+        obstacle = target_named(run.target).cannot_resume
+        if obstacle and side == "modern" and run.pause and not run.modern.flow:
+            refusal: Future[Reply] = Future()
+            refusal.set_result(Reply(failure=f"{run.target} cannot resume: {obstacle}"))
+            return Attempt(task, job, refusal, conversation)
+        return Attempt(task, job, worker.submit(job), conversation)
+
+    def finish(self, attempt: Attempt, *, retry: bool = True) -> Trace:
+        task, conversation, reply = attempt.task, attempt.conversation, attempt.reply.result()
+        trace = traces.assemble(reply, conversation.requests)
+        if trace.status == "paused":
+            job = jobs.resumed(attempt.job, task.run, task.side, trace, next(self._numbers))
+            rest = self._pool.worker(self._seat(task))[0].submit(job).result()
+            rest.events[:0] = reply.events
+            trace = traces.assemble(rest, conversation.requests)
+        self.model.end(attempt.job["model"]["url"])
+        if reply.job and not reply.ready:
+            if not (retry and self._pool.repair(self._seat(task))):
+                raise PlandiffError(f"on the {task.side} side, {reply.failure}")
+            return self.finish(self.begin(task), retry=False)
+        if conversation.tool_loop:
+            conversation.tool_loop.add_to(trace)
+        trace.breakdown = trace.breakdown or conversation.breakdown
+        return trace
+
+    def _seat(self, task: Task) -> Seat:
+        return self._pool.seat(task.case.project, task.side, target_named(task.run.target))
