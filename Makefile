@@ -12,7 +12,7 @@ test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 equivalence: $(INSTALLED)
-	PLANDIFF_PLANS=10000 $(BIN)/pytest --quiet --capture=no tests/migration/test_equivalence.py
+	PLANDIFF_PLANS=10000 $(BIN)/pytest --quiet --capture=no tests/plans/flows/test_equivalence.py
 
 bench: $(INSTALLED)
 	$(BIN)/python -m compileall -q src

@@ -13,11 +13,10 @@ from plandiff.gate import sampling
 from plandiff.gate.options import Options
 from plandiff.gate.programs import Programs
 from plandiff.gate.scheduling import in_order
-from plandiff.gate.secrets import Secrets
+from plandiff.gate.secrets import Secrets, roots_of
 from plandiff.gate.selecting import Selection
 from plandiff.gate.sides import Attempt, Sides, Task, is_steered
 from plandiff.redaction import marks
-from plandiff.redaction.paths import roots_of
 from plandiff.replay.recordings import Recording
 from plandiff.replay.tool_loop import PLUMBING_NOTE
 from plandiff.runtime.pool import Pool

@@ -5,10 +5,9 @@ from dataclasses import replace
 from plandiff.cases import stored
 from plandiff.cases.case import SIDES, Case, Compare, Expect, Run, Side
 from plandiff.errors import UsageError
-from plandiff.gate.secrets import Secrets
+from plandiff.gate.secrets import Secrets, roots_of
 from plandiff.gate.sides import Sides, Task
 from plandiff.plans.flows.preserving import preserve
-from plandiff.redaction.paths import roots_of
 from plandiff.runtime import jobs
 from plandiff.trace import Trace
 from plandiff.worker import wire

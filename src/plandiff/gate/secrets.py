@@ -1,14 +1,14 @@
 """The secrets of a command's runs: filled in before a run, and taken out of all that is shown."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from plandiff.cases.case import Run
+from plandiff.cases.case import Case, Run
+from plandiff.gate.filling import filled
 from plandiff.gate.selecting import Selection
-from plandiff.redaction import marks
-from plandiff.redaction.filling import filled
-from plandiff.redaction.paths import roots_of
+from plandiff.redaction import marks, paths
 from plandiff.redaction.redactor import Redactor
 from plandiff.replay.recordings import Asker
 from plandiff.trace import Trace
@@ -45,3 +45,7 @@ class Secrets:
         redactor = self._known.copy().learn([run for _, run in selection], self.contracts)
         roots = dict.fromkeys(root for case, _ in selection for root in roots_of(case))
         return redactor.conceal(value, tuple(sorted(roots, reverse=True)))
+
+
+def roots_of(case: Case) -> paths.Roots:
+    return paths.roots_for(case.project.file, os.path.dirname(case.path), os.getcwd())

@@ -5,18 +5,12 @@ import re
 from functools import lru_cache
 from pathlib import Path
 
-from plandiff.cases.case import Case
-
 # Each absolute folder with its relative name, the innermost first.
 Roots = tuple[tuple[str, str], ...]
 
 
-def roots_of(case: Case) -> Roots:
-    return _roots(case.project.file, os.path.dirname(case.path), os.getcwd())
-
-
 @lru_cache(maxsize=256)
-def _roots(settings: Path | None, folder: str, working: str) -> Roots:
+def roots_for(settings: Path | None, folder: str, working: str) -> Roots:
     """The project is where the settings are, or else where the command runs, if the case is too."""
     own = Path(settings.parent if settings else folder).resolve()
     around = [Path(working)] if own.is_relative_to(working) and Path(working).name else []

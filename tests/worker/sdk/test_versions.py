@@ -7,7 +7,7 @@ import pytest
 
 from plandiff.runtime.pool import Choices, Pool
 
-CASES = Path(__file__).parents[2] / "cases"
+CASES = Path(__file__).parents[3] / "cases"
 
 
 @pytest.fixture(scope="module", params=[("1.0.5", "1.36.0"), ("1.32.2", "latest")], ids="-".join)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from plandiff.plans.targets import TARGETS
 
-LABEL = Path(__file__).parents[2] / "cases/label.yaml"
+LABEL = Path(__file__).parents[3] / "cases/label.yaml"
 
 
 def test_the_label_case_is_the_same_on_every_target(folder):

@@ -4,7 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
-TUTORIAL = (Path(__file__).parents[2] / "docs" / "tutorial.md").read_text(encoding="utf-8")
+TUTORIAL = (Path(__file__).parents[3] / "docs" / "tutorial.md").read_text(encoding="utf-8")
 PLAN = '<plan><function.Orders-items/><function.Writer-thank tone="warm"/></plan>'
 
 

@@ -39,7 +39,7 @@ def test_what_the_store_holds_afterwards_is_compared(folder):
 
 
 def test_the_stale_plan_is_retried_on_the_old_side_only(pool):
-    (case,) = load_suite([Path(__file__).parents[2] / "cases/helpdesk/stale-plan.yaml"]).cases
+    (case,) = load_suite([Path(__file__).parents[3] / "cases/helpdesk/stale-plan.yaml"]).cases
     with closing(Gate(pool, Options(strict=True))) as gate:
         (result,) = gate.check([(case, case.runs[0])])
     old, modern = ([step.function for step in t.steps] for t in (result.old, result.modern))

@@ -1,0 +1,82 @@
+"""Imports point one way, and the SDK stays behind its boundary."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+import plandiff
+
+SOURCE = Path(plandiff.__file__).parent
+
+# Each may import only from the lines below its own.
+HOST = """
+    __main__
+    cli
+    porting probing
+    gate
+    report authoring
+    checks replay runtime
+    compare environments
+    cases
+    redaction
+    plans
+    trace files temporary
+    errors limits __init__ worker
+"""
+WORKER = """
+    __main__
+    process
+    run capture
+    sdk
+    tracing
+    channel
+    wire ownership secrets __init__
+"""
+
+
+def imports_of(file):
+    """Each as the parts of its absolute name, wherever in the file it stands."""
+    package = file.relative_to(SOURCE.parent).parts[:-1]
+    for node in ast.walk(ast.parse(file.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = package[: len(package) - node.level + 1] if node.level else ()
+            module = node.module.split(".") if node.module else []
+            yield from ([*base, *module, alias.name] for alias in node.names)
+        elif isinstance(node, ast.Call) and "import" in ast.unparse(node.func).rpartition(".")[2]:
+            names = (argument.value for argument in node.args if isinstance(argument, ast.Constant))
+            yield from (name.split(".") for name in names if isinstance(name, str))
+
+
+@pytest.mark.parametrize(("top", "layers"), [(SOURCE, HOST), (SOURCE / "worker", WORKER)])
+def test_imports_point_down(top, layers):
+    rank = {name: n for n, line in enumerate(layers.splitlines()) for name in line.split()}
+    prefix = list(top.relative_to(SOURCE.parent).parts)
+    upward = []
+    for file in top.rglob("*.py"):
+        own = file.relative_to(top).parts[0].removesuffix(".py")
+        for parts in imports_of(file):
+            if parts[: len(prefix)] == prefix and parts[len(prefix) :]:
+                other = parts[len(prefix)].replace("__version__", "__init__")
+                if other != own and rank[other] <= rank[own]:
+                    upward.append(f"{file.relative_to(top)} imports {other}")
+    assert upward == []
+
+
+def test_the_worker_imports_nothing_from_the_host():
+    for file in (SOURCE / "worker").rglob("*.py"):
+        ours = [parts for parts in imports_of(file) if parts[0] == "plandiff"]
+        assert all(parts[1] == "worker" for parts in ours), file
+        # It runs under another name, so it cannot even import itself by ours.
+        assert "from plandiff" not in file.read_text(), file
+
+
+def test_only_the_adapters_import_the_sdk():
+    importers = {
+        file.parent
+        for file in SOURCE.rglob("*.py")
+        if any(parts[0] == "semantic_kernel" for parts in imports_of(file))
+    }
+    assert importers == {SOURCE / "worker/sdk"}
