@@ -48,6 +48,6 @@ def run_of(*steps, flows="", **keys):
     return Run("run", 1, old, modern, plan, **keys)
 
 
-def judged(run, old, modern, acceptance=None, trap=None):
+def judged(run, old, modern, acceptance=None):
     olds, moderns = ([side] if isinstance(side, Trace) else side for side in (old, modern))
-    return judge(Case(Path("case.yaml"), Project(), (run,)), run, olds, moderns, acceptance, trap)
+    return judge(Case(Path("case.yaml"), Project(), (run,)), run, olds, moderns, acceptance)

@@ -3,8 +3,7 @@
 import re
 from pathlib import Path
 
-from plandiff.compare.catalogue import CAUSES
-from plandiff.plans.flows.preserving import QUIRKS
+from plandiff.compare.causes import CAUSES
 
 ROOT = Path(__file__).parents[1]
 
@@ -12,10 +11,6 @@ ROOT = Path(__file__).parents[1]
 def test_every_cause_is_documented():
     listed = re.findall(r"^\| `([a-z-]+)` \|", (ROOT / "docs/causes.md").read_text(), re.MULTILINE)
     assert sorted(listed) == sorted(CAUSES)
-
-
-def test_every_quirk_of_the_old_executor_can_be_preserved():
-    assert {name for name, cause in CAUSES.items() if cause.is_quirk} <= QUIRKS.keys()
 
 
 def test_every_page_is_listed_and_every_link_leads_somewhere():

@@ -4,9 +4,8 @@ import pytest
 from sketches import asked, call, failure, judged, run_of, trace
 
 from plandiff.cases.case import Model, Pause
-from plandiff.compare.catalogue import CAUSES
+from plandiff.compare.causes import CAUSES
 from plandiff.plans.edits import reorder
-from plandiff.plans.targets import target_named
 
 A, B, BAD = call("a", "x"), call("b", "y"), call("bad", error=failure())
 FAILED = trace(BAD, status="failed", error=failure())
@@ -117,7 +116,7 @@ SCENES = {
 
 
 def causes(run, old, modern):
-    return judged(run, old, modern, trap=target_named(run.target).trap).causes()
+    return judged(run, old, modern).causes()
 
 
 @pytest.mark.parametrize("cause", sorted(CAUSES.keys() - {"knock-on"}))

@@ -18,7 +18,7 @@ from plandiff.environments.resolution import resolve
 from plandiff.errors import PlandiffError, UsageError
 
 BUILD_OLD = (
-    "from plandiff.runtime.environments import *;"
+    "from plandiff.environments.interpreters import *;"
     "print(*prepare([Recipe('old')], lambda line: print(line, flush=True)))"
 )
 

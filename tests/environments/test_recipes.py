@@ -137,7 +137,7 @@ def test_locking_needs_a_project():
 
 def test_looking_for_an_environment_imports_nothing_that_builds_one():
     script = (
-        "import sys; from plandiff.runtime.environments import *; find_ready(Recipe('old'));"
+        "import sys; from plandiff.environments.interpreters import *; find_ready(Recipe('old'));"
         "print({'uv', 'filelock', 'packaging'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

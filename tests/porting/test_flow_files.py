@@ -12,9 +12,11 @@ from plandiff.environments.interpreters import Recipe, prepare
 from plandiff.errors import UsageError
 from plandiff.gate.main import Gate
 from plandiff.gate.options import Options
-from plandiff.plans.flows.preserving import QUIRKS, preserve
+from plandiff.plans.executors import QUIRKS
+from plandiff.plans.flows.preserving import preserve
 from plandiff.plans.planners.sequential import parse_plan
 from plandiff.porting import flow_files
+from plandiff.trace import Trace
 
 PLUGIN = """
 def upper(self, input: str) -> str:
@@ -88,8 +90,9 @@ def test_other_parameter_types_and_other_executors_are_named(folder):
     flow = flow_of(folder, LABEL.replace("P-upper", "P-size"), EVERYTHING)
     assert len(flow.warnings) == 1
     assert "P-size(items)" in flow.warnings[0]
+    other = Trace(status="completed", sdk="1.0.5")
     with pytest.raises(UsageError, match=r"1\.0\.5"):
-        preserve(parse_plan("<plan/>"), "", "1.0.5", [], [], EVERYTHING)
+        preserve(parse_plan("<plan/>"), "", False, other, other, EVERYTHING)
 
 
 def test_flows_are_clean_and_run_without_plandiff(folder):

@@ -11,7 +11,7 @@ from plandiff.cases.loading import load_case
 from plandiff.compare import accepting
 from plandiff.gate.main import Gate
 from plandiff.gate.options import Options
-from plandiff.plans.flows.preserving import QUIRKS
+from plandiff.plans.executors import QUIRKS
 from plandiff.probing import findings
 from plandiff.probing.search import Prober
 from plandiff.probing.shrinking import shrink

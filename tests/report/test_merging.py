@@ -18,6 +18,7 @@ from plandiff.gate.options import Options
 from plandiff.gate.sharding import WHOLE, Shard
 from plandiff.report import merging
 from plandiff.report.formats import json_report
+from plandiff.runtime.pool import Choices, Pool
 
 CASE = """
     plan: <plan><function.P-echo/></plan>
@@ -88,8 +89,10 @@ def test_shards_that_do_not_belong_together_are_refused(run, folder):
         (run(), "shards of one split"),
         (run(Shard(2, 2), keyword="> a"), "different suites"),
         (run(Shard(2, 2), strict=True), "different suites"),
-        (run(Shard(2, 2), sdks=("1.0.5", None)), "different suites"),
     ]
+    with Pool(Choices(sdk={"old": "0.9.6b1"}), print) as pinned:
+        other = suite.run(pinned, load_suite([Path("case.yaml")]), Options(), shard=Shard(2, 2))
+        strangers.append((other, "different suites"))
     folder.write("case.yaml", CASE + "    goal: another\n")
     for stranger, complaint in [*strangers, (run(Shard(2, 2)), "different suites")]:
         with pytest.raises(UsageError, match=complaint):

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from plandiff.errors import PlandiffError
-from plandiff.plans.rules import RULES, Severity
+from plandiff.plans.executors.executor import Severity
+from plandiff.plans.rules import RULES
 
 
 @dataclass(frozen=True)

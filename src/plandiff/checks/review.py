@@ -54,7 +54,7 @@ def plan_findings(runs: Sequence[Run], old: Trace, modern: Trace) -> Iterator[Fi
     yield from text_findings(run.plan)
     if _described(old):
         callers, allowed = [each.arguments for each in runs], run.allow_missing_functions
-        yield from step_findings(run.plan, old.contracts, callers, allow_missing=allowed)
+        yield from step_findings(run.plan, old, callers, allow_missing=allowed)
         if _described(modern) and not run.modern.flow:
             yield from plugins.modern_step_findings(run.plan, old.contracts, modern.contracts)
 

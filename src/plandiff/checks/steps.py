@@ -7,12 +7,20 @@ from typing import Any
 
 from plandiff.cases.nodes import nearest
 from plandiff.checks.findings import Finding
+from plandiff.plans.executors import executor_for
+from plandiff.plans.executors.executor import Attribute, Binding, Executor
 from plandiff.plans.plan import SAVING_ATTRIBUTES, VARIABLE, Plan, Step, contract_for
+from plandiff.trace import Trace
 from plandiff.worker.wire import INJECTED, Contract
 
 # Not a price such as $5, nor a key such as "$ref": or $filter=.
 _REFERENCE = re.compile(r"""\$([^\W\d]\w*)\b(?!["']\s*:|=)""")
 _INDEXED = re.compile(r"\$(\w+)\[[^\[\]]+\]")
+_HOLDERS = {
+    "caller": "the caller's {}",
+    "variable": "the saved variable {}",
+    "step before": "the text of the step before",
+}
 _MEANS_FALSE = ("false", "no", "off", "0")
 _DEPRECATED = re.compile(
     r"(?i)(?:^|[\[(.:;-]\s*|\bfunction is\s+|\bthis is\s+)(?:deprecated|obsolete)\b", re.MULTILINE
@@ -28,6 +36,7 @@ class _Site:
     before: Sequence[Step]
     after: Sequence[tuple[Step, Contract]]
     callers: Sequence[Mapping[str, Any]]
+    executor: Executor
 
     def is_saved(self, name: str) -> bool:
         return any(name in step.saves for step in self.before)
@@ -42,6 +51,15 @@ class _Site:
         text = self.step.arguments[name]
         return any(str(given[name]) != text for given in self.callers if name in given)
 
+    def holder(self, name: str) -> str | None:
+        if name == "input" and self.before:
+            return "step before"
+        return "variable" if self.is_saved(name) else "caller" if self.is_given(name) else None
+
+    def bind(self, name: str, holder: str | None) -> Binding:
+        declared = self.contract.parameter(name) is not None
+        return self.executor.bind(Attribute(name, self.step.arguments[name], declared, holder))
+
     def passes_input_on(self) -> bool:
         """Whether the step's `input` only spells out what it would get anyway."""
         names = ["input", "INPUT", *(self.before[-1].saves if self.before else ())]
@@ -54,12 +72,13 @@ class _Site:
 
 def step_findings(
     plan: Plan,
-    contracts: Sequence[Contract],
+    old: Trace,
     callers: Sequence[Mapping[str, Any]],
     *,
     allow_missing: bool = False,
 ) -> Iterator[Finding]:
-    """`contracts` are the old side's. A name is defined if any of the `callers` gives it."""
+    """A name is defined if any of the `callers` gives it."""
+    contracts, executor = old.contracts, executor_for(old.sdk)
     found = [(step, contract_for(step, contracts)) for step in plan.steps]
     for index, (step, contract) in enumerate(found):
         if contract is None:
@@ -68,7 +87,7 @@ def step_findings(
             # Unless it is skipped, an unknown step is judged as if its name had been mended.
             before = [s for s, known in found[:index] if known or not allow_missing]
             after = [(s, known) for s, known in found[index + 1 :] if known]
-            site = _Site(step, contract, before, after, callers)
+            site = _Site(step, contract, before, after, callers, executor)
             findings = [finding for rule in _RULES for finding in rule(site)]
         yield from (replace(finding, line=step.line, step=index + 1) for finding in findings)
 
@@ -129,16 +148,10 @@ def _dropped_attribute(site: _Site, name: str) -> Iterator[Finding]:
             yield Finding(
                 "unknown-attribute", message, own_remedy=f"Did you mean {match}?" * bool(match)
             )
-    elif name == "input" and site.before:
-        yield Finding("input-ignored", f"{quoted} is ignored: it gets the text of the step before")
-    elif name == "input" and site.caller_differs(name):
-        yield Finding("input-ignored", f"{quoted} is ignored: it gets the caller's input")
-    elif site.step.arguments[name] == f"${name}":
-        return
-    elif site.is_saved(name):
-        yield Finding("variable-overrides-plan", f"{quoted} loses to the saved variable {name}")
-    elif site.caller_differs(name):
-        yield Finding("caller-overrides-plan", f"{quoted} loses to the caller's {name}")
+    elif (holder := site.holder(name)) and site.step.arguments[name] != f"${name}":
+        quirk, is_dropped = site.bind(name, holder)
+        if quirk and is_dropped and (holder != "caller" or site.caller_differs(name)):
+            yield Finding(quirk, f"{quoted} loses to {_HOLDERS[holder].format(name)}")
 
 
 def _value(site: _Site, name: str) -> Iterator[Finding]:
@@ -147,7 +160,9 @@ def _value(site: _Site, name: str) -> Iterator[Finding]:
         site.quote(name),
         site.contract.parameter(name),
     )
-    never_expanded = name == "input" or (parameter is None and site.is_defined(name))
+    # A dropped attribute is found only where its value would differ, so another run may use it.
+    holder = None if parameter else site.holder(name)
+    never_expanded = site.bind(name, holder).quirk is not None
     for variable in dict.fromkeys(_REFERENCE.findall(text)):
         message = f"${variable} in {quoted} arrives as literal text"
         if variable != "INPUT" and not site.is_defined(variable):
@@ -188,7 +203,7 @@ def _parameters(site: _Site) -> Iterator[Finding]:
 
 def _variables(site: _Site) -> Iterator[Finding]:
     for name in dict.fromkeys(site.step.saves):
-        if name == "input" or not site.is_defined(name):
+        if name == "input" or not (site.is_defined(name) and site.executor.has("stale-variable")):
             continue
         first = "its first value" if site.is_saved(name) else "the caller's value"
         message = f"{site.step.function} sets {name} again, but it keeps {first}"

@@ -74,7 +74,7 @@ class Flows(Group):
     def quirks(self) -> frozenset[str]:
         if not (self.preserve or self.preserve_only):
             return frozenset()
-        from plandiff.plans.flows.preserving import QUIRKS
+        from plandiff.plans.executors import QUIRKS
 
         for cause in self.preserve_only or ():
             if cause not in QUIRKS:

@@ -33,7 +33,7 @@ def warm_pool(paths: Sequence[Path], chosen: Environments) -> Iterator["Pool"]:
 def open_gate(paths: Sequence[Path], chosen: Environments, **options: Any) -> Iterator["Gate"]:
     with warm_pool(paths, chosen) as pool:
         from plandiff.gate.main import Gate
-        from plandiff.gate.options import Options
+        from plandiff.gate.options import Options, cores
 
-        with closing(Gate(pool, Options(**options))) as gate:
+        with closing(Gate(pool, Options(jobs=cores(), **options))) as gate:
             yield gate

@@ -7,19 +7,8 @@ from plandiff.compare.differences import Difference
 from plandiff.compare.evidence import Evidence
 from plandiff.compare.origins import Origin, Position, passed_arguments
 from plandiff.compare.values import ABSENT
+from plandiff.plans.executors import QUIRKS
 from plandiff.trace import Call, Finding, same
-
-_QUIRKS = {
-    "input-ignored": "the old executor dropped the step's `input` attribute",
-    "caller-overrides-plan": "the caller's `{name}` beat the step's own attribute",
-    "variable-overrides-plan": "the saved variable `{name}` beat the step's own attribute",
-    "over-expanded": "in `{name}`, the old executor expanded more than whole variable names",
-    "unexpanded-variable": "the old executor left a variable in `{name}` as literal text",
-    "input-shadowed": "in `{name}`, the old executor took $INPUT from the variable INPUT",
-    "stale-variable": "`{variable}` already had a value, and the old executor kept that",
-    "goal-as-input": "the input was empty, and the old executor put the goal in its place",
-    "skipped-step": "the unknown step before it blanked the input on the old side",
-}
 
 
 def argument_cause(evidence: Evidence, difference: Difference) -> Finding | None:
@@ -107,17 +96,18 @@ def _in_step(
     if not _is(written, old):
         if by_old_rules.quirk is None:
             return None
-        why = _QUIRKS[by_old_rules.quirk].format(name=name, variable=by_old_rules.variable)
-        return by_old_rules.quirk, why
+        return _quirk(by_old_rules.quirk, name, by_old_rules.variable)
     return _from_texts(evidence, written) if written else None
 
 
 def _default_passed(evidence: Evidence, name: str, old: Any) -> Finding | None:
     if evidence.run.old.flow or old is ABSENT:
         return None
-    if old is None:
-        return "omitted-as-none", f"nothing supplied `{name}`, and the old executor passed None"
-    return "default-applied", f"the old executor passed the default of `{name}` as an argument"
+    return _quirk("omitted-as-none" if old is None else "default-applied", name)
+
+
+def _quirk(quirk: str, name: str, variable: str = "") -> Finding:
+    return quirk, QUIRKS[quirk].detail.format(name=name, variable=variable)
 
 
 def _from_texts(evidence: Evidence, origin: Origin) -> Finding | None:

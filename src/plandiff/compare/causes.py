@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from plandiff.compare.argument_causes import argument_cause, text_cause
+from plandiff.compare.catalogue import SHARED, Cause
 from plandiff.compare.differences import EFFECTS, Difference
 from plandiff.compare.evidence import Evidence
 from plandiff.compare.provenance import knock_on
@@ -12,19 +13,17 @@ from plandiff.trace import Call, Finding, Trace
 
 _OUTCOME = ("status", "error", "result")
 _KNOCK_ON = "knock-on", ""
-# Each of these is one event that explains a whole row of differences.
-_EVENTS = (
-    "step-cap",
-    "retried-step",
-    "error-sent-to-model",
-    "parked-step",
-    "resume-refused",
-    "swallowed-error",
-    "retry-loop",
-    "consumed-plan",
-    "function-missing",
-    "non-text-variable",
-)
+
+Rule = Callable[[Evidence, Difference], Finding | None]
+
+CAUSES = {cause.name: cause for cause in SHARED}
+# In the order of this file. The first that answers has named the cause.
+_RULES: list[Rule] = []
+
+
+def _rule(*causes: Cause) -> Callable[[Rule], None]:
+    CAUSES.update({cause.name: cause for cause in causes})
+    return _RULES.append
 
 
 def name_causes(evidence: Evidence, differences: list[Difference]) -> None:
@@ -32,7 +31,7 @@ def name_causes(evidence: Evidence, differences: list[Difference]) -> None:
     for difference in differences:
         findings = (rule(evidence, difference) for rule in _RULES)
         finding = next(filter(None, findings), ("unknown", ""))
-        repeated = finding in told and finding[0] in _EVENTS
+        repeated = finding in told and CAUSES[finding[0]].is_event
         difference.cause, difference.why = _KNOCK_ON if repeated else finding
         told.add(finding)
         evidence.earlier.append(difference)
@@ -44,25 +43,65 @@ def _ends_the_run(difference: Difference) -> bool:
     return lone_step or (difference.is_the_runs_own and difference.field in _OUTCOME)
 
 
+@_rule(
+    Cause(
+        "plugin-load",
+        "the user's code loads on the old side only",
+        "port its imports, or name a ported copy with {old: ..., modern: ...}",
+    )
+)
 def _plugin_load(evidence: Evidence, difference: Difference) -> Finding | None:
     if difference.field != "load":
         return None
     return "plugin-load", f"the modern side could not load the code: {evidence.modern.error}"
 
 
+@_rule(
+    Cause(
+        "model-settings",
+        "the two SDKs send the model different settings",
+        "state the settings that matter in each prompt's config",
+    )
+)
 def _model_settings(evidence: Evidence, difference: Difference) -> Finding | None:
     return ("model-settings", "") if difference.field == "settings" else None
 
 
+@_rule(
+    Cause(
+        "parked-step",
+        "the parked step was denied, interrupted or done outside, which the old side cannot do",
+        "check that the steps which ran are those that you meant",
+        is_event=True,
+    ),
+    Cause(
+        "resume-refused",
+        "the plan changed during the pause, and the runtime refused the saved state",
+        "finish paused runs on the plan that they began with",
+        is_event=True,
+    ),
+)
 def _while_resuming(evidence: Evidence, difference: Difference) -> Finding | None:
     return resume_cause(evidence, difference) if _ends_the_run(difference) else None
 
 
+_rule()(argument_cause)
+
+
+@_rule()
 def _runtime_trap(evidence: Evidence, difference: Difference) -> Finding | None:
     trap = target_named(evidence.run.target).trap
     return trap(evidence.old, evidence.modern) if trap and _ends_the_run(difference) else None
 
 
+@_rule(
+    Cause(
+        "retry-loop",
+        "one call repeated with the same arguments and the same error more than three times",
+        "raise `retry_limit` if the loop would end; if not, bound the flow's tries",
+        is_event=True,
+    )
+)
 def _retry_loop(evidence: Evidence, difference: Difference) -> Finding | None:
     if not (difference.field == "call" or _ends_the_run(difference)):
         return None
@@ -82,6 +121,14 @@ def _retry_loop(evidence: Evidence, difference: Difference) -> Finding | None:
     return None
 
 
+@_rule(
+    Cause(
+        "consumed-plan",
+        "a finished Plan was invoked again, so it ran nothing and returned no text",
+        "a flow runs every time that it is called; check that its steps may run twice",
+        is_event=True,
+    )
+)
 def _consumed_plan(evidence: Evidence, difference: Difference) -> Finding | None:
     consumed = evidence.old.consumed_after
     if not consumed or not _ends_the_run(difference) or difference.old_step:
@@ -91,6 +138,14 @@ def _consumed_plan(evidence: Evidence, difference: Difference) -> Finding | None
     return "consumed-plan", "the old code invoked a finished Plan again, which ran no step"
 
 
+@_rule(
+    Cause(
+        "function-missing",
+        "the plan names a function that only one side has",
+        "register it on both sides, under the same name",
+        is_event=True,
+    )
+)
 def _function_missing(evidence: Evidence, difference: Difference) -> Finding | None:
     rejected = [t for t in (evidence.old, evidence.modern) if t.status == "rejected"]
     if not _ends_the_run(difference) or len(rejected) != 1:
@@ -102,6 +157,7 @@ def _function_missing(evidence: Evidence, difference: Difference) -> Finding | N
     return None
 
 
+@_rule()
 def _non_text_variable(evidence: Evidence, difference: Difference) -> Finding | None:
     failure, unreached = evidence.old.error, evidence.old_walk.remaining
     if not _ends_the_run(difference) or difference.old_step or not (failure and unreached):
@@ -117,6 +173,7 @@ def _non_text_variable(evidence: Evidence, difference: Difference) -> Finding | 
     )
 
 
+@_rule()
 def _swallowed_error(evidence: Evidence, difference: Difference) -> Finding | None:
     old: Trace | Call = evidence.old
     modern: Trace | Call = evidence.modern
@@ -154,6 +211,18 @@ def _calls_of(owner: Trace | Call) -> list[Call]:
     return owner.steps if isinstance(owner, Trace) else owner.calls
 
 
+@_rule(
+    Cause(
+        "template-argument",
+        "the modern SDK refuses to render a prompt whose arguments include a list or a dict",
+        "pass such arguments as text, or set allow_dangerously_set_content on the prompt",
+    ),
+    Cause(
+        "reply-without-usage",
+        "the old connector fails on a reply that has no token counts",
+        "nothing to mend on the modern side, which takes such replies",
+    ),
+)
 def _inside_a_call(evidence: Evidence, difference: Difference) -> Finding | None:
     if difference.is_the_runs_own or difference.field == "received" or _ends_the_run(difference):
         return None
@@ -179,6 +248,7 @@ def _inside_a_call(evidence: Evidence, difference: Difference) -> Finding | None
     return "function-changed", f"{function} got the same arguments, but did something else"
 
 
+@_rule()
 def _result_text(evidence: Evidence, difference: Difference) -> Finding | None:
     old, modern = evidence.old, evidence.modern
     if difference.field != "result" or not old.status == modern.status == "completed":
@@ -193,16 +263,34 @@ def _result_text(evidence: Evidence, difference: Difference) -> Finding | None:
     return None
 
 
+_rule()(knock_on)
+
+
+@_rule(
+    Cause(
+        "side-effect",
+        "the calls agree, but the files, memory or observed state do not",
+        "compare what each side's code writes; if it is noise, add a `compare` rule",
+    )
+)
 def _side_effect(evidence: Evidence, difference: Difference) -> Finding | None:
     return ("side-effect", "") if difference.field in EFFECTS else None
 
 
+@_rule()
 def _outside_any_call(evidence: Evidence, difference: Difference) -> Finding | None:
     if difference.is_the_runs_own and difference.field == "messages":
         return "prompt-changed", "the code asked the model otherwise, outside any function"
     return None
 
 
+@_rule(
+    Cause(
+        "flow-differs",
+        "a hand-written flow makes other calls, passes other arguments or ends otherwise",
+        "change the flow to do what the old side does",
+    )
+)
 def _flow_differs(evidence: Evidence, difference: Difference) -> Finding | None:
     ended = {evidence.old.status, evidence.modern.status}.isdisjoint({"timeout", "crashed"})
     if not evidence.hand_written or not ended:
@@ -218,23 +306,3 @@ def _flow_differs(evidence: Evidence, difference: Difference) -> Finding | None:
             return "flow-differs", "the flow ends otherwise, and no step's value accounts for it"
         return "flow-differs", "the steps hand back the same, but the flow ends otherwise"
     return None
-
-
-_RULES: tuple[Callable[[Evidence, Difference], Finding | None], ...] = (
-    _plugin_load,
-    _model_settings,
-    _while_resuming,
-    argument_cause,
-    _runtime_trap,
-    _retry_loop,
-    _consumed_plan,
-    _function_missing,
-    _non_text_variable,
-    _swallowed_error,
-    _inside_a_call,
-    _result_text,
-    knock_on,
-    _side_effect,
-    _outside_any_call,
-    _flow_differs,
-)

@@ -22,7 +22,7 @@ class Evidence:
 
     @cached_property
     def old_walk(self) -> Walk:
-        return walk_plan(self.run, self.old.steps)
+        return walk_plan(self.run, self.old.steps, self.old.sdk)
 
     @cached_property
     def modern_walk(self) -> Walk:

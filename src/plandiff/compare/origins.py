@@ -9,6 +9,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from plandiff.cases.case import Run
+from plandiff.plans.executors import executor_for
+from plandiff.plans.executors.executor import Attribute, Binding, Executor
 from plandiff.plans.plan import VARIABLE, Step
 from plandiff.trace import Call, same
 
@@ -35,6 +37,7 @@ class Position:
     goal: str
     old: Scope
     written: Scope
+    executor: Executor
 
     def as_written(self, name: str) -> Origin | None:
         if (text := self.step.arguments.get(name)) is None:
@@ -45,45 +48,36 @@ class Position:
 
     def by_old_rules(self, name: str, *, declared: bool = True) -> Origin | None:
         """None where the executor falls back on the parameter's default."""
-        text, held = self.step.arguments.get(name), self.old.get(name)
-        if name == "input":
-            return self._old_input(text, held, declared)
-        if text is None:
-            return held
-        if held and declared:
-            quirk = (
-                "caller-overrides-plan" if held.source == "caller" else "variable-overrides-plan"
-            )
-            return replace(held, quirk=quirk)
-        if held:
-            return Origin("attribute", text, quirk="unexpanded-variable")
-        return self._expand(text)
+        if (text := self.step.arguments.get(name)) is None:
+            return self._at_hand(name, declared)
+        quirk, is_dropped = self._bind(name, text, declared)
+        if is_dropped:
+            return (instead := self._at_hand(name, declared)) and replace(instead, quirk=quirk)
+        return Origin("attribute", text, quirk=quirk) if quirk else self._expand(text)
 
     def non_text_variable(self) -> str | None:
         """A variable that the old executor cannot put into one of this step's attributes."""
         for name, text in self.step.arguments.items():
-            if name != "input" and name not in self.old:
-                for variable in VARIABLE.findall(text):
-                    if variable in self.old and not isinstance(self.old[variable].value, str):
-                        return str(variable)
+            for variable in () if self._bind(name, text, True).quirk else VARIABLE.findall(text):
+                if variable in self.old and not isinstance(self.old[variable].value, str):
+                    return str(variable)
         return None
 
-    def _old_input(self, text: str | None, held: Origin | None, declared: bool) -> Origin | None:
-        if held and declared:
-            return held if text is None else replace(held, quirk="input-ignored")
-        if text:
-            return Origin("attribute", text, quirk="unexpanded-variable")
-        if held and held.value:
-            return held if text is None else replace(held, quirk="input-ignored")
-        quirk = "input-ignored" if text is not None else "goal-as-input" if held else None
+    def _bind(self, name: str, text: str, declared: bool) -> Binding:
+        holder = self.old[name].source if name in self.old else None
+        return self.executor.bind(Attribute(name, text, declared, holder))
+
+    def _at_hand(self, name: str, declared: bool) -> Origin | None:
+        held = self.old.get(name)
+        if name != "input" or (held and (declared or held.value)):
+            return held
+        quirk = "goal-as-input" if held else None
         return Origin("goal", self.goal, quirk=quirk) if self.goal else None
 
     def _expand(self, text: str) -> Origin:
         names = VARIABLE.findall(text)
         known = [name for name in names if name in self.old]
-        value = text
-        for name in sorted(known, key=len, reverse=True):
-            value = value.replace(f"${name}", str(self.old[name].value))
+        value = self.executor.expand(text, {name: str(self.old[name].value) for name in known})
         origin = _attribute(value, [self.old[name] for name in known])
         if value != VARIABLE.sub(lambda found: _text(self.old, found[1], found[0]), text):
             return replace(origin, quirk="over-expanded")
@@ -109,28 +103,29 @@ class Walk:
         return self.positions[index] if index < len(self.positions) else None
 
 
-def walk_plan(run: Run, calls: Sequence[Call]) -> Walk:
-    walk = Walk()
+def walk_plan(run: Run, calls: Sequence[Call], release: str = "") -> Walk:
+    """`release` is the old side's, and matters only to what its rules would pass."""
+    walk, executor = Walk(), executor_for(release)
     old = {name: Origin("caller", value) for name, value in run.arguments.items()}
     written = ({"input": Origin("goal", run.goal)} if run.goal else {}) | old
     for step in run.plan.steps if run.plan else ():
         index = len(walk.positions)
-        position = Position(step, run.goal, old, written)
+        position = Position(step, run.goal, old, written, executor)
         if index < len(calls) and step.names(calls[index].function):
             walk.positions.append(position)
             walk.remaining.clear()
             text = Origin("step before", calls[index].text or "", frozenset([index]))
             saved = {n: replace(text, source="variable", variable=n) for n in step.saves}
-            kept = {
-                n: replace(old[n], quirk="stale-variable", variable=n) for n in saved if n in old
-            }
+            stale = saved.keys() & old.keys() if executor.has("stale-variable") else ()
+            kept = {n: replace(old[n], quirk="stale-variable", variable=n) for n in stale}
             old = {**old, **saved, **kept, "input": text}
             written = {**written, **saved, "input": text}
         else:
             walk.remaining.append(position)
             if not run.allow_missing_functions:
                 break
-            old = {**old, "input": Origin("step before", "", quirk="skipped-step")}
+            if executor.has("skipped-step"):
+                old = {**old, "input": Origin("step before", "", quirk="skipped-step")}
     return walk
 
 

@@ -1,7 +1,7 @@
 """How the runs are to be made and judged."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ def cores() -> int:
 class Options:
     strict: bool = False
     repeat: int = 1
-    jobs: int = field(default_factory=cores)
+    jobs: int = 1
     # The quirks that translations keep.
     preserve: frozenset[str] = frozenset()
     # A real model. It is recorded, unless it is to choose the steps `samples` times for each run.

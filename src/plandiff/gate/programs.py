@@ -47,15 +47,8 @@ class Programs:
             old, modern = self.describe(case, run)
             # If the code does not load, the run itself will say so.
             if old.loaded and modern.loaded:
-                flow = preserve(
-                    run.plan,
-                    run.goal,
-                    old.sdk,
-                    old.contracts,
-                    modern.contracts,
-                    self._quirks,
-                    allow_missing=run.allow_missing_functions,
-                )
+                terms = run.plan, run.goal, run.allow_missing_functions
+                flow = preserve(*terms, old, modern, self._quirks)
                 return {"kind": "translation", "text": flow}
         return program
 

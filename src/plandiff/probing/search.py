@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from plandiff.cases.case import Case, Expect, Fault, Run
-from plandiff.compare.catalogue import CAUSES
+from plandiff.compare.causes import CAUSES
 from plandiff.compare.result import RunResult
 from plandiff.errors import PlandiffError
 from plandiff.gate.main import Gate

@@ -79,7 +79,7 @@ Cell = dict[str, tuple[str, str]]
 
 
 def _lane(run: Run, trace: Trace, side: Side) -> list[Cell]:
-    walk = walk_plan(run, trace.steps)
+    walk = walk_plan(run, trace.steps, trace.sdk)
     by_executor = side == "old" and not run.old.flow
     cells = []
     for index, call in enumerate(trace.steps):

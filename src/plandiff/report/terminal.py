@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from plandiff.compare.catalogue import CAUSES
+from plandiff.compare.causes import CAUSES
 from plandiff.compare.differences import Difference
 from plandiff.compare.result import Report, RunResult
 from plandiff.report import wording

@@ -6,7 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from plandiff.compare.catalogue import CAUSES, Cause
+from plandiff.compare.catalogue import Cause
+from plandiff.compare.causes import CAUSES
 from plandiff.compare.differences import Difference
 from plandiff.compare.result import Report, RunResult
 from plandiff.compare.values import ABSENT
@@ -185,7 +186,7 @@ def _error(error: dict[str, Any]) -> str:
 
 def cause_of(difference: Difference) -> Cause:
     # A report may come from a later plandiff, which knows more causes.
-    return CAUSES.get(difference.cause, Cause("", ""))
+    return CAUSES.get(difference.cause, Cause("", "", ""))
 
 
 def why(difference: Difference) -> str:

@@ -1,6 +1,7 @@
 """Adding observations to a folder, again and again."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -11,13 +12,13 @@ from plandiff.cases.loading import load_case
 from plandiff.errors import MistakesError, UsageError
 from plandiff.redaction.redactor import compile_patterns
 from plandiff.runtime.program import check_command
-from plandiff.worker.wire import Invocation
+from plandiff.worker.wire import Invocation, SeenPlan, SeenPlugin
 
-TEXT = {"module": "text", "name": "Text", "todos": []}
+TEXT = SeenPlugin([], module="text", name="Text")
 
 
 def capture(folder, *words, plugins=None):
-    plan = {"text": None, "steps": [("T-tag", {})], "goal": "go", "allow_missing_functions": False}
+    plan = SeenPlan(None, [("T-tag", {})], "go", allow_missing_functions=False)
     invocations = [
         Invocation(
             id=word,
@@ -34,7 +35,7 @@ def capture(folder, *words, plugins=None):
 
 
 def test_a_case_that_was_completed_and_renamed_gains_only_new_runs(tmp_path):
-    plugins = {"T": TEXT | {"todos": ["add db"]}}
+    plugins = {"T": replace(TEXT, todos=["add db"])}
     capture(tmp_path, "a", plugins=plugins)
     file = (tmp_path / "go.yaml").rename(tmp_path / "mine.yaml")
     edited = re.sub("TODO.*", "# mine", file.read_text()).replace("text:Text", "text:build")
@@ -62,7 +63,7 @@ def test_a_plugin_that_only_a_later_run_calls_is_added_to_that_run(tmp_path):
     capture(tmp_path, "b", plugins={"T": TEXT, "U": TEXT})
     runs = load_case(tmp_path / "go.yaml").runs
     assert [list(run.old.plugins) for run in runs] == [["T"], ["T", "U"]]
-    capture(tmp_path, "c", plugins={"T": TEXT, "tag": {"todos": ["add its folder"]}})
+    capture(tmp_path, "c", plugins={"T": TEXT, "tag": SeenPlugin(["add its folder"])})
     with pytest.raises(MistakesError, match="add its folder"):
         load_case(tmp_path / "go.yaml")
 

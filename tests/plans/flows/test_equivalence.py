@@ -15,7 +15,7 @@ from plandiff.cases.case import Case, Code, Fault, Plugin, Project, Reference, R
 from plandiff.gate.main import Gate
 from plandiff.gate.options import Options
 from plandiff.plans.edits import plan_of
-from plandiff.plans.flows.preserving import QUIRKS
+from plandiff.plans.executors import QUIRKS
 from plandiff.plans.plan import Step
 
 PLANS = int(os.environ.get("PLANDIFF_PLANS", "200"))

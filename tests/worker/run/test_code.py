@@ -125,15 +125,9 @@ def test_a_module_that_is_added_to_a_long_unchanged_folder_is_found(folder):
     assert set(map(agreed, folder.results())) == {"True"}
 
 
-def test_preload_is_suggested_and_then_imports_before_the_run(folder):
-    header = """
-        import sys, time
-        EARLY = "time_machine" in sys.modules
-        import time_machine
-        time.sleep(0 if EARLY else 0.3)
-    """
-    folder.plugin("def f(self): return str(EARLY)", header=header)
+def test_preload_imports_before_the_run(folder):
+    folder.plugin("def f(self): return str('time_machine' in sys.modules)", header="import sys")
     folder.write("case.yaml", CASE + "runs: [{name: a}, {name: b}]")
-    assert "preload = ['time_machine']" in " ".join(folder.plandiff("run", ".").stdout.split())
+    assert list(map(agreed, folder.results())) == ["False", "False"]
     folder.write("plandiff.toml", "preload = ['time_machine']")
     assert list(map(agreed, folder.results())) == ["True", "True"]

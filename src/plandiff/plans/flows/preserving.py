@@ -8,34 +8,17 @@ from collections.abc import Iterator, Sequence, Set
 from typing import Any
 
 from plandiff.errors import UsageError
+from plandiff.plans.executors import QUIRKS, executor_for
+from plandiff.plans.executors.executor import Attribute, Executor
 from plandiff.plans.flows import as_written
 from plandiff.plans.flows import preserving_helpers as helpers
 from plandiff.plans.flows import python_text as py
 from plandiff.plans.flows.as_written import INDENT
 from plandiff.plans.plan import VARIABLE, Plan, Step, contract_for
+from plandiff.trace import Trace
 from plandiff.worker.wire import INJECTED, Contract, Parameter
 
-EXECUTOR = "0.9.6b1"
 PLAIN_TYPES = ("str", "int", "float", "bool")
-
-# Each quirk by its cause, with the comment that marks it in the flow.
-QUIRKS = {
-    "swallowed-error": "if this fails, go on with empty text",
-    "input-ignored": "the plan's `input` loses to the input at hand",
-    "caller-overrides-plan": "the caller's value beats the plan's",
-    "variable-overrides-plan": "the saved variable beats the plan's value",
-    "over-expanded": "names are replaced inside longer names and expanded text",
-    "non-text-variable": "a variable that is not a string raises TypeError",
-    "unexpanded-variable": "a $NAME here can stay as literal text",
-    "input-shadowed": "$INPUT is a variable named INPUT, if there is one",
-    "stale-variable": "an earlier value of this variable stays",
-    "omitted-as-none": "if nothing supplies it, pass None",
-    "default-applied": "the default is passed as an argument",
-    "goal-as-input": "an empty input becomes the goal",
-    "skipped-step": "an unknown step stood here, and blanks the input",
-    "list-as-text": "a list counts as its first item",
-    "argument-coercion": "a dict from the caller is converted whole",
-}
 
 _RESERVED = (
     *("kernel", "arguments", "run", "variables", "step", "result", "text", "copy", "re"),
@@ -44,24 +27,18 @@ _RESERVED = (
 
 
 def preserve(
-    plan: Plan,
-    goal: str,
-    old_sdk: str,
-    old: Sequence[Contract],
-    modern: Sequence[Contract],
-    quirks: Set[str],
-    *,
-    allow_missing: bool = False,
+    plan: Plan, goal: str, allow_missing: bool, old: Trace, modern: Trace, quirks: Set[str]
 ) -> str:
-    """The source of a module with `async def run(kernel, arguments)`."""
-    if old_sdk != EXECUTOR:
+    """The source of a module with `async def run(kernel, arguments)`. The traces hold contracts."""
+    executor = executor_for(old.sdk)
+    if old.sdk not in executor.proved_on:
         raise UsageError(
-            f"--preserve keeps the quirks of the {EXECUTOR} executor, but the old side is "
-            f"{old_sdk}. Leave it out, and see what differs with `plandiff run`."
+            f"--preserve keeps the quirks of the {' or '.join(executor.proved_on)} executor, but "
+            f"the old side is {old.sdk}. Leave it out, and see what differs with `plandiff run`."
         )
     if not plan.steps:
         return as_written.translate(plan, goal)
-    return _Writer(plan, goal, old, modern, quirks, allow_missing).module()
+    return _Writer(plan, goal, allow_missing, old, modern, executor.keeping(quirks)).module()
 
 
 def beyond_repair(plan: Plan, old: Sequence[Contract], modern: Sequence[Contract]) -> Iterator[str]:
@@ -90,14 +67,14 @@ class _Writer:
         self,
         plan: Plan,
         goal: str,
-        old: Sequence[Contract],
-        modern: Sequence[Contract],
-        quirks: Set[str],
         allow_missing: bool,
+        old: Trace,
+        modern: Trace,
+        executor: Executor,
     ) -> None:
-        self._plan, self._goal, self._quirks = plan, goal, quirks
-        self._old = {step.function: contract_for(step, old) for step in plan.steps}
-        self._modern = {step.function: contract_for(step, modern) for step in plan.steps}
+        self._plan, self._goal, self._executor = plan, goal, executor
+        self._old = {step.function: contract_for(step, old.contracts) for step in plan.steps}
+        self._modern = {step.function: contract_for(step, modern.contracts) for step in plan.steps}
         called = [s for s in plan.steps if self._old[s.function] or not allow_missing]
         self._functions = as_written.name_functions(called, py.Names(_RESERVED))
         self._lines: list[str] = []
@@ -178,17 +155,15 @@ class _Writer:
                 continue
             if text is None and parameter and name not in INJECTED and name not in self._saved:
                 self._unsupplied(step, contract, parameter)
-            elif text is not None and parameter:
-                self._attribute(name, text)
             elif text is not None:
-                self._undeclared_attribute(name, text)
+                self._attribute(name, text, declared=parameter is not None)
 
     def _input(self, text: str | None, contract: Contract) -> None:
         parameter, is_first = contract.parameter("input"), "input" not in self._saved
         if parameter is None and not contract.sees_every_argument:
             return
-        ignorable = text is not None and (parameter is not None or not text)
-        if text is not None and not (ignorable and self._keep("input-ignored")):
+        held = Attribute("input", text or "", parameter is not None, "step before")
+        if text is not None and not self._is_dropped(held):
             self._assign("input", self._input_value(text))
         elif parameter is None and self._keep("goal-as-input"):
             self._line('if not step.get("input"):')
@@ -211,33 +186,35 @@ class _Writer:
             self._fall_back("input", "None")
 
     def _input_value(self, text: str) -> str:
-        if VARIABLE.search(text) and not self._keep("unexpanded-variable"):
-            return self._expanded(text)
-        return py.literal(text)
+        is_literal = self._is_literal(Attribute("input", text, True, None))
+        return py.literal(text) if is_literal else self._expanded(text)
 
-    def _attribute(self, name: str, text: str) -> None:
-        key = py.literal(name)
-        if name in self._saved:
-            if self._keep("variable-overrides-plan"):
-                return
-            if self._keep("caller-overrides-plan"):
-                value = self._expanded(text)
-                self._call(f"step[{key}] = arguments.get(", key, value)
-                return
-        elif self._keep("caller-overrides-plan"):
-            self._fall_back(name, self._expanded(text))
+    def _attribute(self, name: str, text: str, *, declared: bool) -> None:
+        key, is_saved = py.literal(name), name in self._saved
+        saved, given = (Attribute(name, text, declared, by) for by in ("variable", "caller"))
+        if is_saved and self._is_dropped(saved):
             return
-        self._assign(name, self._expanded(text))
-
-    def _undeclared_attribute(self, name: str, text: str) -> None:
-        if VARIABLE.search(text) and self._keep("unexpanded-variable"):
+        if self._is_dropped(given):
+            if is_saved:
+                self._call(f"step[{key}] = arguments.get(", key, self._expanded(text))
+            else:
+                self._fall_back(name, self._expanded(text))
+        elif self._is_literal(given):
             self._assign(name, py.literal(text))
-            if name not in self._saved:
+            if not is_saved:
                 value = self._expanded(text)
-                self._line(f"if {py.literal(name)} not in variables:")
+                self._line(f"if {key} not in variables:")
                 self._assign(name, value, INDENT)
         else:
             self._assign(name, self._expanded(text))
+
+    def _is_dropped(self, attribute: Attribute) -> bool:
+        quirk, is_dropped = self._executor.bind(attribute)
+        return bool(quirk and is_dropped and self._keep(quirk))
+
+    def _is_literal(self, attribute: Attribute) -> bool:
+        quirk = self._executor.bind(attribute).quirk
+        return bool(quirk and VARIABLE.search(attribute.text) and self._keep(quirk))
 
     def _unsupplied(self, step: Step, contract: Contract, parameter: Parameter) -> None:
         default, modern = parameter.default, self._modern[step.function]
@@ -291,10 +268,10 @@ class _Writer:
 
     def _keep(self, cause: str) -> bool:
         """Whether this quirk is to be kept. If so, its comment goes above the next line."""
-        if cause in self._quirks:
+        if is_kept := self._executor.has(cause):
             self._used.add(cause)
-            self._line(f"# {cause}: {QUIRKS[cause]}")
-        return cause in self._quirks
+            self._line(f"# {cause}: {QUIRKS[cause].comment}")
+        return is_kept
 
     def _line(self, text: str) -> None:
         self._lines.append(INDENT + text)

@@ -7,7 +7,7 @@ links in any other text, after it is parsed.
 import re
 from collections.abc import Iterator, Sequence
 
-from plandiff.compare.catalogue import CAUSES
+from plandiff.compare.causes import CAUSES
 from plandiff.compare.result import Report, RunResult
 from plandiff.report import terminal, wording
 

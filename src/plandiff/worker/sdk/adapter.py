@@ -3,12 +3,11 @@
 An era is a module `since_X_Y_Z` with a class `Era`, which overrides what is different from then on.
 """
 
-import os
-import re
 from functools import cache
 from importlib import import_module
 from importlib.metadata import version
 
+from .. import eras
 from .calls import Calls
 from .contracts import Contracts
 from .plans import Plans
@@ -26,12 +25,5 @@ def release() -> str:
 
 @cache
 def sdk() -> Adapter:
-    files = os.listdir(os.path.dirname(__file__))
-    eras = {_numbers(f): f.removesuffix(".py") for f in files if f.startswith("since_")}
-    start = max((first for first in eras if first <= _numbers(release())), default=min(eras))
-    adapter: Adapter = import_module(f".{eras[start]}", __package__).Era()
+    adapter: Adapter = import_module(f".{eras.module_for(release(), __file__)}", __package__).Era()
     return adapter
-
-
-def _numbers(text: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", text)[:3]))

@@ -1,0 +1,123 @@
+"""The executor that swallows errors, and lets what is at hand beat the plan."""
+
+from plandiff.plans.executors.executor import Executor, Quirk
+
+_QUIRKS = (
+    Quirk(
+        "swallowed-error",
+        "a step failed on both sides; the old plan went on and the flow stopped",
+        "decide whether the later steps should run; if so, catch the error in the flow",
+        comment="if this fails, go on with empty text",
+        is_event=True,
+    ),
+    Quirk(
+        "input-ignored",
+        "the old executor dropped a step's `input` attribute",
+        "remove the attribute if the step before's text is what the step should get",
+        comment="the plan's `input` loses to the input at hand",
+        detail="the old executor dropped the step's `input` attribute",
+        rule=("error", "Pass the value in a parameter of another name, or take the attribute out."),
+        drops=lambda a: a.name == "input" and ((a.holder and a.declared) or not a.text),
+    ),
+    Quirk(
+        "caller-overrides-plan",
+        "a caller's argument beat the attribute of the same name",
+        "rename the caller's argument, or remove the attribute if the caller should win",
+        comment="the caller's value beats the plan's",
+        detail="the caller's `{name}` beat the step's own attribute",
+        rule=("warning", "Take out the attribute or the caller's argument."),
+        drops=lambda a: a.name != "input" and a.declared and a.holder == "caller",
+    ),
+    Quirk(
+        "variable-overrides-plan",
+        "a saved variable beat the attribute of the same name",
+        "rename the variable, or write $NAME in the attribute if the variable should win",
+        comment="the saved variable beats the plan's value",
+        detail="the saved variable `{name}` beat the step's own attribute",
+        rule=("error", "Rename the variable."),
+        drops=lambda a: a.name != "input" and a.declared and a.holder == "variable",
+    ),
+    Quirk(
+        "over-expanded",
+        "the old executor expanded part of a longer name, or text that was already expanded",
+        "give variables names that do not begin with one another",
+        comment="names are replaced inside longer names and expanded text",
+        detail="in `{name}`, the old executor expanded more than whole variable names",
+    ),
+    Quirk(
+        "non-text-variable",
+        "the old executor failed on a $NAME whose value is not a string",
+        "pass the argument as text, or take the flow's behaviour, which does not fail",
+        comment="a variable that is not a string raises TypeError",
+        is_event=True,
+    ),
+    Quirk(
+        "unexpanded-variable",
+        "a $NAME reached the old function as literal text",
+        "write $input for $INPUT; the old executor expands nothing in `input` itself",
+        comment="a $NAME here can stay as literal text",
+        detail="the old executor left a variable in `{name}` as literal text",
+        rule=("error", "Pass the value in a declared parameter other than `input`."),
+        spares=lambda a: a.name == "input" or (a.holder and not a.declared),
+    ),
+    Quirk(
+        "input-shadowed",
+        "the old executor took $INPUT from a variable named INPUT, not from the step before",
+        "rename that variable or argument",
+        comment="$INPUT is a variable named INPUT, if there is one",
+        detail="in `{name}`, the old executor took $INPUT from the variable INPUT",
+    ),
+    Quirk(
+        "stale-variable",
+        "a variable already had a value, and the old executor kept that",
+        "save each step's text under a name of its own",
+        comment="an earlier value of this variable stays",
+        detail="`{variable}` already had a value, and the old executor kept that",
+        rule=("error", "Give each value its own name."),
+    ),
+    Quirk(
+        "omitted-as-none",
+        'a parameter that nothing supplied arrived as None or "None"',
+        "supply the argument in the plan, or give the parameter a default",
+        comment="if nothing supplies it, pass None",
+        detail="nothing supplied `{name}`, and the old executor passed None",
+        rule=("warning", 'Set it on the step, or make its default "".'),
+    ),
+    Quirk(
+        "default-applied",
+        "the old side passed a parameter's default, so it was coerced or beat the goal",
+        "write the default in the parameter's own type, or supply the argument",
+        comment="the default is passed as an argument",
+        detail="the old executor passed the default of `{name}` as an argument",
+    ),
+    Quirk(
+        "goal-as-input",
+        "the input was empty, and the old executor put the goal in its place",
+        "declare `input` as a parameter, instead of reading it from `arguments`",
+        comment="an empty input becomes the goal",
+        detail="the input was empty, and the old executor put the goal in its place",
+    ),
+    Quirk(
+        "skipped-step",
+        "an unknown step was allowed, and on the old side it blanked the next input",
+        "remove the step from the plan, or register its function",
+        comment="an unknown step stood here, and blanks the input",
+        detail="the unknown step before it blanked the input on the old side",
+        rule=("warning", "Correct the name, or take the step out."),
+    ),
+    Quirk(
+        "list-as-text",
+        "a list became its first item on one side and all items on the other",
+        "return the text that the next step needs, instead of a list",
+        comment="a list counts as its first item",
+    ),
+    Quirk(
+        "argument-coercion",
+        "the same argument was converted differently, or on one side only",
+        "a flow cannot mend this: annotate the parameter as str and convert it in the body",
+        comment="a dict from the caller is converted whole",
+        is_whole=False,
+    ),
+)
+
+EXECUTOR = Executor(proved_on=("0.9.6b1",), quirks=_QUIRKS)
