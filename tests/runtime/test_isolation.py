@@ -109,6 +109,16 @@ def test_a_killed_worker_is_an_error_and_is_replaced(folder):
     assert (trouble.verdict, calm.verdict) == ("error", "same")
 
 
+def test_runs_that_were_abandoned_do_not_disturb_the_next_round(folder):
+    folder.plugin("def f(self): return 'x'")
+    runs = "runs: [{name: a, expect: {result: y}}, {name: b}, {name: c}]"
+    folder.write(
+        "case.yaml", f"plan: <plan><function.P-f/></plan>\nplugins: {{P: 'plugin.py:P'}}\n{runs}"
+    )
+    suite.run(folder.pool, load_suite([folder.path]), Options(jobs=3), fail_fast=True)
+    assert [result.verdict for result in folder.results()] == ["unmet", "same", "same"]
+
+
 def test_without_fork_each_run_has_a_fresh_process(folder):
     folder.plugin(PLUGIN, header=HEADER)
     folder.write("case.yaml", CASE % (1, "time.sleep(600)"))

@@ -1,6 +1,5 @@
 """Running one side of one run: a job for its worker, a model to talk to, and then its trace."""
 
-import itertools
 from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,7 +52,6 @@ class Sides:
         self.model = ModelServer()
         self._pool = pool
         self._options = options
-        self._numbers = itertools.count(1)
 
     def prepare(self, selection: Selection) -> None:
         """Build the environments that these runs need, and no others."""
@@ -69,7 +67,9 @@ class Sides:
         recorded = None if self._options.samples else upstream
         conversation = Conversation(run.model, recording, task.asker, recorded, loop)
         url = self.model.begin(conversation)
-        job = jobs.build_job(case, run, side, task.program, next(self._numbers), folder, url)
+        job = jobs.build_job(
+            case, run, side, task.program, next(self._pool.job_numbers), folder, url
+        )
         conversation.aliases = wire.aliases(job)
         obstacle = target_named(run.target).cannot_resume
         if obstacle and side == "modern" and run.pause and not run.modern.flow:
@@ -82,7 +82,9 @@ class Sides:
         task, conversation, reply = attempt.task, attempt.conversation, attempt.reply.result()
         trace = traces.assemble(reply, conversation.requests)
         if trace.status == "paused":
-            job = jobs.resumed(attempt.job, task.run, task.side, trace, next(self._numbers))
+            job = jobs.resumed(
+                attempt.job, task.run, task.side, trace, next(self._pool.job_numbers)
+            )
             rest = self._pool.worker(self._seat(task))[0].submit(job).result()
             rest.events[:0] = reply.events
             trace = traces.assemble(rest, conversation.requests)

@@ -37,6 +37,8 @@ class Pool:
     def __init__(self, choices: Choices, on_progress: Callable[[str], None]) -> None:
         self.choices = choices
         self.say = on_progress
+        # Never used again, since an abandoned job may still be running, or have left its folder.
+        self.job_numbers = itertools.count(1)
         self._cleanup = ExitStack()
         self._scratch = self._cleanup.enter_context(temporary.folder())
         self._seats: dict[tuple[Project, Side], Seat] = {}
