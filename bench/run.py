@@ -1,4 +1,7 @@
-"""Measure plandiff beside the floor, and say which targets hold. Exits 1 on a miss."""
+"""Measure plandiff beside the floor, and say which targets hold. Exits 1 on a miss.
+
+Usage: run.py [suites] [shapes] [scale]. A ratio is the median of those of paired rounds.
+"""
 
 import os
 import select
@@ -9,25 +12,38 @@ import subprocess
 import sys
 import tempfile
 import time
+from operator import sub, truediv
 from pathlib import Path
 
+from plandiff.cases.settings import load_project
 from plandiff.environments.interpreters import Recipe, prepare
+from plandiff.environments.recipes import recipe_for
 
 HERE = Path(__file__).parent
 PLANDIFF = str(Path(sys.executable).with_name("plandiff"))
 SIDES = ("old", "modern")
 UPPER = "<function.Text-upper/>"
 STEPS = UPPER + '<function.Text-tag prefix="id:"/>'
-SLEEPER = """
-import time
+PLUGIN = """
+{header}
+from semantic_kernel import Kernel
 from semantic_kernel.functions import kernel_function
 
 class Text:
     @kernel_function
-    def upper(self, input: str) -> str:
-        time.sleep(1)
-        return input
+    def upper(self, input: str{more}) -> str:
+        {statement}
+        return input.upper()
+
+    @kernel_function
+    def tag(self, input: str, prefix: str) -> str:
+        return prefix + input
 """
+SHAPES = {
+    "sleeper": {"header": "import time", "statement": "time.sleep(1)"},
+    "kernel": {"more": ", kernel: Kernel"},
+    "frames": {"header": "import pandas"},
+}
 
 # Prints the host's own peak memory. The workers are other processes, and do not count.
 WITH_PEAK = """
@@ -39,11 +55,11 @@ main()
 """
 
 
-def write_case(path, runs, steps=STEPS, plugin="text.py"):
+def write_case(path, runs, steps=STEPS, plugin="text.py:Text", more=""):
     path.parent.mkdir(exist_ok=True)
     listed = "".join(f"  - {{name: r{n}, arguments: {{input: abc{n}}}}}\n" for n in range(runs))
     path.write_text(
-        f"plan: <plan>{steps}</plan>\nplugins:\n  Text: ../{plugin}:Text\nruns:\n{listed}"
+        f"plan: <plan>{steps}</plan>\n{more}\nplugins:\n  Text: ../{plugin}\nruns:\n{listed}"
     )
     return path
 
@@ -52,14 +68,14 @@ def seconds(*commands):
     """The wall time of commands that run at once."""
     started = time.perf_counter()
     for process in [subprocess.Popen(c, stdout=subprocess.DEVNULL) for c in commands]:
-        assert process.wait() == 0, process.args
+        # Faults find differences, so a probe exits with 1.
+        assert process.wait() == ("probe" in process.args), process.args
     return time.perf_counter() - started
 
 
-def medians(rounds, *measures):
-    """In turns, so that a change in the machine's load falls on all of them alike."""
-    taken = [[measure() for measure in measures] for _ in range(rounds)]
-    return [statistics.median(column) for column in zip(*taken, strict=True)]
+def rounds(count, *measures):
+    """Each measure's figures, taken in turns, so that a change of load falls on all."""
+    return zip(*([measure() for measure in measures] for _ in range(count)), strict=True)
 
 
 def rerun_seconds(case, plugin):
@@ -82,16 +98,19 @@ def rerun_seconds(case, plugin):
             return time.perf_counter() - started
 
         wait_for_totals()
-        slowest = max(medians(5, lambda: save(case), lambda: save(plugin)))
+        saves = rounds(5, lambda: save(case), lambda: save(plugin))
+        slowest = max(saves, key=statistics.median)
         watcher.send_signal(signal.SIGTERM)
     return slowest
 
 
-def measurements(folder):
-    """Each is the work, its figure, what that is held against, and the most that it may be."""
+def run(path, *options):
+    return seconds([PLANDIFF, "run", path, *options])
+
+
+def suites(folder):
+    """Each row is the work, its figures, what each is held against, and the most that may be."""
     pythons = prepare([Recipe(side) for side in SIDES], print)
-    shutil.copy(HERE.parent / "cases/plugins/text.py", folder)
-    (folder / "sleeper.py").write_text(SLEEPER)
 
     def floor(runs):
         script = HERE / "floor.py"
@@ -99,17 +118,14 @@ def measurements(folder):
             *([p, script, s, str(runs), folder] for p, s in zip(pythons, SIDES, strict=True))
         )
 
-    def run(path, *options):
-        return seconds([PLANDIFF, "run", path, *options])
-
     one = write_case(folder / "one/case.yaml", 1)
-    single, single_floor = medians(5, lambda: run(one), lambda: floor(1))
+    single, single_floor = rounds(5, lambda: run(one), lambda: floor(1))
     yield "one run", single, single_floor, 1.25
 
     for number in range(1000):
         write_case(folder / f"many/{number}.yaml", 1)
     thousand = write_case(folder / "thousand/case.yaml", 1000)
-    together, forking, apart = medians(
+    together, forking, apart = rounds(
         5, lambda: run(thousand), lambda: floor(1000), lambda: run(folder / "many")
     )
     yield "1,000 runs in one file", together, forking, 1.5
@@ -117,35 +133,80 @@ def measurements(folder):
     yield "a rerun under --watch", rerun_seconds(one, folder / "text.py"), single_floor, 0.1
 
     imports = [sys.executable, "-c", "import typer, rich.console"]
-    yield "--help", *medians(9, lambda: seconds([PLANDIFF, "--help"]), lambda: seconds(imports)), 3
+    yield "--help", *rounds(9, lambda: seconds([PLANDIFF, "--help"]), lambda: seconds(imports)), 3
 
-    sleepy = write_case(folder / "sleepy/case.yaml", 40, UPPER, "sleeper.py")
-    yield "40 s of sleep, --jobs 4, less one run", run(sleepy, "--jobs=4") - single, 40, 0.3
+    sleepy = write_case(folder / "sleepy/case.yaml", 40, UPPER, "sleeper.py:Text")
+    slept = rounds(3, lambda: run(sleepy, "--jobs=4") - run(one), lambda: 40)
+    yield "40 s of sleep, --jobs 4, less one run", *slept, 0.3
 
     # As many steps in all, so that the start-up cannot hide how the cost of a step grows.
     # None of them is `tag`, which would make the longer plan's values ten times as long too.
     short = write_case(folder / "steps/short.yaml", 50, UPPER * 200)
     long = write_case(folder / "steps/long.yaml", 5, UPPER * 2000)
-    yield (
-        "5 x 2,000 steps against 50 x 200",
-        *medians(5, lambda: run(long), lambda: run(short)),
-        1.1,
+    steps = rounds(5, lambda: run(long), lambda: run(short))
+    yield "5 x 2,000 steps against 50 x 200", *steps, 1.1
+
+
+def scale(folder):
+    big = write_case(folder / "big/case.yaml", 10_000)
+    thousand = write_case(folder / "thousand/case.yaml", 1000)
+    peaks, report = [], ["--json", folder / "report.json"]
+
+    def with_peak():
+        started = time.perf_counter()
+        printed = subprocess.check_output([sys.executable, "-c", WITH_PEAK, "run", big, *report])
+        peaks.append(float(printed.split()[-1]))
+        return time.perf_counter() - started
+
+    yield "10,000 runs against 1,000", *rounds(3, with_peak, lambda: run(thousand, *report)), 10.5
+    yield "host memory at 10,000 runs, MB", peaks, [300] * len(peaks), 1
+
+
+def shapes(folder):
+    """Plugins as real applications have them, in 200 runs each."""
+    for name in ("upper", "tag"):
+        (folder / "Prompts" / name).mkdir(parents=True)
+        (folder / "Prompts" / name / "config.json").write_text("{}")
+        (folder / "Prompts" / name / "skprompt.txt").write_text("Shout {{$input}}")
+    plain = write_case(folder / "shapes/plain.yaml", 200)
+    kernel = write_case(folder / "shapes/kernel.yaml", 200, plugin="kernel.py:Text")
+    prompt = write_case(
+        folder / "shapes/prompt.yaml", 200, UPPER, "Prompts", "compare: {ignore: settings}"
     )
+    frames = write_case(folder / "frames/case.yaml", 200, plugin="frames.py:Text")
+    settings = "".join(f'[{side}]\nrequirements = ["pandas"]\n' for side in SIDES)
+    (folder / "frames/plandiff.toml").write_text(settings)
+    project = load_project(frames.parent)
+    pythons = prepare([recipe_for(project, side, python=None, sdk=None) for side in SIDES], print)
+    probed = write_case(folder / "shapes/probed.yaml", 1, plugin="kernel.py:Text")
+    probe = [PLANDIFF, "probe", probed, "--examples=200"]
 
-    started = time.perf_counter()
-    command = [sys.executable, "-c", WITH_PEAK, "run", write_case(folder / "big/case.yaml", 10_000)]
-    printed = subprocess.check_output([*command, "--json", folder / "report.json"])
-    yield "10,000 runs against 1,000", time.perf_counter() - started, together, 10.5
-    yield "host memory at 10,000 runs, MB", float(printed.split()[-1]), 300, 1
+    usual, with_kernel, prompted, with_frames, one_import, probing = rounds(
+        5,
+        *(lambda case=case: run(case) for case in (plain, kernel, prompt, frames)),
+        lambda: seconds(*([python, "-c", "import pandas"] for python in pythons)),
+        lambda: seconds(probe),
+    )
+    yield "200 runs: a plugin takes the kernel", with_kernel, usual, 2
+    yield "200 runs: a prompt plugin", prompted, usual, 2.5
+    yield "200 runs: pandas, less one import", list(map(sub, with_frames, one_import)), usual, 2
+    yield "probe, 200 examples, against 200 runs", probing, with_kernel, 1.5
 
 
-def main():
+def main(names):
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}; seconds unless marked")
     print(f"{'work':40}{'plandiff':>9}{'against':>9}{'ratio':>7}{'at most':>9}")
+    groups = [group for group in (suites, shapes, scale) if group.__name__ in names or not names]
     missed = False
-    with tempfile.TemporaryDirectory() as folder:
-        for work, figure, reference, limit in measurements(Path(folder)):
-            ratio = figure / reference
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        shutil.copy(HERE.parent / "cases/plugins/text.py", folder)
+        for name, parts in SHAPES.items():
+            blank = {"header": "", "more": "", "statement": ""}
+            (folder / f"{name}.py").write_text(PLUGIN.format_map(blank | parts))
+        for work, figures, references, limit in (row for group in groups for row in group(folder)):
+            ratio = statistics.median(map(truediv, figures, references))
+            figure, reference = statistics.median(figures), statistics.median(references)
             missed |= ratio > limit
             verdict = "  MISSED" * (ratio > limit)
             print(
@@ -155,4 +216,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:]))

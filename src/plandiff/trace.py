@@ -98,7 +98,7 @@ class Trace(BaseModel):
     contracts: list[Contract] = Field([], exclude=True)
     # The user's own Python files that the run loaded.
     sources: list[str] = Field([], exclude=True)
-    # The installed modules that it had to import, and the seconds that each took.
+    # The modules that a worker could have imported ahead of it, and the seconds that each took.
     imports: dict[str, float] = Field({}, exclude=True)
 
     @property

@@ -1,6 +1,5 @@
-"""Remarks on a whole suite: rules that do nothing, stale acceptances, and slow imports."""
+"""Remarks on a whole suite: rules that do nothing, and stale acceptances."""
 
-import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -8,9 +7,6 @@ from plandiff.cases.case import Case, Run, run_key
 from plandiff.compare.noise import rule_names
 from plandiff.compare.result import RunResult
 from plandiff.plans.targets import TARGETS
-from plandiff.worker.ownership import SDK_PACKAGES
-
-_SLOW_IMPORT_SECONDS = 0.25
 
 Checked = Sequence[tuple[Case, Run, RunResult]]
 
@@ -44,17 +40,4 @@ def orphaned_acceptances(case: Case, accepted: Mapping[str, object]) -> Iterator
             yield (
                 f"{case.path.as_posix()} has no run {name!r}, so its acceptance no longer "
                 "matches; `plandiff accept --prune` drops it"
-            )
-
-
-def slow_imports(checked: Checked) -> Iterator[str]:
-    traces = [trace for *_, result in checked for trace in (result.old, result.modern)]
-    slow = [t.imports for t in traces if sum(t.imports.values()) > _SLOW_IMPORT_SECONDS]
-    if len(slow) > max(2, len(traces) // 4):
-        seconds = sum(sum(imports.values()) for imports in slow) / len(slow)
-        packages = {name.partition(".")[0] for imports in slow for name in imports}
-        if packages := packages - {*sys.stdlib_module_names, *SDK_PACKAGES}:
-            yield (
-                f"runs spend {seconds:.1f} s each on imports. To import once, add to the "
-                f"settings: preload = {sorted(packages)}"
             )

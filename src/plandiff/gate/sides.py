@@ -2,6 +2,7 @@
 
 from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from plandiff.cases.case import SIDES, Case, Run, Side
@@ -15,6 +16,7 @@ from plandiff.replay.server import ModelServer
 from plandiff.replay.tool_loop import ToolLoop
 from plandiff.runtime import jobs, traces
 from plandiff.runtime.pool import Pool, Seat
+from plandiff.runtime.warming import Warming
 from plandiff.runtime.workers import Reply
 from plandiff.trace import Trace
 from plandiff.worker import wire
@@ -29,6 +31,14 @@ class Task:
     asker: Asker
     # Whether the real model chooses its steps.
     is_sample: bool = False
+
+    @cached_property
+    def code(self) -> str:
+        """All that may bear on what its imports do."""
+        run = self.run
+        return repr(
+            (self.case.project.pythonpath, run.code(self.side), run.env, run.files, run.clock)
+        )
 
 
 @dataclass(frozen=True)
@@ -52,6 +62,7 @@ class Sides:
         self.model = ModelServer()
         self._pool = pool
         self._options = options
+        self._warming = Warming()
 
     def prepare(self, selection: Selection) -> None:
         """Build the environments that these runs need, and no others."""
@@ -60,7 +71,9 @@ class Sides:
 
     def begin(self, task: Task) -> Attempt:
         case, run, side, upstream = task.case, task.run, task.side, self._options.upstream
-        worker, folder = self._pool.worker(self._seat(task))
+        seat = self._seat(task)
+        packages = self._warming.packages(seat, task.code)
+        worker, folder = self._pool.worker(seat, packages)
         recording = self.recordings.get(case.path) or Recording(case.path)
         steers = side == "modern" and is_steered(run)
         loop = ToolLoop(run, upstream if task.is_sample else None) if steers else None
@@ -70,6 +83,7 @@ class Sides:
         job = jobs.build_job(
             case, run, side, task.program, next(self._pool.job_numbers), folder, url
         )
+        job["warm"] = [*self._warming.sdk_modules(seat), *packages]
         conversation.aliases = wire.aliases(job)
         obstacle = target_named(run.target).cannot_resume
         if obstacle and side == "modern" and run.pause and not run.modern.flow:
@@ -88,6 +102,7 @@ class Sides:
             rest = self._pool.worker(self._seat(task))[0].submit(job).result()
             rest.events[:0] = reply.events
             trace = traces.assemble(rest, conversation.requests)
+        self._warming.learn(self._seat(task), task.code, trace.imports)
         self.model.end(attempt.job["model"]["url"])
         if reply.job and not reply.ready:
             if not (retry and self._pool.repair(self._seat(task))):

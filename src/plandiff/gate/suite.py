@@ -92,7 +92,6 @@ def _notes(
     if is_whole:
         yield from advice.idle_rules(checked)
         yield from advice.idle_stubs(checked)
-    yield from advice.slow_imports(checked)
     for case in () if options.strict else {case.path: case for case, _ in selection}.values():
         book = acceptances.load(case.path).renamed_for(case)
         yield from advice.orphaned_acceptances(case, book.runs)

@@ -51,6 +51,9 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         token, _, path = urlsplit(self.path).path[1:].partition("/v1")
         conversation = self.server.conversations.get(token)
+        if token == wire.REHEARSAL:
+            self._rehearse(path)
+            return
         if conversation is None:
             self._refuse(Refusal(404, "this run is over"))
             return
@@ -78,6 +81,12 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             response = protocol.wrap(request, reply, usage=conversation.model.usage)
             self._send(200, "application/json", json.dumps(response))
+
+    def _rehearse(self, path: str) -> None:
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        request = protocol.read_request(path, {"model": wire.REHEARSAL})
+        response = protocol.wrap(request, protocol.reply_of_text(request.kind, ""), usage=True)
+        self._send(200, "application/json", json.dumps(response))
 
     def log_message(self, format: str, *args: Any) -> None:
         """Requests go into the trace, not onto the terminal."""

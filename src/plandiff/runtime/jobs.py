@@ -54,7 +54,14 @@ def resumed(job: wire.Job, run: Run, side: Side, paused: Trace, number: int) -> 
         "calls": sum(1 for _ in paused.walk()),
     }
     program = program_for(replace(run, plan=run.pause.plan or run.plan), side)
-    return {**job, "id": number, "program": program, "pause_after": None, "resume": resume}
+    return {
+        **job,
+        "id": number,
+        "program": program,
+        "pause_after": None,
+        "resume": resume,
+        "warm": [],
+    }
 
 
 def build_job(
@@ -73,6 +80,7 @@ def build_job(
         "pause_after": run.pause.after if run.pause else None,
         "resume": None,
         "arguments": run.arguments,
+        "warm": [],
         "pythonpath": _pythonpath(case),
         "counterparts": _counterparts(code, run.modern if side == "old" else run.old),
         "plugins": {

@@ -43,7 +43,7 @@ class Pool:
         self._scratch = self._cleanup.enter_context(temporary.folder())
         self._seats: dict[tuple[Project, Side], Seat] = {}
         self._pythons: dict[Recipe, Path] = {}
-        self._workers: dict[tuple[Path, Side, tuple[str, ...]], tuple[Worker, Path]] = {}
+        self._workers: dict[object, tuple[Worker, Path]] = {}
         self._numbers = itertools.count()
         self._running: list[Worker] = []
         self._in_use: set[Worker] = set()
@@ -95,14 +95,14 @@ class Pool:
         pythons = interpreters.prepare(list(wanted), self.say)
         self._pythons.update(zip(wanted, pythons, strict=True))
 
-    def worker(self, seat: Seat) -> tuple[Worker, Path]:
+    def worker(self, seat: Seat, packages: tuple[str, ...] = ()) -> tuple[Worker, Path]:
         """A worker that can take a job, and the folder for its runs' scratch folders."""
         # Projects whose settings come to the same environment share a worker.
-        key = self._pythons[seat.recipe], seat.side, seat.preload
+        key = self._pythons[seat.recipe], seat.side, seat.preload, packages
         if key not in self._workers or not self._workers[key][0].is_usable:
             # Equally long on both sides, so that not even a path's length can differ.
             folder = self._scratch / f"{next(self._numbers):03}"
-            worker = start_worker(*key, folder)
+            worker = start_worker(*key[:3], folder)
             self._running.append(worker)
             self._workers[key] = worker, folder
         self._in_use.add(self._workers[key][0])

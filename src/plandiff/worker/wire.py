@@ -14,6 +14,8 @@ PROTOCOL = 2
 # Tells the loopback model which call a request belongs to, or that it is no part of the run.
 CALL_HEADER = "X-Plandiff-Call"
 SETUP_CALL = "setup"
+# In place of a run's own part of the model's URL, for a worker that is warming up.
+REHEARSAL = "rehearsal"
 # Azure names the model in the path. Whatever comes before is the real service's own prefix.
 MODEL_PATH = re.compile(r"(?:/deployments/([^/]+))?/(chat/completions|completions|embeddings)$")
 
@@ -98,6 +100,8 @@ class Job(TypedDict):
     pause_after: int | None
     resume: Resume | None
     arguments: dict[str, Any]
+    # Installed modules for the worker to import once, ahead of this run and the next.
+    warm: list[str]
     pythonpath: list[str]
     # Where each side has its own code for something: this side's folder, and the other's.
     counterparts: list[tuple[str, str]]
@@ -250,7 +254,7 @@ class Finished(Event):
     state: Any = None
     contracts: list[Contract] = field(default_factory=list)
     effects: dict[str, Any] | None = None
-    # The user's files that it loaded, and the seconds that it spent on each installed module.
+    # The user's files that it loaded, and the seconds that it spent on each module to `warm`.
     sources: list[str] = field(default_factory=list)
     imports: dict[str, float] = field(default_factory=dict)
     # Why it cannot be compared.

@@ -7,11 +7,14 @@ import logging
 import os
 import sys
 import time
+from importlib import import_module
 from importlib.machinery import PathFinder
+from urllib.parse import urljoin
 
 from .. import ownership, wire
 from ..run import imports, isolation
 from ..sdk.adapter import sdk
+from ..sdk.services import CONNECTOR
 from ..tracing import blind_spots, ordering, tracer
 
 _SETTLED_SECONDS = 2
@@ -21,6 +24,7 @@ _REHEARSED_PLAN: wire.PlanProgram = {
     "goal": "a",
     "allow_missing_functions": False,
 }
+_tried: set[str] = set()
 
 
 def prepare(side: str) -> None:
@@ -35,7 +39,7 @@ def prepare(side: str) -> None:
     ordering.follow_tasks()
     blind_spots.install()
     isolation.seed_uuids()
-    imports.watch()
+    imports.install()
     # Last, since patching a class empties the interpreter's caches for it.
     asyncio.run(_rehearse(side))
     sdk().made_up_names.clear()
@@ -58,17 +62,20 @@ def _drop_the_sdks_log_lines() -> None:
 
 
 def import_for(job: wire.Job) -> bool:
-    """Import what this job, and so likely the next, uses of the SDK. True if any of it was new."""
-    loaded = len(sys.modules)
-    # A module that will not import is the run's to report.
-    with contextlib.suppress(Exception):
-        if job["model"]["expected"]:
-            sdk().add_service(sdk().new_kernel(), job["model"]["name"])
-        for plugin in job["plugins"].values():
-            if plugin["use"]["location"].startswith("semantic_kernel."):
-                __import__(plugin["use"]["location"])
-    if len(sys.modules) == loaded:
+    """Import what runs like this one have had to. True if any of it was new."""
+    wanted = [*job["warm"], *[CONNECTOR] * job["model"]["expected"]]
+    if not (fresh := [name for name in wanted if name not in _tried]):
         return False
+    _tried.update(fresh)
+    # Empty, as the run's was. The user's folder is not to be read here.
+    os.chdir(os.path.dirname(job["folder"]))
+    for name in fresh:
+        # A module that will not import is the run's to report.
+        with contextlib.suppress(Exception):
+            import_module(name)
+    if CONNECTOR in fresh:
+        with contextlib.suppress(Exception):
+            asyncio.run(_rehearse_a_prompt(job))
     gc.freeze()
     return True
 
@@ -106,3 +113,13 @@ async def _rehearse(side: str) -> None:
         with contextlib.suppress(ImportError):
             plan = sdk().parser()(_REHEARSED_PLAN, kernel)
             await plan.invoke(kernel, sdk().arguments({"input": "a"}))
+
+
+async def _rehearse_a_prompt(job: wire.Job) -> None:
+    """The first request builds the client's models of a reply, and imports its transport."""
+    shelter = tracer.consumer = isolation.Shelter()
+    shelter.model_url = urljoin(job["model"]["url"], f"/{wire.REHEARSAL}/v1")
+    kernel = sdk().new_kernel()
+    sdk().add_service(kernel, job["model"]["name"])
+    await sdk().ask(kernel, "{{$input}}", {"input": "a"})
+    sdk().made_up_names.clear()

@@ -1,6 +1,5 @@
 """One run on one side, from an empty folder to its last event. The process ends with it."""
 
-import atexit
 import os
 import time
 import traceback
@@ -9,6 +8,7 @@ from typing import NoReturn
 from .. import wire
 from ..channel import Channel
 from ..sdk.adapter import sdk
+from ..sdk.services import CONNECTOR
 from ..tracing import blind_spots, effects, tracer, values
 from ..tracing.failures import describe_error
 from . import bytecode, imports, isolation, kernels, shadowing, usercode
@@ -45,8 +45,7 @@ def _run(job: wire.Job, channel: Channel) -> NoReturn:
             outcome.breakdown = f"the run's effects could not be read: {outcome.error}"
         end(outcome)
 
-    atexit._clear()
-    imports.seconds.clear()
+    imports.watch(job)
     values.current.aliases = wire.aliases(job)
     latest = time.monotonic() + _PATIENCE * job["timeout"]
     memory, stored = None, {}
@@ -59,7 +58,11 @@ def _run(job: wire.Job, channel: Channel) -> NoReturn:
             recorder.is_setting_up = True
             own, plugin, contents = loop.run_until_complete(sdk().seed_memory(job["memory"]))
             memory, stored, recorder.is_setting_up = (own, plugin), {"memory": contents}, False
-        drive = Driver(job, kernels.build(job, memory, loop), recorder, loop).load()
+        kernel = kernels.build(job, memory, loop)
+        if kernel.services:
+            # Even where the SDK has imported it already, its first use is slow.
+            imports.seconds.setdefault(CONNECTOR, 0)
+        drive = Driver(job, kernel, recorder, loop).load()
         readers = ({"observed": usercode.load(job["observe"])} if job["observe"] else {}) | stored
     except (Exception, SystemExit) as error:
         end(wire.Finished("failed", describe_error(error, outermost=True)))

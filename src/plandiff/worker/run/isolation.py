@@ -14,7 +14,7 @@ from .. import wire
 from ..secrets import MODEL_PLACEHOLDERS, PLACEHOLDER, is_secret
 from ..tracing import tracer
 
-_uuids = random.Random()
+uuids = random.Random()
 _numpy_seed: int | None = None
 _case_env: dict[str, str] = {}
 
@@ -65,7 +65,7 @@ def _copy(source: Path, place: Path) -> None:
 
 def seed_randomness(seed: int) -> None:
     random.seed(seed)
-    _uuids.seed(seed)
+    uuids.seed(seed)
     if seed != _numpy_seed:
         seed_numpy(seed)
 
@@ -86,7 +86,7 @@ def seed_uuids() -> None:
         caller = sys._getframe(1).f_globals.get("__name__", "")
         if caller.startswith(("semantic_kernel.", "openai.", "opentelemetry.")):
             return real_uuid4()
-        return uuid.UUID(int=_uuids.getrandbits(128), version=4)
+        return uuid.UUID(int=uuids.getrandbits(128), version=4)
 
     uuid.uuid4 = uuid4
 

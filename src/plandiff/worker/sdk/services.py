@@ -6,7 +6,7 @@ from typing import Any
 
 from .. import wire
 from ..secrets import PLACEHOLDER
-from .kernels import Kernels
+from .kernels import Kernels, folder_loader
 
 CONNECTOR = "semantic_kernel.connectors.ai.open_ai"
 
@@ -30,6 +30,11 @@ class Services(Kernels):
         for service_id in wanted:
             if service_id not in kernel.services:
                 self.add_service(kernel, model, service_id)
+
+    async def ask(self, kernel: Any, prompt: str, entries: dict[str, Any]) -> None:
+        folder_loader()
+        function = kernel.add_function(plugin_name="Rehearsal", function_name="ask", prompt=prompt)
+        str(await kernel.invoke(function, self.arguments(entries)))
 
     async def seed_memory(
         self, wanted: wire.Memory

@@ -28,6 +28,9 @@ _SYNCHRONISERS: tuple[Any, ...] = (
     *filter(None, [getattr(asyncio, "Barrier", None)]),
 )
 
+# How often the run has opened a file of its folder, or done something that is noted here.
+touches = 0
+
 _channel: Channel | None = None
 _own_folders: tuple[str, ...] = ()
 _model: tuple[str | None, int | None] = None, None
@@ -53,6 +56,8 @@ def watch(job: wire.Job, channel: Channel, cache: str) -> None:
 
 
 def note(kind: str, detail: str = "", new_file: str | None = None) -> None:
+    global touches
+    touches += 1
     if _channel and (kind, detail) not in _noted:
         _noted.add((kind, detail))
         _channel.send(wire.Blind(kind, values.text(detail), new_file))
@@ -94,6 +99,9 @@ def _changed(verb: str, path: Any, folder: int | None = None) -> None:
 
 
 def _opened(path: Any, mode: Any, flags: int) -> None:
+    global touches
+    if not isinstance(path, int):
+        touches += not os.path.isabs(path) or os.fsdecode(path).startswith(_own_folders[0])
     # tempfile names the folder here, and the file after that.
     if flags & _WRITING and not os.path.isdir(path):
         _changed("wrote", path)
