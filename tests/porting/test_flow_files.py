@@ -13,7 +13,7 @@ from plandiff.errors import UsageError
 from plandiff.gate.main import Gate
 from plandiff.gate.options import Options
 from plandiff.plans.executors import QUIRKS
-from plandiff.plans.flows.preserving import preserve
+from plandiff.plans.flows.preserving import Subject, preserve
 from plandiff.plans.planners.sequential import parse_plan
 from plandiff.porting import flow_files
 from plandiff.trace import Trace
@@ -25,6 +25,10 @@ def tag(self, input: str, prefix: str) -> str:
     return prefix + input
 def split(self, input: str, by: str | None = None, rate: float = 1) -> list[str]:
     return input.split()
+def price(self, item: str) -> str:
+    return item + " 2"
+def join(self, left: str, right: str) -> str:
+    return left + right
 def size(self, items: list[str]) -> int:
     return len(items)
 """
@@ -70,8 +74,28 @@ def test_the_label_flow_is_short(folder):
 
 
 def test_only_quirks_that_can_touch_the_plan_appear(folder):
-    expected = {"swallowed-error", "caller-overrides-plan", "argument-coercion"}
+    expected = {"swallowed-error", "caller-overrides-plan"}
     assert named_quirks(flow_of(folder, LABEL, EVERYTHING).source) == expected
+    with_a_dict = flow_of(folder, LABEL + "  - arguments: {input: {a: 1}}", EVERYTHING)
+    assert named_quirks(with_a_dict.source) == {*expected, "argument-coercion"}
+
+
+def test_two_look_ups_and_a_join_stay_short_and_give_each_reason_once(folder):
+    case = """
+        goal: compare two items
+        plan: |
+          <plan>
+            <function.P-price item="tea" setContextVariable="FIRST"/>
+            <function.P-price item="milk" setContextVariable="SECOND"/>
+            <function.P-join left="$FIRST" right="$SECOND" appendToResult="RESULT__BOTH"/>
+          </plan>
+        plugins: {P: "plugin.py:P"}
+    """
+    source = flow_of(folder, case, EVERYTHING).source
+    comments = [line for line in source.splitlines() if line.lstrip().startswith("#")]
+    assert len(source.splitlines()) <= 60
+    assert len(comments) == len(set(comments))
+    assert folder.result(preserve=EVERYTHING).verdict == "same"
 
 
 def test_each_quirk_can_be_kept_alone(folder):
@@ -92,7 +116,7 @@ def test_other_parameter_types_and_other_executors_are_named(folder):
     assert "P-size(items)" in flow.warnings[0]
     other = Trace(status="completed", sdk="1.0.5")
     with pytest.raises(UsageError, match=r"1\.0\.5"):
-        preserve(parse_plan("<plan/>"), "", False, other, other, EVERYTHING)
+        preserve(Subject(parse_plan("<plan/>"), "", False, set()), other, other, EVERYTHING)
 
 
 def test_flows_are_clean_and_run_without_plandiff(folder):

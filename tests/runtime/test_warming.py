@@ -7,7 +7,12 @@ import pytest
 from plandiff.environments.interpreters import Recipe, prepare
 from plandiff.runtime.warming import Warming
 
-CASE = "plan: <plan><function.P-f/></plan>\nplugins: {P: 'plugin.py:P'}\nfiles: [rate]\nenv: {RATE: '7'}\n"
+CASE = """
+plan: <plan><function.P-f/></plan>
+plugins: {P: 'plugin.py:P'}
+files: [rate]
+env: {RATE: '7'}
+"""
 RUNS = "runs: [{name: a}, {name: b}, {name: c}, {name: d}]"
 LIBRARIES = {
     "pure": "value = 7",

@@ -7,7 +7,7 @@ from plandiff.cases.case import SIDES, Case, Compare, Expect, Run, Side
 from plandiff.errors import UsageError
 from plandiff.gate.secrets import Secrets, roots_of
 from plandiff.gate.sides import Sides, Task
-from plandiff.plans.flows.preserving import preserve
+from plandiff.plans.flows.preserving import Subject, preserve
 from plandiff.runtime import jobs
 from plandiff.trace import Trace
 from plandiff.worker import wire
@@ -47,8 +47,11 @@ class Programs:
             old, modern = self.describe(case, run)
             # If the code does not load, the run itself will say so.
             if old.loaded and modern.loaded:
-                terms = run.plan, run.goal, run.allow_missing_functions
-                flow = preserve(*terms, old, modern, self._quirks)
+                # Of all the case's runs, so that they prove one and the same flow.
+                given = (entry for each in case.runs for entry in each.arguments.items())
+                dicts = {name for name, value in given if isinstance(value, dict)}
+                subject = Subject(run.plan, run.goal, run.allow_missing_functions, dicts)
+                flow = preserve(subject, old, modern, self._quirks)
                 return {"kind": "translation", "text": flow}
         return program
 

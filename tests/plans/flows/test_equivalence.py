@@ -6,6 +6,7 @@
 import os
 from collections import Counter
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from hypothesis import HealthCheck, given, settings
@@ -122,7 +123,9 @@ def failures(pool, drawn, options, is_wrong):
     """The runs with a wrong result, smallest first, and how often each cause came up."""
     wrong, causes = [], Counter()
     with closing(Gate(pool, options)) as gate:
-        for run, result in zip(drawn, gate.check([(CASE, run) for run in drawn]), strict=True):
+        for run, result in zip(
+            drawn, gate.check([(replace(CASE, runs=(run,)), run) for run in drawn]), strict=True
+        ):
             causes.update(result.causes())
             if result.verdict == "error" or not result.modern.loaded or is_wrong(result):
                 given = f"goal={run.goal!r} {run.arguments} {run.faults}"

@@ -34,7 +34,6 @@ _STANDARD_LIBRARY = {
     "collections": ["UserDict"],
     "collections.abc": ["Awaitable", "Mapping"],
     "copy": ["copy"],
-    "typing": ["Any"],
 }
 _SDK = {
     "semantic_kernel": ["Kernel"],

@@ -5,7 +5,7 @@ as a copy of it. So `step.setdefault` is an attribute that loses to a variable o
 """
 
 from collections.abc import Iterator, Sequence, Set
-from typing import Any
+from typing import Any, NamedTuple
 
 from plandiff.errors import UsageError
 from plandiff.plans.executors import QUIRKS, executor_for
@@ -26,9 +26,15 @@ _RESERVED = (
 )
 
 
-def preserve(
-    plan: Plan, goal: str, allow_missing: bool, old: Trace, modern: Trace, quirks: Set[str]
-) -> str:
+class Subject(NamedTuple):
+    plan: Plan
+    goal: str
+    allow_missing: bool
+    # The arguments for which a caller is known to pass a dict, whatever the contracts say.
+    dicts: Set[str]
+
+
+def preserve(subject: Subject, old: Trace, modern: Trace, quirks: Set[str]) -> str:
     """The source of a module with `async def run(kernel, arguments)`. The traces hold contracts."""
     executor = executor_for(old.sdk)
     if old.sdk not in executor.proved_on:
@@ -36,9 +42,9 @@ def preserve(
             f"--preserve keeps the quirks of the {' or '.join(executor.proved_on)} executor, but "
             f"the old side is {old.sdk}. Leave it out, and see what differs with `plandiff run`."
         )
-    if not plan.steps:
-        return as_written.translate(plan, goal)
-    return _Writer(plan, goal, allow_missing, old, modern, executor.keeping(quirks)).module()
+    if not subject.plan.steps:
+        return as_written.translate(subject.plan, subject.goal)
+    return _Writer(subject, old, modern, executor.keeping(quirks)).module()
 
 
 def beyond_repair(plan: Plan, old: Sequence[Contract], modern: Sequence[Contract]) -> Iterator[str]:
@@ -63,16 +69,9 @@ def beyond_repair(plan: Plan, old: Sequence[Contract], modern: Sequence[Contract
 
 
 class _Writer:
-    def __init__(
-        self,
-        plan: Plan,
-        goal: str,
-        allow_missing: bool,
-        old: Trace,
-        modern: Trace,
-        executor: Executor,
-    ) -> None:
-        self._plan, self._goal, self._executor = plan, goal, executor
+    def __init__(self, subject: Subject, old: Trace, modern: Trace, executor: Executor) -> None:
+        plan, self._goal, allow_missing, self._dicts = subject
+        self._plan, self._executor = plan, executor
         self._old = {step.function: contract_for(step, old.contracts) for step in plan.steps}
         self._modern = {step.function: contract_for(step, modern.contracts) for step in plan.steps}
         called = [s for s in plan.steps if self._old[s.function] or not allow_missing]
@@ -86,9 +85,9 @@ class _Writer:
     def module(self) -> str:
         for function, name in self._functions.items():
             self._call(f"{name} = kernel.get_function(", *as_written.lookup_arguments(function))
-        self._lines += [""] * bool(self._functions)
         self._line("variables = copy(arguments)")
-        if (names := self._plain_parameters()) and self._keep("argument-coercion"):
+        names = [name for name in self._plain_parameters() if name in self._dicts]
+        if names and self._keep("argument-coercion"):
             self._call("keep_dicts_whole(", "variables", *map(py.literal, names))
         for step in self._plan.steps:
             self._lines.append("")
@@ -104,7 +103,7 @@ class _Writer:
             (helpers.ATTEMPT, swallows),
             (helpers.TEXT_OR_BLANK if swallows else as_written.TEXT_OF, bool(self._functions)),
             (helpers.FIRST_ITEM, "list-as-text" in self._used),
-            (helpers.expand(self._used), self._expands),
+            (helpers.expand(self._executor), self._expands),
             (helpers.DICTS_WHOLE, "argument-coercion" in self._used),
         ]
         return [source for source, needed in wanted if needed]
@@ -133,12 +132,10 @@ class _Writer:
         if contract:
             self._arguments(step, contract)
         call = f"kernel.invoke({self._functions[step.function]}, step)"
-        if self._keep("swallowed-error"):
-            self._call("result = await attempt(", call)
-        else:
-            self._line(f"result = await {call}")
+        call = f"await attempt({call})" if self._keep("swallowed-error") else f"await {call}"
         listy = contract and contract.may_return_list and self._keep("list-as-text")
-        self._line(f'text = variables["input"] = {"first_item" if listy else "text_of"}(result)')
+        opening = f'text = variables["input"] = {"first_item" if listy else "text_of"}('
+        self._call(opening, call)
         for name in dict.fromkeys(step.saves):
             if name != "input" and self._keep("stale-variable"):
                 self._call("variables.setdefault(", py.literal(name), "text")
@@ -267,10 +264,11 @@ class _Writer:
             self._call("step.setdefault(", py.literal(name), value)
 
     def _keep(self, cause: str) -> bool:
-        """Whether this quirk is to be kept. If so, its comment goes above the next line."""
+        """Whether this quirk is to be kept. If so, its comment stands above its first place."""
         if is_kept := self._executor.has(cause):
+            if cause not in self._used:
+                self._line(f"# {cause}: {QUIRKS[cause].comment}")
             self._used.add(cause)
-            self._line(f"# {cause}: {QUIRKS[cause].comment}")
         return is_kept
 
     def _line(self, text: str) -> None:

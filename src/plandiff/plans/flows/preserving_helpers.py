@@ -1,15 +1,14 @@
 """The helpers that a preserving flow may carry, as source."""
 
-from collections.abc import Set
+from plandiff.plans.executors.executor import Executor
 
-ATTEMPT = '''
+ATTEMPT = """
 async def attempt(call: Awaitable[FunctionResult | None]) -> FunctionResult | None:
-    """A failed step gives no result, and the flow goes on. The SDK logs the error."""
     try:
         return await call
     except KernelInvokeException:
         return None
-'''
+"""
 
 TEXT_OR_BLANK = """
 def text_of(result: FunctionResult | None) -> str:
@@ -18,9 +17,8 @@ def text_of(result: FunctionResult | None) -> str:
 
 FIRST_ITEM = """
 def first_item(result: FunctionResult | None) -> str:
-    if result and isinstance(result.value, list) and result.value:
-        return str(result.value[0])
-    return text_of(result)
+    value = result and result.value
+    return str(value[0]) if isinstance(value, list) and value else text_of(result)
 """
 
 DICTS_WHOLE = '''
@@ -34,7 +32,7 @@ def keep_dicts_whole(variables: KernelArguments, *names: str) -> None:
 '''
 
 _EXPAND_BY_REPLACING = r'''
-def expand(text: str, variables: Mapping[str, Any]) -> str:
+def expand(text: str, variables: Mapping[str, str]) -> str:
     """Replace each $NAME wherever it occurs, longest name first."""
     for name in sorted(re.findall(r"\$(\w+)", text), key=len, reverse=True):
         if name in variables:
@@ -43,7 +41,7 @@ def expand(text: str, variables: Mapping[str, Any]) -> str:
 '''
 
 _EXPAND_ONCE = r"""
-def expand(text: str, variables: Mapping[str, Any]) -> str:
+def expand(text: str, variables: Mapping[str, str]) -> str:
     parts = re.split(r"(\$\w+)", text)
     for index, part in enumerate(parts):
         if index % 2 and (name := part[1:]) in variables:
@@ -52,9 +50,9 @@ def expand(text: str, variables: Mapping[str, Any]) -> str:
 """
 
 
-def expand(quirks: Set[str]) -> str:
-    strict = "non-text-variable" in quirks
-    if "over-expanded" in quirks:
+def expand(executor: Executor) -> str:
+    strict = executor.has("non-text-variable")
+    if executor.has("over-expanded"):
         value = "variables[name]" if strict else "str(variables[name])"
         return _EXPAND_BY_REPLACING.replace("VALUE", value)
     # `str.replace` is what raised the old executor's TypeError.
