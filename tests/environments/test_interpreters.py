@@ -11,7 +11,7 @@ import threading
 import pytest
 
 from plandiff.cases.case import SideSettings
-from plandiff.environments import cache
+from plandiff.environments import building, cache
 from plandiff.environments.installer import open_installer
 from plandiff.environments.interpreters import Recipe, clean, find_ready, prepare, repair
 from plandiff.environments.resolution import resolve
@@ -44,7 +44,7 @@ def start_build():
 def resolved(recipe):
     """The versions that a recipe resolves to, and its lock, with nothing installed."""
     [python] = prepare([Recipe("old")], print)
-    with open_installer("3.12", threading.Event(), print) as installer:
+    with open_installer(threading.Event(), print) as installer:
         lock = resolve(recipe, python, installer)
     return dict(re.findall(r"(?m)^([\w-]+)==(\S+)", lock)), lock
 
@@ -102,6 +102,22 @@ def test_a_missing_python_says_what_to_install(own_cache, tmp_path):
     with pytest.raises(PlandiffError, match=r"(?s)Install Python 3\.12.*--python"):
         prepare([Recipe("old", python=str(tmp_path / "python"))], print)
     assert cache.entries() == []
+
+
+def test_another_installed_python_stands_in_for_the_usual_one(own_cache, monkeypatch, tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/python3").symlink_to(os.path.realpath(sys.executable))
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    monkeypatch.setenv("UV_PYTHON_DOWNLOADS", "never")
+    # A release that no machine has, and any that this one does have as the stand-in.
+    own = "{}.{}".format(*sys.version_info)
+    monkeypatch.setattr(Recipe, "python_request", "3.99")
+    monkeypatch.setattr(building, "_OTHER_PYTHONS", ("3.98", own))
+    said = []
+    with open_installer(threading.Event(), said.append) as installer:
+        building._create_venv(Recipe("old"), tmp_path / "venv", installer)
+    assert said == [f"Python 3.99 cannot be had, so it gets {own}"]
+    assert cache.python_in(tmp_path / "venv").is_file()
 
 
 def test_a_cache_that_cannot_be_written_says_how_to_move_it(own_cache):

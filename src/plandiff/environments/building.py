@@ -11,6 +11,9 @@ from plandiff.environments.installer import CommandError, Installer
 from plandiff.environments.recipes import Recipe
 from plandiff.environments.resolution import resolve
 
+# Both shipped SDKs support these too.
+_OTHER_PYTHONS = ("3.11", "3.10")
+
 # `Kernel` alone imports in environments where the plugins and the connector do not.
 _CHECK = """
 import importlib.metadata, platform, sys
@@ -75,8 +78,13 @@ def _build(recipe: Recipe, lock: str | None, venv: Path, installer: Installer) -
 
 def _create_venv(recipe: Recipe, venv: Path, installer: Installer) -> None:
     try:
-        installer.uv("venv", "--no-project", f"--python={recipe.python_request}", venv)
+        installer.venv(recipe.python_request, venv)
     except CommandError as error:
+        for other in () if recipe.python else _OTHER_PYTHONS:
+            with suppress(CommandError):
+                installer.venv(other, venv, "--no-python-downloads")
+                installer.say(f"Python {recipe.python_request} cannot be had, so it gets {other}")
+                return
         raise error.explained(
             f"cannot get Python {recipe.python_request} for the {recipe.name} environment",
             "Install Python 3.12 (with your system's package manager, pyenv or "

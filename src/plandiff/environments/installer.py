@@ -51,6 +51,12 @@ class Installer:
         options = ["--quiet", "--color=never", f"--project={self.folder}"]
         return self.run(_UV, *options, *arguments, cwd=cwd)
 
+    def venv(self, python: str, venv: Path, *options: str) -> None:
+        if version := re.fullmatch(r"(?:python)?(\d+\.\d+(?:\.\d+)?)", python):
+            # This makes a version that pyenv has, but has not activated, visible to uv.
+            self.write(".python-version", version[1])
+        self.uv("venv", "--no-project", f"--python={python}", *options, venv)
+
     def run(self, *command: str | Path, cwd: Path | None = None) -> str:
         # Files, since a pipe stays open for as long as any grandchild lives.
         with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
@@ -82,14 +88,9 @@ class Installer:
 
 
 @contextmanager
-def open_installer(
-    python: str, stop: threading.Event, say: Callable[[str], None]
-) -> Iterator[Installer]:
+def open_installer(stop: threading.Event, say: Callable[[str], None]) -> Iterator[Installer]:
     with temporary.folder() as folder:
         installer = Installer(folder, stop, say)
         # uv stops looking for project settings here. The user's own, such as a mirror, still apply.
         installer.write("pyproject.toml", "[tool.uv.workspace]")
-        if version := re.fullmatch(r"(?:python)?(\d+\.\d+(?:\.\d+)?)", python):
-            # This makes a version that pyenv has, but has not activated, visible to uv.
-            installer.write(".python-version", version[1])
         yield installer

@@ -105,7 +105,7 @@ def _side_by_side(
             with speaking:
                 on_progress(f"{recipe.name} environment: {message}")
 
-        with cache.usable(), open_installer(recipe.python_request, stop, say) as installer:
+        with cache.usable(), open_installer(stop, say) as installer:
             return work(recipe, installer)
 
     with ThreadPoolExecutor() as pool:
