@@ -1,15 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+PYTEST := $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
-.PHONY: run test equivalence bench lint format lock
+.PHONY: run test test-fast equivalence bench lint format lock
 
 run: $(INSTALLED)
 	$(BIN)/plandiff run cases/
 
 test: $(INSTALLED)
 	$(BIN)/plandiff envs sync
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
+	$(BIN)/python tests/browser.py
+	$(PYTEST)
+
+test-fast: $(INSTALLED)
+	$(PYTEST) -m "not slow"
 
 equivalence: $(INSTALLED)
 	PLANDIFF_PLANS=10000 $(BIN)/pytest --quiet --capture=no tests/plans/flows/test_equivalence.py

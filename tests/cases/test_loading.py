@@ -39,6 +39,7 @@ JSON = st.recursive(
     derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture]
 )
 @given(JSON)
+@pytest.mark.slow
 def test_pasted_json_keeps_its_value(folder, value):
     (run,) = folder.runs(f"arguments: {json.dumps({'x': value})}")
     assert repr(run.arguments["x"]) == repr(value)

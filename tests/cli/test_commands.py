@@ -11,6 +11,8 @@ from plandiff.cases.loading import load_suite
 from plandiff.gate import suite
 from plandiff.gate.options import Options
 
+pytestmark = pytest.mark.slow
+
 CASES = Path(__file__).parents[2] / "cases"
 
 

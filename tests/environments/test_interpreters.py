@@ -14,8 +14,10 @@ from plandiff.cases.case import SideSettings
 from plandiff.environments import building, cache
 from plandiff.environments.installer import open_installer
 from plandiff.environments.interpreters import Recipe, clean, find_ready, prepare, repair
-from plandiff.environments.resolution import resolve
+from plandiff.environments.resolution import newest_sdk, resolve
 from plandiff.errors import PlandiffError, UsageError
+
+pytestmark = pytest.mark.slow
 
 BUILD_OLD = (
     "from plandiff.environments.interpreters import *;"
@@ -149,6 +151,12 @@ def test_the_sdk_setting_beats_every_pin_and_a_local_package_stays_live(tmp_path
     versions, lock = resolved(Recipe("modern", settings, project_file=tmp_path / "plandiff.toml"))
     assert versions["semantic-kernel"] == "1.36.0"
     assert "-e ./shop" in lock.splitlines()
+
+
+def test_latest_is_the_newest_release_that_a_side_supports():
+    # The old side's range is closed, so the answer does not move with new releases.
+    with open_installer(threading.Event(), print) as installer:
+        assert newest_sdk(Recipe("old"), installer) == "1.32.2"
 
 
 def test_requirements_that_cannot_be_met_are_explained():

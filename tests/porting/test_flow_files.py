@@ -98,6 +98,7 @@ def test_two_look_ups_and_a_join_stay_short_and_give_each_reason_once(folder):
     assert folder.result(preserve=EVERYTHING).verdict == "same"
 
 
+@pytest.mark.slow
 def test_each_quirk_can_be_kept_alone(folder):
     everything = named_quirks(flow_of(folder, BUSY % "true", EVERYTHING).source)
     assert len(everything) >= 12
@@ -119,6 +120,7 @@ def test_other_parameter_types_and_other_executors_are_named(folder):
         preserve(Subject(parse_plan("<plan/>"), "", False, set()), other, other, EVERYTHING)
 
 
+@pytest.mark.slow
 def test_flows_are_clean_and_run_without_plandiff(folder):
     cases = [LABEL, BUSY % "true", BUSY % "false", "plan: <plan/>"]
     for number, case in enumerate(cases):
@@ -152,6 +154,7 @@ def test_flows_are_clean_and_run_without_plandiff(folder):
     assert printed.split() == ["id:ABC", "own:ABC"]
 
 
+@pytest.mark.slow
 def test_output_is_the_text_that_runs_and_is_then_proved(folder):
     source = flow_of(folder, LABEL).source
     assert folder.plandiff("migrate", "case.yaml").stdout == source
@@ -166,6 +169,7 @@ def test_output_is_the_text_that_runs_and_is_then_proved(folder):
     assert (folder.path / "flows/label.py").read_text() == source
 
 
+@pytest.mark.slow
 def test_run_preserve_gates_on_the_preserving_flow(folder):
     flow_of(folder, BUSY % "true")
     assert folder.result().verdict == "diverged"

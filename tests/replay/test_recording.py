@@ -43,6 +43,7 @@ def endpoint(folder):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_record_then_replay_then_miss(folder, endpoint):
     keys = {"PLANDIFF_API_KEY": KEY, "OPENAI_API_KEY": KEY}
     command = ["run", "case.yaml", "--record", "--endpoint", endpoint.url, "--json", "report.json"]

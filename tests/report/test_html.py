@@ -1,24 +1,20 @@
 """The HTML report, in a real Chromium."""
 
-import shutil
-
 import pytest
+from browser import launch
 from playwright.sync_api import sync_playwright
 
 from plandiff.compare.result import Report
 from plandiff.report import wording
 from plandiff.report.formats import html_report
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def browser():
-    found = next(
-        filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
-    )
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=found, args=["--disable-background-networking"]
-        )
+        yield launch(playwright)
 
 
 @pytest.fixture

@@ -4,13 +4,17 @@ import os
 import signal
 import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 from plandiff.cases.loading import load_suite
 from plandiff.gate import suite
 from plandiff.gate.options import Options
+
+pytestmark = pytest.mark.slow
 
 HEADER = "import ctypes, os, subprocess, sys, time\nseen = []"
 PLUGIN = """
@@ -131,8 +135,9 @@ def test_without_fork_each_run_has_a_fresh_process(folder):
 
 
 def is_alive(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True).stdout
-    return bool(state.strip()) and not state.strip().startswith("Z")
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def wait_until(condition):

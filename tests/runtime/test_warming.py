@@ -7,6 +7,8 @@ import pytest
 from plandiff.environments.interpreters import Recipe, prepare
 from plandiff.runtime.warming import Warming
 
+pytestmark = pytest.mark.slow
+
 CASE = """
 plan: <plan><function.P-f/></plan>
 plugins: {P: 'plugin.py:P'}

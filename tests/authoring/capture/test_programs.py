@@ -14,6 +14,8 @@ from plandiff.errors import MistakesError
 from plandiff.gate.main import Gate
 from plandiff.gate.options import Options
 
+pytestmark = pytest.mark.slow
+
 PLUGINS = """
     from semantic_kernel.functions import kernel_function
 

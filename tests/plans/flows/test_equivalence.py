@@ -9,6 +9,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -18,6 +19,8 @@ from plandiff.gate.options import Options
 from plandiff.plans.edits import plan_of
 from plandiff.plans.executors import QUIRKS
 from plandiff.plans.plan import Step
+
+pytestmark = pytest.mark.slow
 
 PLANS = int(os.environ.get("PLANDIFF_PLANS", "200"))
 PLUGIN = Path(__file__).with_name("drawn_plugin.py")

@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 TARGET = "agent-framework"
 
 NAIVE_FLOW = """

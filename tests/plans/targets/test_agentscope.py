@@ -11,6 +11,8 @@ from plandiff.cases.loading import load_suite
 from plandiff.environments.recipes import Recipe
 from plandiff.plans.targets import target_named
 
+pytestmark = pytest.mark.slow
+
 PLUGIN = """
 def a(self, input: str) -> str:
     return input + "a"

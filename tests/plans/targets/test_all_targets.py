@@ -4,7 +4,11 @@ import json
 import re
 from pathlib import Path
 
+import pytest
+
 from plandiff.plans.targets import TARGETS
+
+pytestmark = pytest.mark.slow
 
 LABEL = Path(__file__).parents[3] / "cases/label.yaml"
 

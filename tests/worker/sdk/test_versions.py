@@ -7,10 +7,12 @@ import pytest
 
 from plandiff.runtime.pool import Choices, Pool
 
+pytestmark = pytest.mark.slow
+
 CASES = Path(__file__).parents[3] / "cases"
 
 
-@pytest.fixture(scope="module", params=[("1.0.5", "1.36.0"), ("1.32.2", "latest")], ids="-".join)
+@pytest.fixture(scope="module", params=[("1.0.5", "1.36.0"), ("1.32.2", "1.28.1")], ids="-".join)
 def releases(request):
     return request.param
 
@@ -25,12 +27,7 @@ def test_the_label_case_is_the_same_and_names_what_ran(folder, releases):
     shutil.copytree(CASES / "plugins", folder.path / "plugins")
     results = folder.results((CASES / "label.yaml").read_text(encoding="utf-8"))
     assert {result.verdict for result in results} == {"same"}
-    old, modern = results[0].old.sdk, results[0].modern.sdk
-    assert old == releases[0]
-    if releases[1] == "latest":
-        assert [int(part) for part in modern.split(".")[:2]] > [1, 36]
-    else:
-        assert modern == releases[1]
+    assert (results[0].old.sdk, results[0].modern.sdk) == releases
 
 
 def test_no_quirk_is_claimed_that_the_release_lacks(folder):
