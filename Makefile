@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PYTEST := $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
-.PHONY: run test test-fast equivalence bench lint format lock
+.PHONY: run test test-fast equivalence bench lint format docs lock
 
 run: $(INSTALLED)
 	$(BIN)/plandiff run cases/
@@ -31,6 +31,9 @@ lint: $(INSTALLED)
 format: $(INSTALLED)
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+docs: $(INSTALLED)
+	$(BIN)/python docs/causes.py
 
 lock: $(INSTALLED)
 	sh envs/lock.sh "$(CURDIR)/$(BIN)/uv"

@@ -11,6 +11,13 @@ from plandiff.worker.wire import Contract, Failure, Status
 # A cause, and what it was in this run.
 Finding = tuple[str, str]
 
+_API_DEFAULTS = {
+    "n": 1,
+    "top_p": 1,
+    "presence_penalty": 0,
+    "frequency_penalty": 0,
+    "logit_bias": {},
+}
 _ENCODER = json.JSONEncoder(sort_keys=True)
 
 
@@ -21,6 +28,20 @@ def canonical(value: Any) -> str:
 
 def same(old: Any, modern: Any) -> bool:
     return canonical(old) == canonical(modern)
+
+
+def without_idle_settings(
+    old: dict[str, Any], modern: dict[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Without those that one side sends at the API's own default, and the other leaves out."""
+    idle = {
+        n
+        for n, usual in _API_DEFAULTS.items()
+        if old.get(n, usual) == usual == modern.get(n, usual)
+    }
+    return {k: old[k] for k in old if k not in idle}, {
+        k: modern[k] for k in modern if k not in idle
+    }
 
 
 class BlindSpot(BaseModel):
@@ -89,6 +110,8 @@ class Trace(BaseModel):
     was_cut_short: bool = Field(False, exclude=True)
     # As the worker noted them. One with no detail is a hint of where to look.
     blind_spots: list[BlindSpot] = Field([], exclude=True)
+    # What each call of the user's into the SDK gave, where both sides run one flow.
+    answers: list[tuple[str, Any]] = Field([], exclude=True)
     faults_fired: list[int] = Field([], exclude=True)
     # How many steps had run each time that a finished Plan was invoked again.
     consumed_after: list[int] = Field([], exclude=True)

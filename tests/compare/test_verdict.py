@@ -81,16 +81,55 @@ def prompts(count, **settings):
         ((outer(), outer(A, A)), (outer(), outer(A)), "accepted"),
         ((outer(B), outer(B, A)), (outer(B), outer(A, B)), "diverged"),
         ((trace(B), trace(A, B)), (trace(B), trace(A, A, B)), "diverged"),
-        ((prompts(1, n=1), prompts(1)), (prompts(1, n=1), prompts(1)), "accepted"),
-        ((prompts(1, n=1), prompts(1)), (prompts(2, n=1), prompts(2)), "diverged"),
-        ((prompts(2, n=1), prompts(2)), (prompts(1, n=1), prompts(1)), "accepted"),
-        ((trace(), prompts(1, n=1)), (trace(), prompts(1, n=9)), "diverged"),
+        ((prompts(1, n=2), prompts(1)), (prompts(1, n=2), prompts(1)), "accepted"),
+        ((prompts(1, n=2), prompts(1)), (prompts(2, n=2), prompts(2)), "diverged"),
+        ((prompts(2, n=2), prompts(2)), (prompts(1, n=2), prompts(1)), "accepted"),
+        ((trace(), prompts(1, n=2)), (trace(), prompts(1, n=9)), "diverged"),
         ((trace(A, B), trace(B, B)), (trace(A, B, BAD), trace(B, B, BAD)), "unmet"),
     ],
 )
 def test_an_acceptance_holds_that_many_times_at_that_place(then, now, verdict):
     run = run_of(flows="om")
     assert judged(run, *now, acceptance_of(run, *then)).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("old", "modern", "differing"),
+    [
+        (
+            {
+                "n": 1,
+                "top_p": 1.0,
+                "presence_penalty": 0.0,
+                "frequency_penalty": 0,
+                "logit_bias": {},
+            },
+            {},
+            [],
+        ),
+        ({"n": 1, "max_tokens": 9}, {}, [({"max_tokens": 9}, {})]),
+        ({"n": 1}, {"n": 2}, [({"n": 1}, {"n": 2})]),
+        ({}, {"top_p": 0.5}, [({}, {"top_p": 0.5})]),
+        ({"temperature": 0}, {}, [({"temperature": 0}, {})]),
+    ],
+)
+def test_a_setting_at_the_apis_default_is_as_good_as_none(old, modern, differing):
+    result = judged(run_of(flows="om"), prompts(1, **old), prompts(1, **modern))
+    assert [(d.old, d.modern) for d in result.differences] == differing
+
+
+def test_a_format_1_acceptance_of_settings_holds_without_the_defaults():
+    place = {
+        "old_step": None,
+        "modern_step": None,
+        "functions": [],
+        "field": "settings",
+        "path": [],
+    }
+    records = [place | {"old": old, "modern": {}} for old in ({"n": 1, "seed": 2}, {"n": 1})]
+    book = Acceptances(format=1, runs={"run": {"reason": "meant", "differences": records}})
+    result = judged(run_of(flows="om"), prompts(1, n=1, seed=2), prompts(1), book.runs["run"])
+    assert (result.verdict, result.notes) == ("accepted", [])
 
 
 @pytest.mark.parametrize(

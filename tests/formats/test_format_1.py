@@ -12,7 +12,7 @@ from plandiff.cases.loading import load_suite
 from plandiff.compare import accepting
 from plandiff.gate.main import Gate
 from plandiff.gate.options import Options
-from plandiff.report.formats import json_report
+from plandiff.report.formats import FORMATS, json_report, render
 
 STORED = Path(__file__).parent / "1"
 
@@ -33,6 +33,9 @@ def check(project, path):
 def test_cases_acceptances_and_recordings_give_the_verdicts_of_the_report(project):
     then, now = json_report.read(STORED / "report.json").runs, check(project, "cases")
     assert len(then) == 15
+    # This run differed only in settings at the API's own defaults, which are no difference.
+    assert (then[0].causes(), then[0].verdict) == (["model-settings"], "accepted")
+    then[0].verdict = "same"
     assert [(r.case, r.name, r.verdict) for r in now] == [(r.case, r.name, r.verdict) for r in then]
 
 
@@ -48,6 +51,18 @@ def test_the_report_opens_whole(project):
     done = project.plandiff("report", "report.json", "--json=again.json", "--html=page.html")
     assert (done.returncode, "15 runs: 8 same, 7 accepted" in done.stdout) == (0, True)
     assert holds(*(json.loads(Path(name).read_text()) for name in ("again.json", "report.json")))
+
+
+@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("verdict", ["accepted", "diverged"])
+def test_the_report_renders_in_every_format(name, verdict):
+    report = json_report.read(STORED / "report.json")
+    for run in (run for run in report.runs if run.differences):
+        run.verdict = verdict
+        for difference in run.differences:
+            difference.accepted = verdict == "accepted"
+    text = "".join(render(name, report))
+    assert all(part in text for part in ("out of stock", "swallowed-error", "sent to customer"))
 
 
 def test_an_acceptance_covers_no_other_value(project):

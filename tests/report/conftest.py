@@ -5,6 +5,8 @@ from contextlib import chdir, closing
 from pathlib import Path
 
 import pytest
+from browser import launch
+from playwright.sync_api import sync_playwright
 
 from plandiff.cases import acceptances
 from plandiff.cases.loading import load_suite
@@ -13,7 +15,7 @@ from plandiff.compare.differences import Difference
 from plandiff.compare.result import Part, Report
 from plandiff.gate.main import Gate
 from plandiff.gate.options import Options
-from plandiff.report.formats import json_report
+from plandiff.report.formats import html_report, json_report
 
 MARKUP = (
     "<script>alert(1)</script><img src=x onerror=alert(1)> [bold red]rich[/] ]]> &amp; "
@@ -93,3 +95,34 @@ def settings_report(hostile_report):
     change = Difference(field="settings", old={"top_p": 1}, modern={}, cause="model-settings")
     changed = {"verdict": "diverged", "differences": [change]}
     return Report(runs=[hostile_report.runs[0].model_copy(update=changed)] * 3)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield launch(playwright)
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    trouble, pages = [], []
+
+    def open_page(report, fragment="", **options):
+        file = tmp_path / "report.html"
+        file.write_text("".join(html_report.render(report)), encoding="utf-8")
+        page = browser.new_page(**options)
+        page.on("pageerror", trouble.append)
+        page.on("dialog", trouble.append)
+        page.on("console", trouble.append)
+        page.on(
+            "request",
+            lambda request: request.url.startswith(file.as_uri()) or trouble.append(request),
+        )
+        pages.append(page)
+        page.goto(file.as_uri() + fragment)
+        return page
+
+    yield open_page
+    for page in pages:
+        page.close()
+    assert not trouble

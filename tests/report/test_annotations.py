@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plandiff.cli.console import defuse
-from plandiff.report import annotations, terminal
+from plandiff.report import annotations
+from plandiff.report.view import RunView, plain_lines
 from plandiff.report.wording import shorten
 
 ACTIONS = {"GITHUB_ACTIONS": "true", "GITHUB_WORKSPACE": "."}
@@ -28,7 +29,7 @@ def parse(command):
 
 
 def test_each_failing_run_is_marked_on_its_line(hostile_report):
-    failing = [run for run in hostile_report.runs if not run.passed]
+    failing = [hostile_report.runs[n] for n in (5, 2, 3, 4)]
     assert list(map(parse, annotations.render(hostile_report, Path()))) == [
         (
             "error",
@@ -37,7 +38,7 @@ def test_each_failing_run_is_marked_on_its_line(hostile_report):
                 "line": str(run.line),
                 "title": shorten(f"{run.verdict}: {run.name}", 200),
             },
-            "\n".join(terminal.plain_lines(run)),
+            "\n".join(plain_lines(RunView(run).brief())),
         )
         for run in failing
     ]

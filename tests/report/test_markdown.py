@@ -7,6 +7,7 @@ from markdown_it import MarkdownIt
 from plandiff.compare.result import Report
 from plandiff.report import wording
 from plandiff.report.formats import markdown_report
+from plandiff.report.view import RunView
 
 PIECES = [*"`|\\\n\r *_<>[]()#@~x", "```", "\n```\n", "<b>", "&amp;", "\x00", "\ud800", "\u2028"]
 
@@ -32,7 +33,7 @@ def test_users_text_stands_only_in_code(hostile_report):
     prose = "".join(t.content for t in found if t.type == "text")
     assert not any(sign in prose for sign in ("@", "#", "example.com", "script", "|"))
     spans = [t.content for t in found if t.type == "code_inline"]
-    assert all(wording.title(run) in spans for run in hostile_report.runs[1:])
+    assert all(RunView(run).title in spans for run in hostile_report.runs[1:])
     assert "plandiff failed" in prose and wording.totals(hostile_report) in prose
     assert any("+ modern not run" in t.content for t in found if t.type == "fence")
 

@@ -14,6 +14,7 @@ from plandiff.cases import stored
 from plandiff.cases.case import Case
 from plandiff.cases.runs import current_keys
 from plandiff.files import cache_folder
+from plandiff.trace import without_idle_settings
 
 FORMAT = 2
 
@@ -36,6 +37,8 @@ class Acceptances(BaseModel, extra="forbid"):
     def _upgrade(self) -> Self:
         for acceptance in self.runs.values():
             acceptance.format = min(acceptance.format, self.format)
+            if acceptance.format == 1:
+                acceptance.differences = list(_as_compared_today(acceptance.differences))
         self.format = FORMAT
         return self
 
@@ -45,6 +48,20 @@ class Acceptances(BaseModel, extra="forbid"):
             keys = current_keys(case, self.runs)
             self.runs = {keys[key]: acceptance for key, acceptance in self.runs.items()}
         return self
+
+
+def _as_compared_today(records: list[Record]) -> Iterator[Record]:
+    """Format 1 also held the settings that stand at the API's own defaults."""
+    seen: set[str] = set()
+    for record in records:
+        sides = record.get("old"), record.get("modern")
+        if record.get("field") == "settings" and all(isinstance(side, dict) for side in sides):
+            old, modern = without_idle_settings(record["old"], record["modern"])
+            record = record | {"old": old, "modern": modern}
+            if old == modern == {} or identity_of(record) in seen:
+                continue
+            seen.add(identity_of(record))
+        yield record
 
 
 def identity_of(record: Record) -> str:

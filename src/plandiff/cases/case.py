@@ -167,6 +167,10 @@ class Run:
     def key(self) -> str:
         return run_key(self.name, self.target)
 
+    @property
+    def has_one_flow(self) -> bool:
+        return self.old.flow is not None and self.old.flow == self.modern.flow
+
     def code(self, side: Side) -> Code:
         return self.old if side == "old" else self.modern
 

@@ -231,7 +231,7 @@ class CaseKeys(Keys):
     retry_limit: Positive | None = _key("How many like failures of a call stop its side.")
     unseen: case.UnseenPolicy | None = _key("fail makes a run with a blind spot unmet.")
     plugins: _Plugins | None = _key("The plugins, by the name that the plan uses.")
-    kernel: _BothSides | None = _key("A function that builds the Kernel.")
+    kernel: _BothSides | None = _key("A Kernel, or a function that builds one.")
     flow: Annotated[BySide, _short_for("modern", str, str | BySide)] | None = _key(
         "An async (kernel, arguments) function to run in place of the plan."
     )

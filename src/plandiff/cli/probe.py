@@ -57,7 +57,7 @@ def probe(
     report = findings.report_of(survey)
     matrix.print_matrix(stdout(), survey.faults)
     for result in report.runs:
-        terminal.print_finding(stdout(), result)
+        terminal.print_run(stdout(), result, can_explain=False)
     stdout().print(report.notes[0])
     outputs.write(report)
     if save:

@@ -67,7 +67,7 @@ def _prune(book: Acceptances, result: RunResult) -> Iterator[Outcome]:
     if (acceptance := book.runs.get(_key(result))) is None:
         return
     kept = result.records_used
-    if gone := len(acceptance.differences) - len(kept):
+    if (gone := len(acceptance.differences) - len(kept)) or not kept:
         acceptance.differences = kept
         if not kept:
             del book.runs[_key(result)]

@@ -69,6 +69,11 @@ def _in_nested_call(
         return "template-escaping", f"{outer} passed `{name}` on HTML-escaped on one side only"
     if evidence.earlier_in_step(difference):
         return "knock-on", ""
+    if any(isinstance(a, list | dict) and b == str(a) for a, b in ((old, modern), (modern, old))):
+        return (
+            "template-argument",
+            f"{difference.functions[-2]} made `{name}` text on one side only",
+        )
     if old is None and modern is ABSENT:
         return "omitted-as-none", f"nothing supplied `{name}`, and the old side passed None"
     return "function-changed", f"{difference.functions[-2]} passed another `{name}` to this call"

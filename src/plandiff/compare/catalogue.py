@@ -26,7 +26,7 @@ SHARED = (
     Cause(
         "prompt-changed",
         "the same arguments gave the model other messages",
-        "check the new messages; each SDK escapes and splits markup in a prompt its own way",
+        "write the prompt or the chat so that both SDKs send it alike, or accept the new messages",
     ),
     Cause(
         "template-escaping",
@@ -64,7 +64,7 @@ SHARED = (
     Cause("knock-on", "it follows from an earlier difference", "deal with the earlier one"),
     Cause(
         "unknown",
-        "no rule's evidence holds",
-        "read both sides' steps and output with `plandiff explain`",
+        "no rule has evidence for it",
+        "read both sides with `plandiff explain`; `--repeat 3` shows if it varies by itself",
     ),
 )

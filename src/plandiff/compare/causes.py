@@ -2,16 +2,19 @@
 
 from collections.abc import Callable
 
-from plandiff.compare.argument_causes import argument_cause, text_cause
+from plandiff.compare.argument_causes import argument_cause
 from plandiff.compare.catalogue import SHARED, Cause
 from plandiff.compare.differences import EFFECTS, Difference
-from plandiff.compare.evidence import Evidence
+from plandiff.compare.evidence import OUTCOME, Evidence, ends_the_run
+from plandiff.compare.messages import how_they_differ, template_argument
 from plandiff.compare.provenance import knock_on
+from plandiff.compare.quirk_causes import non_text_variable, result_text, swallowed_error
 from plandiff.compare.resuming import resume_cause
+from plandiff.compare.sdk_changes import answered_otherwise, has_one_body, own_errors, raised_by_sdk
+from plandiff.compare.values import ABSENT
 from plandiff.plans.targets import target_named
-from plandiff.trace import Call, Finding, Trace
+from plandiff.trace import Finding, Trace
 
-_OUTCOME = ("status", "error", "result")
 _KNOCK_ON = "knock-on", ""
 
 Rule = Callable[[Evidence, Difference], Finding | None]
@@ -28,6 +31,7 @@ def _rule(*causes: Cause) -> Callable[[Rule], None]:
 
 def name_causes(evidence: Evidence, differences: list[Difference]) -> None:
     told: set[Finding] = set()
+    evidence.all = differences
     for difference in differences:
         findings = (rule(evidence, difference) for rule in _RULES)
         finding = next(filter(None, findings), ("unknown", ""))
@@ -35,12 +39,6 @@ def name_causes(evidence: Evidence, differences: list[Difference]) -> None:
         difference.cause, difference.why = _KNOCK_ON if repeated else finding
         told.add(finding)
         evidence.earlier.append(difference)
-
-
-def _ends_the_run(difference: Difference) -> bool:
-    """Whether it is a step that one side lacks, or the run's own outcome."""
-    lone_step = difference.field == "call" and not difference.nesting
-    return lone_step or (difference.is_the_runs_own and difference.field in _OUTCOME)
 
 
 @_rule(
@@ -82,7 +80,7 @@ def _model_settings(evidence: Evidence, difference: Difference) -> Finding | Non
     ),
 )
 def _while_resuming(evidence: Evidence, difference: Difference) -> Finding | None:
-    return resume_cause(evidence, difference) if _ends_the_run(difference) else None
+    return resume_cause(evidence, difference) if ends_the_run(difference) else None
 
 
 _rule()(argument_cause)
@@ -91,7 +89,7 @@ _rule()(argument_cause)
 @_rule()
 def _runtime_trap(evidence: Evidence, difference: Difference) -> Finding | None:
     trap = target_named(evidence.run.target).trap
-    return trap(evidence.old, evidence.modern) if trap and _ends_the_run(difference) else None
+    return trap(evidence.old, evidence.modern) if trap and ends_the_run(difference) else None
 
 
 @_rule(
@@ -103,7 +101,7 @@ def _runtime_trap(evidence: Evidence, difference: Difference) -> Finding | None:
     )
 )
 def _retry_loop(evidence: Evidence, difference: Difference) -> Finding | None:
-    if not (difference.field == "call" or _ends_the_run(difference)):
+    if not (difference.field == "call" or ends_the_run(difference)):
         return None
     for side, other in (("old", "modern"), ("modern", "old")):
         trace: Trace = getattr(evidence, side)
@@ -131,7 +129,7 @@ def _retry_loop(evidence: Evidence, difference: Difference) -> Finding | None:
 )
 def _consumed_plan(evidence: Evidence, difference: Difference) -> Finding | None:
     consumed = evidence.old.consumed_after
-    if not consumed or not _ends_the_run(difference) or difference.old_step:
+    if not consumed or not ends_the_run(difference) or difference.old_step:
         return None
     if difference.modern_step and difference.modern_step <= consumed[0]:
         return None
@@ -148,7 +146,7 @@ def _consumed_plan(evidence: Evidence, difference: Difference) -> Finding | None
 )
 def _function_missing(evidence: Evidence, difference: Difference) -> Finding | None:
     rejected = [t for t in (evidence.old, evidence.modern) if t.status == "rejected"]
-    if not _ends_the_run(difference) or len(rejected) != 1:
+    if not ends_the_run(difference) or len(rejected) != 1:
         return None
     reason = str(rejected[0].error)
     if "NotFound" in reason or "Failed to find function" in reason:
@@ -157,64 +155,14 @@ def _function_missing(evidence: Evidence, difference: Difference) -> Finding | N
     return None
 
 
-@_rule()
-def _non_text_variable(evidence: Evidence, difference: Difference) -> Finding | None:
-    failure, unreached = evidence.old.error, evidence.old_walk.remaining
-    if not _ends_the_run(difference) or difference.old_step or not (failure and unreached):
-        return None
-    # With no frame of the user's in it, it was the executor's own `str.replace` that raised.
-    if failure.type != "TypeError" or "replace()" not in failure.message or failure.traceback:
-        return None
-    names = filter(None, (position.non_text_variable() for position in unreached))
-    variable = next((f"${name}" for name in names), "a variable in a parameter's default")
-    return "non-text-variable", (
-        f"{variable} is not a string, so the old executor failed before step "
-        f"{len(evidence.old.steps) + 1}"
-    )
-
-
-@_rule()
-def _swallowed_error(evidence: Evidence, difference: Difference) -> Finding | None:
-    old: Trace | Call = evidence.old
-    modern: Trace | Call = evidence.modern
-    if not difference.is_the_runs_own and not _ends_the_run(difference):
-        # Inside a step: a prompt, say, whose template calls a function.
-        outer = evidence.lineage(difference)[-2 if difference.field == "call" else -1]
-        if not (outer[0] and outer[1]) or difference.field == "received":
-            return None
-        old, modern = outer[0], outer[1]
-    elif not _ends_the_run(difference) or evidence.modern.status != "failed":
-        return None
-    olds, moderns = _calls_of(old), _calls_of(modern)
-    last = len(moderns) - 1
-    if not (modern.error and 0 <= last < len(olds) and moderns[last].error and olds[last].error):
-        return None
-    went_on = len(olds) > len(moderns)
-    if olds[last].function != moderns[last].function or (old.error and not went_on):
-        return None
-    if isinstance(old, Call):
-        return "swallowed-error", (
-            f"{olds[last].function} failed inside {old.function} on both sides. The old SDK hid "
-            "that and went on; the modern one raises"
-        )
-    if evidence.run.old.flow and (evidence.old.cursor or 0) <= last:
-        # No plan moved past the step, so it was the old driver that caught the error.
-        return None
-    then = f"went on to {olds[last + 1].function}" if went_on else "reported success"
-    return "swallowed-error", (
-        f"the old executor hid the failure of step {last + 1} and {then}. "
-        f"The flow stops at step {last + 1}"
-    )
-
-
-def _calls_of(owner: Trace | Call) -> list[Call]:
-    return owner.steps if isinstance(owner, Trace) else owner.calls
+_rule()(non_text_variable)
+_rule()(swallowed_error)
 
 
 @_rule(
     Cause(
         "template-argument",
-        "the modern SDK refuses to render a prompt whose arguments include a list or a dict",
+        "a prompt was given a list or a dict, which the modern SDK refuses or renders otherwise",
         "pass such arguments as text, or set allow_dangerously_set_content on the prompt",
     ),
     Cause(
@@ -224,45 +172,65 @@ def _calls_of(owner: Trace | Call) -> list[Call]:
     ),
 )
 def _inside_a_call(evidence: Evidence, difference: Difference) -> Finding | None:
-    if difference.is_the_runs_own or difference.field == "received" or _ends_the_run(difference):
+    if difference.is_the_runs_own or difference.field == "received" or ends_the_run(difference):
         return None
     if evidence.earlier_in_step(difference):
         return _KNOCK_ON
     old, modern = evidence.calls(difference)
     function = difference.functions[-1]
+    if found := template_argument(evidence, difference):
+        return found
     if old is None or modern is None:
         return "function-changed", f"{difference.functions[-2]} calls {function} on one side only"
-    refusal = modern.error
-    if (
-        refusal
-        and refusal.type == "NotImplementedError"
-        and "automatic encoding" in refusal.message
-    ):
-        return "template-argument", f"the modern SDK would not render {function}: {refusal.message}"
     if difference.field == "messages":
-        return "prompt-changed", f"{function} got the same arguments, but asked the model otherwise"
+        return "prompt-changed", how_they_differ(
+            difference.old, difference.modern, old.received or {}
+        )
     if old.requests and old.error and not modern.error and not evidence.run.model.usage:
         return "reply-without-usage", f"the old connector failed on the reply to {function}"
     if {modern.error and modern.error.type, old.error and old.error.type} & {"Unfinished"}:
         return None
+    if has_one_body(evidence, function) and (
+        found := raised_by_sdk(evidence, *own_errors(old, modern))
+    ):
+        return found
     return "function-changed", f"{function} got the same arguments, but did something else"
 
 
-@_rule()
-def _result_text(evidence: Evidence, difference: Difference) -> Finding | None:
-    old, modern = evidence.old, evidence.modern
-    if difference.field != "result" or not old.status == modern.status == "completed":
+@_rule(
+    Cause(
+        "driver-failed",
+        "the old side's own driver code raised, so there is little to compare with",
+        "mend the old driver, or give it what it needs; the traceback shows the line",
+    ),
+    Cause(
+        "sdk-changed",
+        "the same code of yours ran on both sides, and the SDK answered it differently",
+        "give the modern side code that suits its release, with {old: ..., modern: ...}",
+    ),
+)
+def _raised_early(evidence: Evidence, difference: Difference) -> Finding | None:
+    """An error that ends one side is the cause of all that the side then leaves out."""
+    is_lone_request = difference.field == "messages" and ABSENT in (
+        difference.old,
+        difference.modern,
+    )
+    is_outcome = ends_the_run(difference) or (difference.is_the_runs_own and is_lone_request)
+    old, modern = own_errors(evidence.old, evidence.modern)
+    if not is_outcome or not any(d.field == "error" and d.is_the_runs_own for d in evidence.all):
         return None
-    last = modern.steps[-1].text if modern.steps else ""
-    if modern.returned != last:
+    if any(d.cause not in ("knock-on", "sdk-changed", "driver-failed") for d in evidence.earlier):
         return None
-    if evidence.run.allow_missing_functions and evidence.old_walk.remaining and not old.result:
-        return "skipped-step", "the last step is unknown, and on the old side it blanked the result"
-    if old.steps and modern.steps and old.result == old.steps[-1].text:
-        return text_cause(evidence, len(old.steps) - 1, len(modern.steps) - 1)
-    return None
+    found = raised_by_sdk(evidence, old, modern) if evidence.run.has_one_flow else None
+    if not found and old and evidence.run.old.flow and not evidence.modern.error:
+        found = "driver-failed", f"the old driver raised {old}"
+    stopped = evidence.modern if difference.old_step else evidence.old
+    if difference.field == "call" and not stopped.error:
+        return None
+    return found and (found if difference.field == "error" else _KNOCK_ON)
 
 
+_rule()(result_text)
 _rule()(knock_on)
 
 
@@ -280,8 +248,20 @@ def _side_effect(evidence: Evidence, difference: Difference) -> Finding | None:
 @_rule()
 def _outside_any_call(evidence: Evidence, difference: Difference) -> Finding | None:
     if difference.is_the_runs_own and difference.field == "messages":
-        return "prompt-changed", "the code asked the model otherwise, outside any function"
+        return "prompt-changed", how_they_differ(difference.old, difference.modern, {})
     return None
+
+
+@_rule()
+def _one_flow(evidence: Evidence, difference: Difference) -> Finding | None:
+    """A flow cannot differ from itself."""
+    if not evidence.run.has_one_flow:
+        return None
+    facts = (
+        f"one flow ran on {evidence.old.sdk} and on {evidence.modern.sdk}, and no call into the "
+        "SDK was seen to answer otherwise"
+    )
+    return answered_otherwise(evidence, difference) or ("unknown", facts)
 
 
 @_rule(
@@ -301,7 +281,7 @@ def _flow_differs(evidence: Evidence, difference: Difference) -> Finding | None:
     if difference.field == "received":
         name = f"`{difference.path[0]}`" if difference.path else "arguments"
         return "flow-differs", f"the flow passes {difference.functions[-1]} another {name}"
-    if difference.is_the_runs_own and difference.field in _OUTCOME:
+    if difference.is_the_runs_own and difference.field in OUTCOME:
         if evidence.earlier:
             return "flow-differs", "the flow ends otherwise, and no step's value accounts for it"
         return "flow-differs", "the steps hand back the same, but the flow ends otherwise"

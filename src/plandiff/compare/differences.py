@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from plandiff.cases.case import Compare
 from plandiff.compare.alignment import Pair, align
 from plandiff.compare.values import ABSENT, Path, changes
-from plandiff.trace import Call, Request, Trace, canonical, same
+from plandiff.trace import Call, Request, Trace, canonical, same, without_idle_settings
 from plandiff.worker.wire import Failure
 
 # The fields that hold what a run left behind.
@@ -142,7 +142,8 @@ class _Finder:
                 was, now = (request.messages if request else ABSENT for request in (left, right))
                 yield _difference(place, "messages", was, now, [number])
             if left and right:
-                self._note_settings((place, number), left.settings, right.settings)
+                settings = without_idle_settings(left.settings, right.settings)
+                self._note_settings((place, number), *settings)
 
     def _note_settings(
         self, request: tuple[Place, int], old: dict[str, Any], modern: dict[str, Any]

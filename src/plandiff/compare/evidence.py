@@ -10,6 +10,7 @@ from plandiff.compare.origins import Walk, walk_plan
 from plandiff.trace import Call, Trace, canonical
 
 RETRIES_ALLOWED = 3
+OUTCOME = ("status", "error", "result")
 
 
 @dataclass
@@ -17,7 +18,8 @@ class Evidence:
     run: Run
     old: Trace
     modern: Trace
-    # The differences that have their cause already.
+    # The run's differences, and those of them that have their cause already.
+    all: list[Difference] = field(default_factory=list)
     earlier: list[Difference] = field(default_factory=list)
 
     @cached_property
@@ -70,3 +72,13 @@ def retry_loops(trace: Trace) -> dict[str, int]:
         if call.error
     )
     return {function: n for (function, _), n in attempts.items() if n > RETRIES_ALLOWED}
+
+
+def ends_the_run(difference: Difference) -> bool:
+    """Whether it is a step that one side lacks, or the run's own outcome."""
+    lone_step = difference.field == "call" and not difference.nesting
+    return lone_step or (difference.is_the_runs_own and difference.field in OUTCOME)
+
+
+def calls_of(owner: Trace | Call) -> list[Call]:
+    return owner.steps if isinstance(owner, Trace) else owner.calls

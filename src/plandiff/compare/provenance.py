@@ -32,8 +32,7 @@ def _leads_to(evidence: Evidence, earlier: Difference, later: Difference) -> boo
     if later.is_the_runs_own and not (later.field == "result" and evidence.hand_written):
         return True
     # One piece of code does something else only because it was handed something else.
-    is_one_flow = run.old.flow is not None and run.old.flow == run.modern.flow
-    return is_one_flow or _carries(evidence, earlier, later)
+    return run.has_one_flow or _carries(evidence, earlier, later)
 
 
 def _carries(evidence: Evidence, earlier: Difference, later: Difference) -> bool:
@@ -45,11 +44,13 @@ def _carries(evidence: Evidence, earlier: Difference, later: Difference) -> bool
     old, modern = evidence.calls(earlier)
     assert old is not None and modern is not None
     sources = (earlier.old, earlier.modern), (old.value, modern.value), (old.text, modern.text)
-    return any(
-        (same(was, later.old) and same(now, later.modern))
-        or any(_substitutions(_text(was), _text(now), _text(later.old), _text(later.modern)))
-        for was, now in sources
-    )
+    return any(shows_in(later, was, now) for was, now in sources)
+
+
+def shows_in(later: Difference, was: Any, now: Any) -> bool:
+    """Whether it has these two values, or texts that differ in just these."""
+    texts = map(_text, (was, now, later.old, later.modern))
+    return (same(was, later.old) and same(now, later.modern)) or any(_substitutions(*texts))
 
 
 def _are_the_last_steps(evidence: Evidence) -> bool:

@@ -34,6 +34,8 @@ class RunResult(BaseModel):
     name: str
     target: str = "kernel"
     line: int = 1
+    # Those of the command that bear on the result, for the commands that a report suggests.
+    options: list[str] = []
     verdict: Verdict
     old: Trace
     modern: Trace

@@ -10,7 +10,7 @@ from plandiff.cases.case import SIDES, Case, Run
 from plandiff.compare.result import RunResult
 from plandiff.compare.verdict import judge
 from plandiff.gate import sampling
-from plandiff.gate.options import Options
+from plandiff.gate.options import Options, as_flags
 from plandiff.gate.programs import Programs
 from plandiff.gate.scheduling import in_order
 from plandiff.gate.secrets import Secrets, roots_of
@@ -29,6 +29,7 @@ class Gate:
         self.secrets = Secrets()
         self.sides = Sides(pool, options)
         self.programs = Programs(self.sides, self.secrets, options.preserve)
+        self._repeatable = as_flags(options, pool.choices.sdk)
 
     def close(self) -> None:
         self.sides.model.close()
@@ -41,6 +42,7 @@ class Gate:
         for attempts in in_order(started, self.options.jobs):
             task, traces = attempts[-1].task, self._collect(attempts)
             result = self._judge(task, traces, accepted.get((task.case.path, task.run.key)))
+            result.options = self._repeatable
             yield task.asker.redactor.conceal(result, roots_of(task.case))
 
     def _open_stored(self, selection: Selection) -> dict[tuple[Path, str], Acceptance]:

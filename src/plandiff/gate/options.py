@@ -1,8 +1,12 @@
 """How the runs are to be made and judged."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+from plandiff.cases.case import Side
+from plandiff.plans.executors import QUIRKS
 
 if TYPE_CHECKING:
     from plandiff.replay.upstream import Upstream
@@ -22,3 +26,11 @@ class Options:
     # A real model. It is recorded, unless it is to choose the steps `samples` times for each run.
     upstream: "Upstream | None" = None
     samples: int = 0
+
+
+def as_flags(options: Options, sdks: Mapping[Side, str | None]) -> list[str]:
+    """What `explain`, `accept` and `migrate` need in order to make the same runs."""
+    flags = [f"--{side}-sdk={sdk}" for side, sdk in sdks.items() if sdk]
+    if options.preserve == QUIRKS.keys():
+        return [*flags, "--preserve"]
+    return flags + [f"--preserve-only={quirk}" for quirk in sorted(options.preserve)]

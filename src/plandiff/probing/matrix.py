@@ -4,30 +4,32 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
+from plandiff.cases.case import Fault
 from plandiff.probing.search import FaultTrial
 from plandiff.report import wording
-from plandiff.report.terminal import print_table
+from plandiff.report.terminal import print_sides
 from plandiff.trace import Trace
 
 
 def print_matrix(console: Console, trials: Sequence[FaultTrial]) -> None:
     for name, group in groupby(trials, key=lambda trial: trial.base.name):
-        table = Table(box=None, pad_edge=False, expand=True, header_style="dim")
-        table.add_column("  fault", overflow="fold", max_width=28)
-        table.add_column("old", overflow="fold", ratio=1)
-        table.add_column("modern", overflow="fold", ratio=1)
-        for trial in group:
-            fault, result = trial.fault, trial.result
-            mark = ("! ", "bold red") if result.differences else ("= ", "dim")
-            place = fault.function or f"step {fault.step}"
-            label = Text.assemble(mark, wording.visible(f"{fault.when} {place}"))
-            table.add_row(label, _aftermath(result.old), _aftermath(result.modern))
+        rows = [
+            (
+                _label(t.fault),
+                bool(t.result.differences),
+                _aftermath(t.result.old),
+                _aftermath(t.result.modern),
+            )
+            for t in group
+        ]
         console.print(Text(wording.visible(f"Faults in the run {name!r}"), "bold"))
-        print_table(console, table)
-        console.print()
+        print_sides(console, ["fault", "old", "modern"], rows)
+
+
+def _label(fault: Fault) -> str:
+    return wording.visible(f"{fault.when} {fault.function or f'step {fault.step}'}")
 
 
 def _aftermath(trace: Trace) -> Text:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from plandiff.compare.result import Report, RunResult
-from plandiff.report import terminal, wording
+from plandiff.report import wording
+from plandiff.report.view import SuiteView, plain_lines
 
 _IN_MESSAGE = {"%": "%25", "\r": "%0D", "\n": "%0A"}
 _IN_PROPERTY = _IN_MESSAGE | {":": "%3A", ",": "%2C"}
@@ -16,13 +17,13 @@ def render(report: Report, workspace: Path) -> Iterator[str]:
     """A command a line. GitHub shows only a step's first few, so the whole suite's come first."""
     for omission in report.omissions():
         yield _command("error", omission, title="plandiff: incomplete")
-    if changes := wording.setting_changes(report):
+    if changes := (suite := SuiteView(report)).settings:
         yield _command("notice", "\n".join(changes), title="plandiff: model settings")
-    for run in sorted(report.runs, key=lambda run: run.passed):
-        if run.unseen or not run.passed:
+    for view in suite.runs:
+        if (run := view.run).unseen or not run.passed:
             yield _command(
                 "warning" if run.passed else "error",
-                "\n".join(terminal.plain_lines(run)),
+                "\n".join(plain_lines(view.brief())),
                 file=_in_repository(run, workspace),
                 line=str(run.line),
                 title=wording.shorten(f"{run.verdict}: {wording.visible(run.name)}", 200),

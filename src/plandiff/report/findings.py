@@ -9,7 +9,8 @@ from rich.text import Text
 
 from plandiff.checks.findings import Finding, Location, Review
 from plandiff.report import wording
-from plandiff.report.terminal import Row, lines, print_rows
+from plandiff.report.terminal import print_block
+from plandiff.report.view import Row, said
 
 FORMAT = 1
 _COLOURS = {"error": "red", "warning": "yellow", "advice": "cyan"}
@@ -25,14 +26,11 @@ def print_review(console: Console, review: Review) -> None:
     for rule, findings in advice.items():
         _print_block(console, "advice", rule, _advice_rows(findings))
     for finding in [*review.of("warning"), *review.of("error")]:
-        rows = [
-            ("why", Text(_one_line(_with_step(finding)))),
-            ("fix", Text(_one_line(finding.remedy))),
-        ]
+        rows = [said("why", _one_line(_with_step(finding))), said("fix", _one_line(finding.remedy))]
         _print_block(console, finding.severity, f"{finding.location}  {finding.rule}", rows)
     for failure, location in review.unchecked.items():
-        why = lines(f"the code does not load on the old side: {failure}")
-        _print_block(console, "error", f"{location}  not checked", [("why", why)])
+        why = said("why", f"the code does not load on the old side: {failure}")
+        _print_block(console, "error", f"{location}  not checked", [why])
     console.print(Text(_totals(review), "bold red" if review.exit_code() else "bold green"))
 
 
@@ -62,20 +60,17 @@ def _place(location: Location) -> dict[str, object]:
 
 
 def _print_block(console: Console, severity: str, title: str, rows: Sequence[Row]) -> None:
-    label = f"{severity.upper():9}", f"bold {_COLOURS[severity]}"
-    console.print(Text.assemble(label, (wording.visible(title), "bold")), soft_wrap=True)
-    print_rows(console, rows)
-    console.print()
+    print_block(console, severity, _COLOURS[severity], wording.visible(title), rows)
 
 
 def _advice_rows(findings: Sequence[Finding]) -> list[Row]:
+    shown = findings[:_ADVICE_SHOWN]
     rows = [
-        ("at", Text(wording.shorten(_one_line(f"{f.location}: {f.message}"), 200)))
-        for f in findings[:_ADVICE_SHOWN]
+        said("at", wording.shorten(_one_line(f"{f.location}: {f.message}"), 200)) for f in shown
     ]
-    if left := len(findings[_ADVICE_SHOWN:]):
-        rows.append(("more", Text(f"{left:,} more, which --json lists", "dim")))
-    return [*rows, ("fix", Text(findings[0].remedy))]
+    if left := len(findings) - len(shown):
+        rows.append(said("more", f"{left:,} more, which --json lists"))
+    return [*rows, said("fix", findings[0].remedy)]
 
 
 def _with_step(finding: Finding) -> str:

@@ -22,7 +22,6 @@ def print_targets(console: Console, report: Report) -> None:
     for case in dict.fromkeys(run.case for run in report.runs):
         table.add_row(Text(wording.visible(case)), *(_cell(cells[case, t]) for t in targets))
     print_table(console, table)
-    console.print()
 
 
 def _cell(runs: list[RunResult]) -> Text:

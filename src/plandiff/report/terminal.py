@@ -1,15 +1,15 @@
-"""What `plandiff run` prints: nothing for a pass, and for the rest what, why and what next."""
+"""The view on a terminal: nothing for a pass, and for the rest what, why and what next."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from plandiff.compare.causes import CAUSES
-from plandiff.compare.differences import Difference
 from plandiff.compare.result import Report, RunResult
 from plandiff.report import wording
+from plandiff.report.contrast import Line
+from plandiff.report.view import Row, RunView, SuiteView, said
 
 COLOURS = {
     "same": "green",
@@ -18,72 +18,59 @@ COLOURS = {
     "unmet": "yellow",
     "error": "magenta",
 }
-
-Row = tuple[str, Text]
-
-
-def heading(run: RunResult) -> Text:
-    return Text.assemble(
-        (f"{run.verdict.upper():9}", f"bold {COLOURS[run.verdict]}"), (wording.title(run), "bold")
-    )
+_STYLES = {"": "", "differs": "bold underline red", "quiet": "dim"}
 
 
-def contrasted(old: str, modern: str, limit: int) -> tuple[Text, Text]:
-    (a, left, b), (c, right, d) = wording.contrast(old, modern, limit)
-    return Text.assemble(a, (left, "bold red"), b), Text.assemble(c, (right, "bold green"), d)
+def styled(line: Line) -> Text:
+    return Text.assemble(*((span.text, _STYLES[span.mark]) for span in line))
 
 
-def lines(text: str, style: str = "") -> Text:
-    return Text(
-        "\n".join(wording.shorten(line, 2000) for line in wording.visible_lines(text)), style
-    )
+def print_block(console: Console, label: str, colour: str, title: str, rows: Iterable[Row]) -> None:
+    heading = Text.assemble((f"{label.upper():9}", f"bold {colour}"), (title, "bold"))
+    console.print(heading, soft_wrap=True)
+    print_rows(console, rows)
+    console.print()
 
 
 def print_rows(console: Console, rows: Iterable[Row]) -> None:
     """Labelled rows that wrap under their own text, with no padding left at the ends of lines."""
-    for label, content in rows:
-        if content.no_wrap:
-            # A command stays on one line, so that it can be copied.
-            console.print(Text.assemble((f"  {label:7}", "dim"), content), soft_wrap=True)
-            continue
-        for number, line in enumerate(
-            content.wrap(console, max(console.width - 9, 20), overflow="fold")
-        ):
+    for row in rows:
+        content, width = styled(row.line), max(console.width - 9, 20)
+        lines = [content] if row.is_command else content.wrap(console, width, overflow="fold")
+        for number, line in enumerate(lines):
             line.rstrip()
-            console.print(
-                Text.assemble((f"  {'' if number else label:7}", "dim"), line), soft_wrap=True
-            )
-
-
-def difference_rows(difference: Difference, limit: int) -> Iterator[Row]:
-    old, modern = contrasted(*wording.sides_of(difference), limit)
-    unstable = difference.cause == "unstable"
-    yield "at", Text(wording.place_of(difference))
-    yield "first" if unstable else "old", old
-    yield "again" if unstable else "modern", modern
-    yield "why", Text(wording.shorten(wording.why(difference), 600))
+            label = f"  {'' if number else row.label:7}"
+            console.print(Text.assemble((label, "dim"), line), soft_wrap=True)
 
 
 def log_run(console: Console, run: RunResult) -> None:
     """As `print_run`, but with a plain line for a run that has nothing to show."""
     if run.is_quiet:
-        console.file.write(f"same     {wording.title(run)}\n")
+        console.file.write(f"same     {RunView(run).title}\n")
     print_run(console, run)
 
 
-def print_run(console: Console, run: RunResult) -> None:
-    if run.is_quiet:
-        return
-    console.print(heading(run), soft_wrap=True)
-    print_rows(console, _run_rows(run))
-    console.print()
+def print_run(console: Console, run: RunResult, *, can_explain: bool = True) -> None:
+    if not run.is_quiet:
+        view = RunView(run)
+        rows = view.brief(can_explain=can_explain)
+        print_block(console, run.verdict, COLOURS[run.verdict], view.title, rows)
 
 
-def print_finding(console: Console, run: RunResult) -> None:
-    """As `print_run`, for a run that may not be in any case yet, and so cannot be explained."""
-    console.print(heading(run), soft_wrap=True)
-    print_rows(console, (row for row in _run_rows(run) if row[0] != "more"))
-    console.print()
+def print_sides(
+    console: Console, headings: Iterable[str], rows: Iterable[tuple[str, bool, Text, Text]]
+) -> None:
+    """Each row has a label, whether the sides differ in it, and a cell for each side."""
+    first, *sides = headings
+    table = Table(box=None, pad_edge=False, expand=True, header_style="dim")
+    table.add_column(f"  {first}", overflow="fold", max_width=28)
+    for side in sides:
+        table.add_column(Text(side), overflow="fold", ratio=1)
+    for label, differs, *cells in rows:
+        table.add_row(
+            Text.assemble(("! ", "bold red") if differs else ("= ", "dim"), label), *cells
+        )
+    print_table(console, table)
 
 
 def print_table(console: Console, table: Table) -> None:
@@ -92,59 +79,26 @@ def print_table(console: Console, table: Table) -> None:
         console.print(table)
     for line in drawn.get().splitlines():
         console.file.write(line.rstrip() + "\n")
-
-
-def plain_lines(run: RunResult) -> list[str]:
-    """The rows of `print_run`, unwrapped and unstyled, for the reports that quote them."""
-    return [
-        f"{'' if number else label:7}{line}"
-        for label, content in _run_rows(run)
-        for number, line in enumerate(content.plain.split("\n"))
-    ]
-
-
-def _run_rows(run: RunResult) -> Iterator[Row]:
-    for problem in run.problems:
-        yield "why", lines(problem)
-    lead = run.lead()
-    # Settings are summed up once, after the runs.
-    if lead and lead.cause == "model-settings":
-        yield "why", Text("model-settings, as listed for the whole suite")
-    elif lead:
-        yield from difference_rows(lead, 140)
-    if run.verdict == "accepted":
-        yield "reason", lines(run.reason or "")
-    elif lead and lead.cause != "model-settings":
-        yield "fix", Text(wording.cause_of(lead).remedy)
-    for blind_spot in wording.unseen_of(run):
-        yield "unseen", Text(blind_spot)
-    for note in run.notes:
-        yield "note", lines(note)
-    if not run.passed:
-        yield "more", Text(wording.command("explain", run), "dim", no_wrap=True)
+    console.print()
 
 
 def print_summary(console: Console, report: Report, skipped: int = 0) -> None:
-    if changes := wording.setting_changes(report):
+    view = SuiteView(report)
+    if view.settings:
         console.print(Text("Model settings, old -> modern", "bold"))
-        for change in changes:
+        for change in view.settings:
             console.print(Text(f"  {change}"), soft_wrap=True)
-        print_rows(console, [("fix", Text(CAUSES["model-settings"].remedy))])
+        print_rows(console, [view.settings_remedy])
         console.print()
-    if causes := wording.runs_by_cause(report):
+    if view.causes:
         console.print(Text("Runs by cause", "bold"))
-        for cause, runs in causes.most_common():
-            console.print(Text(f"{runs:5}  {wording.visible(cause)}"))
+        for cause, runs, _ in view.causes:
+            console.print(Text(f"{runs:5}  {cause}"))
         console.print()
-    for omission in report.omissions():
-        print_rows(console, [("why", Text(omission, "bold red"))])
-    for note in report.notes:
-        print_rows(console, [("note", lines(note))])
+    print_rows(console, [*(said("why", omission) for omission in report.omissions()), *view.notes])
     if skipped:
-        console.print(
-            Text(f"Skipped {wording.count(skipped, 'YAML file')} with no case in it.", "dim")
-        )
-    style = "bold red" if report.exit_code() else "bold green"
-    versions = wording.visible(wording.versions(report.runs))
-    aside = f"  ({versions})" if versions else ""
-    console.print(Text.assemble((wording.totals(report), style), (aside, "dim")), soft_wrap=True)
+        files = wording.count(skipped, "YAML file")
+        console.print(Text(f"Skipped {files} with no case in it.", "dim"))
+    totals = wording.totals(report), "bold green" if view.passed else "bold red"
+    aside = f"  ({view.versions})" if view.versions else ""
+    console.print(Text.assemble(totals, (aside, "dim")), soft_wrap=True)

@@ -2,8 +2,8 @@
 
 import json
 import shlex
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from plandiff.compare.catalogue import Cause
@@ -62,26 +62,6 @@ def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
-def contrast(old: str, modern: str, limit: int) -> list[tuple[str, str, str]]:
-    """Each text as what comes before the change, the change, and what follows, within `limit`."""
-    start = _shared_start(old, modern)
-    end = _shared_start(old[start:][::-1], modern[start:][::-1])
-    context = limit if max(len(old), len(modern)) <= limit else limit // 4
-    before = old[:start] if start <= context else "…" + old[start - context : start]
-    after = shorten(old[len(old) - end :], context)
-    room = max(limit - len(before) - len(after), limit // 2)
-    return [(before, shorten(text[start : len(text) - end], room), after) for text in (old, modern)]
-
-
-def _shared_start(old: str, modern: str) -> int:
-    differing = (i for i, (a, b) in enumerate(zip(old, modern, strict=False)) if a != b)
-    return next(differing, min(len(old), len(modern)))
-
-
-def title(run: RunResult) -> str:
-    return visible(f"{run.case} > {run.key}")
-
-
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -93,34 +73,30 @@ def arguments_of(received: dict[str, Any] | None) -> str:
 
 
 def messages_of(messages: Any) -> str:
-    is_chat = isinstance(messages, list) and all(
-        isinstance(message, dict) and message.keys() == {"role", "content"} for message in messages
-    )
-    if not is_chat:
+    if not isinstance(messages, list) or not all(
+        isinstance(m, dict) and "role" in m for m in messages
+    ):
         return show(messages)
-    return ", ".join(f"{visible(str(m['role']))}: {show(m['content'])}" for m in messages)
+    return ", ".join(map(_message, messages))
+
+
+def _message(message: dict[str, Any]) -> str:
+    rest = {key: item for key, item in message.items() if key not in ("role", "content")}
+    aside = f" ({arguments_of(rest)})" if rest else ""
+    return f"{visible(str(message['role']))}{aside}: {show(message.get('content'))}"
+
+
+def settings_of(settings: dict[str, Any], names: Iterable[str]) -> str:
+    return ", ".join(f"{visible(name)}: {setting(settings, name)}" for name in names)
+
+
+def setting(settings: dict[str, Any], name: str) -> str:
+    return show(settings[name]) if name in settings else "not sent"
 
 
 def ending_of(call: Call) -> str:
     ending = visible(str(call.error)) if call.error else show(call.value)
     return ending + " (stub)" * call.stubbed
-
-
-def lines_of(call: Call) -> dict[str, str]:
-    """A call in full. Each line is keyed by what it is about, so that two sides' lines pair up."""
-    lines = {f"={k}": f"{visible(k)}={show(v)}" for k, v in (call.received or {}).items()}
-    lines |= {f"inner {number}": line for number, line in enumerate(_inner_lines(call, ""))}
-    return lines | {"ending": f"-> {ending_of(call)}"}
-
-
-def _inner_lines(call: Call, indent: str) -> Iterator[str]:
-    for inner in call.calls:
-        signature = f"{visible(inner.function)}({arguments_of(inner.received)})"
-        yield f"{indent}calls {signature} -> {ending_of(inner)}"
-        yield from _inner_lines(inner, indent + "  ")
-    for request in call.requests:
-        if request.kind != "embeddings":
-            yield f"{indent}asks {messages_of(request.messages)}"
 
 
 def returned_by(trace: Trace) -> Any:
@@ -176,7 +152,9 @@ def _side(difference: Difference, value: Any) -> str:
     if difference.field == "received" and not difference.path:
         return arguments_of(value)
     if difference.field == "messages":
-        return messages_of(value)
+        return "not asked" if value == ABSENT else messages_of(value)
+    if difference.field == "settings":
+        return settings_of(value, sorted({*difference.old, *difference.modern}))
     return str(value) if difference.field == "status" else show(value)
 
 
@@ -197,7 +175,7 @@ def command(verb: str, run: RunResult) -> str:
     name = shlex.quote(run.name)
     options = f"--run{'=' if name[0] == '-' else ' '}{name}"
     options += "" if run.target == "kernel" else f" --target {run.target}"
-    return visible(f"plandiff {verb} {shlex.quote(run.case)} {options}")
+    return visible(" ".join([f"plandiff {verb} {shlex.quote(run.case)} {options}", *run.options]))
 
 
 def totals(report: Report) -> str:
@@ -215,25 +193,3 @@ def totals(report: Report) -> str:
 def versions(runs: Iterable[RunResult]) -> str:
     pairs = dict.fromkeys((run.old.sdk, run.modern.sdk) for run in runs if run.modern.sdk)
     return "; ".join(f"old {old}, modern {modern}" for old, modern in pairs)
-
-
-def runs_by_cause(report: Report) -> Counter[str]:
-    return Counter(cause for run in report.runs for cause in run.causes())
-
-
-def setting_changes(report: Report) -> list[str]:
-    """What the SDKs send the model differently, once for the suite."""
-    changes: Counter[str] = Counter()
-    for run in report.runs:
-        lines = {
-            f"{visible(name)}: {_setting(d.old, name)} -> {_setting(d.modern, name)}"
-            for d in run.differences
-            if d.cause == "model-settings"
-            for name in {**d.old, **d.modern}
-        }
-        changes.update(lines)
-    return [f"{line} ({count(runs, 'run')})" for line, runs in sorted(changes.items())]
-
-
-def _setting(settings: dict[str, Any], name: str) -> str:
-    return shorten(show(settings[name]), 60) if name in settings else "not sent"

@@ -99,6 +99,7 @@ def build_job(
         "env": run.env,
         "clock": run.clock.timestamp() if run.clock else None,
         "seed": run.seed,
+        "note_answers": run.has_one_flow,
     }
 
 

@@ -36,6 +36,8 @@ def assemble(reply: Reply, requests: Sequence[tuple[int | None, Request]]) -> Tr
                 call.value, call.text, call.error = event.value, event.text, event.error
                 if call.received is not None and read is not None:
                     call.received["arguments"] = read
+            case wire.Answered(function, value):
+                trace.answers.append((function, value))
             case wire.Loaded():
                 trace.loaded = True
             case wire.Injected(fault):

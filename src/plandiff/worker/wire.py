@@ -118,6 +118,8 @@ class Job(TypedDict):
     env: dict[str, str]
     clock: float | None
     seed: int
+    # Whether to send `Answered`, which slows the run.
+    note_answers: bool
 
 
 def aliases(job: Job) -> dict[str, str]:
@@ -135,6 +137,8 @@ class Failure:
     # The exception's own attributes, and those that it holds if it is a group.
     traits: dict[str, Any] = field(default_factory=dict)
     members: list["Failure"] = field(default_factory=list)
+    # The SDK's function that the user's code had called, if the error came from inside one.
+    sdk_call: str = ""
 
     def __str__(self) -> str:
         return f"{self.type}: {self.message}" if self.message else self.type
@@ -220,6 +224,14 @@ class Ended(Event):
     value: Any = None
     text: str | None = None
     error: Failure | None = None
+
+
+@dataclass
+class Answered(Event):
+    """A function of the SDK has returned to the user's code."""
+
+    function: str
+    value: Any
 
 
 @dataclass

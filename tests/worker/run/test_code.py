@@ -134,3 +134,12 @@ def test_preload_imports_before_the_run(folder):
     assert list(map(agreed, folder.results())) == ["False", "False"]
     folder.write("plandiff.toml", "preload = ['time_machine']")
     assert list(map(agreed, folder.results())) == ["True", "True"]
+
+
+def test_the_kernel_may_be_an_instance(folder):
+    lines = "from semantic_kernel import Kernel\nfrom plugin import P\nkernel = Kernel()"
+    folder.write("setup.py", f"{lines}\nkernel.add_plugin(P(), 'P')")
+    folder.plugin("def f(self): return 'x'")
+    assert (
+        agreed(folder.result("plan: <plan><function.P-f/></plan>\nkernel: setup.py:kernel")) == "x"
+    )

@@ -5,23 +5,17 @@ Users' text travels as JSON, and the script sets it only as text.
 
 import base64
 import hashlib
-import itertools
 import json
 from collections.abc import Iterator
 from importlib.resources import files
 from typing import Any
 
-from plandiff.compare.differences import Difference
-from plandiff.compare.result import Report, RunResult
+from plandiff.compare.result import Report
 from plandiff.report import wording
-from plandiff.report.rows import step_rows
-from plandiff.trace import Call
+from plandiff.report.table import TableRow, table_of
+from plandiff.report.view import RunView, SuiteView, said
 
-_VALUE_WIDTH = 400
-_DIFFERENCES_SHOWN = 20
-
-# Before the change, the change, and after it.
-Line = tuple[str, str, str]
+_ROWS_SHOWN = 200
 
 
 def render(report: Report) -> Iterator[str]:
@@ -32,16 +26,18 @@ def render(report: Report) -> Iterator[str]:
     policy = f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}"
     page = page.replace("@POLICY@", policy).replace("@STYLE@", style).replace("@SCRIPT@", script)
     before, _, after = page.partition("@DATA@")
+    suite = SuiteView(report)
+    settings = [said("model", "\n".join(suite.settings))] if suite.settings else []
     summary = {
-        "passed": report.exit_code() == 0,
-        "totals": wording.totals(report),
-        "versions": wording.versions(report.runs),
-        "notes": [wording.visible(note) for note in (*report.omissions(), *report.notes)],
-        "settings": wording.setting_changes(report),
+        "passed": suite.passed,
+        "headline": suite.headline,
+        "totals": wording.totals(report) + f" ({suite.versions})" * bool(suite.versions),
+        "causes": [(name, meaning) for name, _, meaning in suite.causes],
+        "notes": [*(said("why", text) for text in report.omissions()), *suite.notes, *settings],
     }
     yield f'{before}{{"summary":{_embedded(summary)},"runs":['
-    for index, run in enumerate(report.runs):
-        yield ("," if index else "") + _embedded(_run(run))
+    for index, view in enumerate(suite.runs):
+        yield ("," if index else "") + _embedded(_run(view))
     yield "]}" + after
 
 
@@ -54,58 +50,23 @@ def _embedded(value: Any) -> str:
     return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")
 
 
-def _run(run: RunResult) -> dict[str, Any]:
-    causing = [difference for difference in run.differences if difference.cause != "knock-on"]
-    remarks = [("Why", problem) for problem in run.problems] + [("Note", n) for n in run.notes]
-    remarks += [("Unseen", line) for line in wording.unseen_of(run)]
-    remarks += [("Accepted", run.reason)] if run.reason else []
+def _run(view: RunView) -> dict[str, Any]:
+    run, rows = view.run, list(table_of(view.run))
+    shown = _most_telling(rows)
+    limit = f"The table has {len(shown)} of {len(rows):,} rows; `plandiff explain` shows all."
     return {
-        "case": wording.visible(run.case),
-        "name": wording.visible(run.key),
+        "title": view.title,
         "verdict": run.verdict,
-        "causes": run.causes() + ["unseen"] * bool(run.unseen),
-        "sdk": [run.old.sdk, run.modern.sdk],
-        "remarks": [(label, "\n".join(wording.visible_lines(text))) for label, text in remarks],
-        "differences": [_difference(difference) for difference in causing[:_DIFFERENCES_SHOWN]],
-        "rows": list(_rows(run)),
-        "command": wording.command("explain", run),
+        "causes": view.open_causes + ["unseen"] * bool(run.unseen),
+        "sdk": [wording.visible(trace.sdk) for trace in (run.old, run.modern)],
+        "blocks": view.blocks([limit] * (len(shown) < len(rows))),
+        "rows": shown,
     }
 
 
-def _difference(difference: Difference) -> dict[str, Any]:
-    return {
-        "place": wording.place_of(difference),
-        "sides": wording.contrast(*wording.sides_of(difference), _VALUE_WIDTH),
-        "why": wording.shorten(wording.why(difference), 600),
-        "fix": "" if difference.accepted else wording.cause_of(difference).remedy,
-    }
-
-
-def _rows(run: RunResult) -> Iterator[dict[str, Any]]:
-    rows = [
-        (f"{row.number} {row.function}", row.differs, _lanes(_lines(row.old), _lines(row.modern)))
-        for row in step_rows(run)
-    ]
-    old, modern = ({"": wording.outcome_of(trace)} for trace in (run.old, run.modern))
-    differs = any(d.is_the_runs_own and d.field != "settings" for d in run.differences)
-    marks = itertools.chain(["first"], itertools.repeat("differs"))
-    for label, marked, sides in [*rows, ("outcome", differs, _lanes(old, modern))]:
-        yield {
-            "label": wording.visible(label),
-            "mark": next(marks) if marked else "",
-            "sides": sides,
-        }
-
-
-def _lines(call: Call | None) -> dict[str, str]:
-    return wording.lines_of(call) if call else {}
-
-
-def _lanes(old: dict[str, str], modern: dict[str, str]) -> tuple[list[Line], list[Line]]:
-    contrasts = {
-        key: wording.contrast(
-            old.get(key) or modern[key], modern.get(key) or old[key], _VALUE_WIDTH
-        )
-        for key in old | modern
-    }
-    return [contrasts[key][0] for key in old], [contrasts[key][1] for key in modern]
+def _most_telling(rows: list[TableRow]) -> list[TableRow]:
+    """Those that differ, and then the nearest to the end, where the outcome and the effects are."""
+    ranked = sorted(
+        range(len(rows)), key=lambda n: (not rows[n].differs, n if rows[n].differs else -n)
+    )
+    return [rows[n] for n in sorted(ranked[:_ROWS_SHOWN])]

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from plandiff.compare.result import Report, RunResult
-from plandiff.report import terminal, wording
+from plandiff.report import wording
+from plandiff.report.view import RunView, SuiteView, plain_lines
 from plandiff.report.wording import visible
 
 _OUTCOMES = {"diverged": "failure", "unmet": "failure", "error": "error"}
@@ -46,14 +47,12 @@ def _counts(runs: Sequence[RunResult], omissions: int = 0) -> dict[str, str]:
 def _test(run: RunResult) -> Element:
     case = visible(run.case)
     test = Element("testcase", classname=case, name=visible(run.key), file=case, line=str(run.line))
-    details = terminal.plain_lines(run)
+    view = RunView(run)
+    details = plain_lines(view.brief())
     if run.passed:
         _add_output(test, details)
         return test
-    lead = run.lead()
-    reasons = [*run.problems, *([wording.why(lead)] if lead else []), run.verdict]
-    message = wording.shorten(wording.visible_lines(reasons[0])[0], 300)
-    outcome = SubElement(test, _OUTCOMES[run.verdict], type=run.verdict, message=message)
+    outcome = SubElement(test, _OUTCOMES[run.verdict], type=run.verdict, message=view.reason)
     outcome.text = "\n".join(details)
     _add_output(test, list(_printed(run)))
     return test
@@ -72,7 +71,7 @@ def _whole_suite(report: Report) -> Element:
     for omission in report.omissions():
         test = SubElement(suite, "testcase", classname="plandiff", name=omission)
         SubElement(test, "error", type="incomplete", message=omission)
-    settings = [f"model setting {change}" for change in wording.setting_changes(report)]
+    settings = [f"model setting {change}" for change in SuiteView(report).settings]
     _add_output(suite, [*settings, *map(visible, report.notes)])
     return suite
 

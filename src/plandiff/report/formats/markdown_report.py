@@ -7,22 +7,22 @@ links in any other text, after it is parsed.
 import re
 from collections.abc import Iterator, Sequence
 
-from plandiff.compare.causes import CAUSES
-from plandiff.compare.result import Report, RunResult
-from plandiff.report import terminal, wording
+from plandiff.compare.result import Report
+from plandiff.report import wording
+from plandiff.report.view import RunView, SuiteView, plain_lines
 
 # A GitHub comment takes 65,536 characters, and a job summary more.
 MAX_BYTES = 60_000
-_LINES_SHOWN = 25
+_LINES_SHOWN = 50
 _LINE_WIDTH = 400
 
 
 def render(report: Report) -> Iterator[str]:
     # Less what the closing line may need.
     room = MAX_BYTES - 200
-    shown = [run for run in report.runs if not run.is_quiet]
-    shown.sort(key=lambda run: (run.passed, run.verdict != "error"))
-    for block in _summary(report):
+    suite = SuiteView(report)
+    shown = [view for view in suite.runs if not view.run.is_quiet]
+    for block in _summary(suite):
         if (size := len(block.encode())) <= room:
             room -= size
             yield block
@@ -36,31 +36,28 @@ def render(report: Report) -> Iterator[str]:
         yield block
 
 
-def _summary(report: Report) -> Iterator[str]:
-    yield f"## plandiff {'failed' if report.exit_code() else 'passed'}\n\n"
-    versions = wording.versions(report.runs)
-    aside = f" ({_span(versions)})" if versions else ""
-    yield f"**{wording.totals(report)}**{aside}\n\n"
-    for omission in report.omissions():
+def _summary(suite: SuiteView) -> Iterator[str]:
+    yield f"## plandiff {'passed' if suite.passed else 'failed'}\n\n"
+    aside = f" ({_span(suite.versions)})" if suite.versions else ""
+    yield f"**{wording.totals(suite.report)}**{aside}\n\n"
+    for omission in suite.report.omissions():
         yield f"> **Incomplete:** {omission}.\n\n"
-    if causes := wording.runs_by_cause(report):
-        rows = [f"| {runs:,} | {_cell(cause)} |\n" for cause, runs in causes.most_common()]
+    if rows := [f"| {runs:,} | {_cell(cause)} |\n" for cause, runs, _ in suite.causes]:
         yield "| runs | cause |\n| ---: | --- |\n" + "".join(rows) + "\n"
-    if changes := wording.setting_changes(report):
-        remedy = _block([f"fix    {CAUSES['model-settings'].remedy}"])
-        yield "### Model settings, old to modern\n\n" + _block(changes) + remedy
-    if report.notes:
-        lines = [line for note in report.notes for line in wording.visible_lines(note)]
-        yield "### Notes\n\n" + _block(lines)
+    if suite.settings:
+        remedy = _block(plain_lines([suite.settings_remedy]))
+        yield "### Model settings, old to modern\n\n" + _block(suite.settings) + remedy
+    if suite.notes:
+        yield "### Notes\n\n" + _block(
+            [line for row in suite.notes for line in row.text.split("\n")]
+        )
 
 
-def _run(run: RunResult) -> str:
+def _run(view: RunView) -> str:
     marks = {"old": "- ", "first": "- ", "modern": "+ ", "again": "+ "}
-    lines = terminal.plain_lines(run)
-    marked = [marks.get(line.partition(" ")[0], "  ") + line for line in lines]
-    return (
-        f"### {run.verdict.capitalize()}: {_span(wording.title(run))}\n\n{_block(marked, 'diff')}"
-    )
+    marked = [marks.get(line.partition(" ")[0], "  ") + line for line in plain_lines(view.brief())]
+    heading = f"### {view.run.verdict.capitalize()}: {_span(view.title)}"
+    return f"{heading}\n\n{_block(marked, 'diff')}"
 
 
 def _span(text: str) -> str:

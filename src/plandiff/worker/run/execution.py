@@ -9,7 +9,7 @@ from .. import wire
 from ..channel import Channel
 from ..sdk.adapter import sdk
 from ..sdk.services import CONNECTOR
-from ..tracing import blind_spots, effects, tracer, values
+from ..tracing import answers, blind_spots, effects, tracer, values
 from ..tracing.failures import describe_error
 from . import bytecode, imports, isolation, kernels, shadowing, usercode
 from .drivers import Driver
@@ -45,7 +45,7 @@ def _run(job: wire.Job, channel: Channel) -> NoReturn:
             outcome.breakdown = f"the run's effects could not be read: {outcome.error}"
         end(outcome)
 
-    imports.watch(job)
+    imports.job = job
     values.current.aliases = wire.aliases(job)
     latest = time.monotonic() + _PATIENCE * job["timeout"]
     memory, stored = None, {}
@@ -69,6 +69,8 @@ def _run(job: wire.Job, channel: Channel) -> NoReturn:
     channel.send(wire.Loaded())
 
     recorder.stop = wind_down
+    if job["note_answers"]:
+        answers.watch(channel)
     try:
         outcome = drive()
     except SystemExit as request:

@@ -20,6 +20,9 @@ from . import bytecode, isolation
 # What each one cost, in the order of their imports. Those that another imports are left out.
 seconds: dict[str, float] = {}
 
+# That of the run which this process is.
+job: wire.Job | None = None
+
 _WORKERS_ENVIRONMENT = dict(os.environ)
 _watch: "_Watch | None" = None
 
@@ -38,7 +41,7 @@ class _Watch:
     def execute(self, original: Function, loader: Any, module: Any) -> None:
         package = loader.name.partition(".")[0]
         is_own = package in self._own and package not in SDK_PACKAGES
-        if self._is_importing or is_own or is_the_users(loader.path):
+        if self._is_importing or is_own:
             self._is_spoilt |= self._is_importing and is_own
             original(loader, module)
             return
@@ -82,12 +85,13 @@ def _state() -> object:
 
 
 def install() -> None:
-    def execute(original: Function, *args: Any) -> None:
-        _watch.execute(original, *args) if _watch else original(*args)
+    def execute(original: Function, loader: Any, module: Any) -> None:
+        global _watch
+        # Made late, since most runs import only the user's own files.
+        if job and not is_the_users(loader.path):
+            _watch = _watch or _Watch(job)
+            _watch.execute(original, loader, module)
+        else:
+            original(loader, module)
 
     around("importlib.machinery:SourceFileLoader.exec_module", execute)
-
-
-def watch(job: wire.Job) -> None:
-    global _watch
-    _watch = _Watch(job)

@@ -22,10 +22,11 @@ def build(job: wire.Job, memory: tuple[Any, Any] | None, loop: asyncio.AbstractE
     shared = {"$memory": memory[0]} if memory else {}
     kernel = sdk().new_kernel()
     if job["kernel"]:
-        kernel = _call(usercode.load(job["kernel"]), {}, shared, loop)
+        kernel = usercode.load(job["kernel"])
+        kernel = _call(kernel, {}, shared, loop) if callable(kernel) else kernel
         if not sdk().is_kernel(kernel):
             name = job["kernel"]["name"]
-            raise TypeError(f"{name} returned {type(kernel).__name__}, not a Kernel")
+            raise TypeError(f"{name} gave {type(kernel).__name__}, not a Kernel")
     shared["$kernel"] = kernel
     if memory and job["memory"]:
         sdk().add_plugin(kernel, job["memory"]["plugin"], memory[1])

@@ -7,7 +7,7 @@ import sys
 import sysconfig
 import traceback
 from importlib.util import find_spec
-from types import TracebackType
+from types import CodeType, TracebackType
 from typing import Any
 
 from .. import ownership
@@ -29,7 +29,7 @@ _PYDANTIC_LINK = re.compile(r"\n +For further information visit \S+")
 def describe_error(error: BaseException, *, outermost: bool = False) -> Failure:
     chain = _chain(error)
     if not outermost:
-        error = next((link for link in chain if not _is_the_sdks(link)), chain[-1])
+        error = next((link for link in chain if not _is_a_wrapper(link)), chain[-1])
     try:
         message = _PYDANTIC_LINK.sub("", str(error))
     except Exception:
@@ -43,6 +43,7 @@ def describe_error(error: BaseException, *, outermost: bool = False) -> Failure:
         traceback=values.text(_users_frames(error)),
         traits=_traits(error),
         members=[describe_error(member) for member in _members(error)],
+        sdk_call=_sdk_call(chain, error),
     )
 
 
@@ -75,25 +76,72 @@ def _chain(error: BaseException) -> list[BaseException]:
     return chain
 
 
-def _is_the_sdks(error: BaseException) -> bool:
+def _is_a_wrapper(error: BaseException) -> bool:
     """The user's code may raise one of the SDK's classes, and the error is then the user's."""
-    return type(error).__module__.startswith("semantic_kernel.") and _is_worded_by_sdk(error)
+    return _is_in_the_sdk(type(error).__module__) and _is_worded_by_sdk(error)
 
 
 def _is_worded_by_sdk(error: BaseException) -> bool:
     """Whether a `raise` in the SDK made it. `int("x")` failing there has Python's wording."""
     origin: TracebackType | None = error.__traceback__
     if origin is None:
-        return type(error).__module__.startswith("semantic_kernel.")
+        return _is_in_the_sdk(type(error).__module__)
     while origin.tb_next:
         origin = origin.tb_next
     code = origin.tb_frame.f_code
     raised = dis.opname[code.co_code[origin.tb_lasti]] == "RAISE_VARARGS"
-    return raised and code.co_filename.startswith(_SDK_FOLDER)
+    return raised and is_the_sdks(code)
+
+
+def _sdk_call(chain: list[BaseException], error: BaseException) -> str:
+    # The outermost wrapper has the frames that are furthest from where it was raised.
+    links = chain[: [link is error for link in chain].index(True) + 1]
+    call = ""
+    for frame, _ in (entry for link in links for entry in traceback.walk_tb(link.__traceback__)):
+        if ownership.is_the_users(frame.f_code.co_filename):
+            call = ""
+        elif not call and is_the_sdks(frame.f_code):
+            call = name_of(frame.f_code)
+    return "" if any(INJECTED_MARK in vars(link) for link in chain) else call or _unfit_use(error)
+
+
+def _unfit_use(error: BaseException) -> str:
+    """What the SDK lacks, or takes in another form. Python refuses these before the SDK runs."""
+    if isinstance(error, ImportError) and _is_in_the_sdk(error.name):
+        return f"import {error.name}"
+    if isinstance(error, AttributeError) and error.name:
+        owner = error.obj if isinstance(error.obj, type) else type(error.obj)
+        return f"{owner.__name__}.{error.name}" if _is_in_the_sdk(owner.__module__) else ""
+    if type(error) is TypeError and (called := re.match(r"(\w+)[\w.]*(?=\(\) )", str(error))):
+        homes = (
+            vars(module).get(called[1])
+            for name, module in [*sys.modules.items()]
+            if _is_in_the_sdk(name)
+        )
+        if any(_is_in_the_sdk(getattr(found, "__module__", "")) for found in homes):
+            return called[0]
+    return ""
+
+
+def _is_in_the_sdk(module: str | None) -> bool:
+    return (module or "").partition(".")[0] == "semantic_kernel"
+
+
+def is_the_sdks(code: CodeType) -> bool:
+    return code.co_filename.startswith(_SDK_FOLDER)
+
+
+def name_of(code: CodeType) -> str:
+    # Python 3.10 has no qualified name here.
+    return str(getattr(code, "co_qualname", code.co_name))
 
 
 def _users_frames(error: BaseException) -> str:
-    frames = traceback.extract_tb(error.__traceback__)
-    return "".join(
-        traceback.format_list([f for f in frames if not f.filename.startswith(_NOT_THE_USERS)])
-    )
+    frames = [
+        f
+        for f in traceback.extract_tb(error.__traceback__)
+        if not f.filename.startswith(_NOT_THE_USERS)
+    ]
+    # The user's code may itself be installed.
+    own = [frame for frame in frames if ownership.is_the_users(frame.filename)]
+    return "".join(traceback.format_list(own or frames))

@@ -1,10 +1,15 @@
 "use strict";
 const { summary, runs } = JSON.parse(document.getElementById("data").textContent);
-const WORST_FIRST = ["error", "unmet", "diverged", "accepted", "same"];
-const OPEN_AT_START = 5;
-const MARKS = { first: "first difference", differs: "differs" };
-const chosen = { verdict: null, cause: null };
+const VERDICTS = ["error", "diverged", "unmet", "accepted", "same"];
+const CODE_ROWS = ["old", "modern", "first", "again", "trace", "output", "events", "model"];
+const FILTERS = ["verdict", "cause", "q"];
+// Drawing only so many at a time keeps a large report quick.
+const BATCH = 200;
+const OPEN_AT_START = 3;
 const byId = (id) => document.getElementById(id);
+const number = (n) => n.toLocaleString("en");
+const chips = [];
+let state, matching, drawn;
 
 // Strings become text nodes, so nothing from a run is ever parsed as HTML.
 function element(tag, className, ...children) {
@@ -14,107 +19,151 @@ function element(tag, className, ...children) {
   return node;
 }
 
-function line([before, change, after], side) {
-  return element("div", "code", before, change && element(side ? "ins" : "del", "", change), after);
+function spans(line) {
+  return line.map(([text, mark]) =>
+    mark === "differs" ? element("mark", "", text) : element("span", mark, text));
 }
 
-function facts(pairs) {
-  const said = pairs.filter(([, value]) => value);
-  return element("dl", "", ...said.flatMap(([k, v]) => [element("dt", "", k), element("dd", "", v)]));
+function facts(rows) {
+  return element("dl", "", ...rows.flatMap(([label, line, isCommand]) => {
+    const kind = isCommand ? "code command" : CODE_ROWS.includes(label) ? "code" : "";
+    return [element("dt", "", label), element("dd", kind, ...spans(line))];
+  }));
 }
 
-function lanes(run) {
-  const titles = ["Step", `Old ${run.sdk[0]}`, `Modern ${run.sdk[1]}`];
-  const body = element("tbody", "");
-  for (const row of run.rows) {
-    const label = element("th", "", row.label, row.mark && element("small", "", MARKS[row.mark]));
-    const cells = row.sides.map((lines, side) =>
-      lines.length
-        ? element("td", "", ...lines.map((parts) => line(parts, side)))
-        : element("td", "quiet", "not run"));
-    body.append(element("tr", row.mark, label, ...cells));
-  }
-  const head = element("tr", "", ...titles.map((title) => element("th", "", title)));
-  return element("table", "", element("thead", "", head), body);
+function table(run) {
+  const sides = [`old ${run.sdk[0]}`, `modern ${run.sdk[1]}`];
+  const body = run.rows.map(([label, differs, ...cells]) => {
+    const sign = element("small", "", differs ? "≠ differs" : "= agrees");
+    const columns = cells.map((lines, side) => {
+      const content = (lines ?? [[["the same", "quiet"]]]).map((line) => element("div", "", ...spans(line)));
+      const cell = element("td", "", ...content);
+      cell.dataset.side = sides[side];
+      return cell;
+    });
+    return element("tr", differs ? "differs" : "agrees", element("th", "", label, sign), ...columns);
+  });
+  const head = element("tr", "", ...["step", ...sides].map((title) => element("th", "", title)));
+  return element("table", "", element("thead", "", head), element("tbody", "", ...body));
 }
 
-function fill(run) {
+function open(run) {
+  card(run).open = true;
   if (run.card.childElementCount > 1) return;
-  const differences = run.differences.map((d) => facts([
-    ["At", d.place], ["Old", line(d.sides[0], 0)], ["Modern", line(d.sides[1], 1)],
-    ["Why", d.why], ["Fix", d.fix],
-  ]));
-  const command = element("p", "code quiet", run.command);
-  run.card.append(element("div", "body", lanes(run), ...differences, facts(run.remarks), command));
+  const link = element("a", "", "Link to this run");
+  link.href = `#${new URLSearchParams({ run: run.title })}`;
+  run.card.append(element("div", "body", ...run.blocks.map(facts), table(run), link));
 }
 
 function card(run) {
-  const heading = element("summary", "",
-    element("span", "verdict", run.verdict),
-    element("span", "quiet", `${run.case} › `), run.name,
-    element("span", "tags", run.causes.join(", ")));
+  if (run.card) return run.card;
+  // A path may wrap after each of its folders.
+  const title = run.title.split(/(?<=\/)/).flatMap((part) => [part, element("wbr", "")]);
+  const tags = run.causes.flatMap((cause) => [" ", element("span", "tag", cause)]);
+  const heading = element("summary", "", element("span", "verdict", run.verdict), " ", ...title, ...tags);
   run.card = element("details", run.verdict, heading);
-  // A run's steps are drawn only when it is opened, which keeps a large report quick.
-  run.card.addEventListener("toggle", () => fill(run));
+  run.card.addEventListener("toggle", () => run.card.open && open(run));
   return run.card;
 }
 
-function words(value) {
-  if (typeof value === "string") return value;
-  const isLine = Array.isArray(value) && value.length === 3 && value.every((v) => typeof v === "string");
-  return Object.values(value).map(words).join(isLine ? "" : "\n");
+function searchable(run) {
+  const text = (line) => line.map(([part]) => part).join("");
+  const said = run.blocks.flat().map(([, line]) => text(line));
+  const steps = run.rows.flatMap(([label, , old, modern]) => [label, ...[...old, ...(modern ?? [])].map(text)]);
+  return [run.title, ...said, ...steps].join("\n").toLowerCase();
 }
 
-function filter() {
-  const query = byId("search").value.trim().toLowerCase();
-  let shown = 0;
-  for (const run of runs) {
-    if (query) run.text ??= words([run.case, run.name, run.remarks, run.differences, run.rows]).toLowerCase();
-    const fits = (!chosen.verdict || run.verdict === chosen.verdict)
-      && (!chosen.cause || run.causes.includes(chosen.cause))
-      && (!query || run.text.includes(query));
-    run.card.hidden = !fits;
-    shown += fits;
+// Whether a run passes the filters, leaving one of them out if that is named.
+function fitsBut(leftOut) {
+  const [verdict, cause, q] = FILTERS.map((key) => (key === leftOut ? null : state.get(key)));
+  const query = q?.trim().toLowerCase();
+  return (run) => (!verdict || run.verdict === verdict)
+    && (!cause || run.causes.includes(cause))
+    && (!query || (run.text ??= searchable(run)).includes(query));
+}
+
+function chip(key, name, className) {
+  const button = element("button", className);
+  button.addEventListener("click", () => choose({ [key]: state.get(key) === name ? "" : name }));
+  chips.push({ key, name, button });
+  return button;
+}
+
+function choose(changes) {
+  for (const [key, value] of Object.entries({ ...changes, run: "" })) {
+    if (value) state.set(key, value); else state.delete(key);
   }
-  byId("shown").textContent = `Showing ${shown} of ${runs.length}`;
+  history.replaceState(null, "", `#${state}`);
+  draw();
 }
 
-function chips(group, key, names) {
-  const counts = new Map();
-  for (const name of names) counts.set(name, (counts.get(name) ?? 0) + 1);
-  for (const [name, count] of counts) {
-    const button = element("button", key === "verdict" ? name : "", `${count} ${name}`);
-    button.setAttribute("aria-pressed", false);
-    button.addEventListener("click", () => {
-      chosen[key] = chosen[key] === name ? null : name;
-      for (const other of group.children) other.setAttribute("aria-pressed", false);
-      button.setAttribute("aria-pressed", chosen[key] === name);
-      filter();
-    });
-    group.append(button);
+function draw() {
+  const candidates = { verdict: runs.filter(fitsBut("verdict")), cause: runs.filter(fitsBut("cause")) };
+  for (const { key, name, button } of chips) {
+    const has = (run) => (key === "verdict" ? run.verdict === name : run.causes.includes(name));
+    button.textContent = `${number(candidates[key].filter(has).length)} ${name}`;
+    button.setAttribute("aria-pressed", state.get(key) === name);
   }
+  byId("clear").disabled = !FILTERS.some((key) => state.get(key));
+  matching = runs.filter(fitsBut());
+  drawn = 0;
+  byId("runs").replaceChildren();
+  drawMore();
 }
 
-runs.sort((a, b) => WORST_FIRST.indexOf(a.verdict) - WORST_FIRST.indexOf(b.verdict));
+function drawMore() {
+  byId("runs").append(...matching.slice(drawn, drawn += BATCH).map(card));
+  const left = Math.max(matching.length - drawn, 0);
+  const limit = left ? `; the first ${number(drawn)} are listed` : "";
+  byId("shown").textContent = `${number(matching.length)} of ${number(runs.length)} runs${limit}`;
+  byId("more").hidden = !left;
+  byId("more").textContent = `List ${number(Math.min(left, BATCH))} more, of ${number(left)}`;
+}
+
+function follow() {
+  state = new URLSearchParams(location.hash.slice(1));
+  byId("search").value = state.get("q") ?? "";
+  draw();
+  const linked = runs.find((run) => run.title === state.get("run"));
+  if (!linked) return;
+  // It may lie beyond the runs that are listed.
+  if (!card(linked).isConnected) byId("runs").prepend(linked.card);
+  open(linked);
+  linked.card.scrollIntoView();
+  linked.card.firstChild.focus();
+}
+
+document.title = `plandiff: ${summary.headline}`;
+byId("headline").textContent = summary.headline;
+byId("headline").className = summary.passed ? "agrees" : "differs";
 byId("totals").textContent = summary.totals;
-byId("totals").className = summary.passed ? "same" : "diverged";
-byId("versions").textContent = summary.versions;
-byId("notes").append(facts([
-  ...summary.notes.map((note) => ["Note", note]),
-  ["Settings", summary.settings.join("\n")],
-]));
-chips(byId("verdicts"), "verdict", runs.map((run) => run.verdict));
-chips(byId("causes"), "cause", runs.flatMap((run) => run.causes));
-for (const run of runs) byId("runs").append(card(run));
-for (const run of runs.slice(0, OPEN_AT_START).filter((run) => run.verdict !== "same")) {
-  fill(run);
-  run.card.open = true;
+byId("notes").append(facts(summary.notes));
+for (const [name, meaning] of summary.causes) {
+  byId("causes").append(element("li", "", chip("cause", name, ""), " ", element("span", "", meaning)));
 }
-byId("search").addEventListener("input", filter);
+for (const verdict of VERDICTS.filter((name) => runs.some((run) => run.verdict === name))) {
+  byId("verdicts").append(chip("verdict", verdict, verdict));
+}
+if (runs.some((run) => run.causes.includes("unseen"))) byId("verdicts").append(chip("cause", "unseen", ""));
+byId("search").addEventListener("input", (event) => choose({ q: event.target.value }));
+byId("clear").addEventListener("click", () => {
+  byId("search").value = "";
+  byId("search").focus();
+  choose(Object.fromEntries(FILTERS.map((key) => [key, ""])));
+});
+byId("more").addEventListener("click", () => {
+  const next = matching[drawn];
+  drawMore();
+  next.card.firstChild.focus();
+});
 document.addEventListener("keydown", (event) => {
   if (event.key === "/" && event.target !== byId("search")) {
     event.preventDefault();
     byId("search").focus();
   }
 });
-filter();
+addEventListener("hashchange", follow);
+follow();
+if (!state.has("run")) {
+  matching.slice(0, OPEN_AT_START).filter((run) => !["same", "accepted"].includes(run.verdict)).forEach(open);
+}

@@ -1,4 +1,4 @@
-"""A run's steps in pairs, for the reports that show the sides next to each other."""
+"""A run's steps in pairs, as they were compared."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from plandiff.compare.result import RunResult
 from plandiff.trace import Call
 
 
-class StepRow(NamedTuple):
+class StepPair(NamedTuple):
     number: int
     function: str
     # Each side's step, from 1.
@@ -19,7 +19,7 @@ class StepRow(NamedTuple):
     differs: bool
 
 
-def step_rows(run: RunResult) -> Iterator[StepRow]:
+def step_pairs(run: RunResult) -> Iterator[StepPair]:
     """The pairs that the differences name, with the steps that agree between them.
 
     A saved report no longer says which calls were concurrent, so aligning afresh is not enough.
@@ -44,7 +44,7 @@ def step_rows(run: RunResult) -> Iterator[StepRow]:
         modern = run.modern.steps[numbers[1] - 1] if numbers[1] else None
         call, number = old or modern, numbers[0] or numbers[1]
         assert call is not None and number is not None
-        yield StepRow(number, call.function, numbers, old, modern, numbers in named)
+        yield StepPair(number, call.function, numbers, old, modern, numbers in named)
 
 
 def _others(count: int, taken: set[int | None]) -> list[int]:

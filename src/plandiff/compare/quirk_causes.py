@@ -1,0 +1,68 @@
+"""The old executor's quirks that show in how a run goes on or ends."""
+
+from plandiff.compare.argument_causes import text_cause
+from plandiff.compare.differences import Difference
+from plandiff.compare.evidence import Evidence, calls_of, ends_the_run
+from plandiff.trace import Call, Finding, Trace
+
+
+def non_text_variable(evidence: Evidence, difference: Difference) -> Finding | None:
+    failure, unreached = evidence.old.error, evidence.old_walk.remaining
+    if not ends_the_run(difference) or difference.old_step or not (failure and unreached):
+        return None
+    # With no frame of the user's in it, it was the executor's own `str.replace` that raised.
+    if failure.type != "TypeError" or "replace()" not in failure.message or failure.traceback:
+        return None
+    names = filter(None, (position.non_text_variable() for position in unreached))
+    variable = next((f"${name}" for name in names), "a variable in a parameter's default")
+    return "non-text-variable", (
+        f"{variable} is not a string, so the old executor failed before step "
+        f"{len(evidence.old.steps) + 1}"
+    )
+
+
+def swallowed_error(evidence: Evidence, difference: Difference) -> Finding | None:
+    old: Trace | Call = evidence.old
+    modern: Trace | Call = evidence.modern
+    if not difference.is_the_runs_own and not ends_the_run(difference):
+        # Inside a step: a prompt, say, whose template calls a function.
+        outer = evidence.lineage(difference)[-2 if difference.field == "call" else -1]
+        if not (outer[0] and outer[1]) or difference.field == "received":
+            return None
+        old, modern = outer[0], outer[1]
+    elif not ends_the_run(difference) or evidence.modern.status != "failed":
+        return None
+    olds, moderns = calls_of(old), calls_of(modern)
+    last = len(moderns) - 1
+    if not (modern.error and 0 <= last < len(olds) and moderns[last].error and olds[last].error):
+        return None
+    went_on = len(olds) > len(moderns)
+    if olds[last].function != moderns[last].function or (old.error and not went_on):
+        return None
+    if isinstance(old, Call):
+        return "swallowed-error", (
+            f"{olds[last].function} failed inside {old.function} on both sides. The old SDK hid "
+            "that and went on; the modern one raises"
+        )
+    if evidence.run.old.flow and (evidence.old.cursor or 0) <= last:
+        # No plan moved past the step, so it was the old driver that caught the error.
+        return None
+    then = f"went on to {olds[last + 1].function}" if went_on else "reported success"
+    return "swallowed-error", (
+        f"the old executor hid the failure of step {last + 1} and {then}. "
+        f"The flow stops at step {last + 1}"
+    )
+
+
+def result_text(evidence: Evidence, difference: Difference) -> Finding | None:
+    old, modern = evidence.old, evidence.modern
+    if difference.field != "result" or not old.status == modern.status == "completed":
+        return None
+    last = modern.steps[-1].text if modern.steps else ""
+    if modern.returned != last:
+        return None
+    if evidence.run.allow_missing_functions and evidence.old_walk.remaining and not old.result:
+        return "skipped-step", "the last step is unknown, and on the old side it blanked the result"
+    if old.steps and modern.steps and old.result == old.steps[-1].text:
+        return text_cause(evidence, len(old.steps) - 1, len(modern.steps) - 1)
+    return None

@@ -1,0 +1,161 @@
+"""The part of the view that sets the sides next to each other: steps, requests and effects."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import zip_longest
+from typing import Any, NamedTuple, TypeVar
+
+from plandiff.cases.case import Side
+from plandiff.compare.result import RunResult
+from plandiff.compare.values import ABSENT
+from plandiff.report import wording
+from plandiff.report.contrast import Line, Span, contrast
+from plandiff.report.pairing import step_pairs
+from plandiff.trace import Call
+
+T = TypeVar("T")
+
+# A cell's lines by what each is about, so that two sides' lines pair up.
+Cell = dict[str, str]
+# For a side and a step from 0, a remark on each argument.
+Remarks = Callable[[Side, int], Mapping[str, str]]
+
+_WIDTH = 200
+_LONGEST_LOOP = 8
+
+
+class TableRow(NamedTuple):
+    label: str
+    differs: bool
+    old: list[Line]
+    # None where there is nothing to add to the old side's.
+    modern: list[Line] | None
+
+
+def table_of(run: RunResult, remarks: Remarks = lambda side, step: {}) -> Iterator[TableRow]:
+    yield from _steps(run, remarks)
+    fields = {d.field for d in run.differences if d.is_the_runs_own}
+    asked = {d.path[0] for d in run.differences if d.is_the_runs_own and d.field == "messages"}
+    for index, pair in enumerate(zip_longest(run.old.requests, run.modern.requests)):
+        old, modern = ({"": f"asks {wording.messages_of(r.messages)}"} if r else {} for r in pair)
+        yield _row(f"request {index + 1}", index in asked, old, modern)
+    old, modern = ({"": wording.outcome_of(trace)} for trace in (run.old, run.modern))
+    differs = bool(fields & {"status", "result", "error", "load"}) or run.verdict == "error"
+    outcome = _row("outcome", differs, old, modern)
+    if run.old.cursor is not None:
+        outcome.old.append([Span(f"cursor {run.old.cursor}", "quiet")])
+    yield outcome
+    yield from _effects(run)
+
+
+def _steps(run: RunResult, remarks: Remarks) -> Iterator[TableRow]:
+    pairs = list(step_pairs(run))
+    contents = [(p.function, p.differs, _cell(p.old), _cell(p.modern)) for p in pairs]
+    for first, last, times in _loops(contents):
+        pair = pairs[first]
+        label = f"{pair.number} {pair.function}"
+        if times > 1:
+            label = f"{pair.number}-{pairs[last].number} {pair.function}, {times} times"
+        old, modern = pair.numbers
+        said = (
+            remarks("old", old - 1) if old else {},
+            remarks("modern", modern - 1) if modern else {},
+        )
+        yield _row(label, *contents[first][1:], *said)
+
+
+def _loops(items: Sequence[T]) -> Iterator[tuple[int, int, int]]:
+    """Each item's place, that of its last repeat, and the count. A loop may have several items."""
+    at = 0
+    while at < len(items):
+        periods = ((size, _rounds(items, at, size)) for size in range(1, _LONGEST_LOOP + 1))
+        size, times = next((found for found in periods if found[1] > 1), (1, 1))
+        yield from ((at + n, at + n + size * (times - 1), times) for n in range(size))
+        at += size * times
+
+
+def _rounds(items: Sequence[T], at: int, size: int) -> int:
+    times = 1
+    while items[at : at + size] == items[at + size * times : at + size * (times + 1)]:
+        times += 1
+    return times
+
+
+def _cell(call: Call | None) -> Cell:
+    if call is None:
+        return {}
+    given = (call.received or {}).items()
+    lines = {f"={name}": f"{wording.visible(name)}={wording.show(value)}" for name, value in given}
+    inner = list(_inner_lines(call, ""))
+    for number, (first, _, times) in enumerate(_loops(inner)):
+        lines[f"inner {number}"] = inner[first] + f", {times} times" * (times > 1)
+    return lines | {"ending": f"-> {wording.ending_of(call)}"}
+
+
+def _inner_lines(call: Call, indent: str) -> Iterator[str]:
+    for inner in call.calls:
+        signature = f"{wording.visible(inner.function)}({wording.arguments_of(inner.received)})"
+        yield f"{indent}calls {signature} -> {wording.ending_of(inner)}"
+        yield from _inner_lines(inner, indent + "  ")
+    for request in call.requests:
+        if request.kind != "embeddings":
+            yield f"{indent}asks {wording.messages_of(request.messages)}"
+
+
+def _effects(run: RunResult) -> Iterator[TableRow]:
+    old, modern = (dict(_left_behind(trace.effects or {})) for trace in (run.old, run.modern))
+    changed = {(d.field, *d.path[:n]) for d in run.differences for n in range(3)}
+    whole = {(d.field, *d.path) for d in run.differences}
+    for place in old | modern:
+        differs = place in changed or any(place[:n] in whole for n in (1, 2))
+        label = " ".join([("file", "table")[len(place) - 2], *place[1:]]) if place[1:] else place[0]
+        yield _row(label, differs, *({"": side.get(place, "untouched")} for side in (old, modern)))
+
+
+def _left_behind(effects: dict[str, Any]) -> Iterator[tuple[tuple[str, ...], str]]:
+    for name, content in effects.get("files", {}).items():
+        if isinstance(content, dict) and "$type" not in content:
+            for table, rows in content.items():
+                told = [f"{how} {wording.show(each)}" for how, each in rows.items() if each]
+                yield ("files", name, table), ", ".join(told)
+        else:
+            yield ("files", name), wording.show(content)
+    for name in ("memory", "observed"):
+        if effects.get(name, ABSENT) != ABSENT:
+            yield (name,), wording.show(effects[name])
+
+
+def _row(
+    label: str,
+    differs: bool,
+    old: Cell,
+    modern: Cell,
+    old_remarks: Mapping[str, str] = {},
+    modern_remarks: Mapping[str, str] = {},
+) -> TableRow:
+    # A line that the other side's call lacks differs. A call that the other side lacks is said to.
+    lines = {
+        key: contrast((old or modern).get(key, ""), (modern or old).get(key, ""), _WIDTH)
+        for key in old | modern
+    }
+    left, right = (
+        [
+            [*lines[key][column], *_remark(said.get(key[1:]) if key[:1] == "=" else "")]
+            for key in cell
+        ]
+        or [[Span("not run", "quiet")]]
+        for column, (cell, said) in enumerate([(old, old_remarks), (modern, modern_remarks)])
+    )
+    if not differs:
+        # A `compare` rule lets these pass.
+        left, right = ([[_unmarked(s) for s in line] for line in side] for side in (left, right))
+    return TableRow(
+        wording.visible(label), differs, left, None if left == right and not differs else right
+    )
+
+
+def _remark(text: str | None) -> Line:
+    return [Span(f" ({text})", "quiet")] if text else []
+
+
+def _unmarked(span: Span) -> Span:
+    return Span(span.text) if span.mark == "differs" else span

@@ -1,0 +1,122 @@
+"""For each cause, a run and two traces that bear it out."""
+
+from dataclasses import replace
+
+from sketches import asked, call, failure, run_of, trace
+
+from plandiff.cases.case import Model, Pause
+from plandiff.plans.edits import reorder
+
+A, B, BAD = call("a", "x"), call("b", "y"), call("bad", error=failure())
+FAILED = trace(BAD, status="failed", error=failure())
+
+
+def argument(steps, name, old, modern, before=(), **keys):
+    """The last step gets another value for one argument on each side."""
+    sides = (
+        trace(*before, call("f", "done", **({} if value is ... else {name: value})))
+        for value in (old, modern)
+    )
+    return run_of(*steps, **keys), *sides
+
+
+def inside(old, modern, **keys):
+    return run_of("f", **keys), trace(call("f", "x", more=old)), trace(call("f", "x", more=modern))
+
+
+def paused(modern, **pause):
+    return run_of("a", "b", pause=Pause(1, **pause)), trace(A, B), modern
+
+
+def rounds(*told, tools=1):
+    return [{"round": 1, "told_of_failure": list(told), "tools": tools}]
+
+
+SWAPPED = reorder(run_of("a", "b").plan, [2, 1])
+LISTED = [call("a", ["p", "q"], text=text) for text in ("p", "p,q")]
+READ = [{"received": {"arguments": {"input": text}}} for text in ("goal", "")]
+UNRENDERED = failure("NotImplementedError", "does not support automatic encoding")
+RAISED = failure("LookupError", "no such shelf", traceback='  File "app.py", line 4, in run\n')
+SCENES = {
+    "swallowed-error": (run_of("bad", "a"), trace(BAD, A), FAILED),
+    "input-ignored": argument(["a", 'f input="own"'], "input", "x", "own", [A]),
+    "caller-overrides-plan": argument(['f v="plan"'], "v", "c", "plan", arguments={"v": "c"}),
+    "variable-overrides-plan": argument(
+        ['a setContextVariable="v"', 'f v="plan"'], "v", "x", "plan", [A]
+    ),
+    "over-expanded": argument(['f v="$N $N2"'], "v", "7 72", "7 $N2", arguments={"N": "7"}),
+    "non-text-variable": (
+        run_of('f v="$N"', arguments={"N": 3}),
+        trace(status="failed", error=failure("TypeError", "replace() argument 2 must be str")),
+        trace(call("f", "x", v="3")),
+    ),
+    "unexpanded-variable": argument(['f v="$INPUT"'], "v", "$INPUT", "i", arguments={"input": "i"}),
+    "input-shadowed": argument(
+        ['f v="$INPUT"'], "v", "own", "i", arguments={"input": "i", "INPUT": "own"}
+    ),
+    "stale-variable": argument(
+        ['a setContextVariable="V"', 'f v="$V"'], "v", "first", "x", [A], arguments={"V": "first"}
+    ),
+    "omitted-as-none": argument(["f"], "v", None, ...),
+    "default-applied": argument(["f"], "v", 1, ...),
+    "goal-as-input": (
+        run_of("e", "f", goal="goal"),
+        *(trace(call("e", ""), call("f", "x", more=read)) for read in READ),
+    ),
+    "skipped-step": argument(
+        ["a", "gone", "f"], "input", "", "x", [A], allow_missing_functions=True
+    ),
+    "list-as-text": (run_of("a"), *map(trace, LISTED)),
+    "argument-coercion": inside(*({"given": {"v": "5"}, "received": {"v": v}} for v in ("5", 5))),
+    "function-changed": (run_of("a"), trace(A), trace(call("a", "other"))),
+    "plugin-load": (run_of("a"), trace(A), trace(status="failed", loaded=False, error=failure())),
+    "function-missing": (
+        run_of("a"),
+        trace(A),
+        trace(status="rejected", error=failure("KernelFunctionNotFoundError")),
+    ),
+    "flow-differs": (run_of("a", flows="m"), trace(A), trace(B, A)),
+    "retry-loop": (run_of(flows="om"), trace(*[BAD] * 5, A), trace(A)),
+    "consumed-plan": (run_of(flows="om"), trace(A, consumed_after=[1]), trace(A, A)),
+    "prompt-changed": inside(asked("one"), asked("two")),
+    "template-escaping": inside(*({"calls": [call("g", v=text)]} for text in ("&", "&amp;"))),
+    "template-argument": inside({}, {"error": UNRENDERED}),
+    "reply-without-usage": inside(
+        asked("q") | {"error": failure()}, asked("q"), model=Model(usage=False)
+    ),
+    "model-settings": inside(asked("q", max_tokens=256), asked("q")),
+    "side-effect": (run_of("a"), *(trace(A, effects={"files": {"f": n}}) for n in "12")),
+    "step-cap": (
+        run_of("a", "b", target="function-calling"),
+        trace(A, B),
+        trace(A, events=rounds(tools=0)),
+    ),
+    "retried-step": (
+        run_of("bad", target="agentscope"),
+        FAILED,
+        trace(
+            *[BAD] * 3,
+            status="failed",
+            error=failure(),
+            events=[{"event": "SOP_STEP_STARTED", "attempt": 3}],
+        ),
+    ),
+    "error-sent-to-model": (
+        run_of("bad", "a", target="function-calling"),
+        trace(BAD, A),
+        trace(BAD, events=rounds("P-bad")),
+    ),
+    "parked-step": paused(trace(A, resumed_after=1), answer="deny"),
+    "resume-refused": paused(
+        trace(A, status="failed", error=failure(), resumed_after=1), plan=SWAPPED
+    ),
+    "stale-state": paused(trace(A, B, resumed_after=1), plan=SWAPPED),
+    "driver-failed": (run_of(flows="om"), trace(status="failed", error=RAISED), trace(A)),
+    "sdk-changed": (
+        run_of(flows="="),
+        trace(A, sdk="1.0"),
+        trace(status="failed", sdk="2.0", error=replace(RAISED, sdk_call="Kernel.clone")),
+    ),
+    "unstable": (run_of("a"), [trace(A), trace(call("a", "other"))], [trace(A)] * 2),
+    "unknown": (run_of("a"), trace(A), trace(A, returned="other")),
+}
