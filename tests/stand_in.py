@@ -1,4 +1,4 @@
-"""A model on the loopback interface, for the programs under capture to call."""
+"""A model on the loopback interface, for the commands that ask a real one."""
 
 import json
 import threading
