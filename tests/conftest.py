@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from stand_in import model  # noqa: F401
+from stand_in import model, service  # noqa: F401
 
 from plandiff.cases.loading import load_suite
 from plandiff.gate.main import Gate

@@ -6,6 +6,7 @@ from sketches import asked, call, failure, run_of, trace
 
 from plandiff.cases.case import Model, Pause
 from plandiff.plans.edits import reorder
+from plandiff.trace import Sent
 
 A, B, BAD = call("a", "x"), call("b", "y"), call("bad", error=failure())
 FAILED = trace(BAD, status="failed", error=failure())
@@ -37,6 +38,7 @@ LISTED = [call("a", ["p", "q"], text=text) for text in ("p", "p,q")]
 READ = [{"received": {"arguments": {"input": text}}} for text in ("goal", "")]
 UNRENDERED = failure("NotImplementedError", "does not support automatic encoding")
 RAISED = failure("LookupError", "no such shelf", traceback='  File "app.py", line 4, in run\n')
+PAY = {"method": "POST", "url": "https://shop.invalid/pay"}
 SCENES = {
     "swallowed-error": (run_of("bad", "a"), trace(BAD, A), FAILED),
     "input-ignored": argument(["a", 'f input="own"'], "input", "x", "own", [A]),
@@ -85,6 +87,12 @@ SCENES = {
         asked("q") | {"error": failure()}, asked("q"), model=Model(usage=False)
     ),
     "model-settings": inside(asked("q", max_tokens=256), asked("q")),
+    "tool-schema": inside(
+        *(asked("q", tools=[{"name": "f", "description": d}]) for d in ("sort", "tidy"))
+    ),
+    "request-changed": inside(
+        *({"http": [Sent(request=PAY | {"json": {"amount": n}})]} for n in (5, 99))
+    ),
     "side-effect": (run_of("a"), *(trace(A, effects={"files": {"f": n}}) for n in "12")),
     "step-cap": (
         run_of("a", "b", target="function-calling"),

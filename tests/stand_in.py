@@ -1,12 +1,13 @@
-"""A model on the loopback interface, for the commands that ask a real one."""
+"""A model and a service on the loopback interface, for the commands that ask real ones."""
 
+import gzip
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from plandiff.replay import protocol
+from plandiff.replay import protocol, rendering
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -17,12 +18,12 @@ class Handler(BaseHTTPRequestHandler):
         reply = protocol.reply_of_text(request.kind, text)
         if body.get("stream"):
             kind = "text/event-stream"
-            chunks = protocol.stream(request, reply)
+            chunks = rendering.stream(request, reply)
             content = "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks)
         else:
             kind, content = (
                 "application/json",
-                json.dumps(protocol.wrap(request, reply, usage=True)),
+                json.dumps(rendering.wrap(request, reply, usage=True)),
             )
         self.wfile.write(f"HTTP/1.0 200 OK\r\nContent-Type: {kind}\r\n\r\n{content}".encode())
 
@@ -35,6 +36,34 @@ def model():
             "OPENAI_BASE_URL": f"http://127.0.0.1:{server.server_port}/v1",
             "OPENAI_API_KEY": "made-up-model-key",
         }
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+class ServiceHandler(BaseHTTPRequestHandler):
+    def answer(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.seen.append((self.command, self.path, body))
+        content = json.dumps({"receipt": len(self.server.seen), "token": "made-up-session-9"})
+        is_zipped = "gzip" in self.headers.get("Accept-Encoding", "")
+        data = gzip.compress(content.encode()) if is_zipped else content.encode()
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(data)))
+        if is_zipped:
+            self.send_header("Content-Encoding", "gzip")
+        self.end_headers()
+        self.wfile.write(data)
+
+    do_GET = do_POST = answer
+
+
+@pytest.fixture
+def service():
+    """Has a `url`, and lists the requests that it has `seen`."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), ServiceHandler) as server:
+        server.url, server.seen = f"http://127.0.0.1:{server.server_port}", []
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()

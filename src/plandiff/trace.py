@@ -11,13 +11,6 @@ from plandiff.worker.wire import Contract, Failure, Status
 # A cause, and what it was in this run.
 Finding = tuple[str, str]
 
-_API_DEFAULTS = {
-    "n": 1,
-    "top_p": 1,
-    "presence_penalty": 0,
-    "frequency_penalty": 0,
-    "logit_bias": {},
-}
 _ENCODER = json.JSONEncoder(sort_keys=True)
 
 
@@ -28,20 +21,6 @@ def canonical(value: Any) -> str:
 
 def same(old: Any, modern: Any) -> bool:
     return canonical(old) == canonical(modern)
-
-
-def without_idle_settings(
-    old: dict[str, Any], modern: dict[str, Any]
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Without those that one side sends at the API's own default, and the other leaves out."""
-    idle = {
-        n
-        for n, usual in _API_DEFAULTS.items()
-        if old.get(n, usual) == usual == modern.get(n, usual)
-    }
-    return {k: old[k] for k in old if k not in idle}, {
-        k: modern[k] for k in modern if k not in idle
-    }
 
 
 class BlindSpot(BaseModel):
@@ -61,6 +40,18 @@ class Request(BaseModel):
     status: int | None = None
     # Set when a recording lacks this request: the messages of the nearest one that it has.
     missed: list[Any] | None = None
+    called_a_tool: bool = Field(False, exclude=True)
+
+
+class Sent(BaseModel):
+    """One HTTP request to a service."""
+
+    # `method`, `url`, `query` and `headers`, and the body as `json`, `form`, `parts` or `body`.
+    request: dict[str, Any]
+    # The calls beside it that it followed.
+    after: list[str] = []
+    is_unanswered: bool = False
+    is_concurrent: bool = Field(False, exclude=True)
 
 
 class Call(BaseModel):
@@ -71,7 +62,10 @@ class Call(BaseModel):
     error: Failure | None = None
     calls: list["Call"] = []
     requests: list[Request] = []
+    http: list[Sent] = []
     stubbed: bool = False
+    # Made from an OpenAPI file, so each SDK has other parameters for it.
+    is_operation: bool = Field(False, exclude=True)
     # The arguments before the SDK's coercion.
     given: dict[str, Any] = Field({}, exclude=True)
     # This call's number in the run, and those of the calls that it had to wait for.
@@ -99,6 +93,7 @@ class Trace(BaseModel):
     output: str = ""
     # Requests made outside any call.
     requests: list[Request] = []
+    http: list[Sent] = []
     # `files`, `memory` and `observed`. None if the run never began.
     effects: dict[str, Any] | None = None
     # What the target's runtime did, in its own terms. Shown, and not compared.
@@ -135,3 +130,6 @@ class Trace(BaseModel):
 
     def all_requests(self) -> list[Request]:
         return [*self.requests, *(request for call in self.walk() for request in call.requests)]
+
+    def all_http(self) -> list[Sent]:
+        return [*self.http, *(sent for call in self.walk() for sent in call.http)]

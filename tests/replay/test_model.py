@@ -4,6 +4,7 @@ import socket
 
 import pytest
 
+from plandiff.environments.interpreters import Recipe, prepare
 from plandiff.runtime.workers import worker_environment
 from plandiff.worker.secrets import PLACEHOLDER
 
@@ -29,7 +30,8 @@ async def whole(_, arguments):
 
 async def streamed(_, arguments):
     kernel, function = prompt()
-    return "|".join([str(chunk[0]) async for chunk in kernel.invoke_stream(function)])
+    # The modern SDK asks for the token counts, which come in a chunk with no text.
+    return "|".join([str(c[0]) async for c in kernel.invoke_stream(function) if str(c[0])])
 """
 OPENAI = 'OpenAIChatCompletion(ai_model_id="m", api_key=key())'
 PLUGIN_CASE = 'plan: <plan><function.P-f/></plan>\nplugins: {P: "plugin.py:P"}\n'
@@ -114,3 +116,60 @@ def test_a_failure_of_the_loopback_model_is_an_error(folder):
     result = folder.result("plan: <plan><function.P-f/></plan>\nplugins: {P: 'plugin.py:P'}")
     assert result.verdict == "error"
     assert "plandiff's model failed on a request: TypeError" in result.problems[0]
+
+
+def test_no_token_is_fetched_and_no_proxy_is_used(folder):
+    body = """
+        def f(self):
+            client = openai.AzureOpenAI(
+                azure_endpoint="https://a.invalid", api_version="1", azure_ad_token_provider=fetch
+            )
+            client.chat.completions.create(model="chat", messages=[])
+            with contextlib.suppress(openai.NotFoundError):
+                openai.OpenAI().models.list()
+            return "asked"
+    """
+    folder.plugin(body, header="import contextlib, openai\ndef fetch(): raise PermissionError")
+    result = folder.result(PLUGIN_CASE + "env: {ALL_PROXY: 'socks5://127.0.0.1:1'}")
+    assert (result.verdict, result.old.result) == ("same", "asked")
+    chat, other = result.modern.steps[0].requests
+    assert (chat.settings, other.kind) == ({"model": "chat", "api-version": "1"}, "/models")
+
+
+TOOLS = """
+from semantic_kernel.connectors.ai import FunctionChoiceBehavior, PromptExecutionSettings
+
+async def run(kernel, arguments):
+    settings = PromptExecutionSettings(function_choice_behavior=FunctionChoiceBehavior.Auto())
+    ask = kernel.add_function(
+        "Chat", function_name="ask", prompt="Sort", prompt_execution_settings=settings
+    )
+    return await kernel.invoke(ask)
+"""
+
+
+@pytest.mark.slow
+def test_tools_are_compared_called_from_the_script_or_listed_as_unseen(folder):
+    (modern,) = prepare([Recipe("modern")], print)
+    folder.write("plandiff.toml", f"[old]\ninterpreter = '{modern}'")
+    folder.write("app.py", TOOLS)
+    folder.plugin("def sort(self, codes: list[str]): return sorted(codes)")
+    folder.plugin("def sort(self, codes: list[int]): return sorted(codes)", "other.py")
+    case = "flow: {old: 'app.py:run', modern: 'app.py:run'}\ncompare: {ignore: settings}\n"
+    both = case + "plugins: {P: 'plugin.py:P'}\n"
+    assert {item.kind for item in folder.result(both).unseen} == {"tools"}
+
+    calls = "[{function: P-sort, arguments: {codes: [b, a]}}]"
+    called = folder.result(
+        both + f"model: {{replies: [{{match: Sort, calls: {calls}, times: 1}}]}}"
+    )
+    assert (called.verdict, called.unseen, called.old.steps[0].calls[0].value) == (
+        "same",
+        [],
+        ["a", "b"],
+    )
+
+    (difference,) = folder.result(
+        case + "plugins: {P: {old: 'plugin.py:P', modern: 'other.py:P'}}"
+    ).differences
+    assert (difference.cause, "codes.items.type" in difference.why) == ("tool-schema", True)

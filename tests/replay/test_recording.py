@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -24,9 +25,11 @@ CASE = """
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        self.rfile.read(int(self.headers["Content-Length"]))
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.asked.append((self.path, self.headers["User-Agent"], body))
+        time.sleep(self.server.delay)
         self.server.credentials.append(self.headers["Authorization"])
-        self.wfile.write(self.server.answer.encode())
+        self.wfile.write((self.server.first or [self.server.answer]).pop().encode())
 
 
 @pytest.fixture
@@ -38,6 +41,7 @@ def endpoint(folder):
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.url = f"http://127.0.0.1:{server.server_port}/v1"
         server.answer, server.credentials = f"HTTP/1.0 200 OK\r\n\r\n{REPLY}", []
+        server.asked, server.first, server.delay = [], [], 0
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -69,7 +73,7 @@ def test_a_key_may_end_with_the_newline_of_its_file(folder, endpoint):
 @pytest.mark.parametrize(
     ("answer", "problem"),
     [
-        (f"HTTP/1.0 401 Unauthorized\r\n\r\n{KEY}", "answered 401"),
+        (f"HTTP/1.0 401 Unauthorized\r\n\r\nno such key {KEY}", "answered 401: no such key"),
         ("HTTP/1.0 200 OK\r\n\r\n<html>", "not in OpenAI's format"),
         ('HTTP/1.0 200 OK\r\n\r\n{"choices": [{"message": "hi"}]}', "not in OpenAI's format"),
         ("HTTP/1.0 200 OK\r\nContent-Length: 99\r\n\r\n{", "could not be reached"),
@@ -81,6 +85,25 @@ def test_a_failing_endpoint_is_an_error(folder, endpoint, answer, problem):
     assert result.verdict == "error"
     assert problem in " ".join(result.problems)
     assert KEY not in result.model_dump_json()
+
+
+def test_the_old_side_asks_and_a_rate_limit_is_waited_out(folder, endpoint):
+    endpoint.first = ["HTTP/1.0 429 Slow down\r\nRetry-After: 0.01\r\n\r\n"]
+    assert folder.result(upstream=Upstream(endpoint.url, KEY), jobs=2).verdict == "same"
+    assert [body["max_tokens"] for *_, body in endpoint.asked] == [256, 256]
+    assert endpoint.asked[0][1].startswith("OpenAI/Python")
+
+
+def test_an_azure_endpoint_gets_the_deployment(folder, endpoint):
+    folder.result(upstream=Upstream(endpoint.url.replace("/v1", "?api-version=7"), KEY))
+    assert endpoint.asked[0][0] == "/openai/deployments/gpt-4o-mini/chat/completions?api-version=7"
+
+
+@pytest.mark.slow
+def test_an_endpoint_that_outlasts_the_run_is_an_error(folder, endpoint):
+    endpoint.delay = 3
+    result = folder.result(CASE + "    timeout: 2", upstream=Upstream(endpoint.url, KEY))
+    assert (result.verdict, "the endpoint took" in result.problems[0]) == ("error", True)
 
 
 def record(folder, endpoint, case, *replies):

@@ -44,6 +44,8 @@ SHOWN = {
     "template-argument": ("no error", "automatic encoding"),
     "reply-without-usage": ("ValueError: no", "no error"),
     "model-settings": ("max_tokens: 256", "not sent"),
+    "tool-schema": ("sort", "tidy"),
+    "request-changed": ("5", "99"),
     "side-effect": ('"1"', '"2"'),
     "step-cap": ('-> "y"', "not run"),
     "retried-step": ("not run", "ValueError: no"),

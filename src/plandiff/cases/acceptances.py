@@ -12,9 +12,9 @@ from pydantic import BaseModel, Field, model_validator
 
 from plandiff.cases import stored
 from plandiff.cases.case import Case
+from plandiff.cases.model_settings import by_cause
 from plandiff.cases.runs import current_keys
 from plandiff.files import cache_folder
-from plandiff.trace import without_idle_settings
 
 FORMAT = 2
 
@@ -51,17 +51,19 @@ class Acceptances(BaseModel, extra="forbid"):
 
 
 def _as_compared_today(records: list[Record]) -> Iterator[Record]:
-    """Format 1 also held the settings that stand at the API's own defaults."""
-    seen: set[str] = set()
+    """Format 1 held a request's settings as one, with those at the API's own defaults."""
+    settings: dict[str, Record] = {}
     for record in records:
         sides = record.get("old"), record.get("modern")
         if record.get("field") == "settings" and all(isinstance(side, dict) for side in sides):
-            old, modern = without_idle_settings(record["old"], record["modern"])
-            record = record | {"old": old, "modern": modern}
-            if old == modern == {} or identity_of(record) in seen:
-                continue
-            seen.add(identity_of(record))
-        yield record
+            parts = (
+                record | {"old": old, "modern": now}
+                for old, now in by_cause(record["old"], record["modern"])
+            )
+            settings |= {identity_of(part): part for part in parts}
+        else:
+            yield record
+    yield from settings.values()
 
 
 def identity_of(record: Record) -> str:

@@ -11,20 +11,21 @@ from plandiff.worker.wire import Status
 
 Side = Literal["old", "modern"]
 SIDES: tuple[Side, Side] = ("old", "modern")
+NetworkMode = Literal["live", "replay"]
 UnseenPolicy = Literal["note", "fail"]
 
 
 @dataclass(frozen=True)
 class Reference:
-    """Where some of the user's code is. `name` is empty for a folder."""
+    """Where some of the user's code is. `name` is empty for a folder and an OpenAPI file."""
 
-    kind: Literal["file", "module", "folder"]
+    kind: Literal["file", "module", "folder", "openapi"]
     location: str
     name: str = ""
 
     @property
     def folder(self) -> str:
-        return os.path.dirname(self.location) if self.kind == "file" else self.location
+        return os.path.dirname(self.location) if self.kind in ("file", "openapi") else self.location
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,8 @@ class Reply:
     reply: str | None = None
     status: int | None = None
     times: int | None = None
+    # The tools to call: each one's name, and its arguments.
+    calls: tuple[tuple[str, Any], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,23 @@ class Model:
     replies: tuple[Reply, ...] = ()
     # Whether a reply carries token counts. Some compatible servers leave them out.
     usage: bool = True
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a service says to a request."""
+
+    status: int
+    headers: dict[str, Any]
+    body: str
+    is_base64: bool = False
+
+
+@dataclass(frozen=True)
+class HttpRule:
+    match: str
+    answer: Answer
+    times: int | None = None
 
 
 @dataclass(frozen=True)
@@ -149,6 +169,8 @@ class Run:
     faults: tuple[Fault, ...] = ()
     expect: Expect = Expect()
     model: Model = Model()
+    network: NetworkMode = "live"
+    http: tuple[HttpRule, ...] = ()
     memory: Memory | None = None
     # The path inside the scratch folder, and the file or folder to copy there.
     files: dict[str, Path] = field(default_factory=dict)

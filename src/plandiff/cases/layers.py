@@ -3,6 +3,7 @@
 A level is loaded once, so the runs that inherit a value all share it.
 """
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -86,8 +87,11 @@ def _plugins(
     plugins: dict[case.Side, dict[str, case.Plugin]] = {side: {} for side in case.SIDES}
     for name, entry in written.items():
         for side in case.SIDES:
-            plugin = entry if entry.use else getattr(entry, side)
-            if plugin and (use := paths.plugin_reference(plugin.use or "", place.at(name, side))):
+            plugin = entry if entry.use or entry.openapi else getattr(entry, side)
+            if plugin and plugin.openapi:
+                if file := paths.existing(plugin.openapi, place.at(name, side, "openapi")):
+                    plugins[side][name] = case.Plugin(case.Reference("openapi", str(file)))
+            elif plugin and (use := paths.plugin_reference(plugin.use or "", place.at(name, side))):
                 plugins[side][name] = case.Plugin(use, plugin.with_ or {})
                 if use.kind == "folder" and plugin.with_:
                     place.at(name, side, "with").report(
@@ -110,8 +114,22 @@ def _expect(written: schema.Expect, place: Place) -> case.Expect:
 
 
 def _model(written: schema.Model, place: Place) -> case.Model:
-    replies = tuple(case.Reply(**vars(reply)) for reply in written.replies)
-    return case.Model(written.name, replies, written.usage)
+    replies = []
+    for reply in written.replies:
+        calls = tuple((call.function, call.arguments) for call in reply.calls or ())
+        replies.append(case.Reply(reply.match, reply.reply, reply.status, reply.times, calls))
+    return case.Model(written.name, tuple(replies), written.usage)
+
+
+def _http(written: list[schema.Http], place: Place) -> tuple[case.HttpRule, ...]:
+    rules = []
+    for rule in written:
+        is_json = "json_" in rule.model_fields_set and rule.body is None
+        kind = {"content-type": "application/json" if is_json else "text/plain; charset=utf-8"}
+        headers = kind | {name.lower(): value for name, value in rule.headers.items()}
+        body = json.dumps(rule.json_) if is_json else rule.body or ""
+        rules.append(case.HttpRule(rule.match, case.Answer(rule.status, headers, body), rule.times))
+    return tuple(rules)
 
 
 def _memory(written: schema.Memory, place: Place) -> case.Memory:
@@ -146,6 +164,7 @@ _LOADERS: dict[str, Callable[[Any, Place], object]] = {
     "faults": _faults,
     "expect": _expect,
     "model": _model,
+    "http": _http,
     "memory": _memory,
     "files": paths.scratch_files,
     "stubs": _stubs,

@@ -105,3 +105,5 @@ VariableName = Annotated[
 VariableValue = Annotated[
     Text, _matching(r"[^\x00]*", "a variable's value", "Take out the NUL character.")
 ]
+HeaderName = Annotated[str, _matching(r"[!-9;-~]+", "a header's name", "Write it as Content-Type.")]
+HeaderValue = Annotated[Text, _matching(r"[\t -~]*", "a header's value", "Use one line of ASCII.")]

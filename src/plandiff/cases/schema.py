@@ -12,6 +12,8 @@ from plandiff.cases.scalars import (
     ExceptionName,
     Filled,
     FunctionName,
+    HeaderName,
+    HeaderValue,
     ModuleName,
     Moment,
     PluginName,
@@ -62,24 +64,29 @@ class Keys(BaseModel):
 
 
 class Plugin(Keys):
-    use: Filled = _key("file.py:Name, module:Name or a folder.", ...)
+    use: Filled | None = _key("file.py:Name, module:Name or a folder.")
     with_: dict[str, Data] | None = _key("The constructor's arguments.", alias="with")
+    openapi: Filled | None = _key("An OpenAPI file, whose operations are the functions.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        return self._require(
+            "use", "use with_", "openapi", suggestion="Write {use, with} or {openapi}."
+        )
 
 
 _SidePlugin = Annotated[Plugin, _short_for("use", str, str | Plugin)]
 
 
-class PluginBySide(Keys):
-    use: Filled | None = _key("file.py:Name, module:Name or a folder, for both sides.")
-    with_: dict[str, Data] | None = _key("The constructor's arguments.", alias="with")
+class PluginBySide(Plugin):
     old: _SidePlugin | None = _key("The plugin on the old side.")
     modern: _SidePlugin | None = _key("The plugin on the modern side.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        suggestion = "Write {use, with} for both sides, or {old, modern} with one of those in each."
+        suggestion = "Write {use, with} or {openapi}, or {old, modern} with one of those in each."
         return self._require(
-            "use", "use with_", "old", "modern", "old modern", suggestion=suggestion
+            "use", "use with_", "openapi", "old", "modern", "old modern", suggestion=suggestion
         )
 
 
@@ -152,22 +159,44 @@ class Expect(Keys):
         return self
 
 
+class ToolCall(Keys):
+    function: Filled = _key("The tool's name, as Plugin-function.", ...)
+    arguments: Data = _key("Its arguments. Text is sent as it is, even if it is not JSON.", {})
+
+
 class Reply(Keys):
     match: Regex = _key("A regular expression to find in the request.", case.Reply.match)
     reply: Text | None = _key("The model's answer.")
+    calls: list[ToolCall] | None = _key("Tools to call, if any are on offer.", min_length=1)
     status: int | None = _key("An HTTP error to answer with.", ge=400, le=599)
     times: Positive | None = _key("How many requests get this reply.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        suggestion = "Give either reply or status."
-        return self._require("reply", "status", among="reply status", suggestion=suggestion)
+        suggestion = "Give reply, calls or both, or else status."
+        shapes = "reply", "calls", "reply calls", "status"
+        return self._require(*shapes, among="reply calls status", suggestion=suggestion)
 
 
 class Model(Keys):
     name: Filled = _key("The model's name in requests.", case.Model.name)
     usage: bool = _key("Whether replies carry token counts.", case.Model.usage)
     replies: list[Reply] = _key("Scripted replies. The first that matches is used.", [])
+
+
+class Http(Keys):
+    match: Regex = _key("A regular expression to find in `METHOD URL`.", ...)
+    status: int = _key("The answer's status.", 200, ge=200, le=599)
+    body: Text | None = _key("The answer as text.")
+    json_: Data = _key("The answer as JSON.", alias="json")
+    headers: dict[HeaderName, HeaderValue] = _key("The answer's headers.", {})
+    times: Positive | None = _key("How many requests get this answer.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        return self._require(
+            "", "body", "json_", among="body json_", suggestion="Give body or json."
+        )
 
 
 class Record(Keys):
@@ -241,6 +270,8 @@ class CaseKeys(Keys):
     faults: list[Fault] | None = _key("Errors to inject on both sides.")
     expect: Expect | None = _key("What the old side must do.")
     model: Model | None = _key("How the local model answers.")
+    network: case.NetworkMode | None = _key("replay keeps every request on this machine.")
+    http: list[Http] | None = _key("Answers to requests. The first that matches is used.")
     memory: Annotated[Memory, _short_for("records", list, list[Record] | Memory)] | None = _key(
         "Records to seed semantic memory with."
     )

@@ -12,6 +12,8 @@ from plandiff.cli.outputs import Outputs
 from plandiff.cli.starting import warm_pool
 from plandiff.errors import UsageError
 
+_NEEDS_URL = "needs the model's URL: add --endpoint URL, or set PLANDIFF_ENDPOINT"
+
 
 def run(
     *,
@@ -46,7 +48,7 @@ def run(
         bool,
         typer.Option(
             "--record",
-            help="Ask the real model at --endpoint, and save its replies beside each case.",
+            help="Ask the real model at --endpoint and the real services, and save their answers.",
         ),
     ] = False,
     samples: Annotated[
@@ -85,12 +87,17 @@ def run(
         from plandiff.report import live
 
         key = os.environ.get("PLANDIFF_API_KEY", "")
-        upstream = Upstream(endpoint or "", key) if record or samples else None
-        settings = Options(strict, repeat, jobs or cores(), quirks, upstream, samples or 0)
+        upstream = Upstream(endpoint, key) if endpoint and (record or samples) else None
+        settings = Options(strict, repeat, jobs or cores(), quirks, upstream, samples or 0, record)
         share, display = Shard.parse(shard), partial(live.showing, stdout())
 
         def check(loaded: Suite) -> Report:
             outputs.spare(inputs_of(loaded))
+            is_live = any(run.network == "live" for case in loaded.cases for run in case.runs)
+            if record and not endpoint and is_live:
+                raise UsageError(
+                    f"--record {_NEEDS_URL}. Only under `network: replay` can it do without"
+                )
             cases = [
                 aim(c, flows.target, all_allowed=True).with_unseen(unseen) for c in loaded.cases
             ]
@@ -120,7 +127,5 @@ def _check_endpoint(endpoint: str | None, *, record: bool, sample: bool, watch: 
     option = "--record" if record else "--samples"
     if watch:
         raise UsageError(f"{option} would ask the real model at every save; use it without --watch")
-    if not endpoint:
-        raise UsageError(
-            f"{option} needs the model's URL: add --endpoint URL, or set PLANDIFF_ENDPOINT"
-        )
+    if sample and not endpoint:
+        raise UsageError(f"--samples {_NEEDS_URL}")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import zip_longest
 
-from plandiff.trace import Call, canonical
+from plandiff.trace import Call, Sent, canonical
 
 # Positions in each side's list, from 0. None where a side lacks the call.
 Pair = tuple[int | None, int | None]
@@ -30,6 +30,15 @@ def align(old: Sequence[Call], modern: Sequence[Call], *, cut_short: bool = Fals
             else:
                 pairs += [(i, None) for i in olds] + [(None, i) for i in moderns]
     return pairs
+
+
+def pair_requests(old: Sequence[Sent], modern: Sequence[Sent]) -> list[Pair]:
+    """Equal ones anchor the alignment. Those that a body sends at once may come in any order."""
+    is_ordered = not any(sent.is_concurrent for sent in (*old, *modern))
+    texts = [[canonical(sent.request) for sent in side] for side in (old, modern)]
+    olds, moderns = (sorted(range(len(t)), key=int if is_ordered else t.__getitem__) for t in texts)
+    stretches = _stretches([texts[0][i] for i in olds], [texts[1][j] for j in moderns])
+    return [pair for _, a, b, c, d in stretches for pair in zip_longest(olds[a:b], moderns[c:d])]
 
 
 def _stretches(old: list[str], modern: list[str]) -> Iterator[tuple[str, int, int, int, int]]:

@@ -9,6 +9,7 @@ from plandiff.compare.evidence import OUTCOME, Evidence, ends_the_run
 from plandiff.compare.messages import how_they_differ, template_argument
 from plandiff.compare.provenance import knock_on
 from plandiff.compare.quirk_causes import non_text_variable, result_text, swallowed_error
+from plandiff.compare.request_causes import http_cause, settings_cause
 from plandiff.compare.resuming import resume_cause
 from plandiff.compare.sdk_changes import answered_otherwise, has_one_body, own_errors, raised_by_sdk
 from plandiff.compare.values import ABSENT
@@ -24,9 +25,13 @@ CAUSES = {cause.name: cause for cause in SHARED}
 _RULES: list[Rule] = []
 
 
-def _rule(*causes: Cause) -> Callable[[Rule], None]:
+def _rule(*causes: Cause) -> Callable[[Rule], Rule]:
+    def add(rule: Rule) -> Rule:
+        _RULES.append(rule)
+        return rule
+
     CAUSES.update({cause.name: cause for cause in causes})
-    return _RULES.append
+    return add
 
 
 def name_causes(evidence: Evidence, differences: list[Difference]) -> None:
@@ -59,10 +64,22 @@ def _plugin_load(evidence: Evidence, difference: Difference) -> Finding | None:
         "model-settings",
         "the two SDKs send the model different settings",
         "state the settings that matter in each prompt's config",
-    )
+    ),
+    Cause(
+        "tool-schema",
+        "the model is offered other tools, or other descriptions of them",
+        "check that a model still makes the same calls; annotate the parameters, or accept it",
+    ),
 )
 def _model_settings(evidence: Evidence, difference: Difference) -> Finding | None:
-    return ("model-settings", "") if difference.field == "settings" else None
+    return settings_cause(difference) if difference.field == "settings" else None
+
+
+@_rule()
+def _request(evidence: Evidence, difference: Difference) -> Finding | None:
+    if difference.field != "http":
+        return None
+    return _raised_early(evidence, difference) or http_cause(evidence, difference)
 
 
 @_rule(
@@ -211,7 +228,7 @@ def _inside_a_call(evidence: Evidence, difference: Difference) -> Finding | None
 )
 def _raised_early(evidence: Evidence, difference: Difference) -> Finding | None:
     """An error that ends one side is the cause of all that the side then leaves out."""
-    is_lone_request = difference.field == "messages" and ABSENT in (
+    is_lone_request = difference.field in ("messages", "http") and ABSENT in (
         difference.old,
         difference.modern,
     )

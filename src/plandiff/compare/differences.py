@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, Field
 
 from plandiff.cases.case import Compare
-from plandiff.compare.alignment import Pair, align
+from plandiff.cases.model_settings import by_cause
+from plandiff.compare.alignment import Pair, align, pair_requests
 from plandiff.compare.values import ABSENT, Path, changes
-from plandiff.trace import Call, Request, Trace, canonical, same, without_idle_settings
+from plandiff.trace import Call, Request, Sent, Trace, canonical, same
 from plandiff.worker.wire import Failure
 
 # The fields that hold what a run left behind.
@@ -83,6 +84,7 @@ class _Finder:
 
     def outcome(self, old: Trace, modern: Trace) -> Iterator[Difference]:
         place = Place()
+        yield from self._http(place, old.http, modern.http)
         yield from self._requests(place, old.requests, modern.requests)
         yield from self.compare(place, "status", old.status, modern.status)
         if not old.status == modern.status == "rejected":
@@ -117,10 +119,13 @@ class _Finder:
         if old is None or modern is None:
             yield _difference(place, "call", self._whole(old), self._whole(modern))
             return
-        yield from self.compare(place, "received", old.received, modern.received)
+        # An operation's request says what its arguments came to.
+        if not (old.is_operation and modern.is_operation) or old.stubbed:
+            yield from self.compare(place, "received", old.received, modern.received)
         for i, j in pair_inner_calls(old, modern):
             inner = place._replace(nesting=(*place.nesting, (i, j)))
             yield from self._call(inner, _at(old.calls, i), _at(modern.calls, j))
+        yield from self._http(place, old.http, modern.http)
         yield from self._requests(place, old.requests, modern.requests)
         yield from self._errors(place, old.error, modern.error)
         yield from self.compare(place, "value", old.value, modern.value)
@@ -130,6 +135,15 @@ class _Finder:
     ) -> Iterator[Difference]:
         if not same(self.error(old), self.error(modern)):
             yield _difference(place, "error", self.error(old), self.error(modern))
+
+    def _http(self, place: Place, old: list[Sent], modern: list[Sent]) -> Iterator[Difference]:
+        for i, j in pair_requests(old, modern):
+            number = i if i is not None else j or 0
+            was, now = (
+                ABSENT if n is None else _sent(side[n]) for side, n in ((old, i), (modern, j))
+            )
+            found = [([], was, now)] if None in (i, j) else changes(was, now, self._rules.tolerance)
+            yield from (_difference(place, "http", a, b, [number, *path]) for path, a, b in found)
 
     def _requests(
         self, place: Place, old: list[Request], modern: list[Request]
@@ -142,15 +156,14 @@ class _Finder:
                 was, now = (request.messages if request else ABSENT for request in (left, right))
                 yield _difference(place, "messages", was, now, [number])
             if left and right:
-                settings = without_idle_settings(left.settings, right.settings)
-                self._note_settings((place, number), *settings)
+                self._note_settings((place, number), left.settings, right.settings)
 
     def _note_settings(
         self, request: tuple[Place, int], old: dict[str, Any], modern: dict[str, Any]
     ) -> None:
         names = {path[0] for path, _, _ in changes(old, modern, self._rules.tolerance) if path}
-        if names:
-            was, now = ({k: v for k, v in side.items() if k in names} for side in (old, modern))
+        changed = [{k: v for k, v in side.items() if k in names} for side in (old, modern)]
+        for was, now in by_cause(*changed):
             change = _difference(Place(), "settings", was, now)
             self.settings.setdefault(canonical([was, now]), change).requests.append(request)
 
@@ -164,12 +177,17 @@ class _Finder:
             "value": call.value,
             "error": self.error(call.error),
         }
+        traits = {"settings": [r.settings for r in call.requests], "http": [*map(_sent, call.http)]}
         inner = {
             "calls": [self._whole(nested) for nested in call.calls],
             "messages": [request.messages for request in call.requests],
-            "$traits": call.requests and {"settings": [r.settings for r in call.requests]},
+            "$traits": {name: items for name, items in traits.items() if items},
         }
         return whole | {name: items for name, items in inner.items() if items}
+
+
+def _sent(sent: Sent) -> dict[str, Any]:
+    return sent.request | {"after": sent.after}
 
 
 def _asked(request: Request) -> str:

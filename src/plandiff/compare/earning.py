@@ -26,7 +26,7 @@ def why_unearned(expect: Expect, old: Trace, modern: Trace, *, agree: bool) -> s
         ending = f"both ended as {old.status}" if is_alike else "neither side completed"
         reasons.append(ending + (f" ({old.error})" if old.error else ""))
         needed["status"] = old.status
-    is_idle = not any(trace.steps or trace.requests for trace in (old, modern))
+    is_idle = not any(trace.steps or trace.requests or trace.http for trace in (old, modern))
     if old.status == "completed" and is_idle and expect.steps is None:
         reasons.append("neither ran a step")
         needed["steps"] = 0

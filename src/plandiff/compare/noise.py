@@ -7,7 +7,8 @@ from functools import cache
 from typing import Any
 
 from plandiff.cases.case import Compare
-from plandiff.trace import Call, Request, Trace, canonical
+from plandiff.cases.model_settings import TOOLS
+from plandiff.trace import Call, Request, Sent, Trace, canonical
 from plandiff.worker.wire import Failure
 
 IGNORED = "<ignored>"
@@ -47,6 +48,7 @@ class Filter:
             "error": self._failure(trace.error),
             "steps": steps,
             "requests": self._requests(trace.requests, [""]),
+            "http": self._http(trace.http, [""]),
             "effects": effects,
         }
         return trace.model_copy(update=quiet)
@@ -59,6 +61,7 @@ class Filter:
             "value": self._value(call.value, [f"{prefix}value" for prefix in prefixes]),
             "error": self._failure(call.error),
             "requests": self._requests(call.requests, prefixes),
+            "http": self._http(call.http, prefixes),
             "calls": [self._call(inner, []) for inner in call.calls],
         }
         return call.model_copy(update=quiet)
@@ -68,9 +71,20 @@ class Filter:
         for request in requests:
             messages = self._value(request.messages, [f"{p}messages" for p in prefixes])
             settings = self._value(request.settings, [f"{p}settings" for p in prefixes])
-            update = {"messages": messages, "settings": {} if settings == IGNORED else settings}
-            quiet.append(request.model_copy(update=update))
+            if settings == IGNORED:
+                # What a model may do is more than a setting, and takes a rule of its own.
+                tools = {name: item for name, item in request.settings.items() if name in TOOLS}
+                settings = self._entries(tools, [f"{p}settings" for p in prefixes])
+            quiet.append(request.model_copy(update={"messages": messages, "settings": settings}))
         return quiet
+
+    def _http(self, requests: list[Sent], prefixes: list[str]) -> list[Sent]:
+        quiet = [
+            (sent, self._value(sent.request, [f"{p}http" for p in prefixes])) for sent in requests
+        ]
+        return [
+            sent.model_copy(update={"request": kept}) for sent, kept in quiet if kept != IGNORED
+        ]
 
     def _failure(self, failure: Failure | None) -> Failure | None:
         if failure is None:

@@ -21,7 +21,12 @@ def knock_on(evidence: Evidence, difference: Difference) -> Finding | None:
 def _leads_to(evidence: Evidence, earlier: Difference, later: Difference) -> bool:
     if earlier.is_the_runs_own:
         # What the model is asked, and how the run ends, bear on all that comes after.
-        return earlier.field in ("messages", "status", "error") and earlier.field != later.field
+        return (
+            earlier.field in ("messages", "http", "status", "error")
+            and earlier.field != later.field
+        )
+    if later.field == "http":
+        return earlier.field == "value" and _carries(evidence, earlier, later)
     if later.field in EFFECTS:
         # A body that ran with other arguments, or did not run to its end, leaves other things.
         return earlier.field in ("call", "received", "error") or _carries(evidence, earlier, later)

@@ -5,10 +5,11 @@ from itertools import pairwise
 from typing import Any
 
 from plandiff.cases.case import SIDES, Run
+from plandiff.cases.model_settings import TOOLS
 from plandiff.compare.alignment import Pair
 from plandiff.compare.differences import pair_inner_calls, pair_steps
 from plandiff.compare.result import Unseen
-from plandiff.trace import BlindSpot, Call, Trace
+from plandiff.trace import BlindSpot, Call, Trace, canonical
 
 _MOST_OF_A_KIND = 10
 
@@ -25,6 +26,8 @@ def find_unseen(run: Run, old: Trace, modern: Trace) -> list[Unseen]:
         spots = [spot for spot in trace.blind_spots if spot.detail]
         spots += _opaque_values(trace) if _hints_at(trace, "value") else ()
         spots += _after_the_stop(run, trace, old.status == modern.status == "timeout")
+        spots += _tools_not_called(trace)
+        spots += _requests_in_another_order(old, modern) if side == "modern" else ()
         spots += order if side == "modern" else ()
         unseen += [Unseen(side=side, kind=kind, detail=detail) for kind, detail in _capped(spots)]
     return unseen
@@ -48,6 +51,23 @@ def _after_the_stop(run: Run, trace: Trace, are_both_stopped: bool) -> Iterator[
         yield BlindSpot(kind="stopped", detail=detail)
     if trace.was_cut_short and (run.memory or run.old.observe or run.modern.observe):
         yield BlindSpot(kind="state", detail="died before its memory and `observe` could be read")
+
+
+def _tools_not_called(trace: Trace) -> Iterator[BlindSpot]:
+    offering = [r for r in trace.all_requests() if any(map(r.settings.get, TOOLS))]
+    if offering and not any(request.called_a_tool for request in offering):
+        detail = "offered the model tools, and none was called; script `calls` in `model.replies`"
+        yield BlindSpot(kind="tools", detail=detail)
+
+
+def _requests_in_another_order(old: Trace, modern: Trace) -> Iterator[BlindSpot]:
+    """Of those that were let off as concurrent."""
+    was, now = ([canonical(s.request) for s in t.all_http()] for t in (old, modern))
+    is_concurrent = any(sent.is_concurrent for t in (old, modern) for sent in t.all_http())
+    if was != now and sorted(was) == sorted(now) and is_concurrent:
+        yield BlindSpot(
+            kind="order", detail="sent its requests in another order, from several tasks"
+        )
 
 
 def _opaque_values(trace: Trace) -> Iterator[BlindSpot]:

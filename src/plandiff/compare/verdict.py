@@ -1,6 +1,7 @@
 """From a run's traces to its result. A pass has to be earned."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 
 from plandiff.cases.acceptances import Acceptance
@@ -45,7 +46,7 @@ def judge(
     result.unseen = find_unseen(run, *compared)
 
     result.problems = [*_unmet_expectations(run, old), *_unfired_faults(run, old, modern)]
-    result.problems += _replay_misses("old", old)
+    result.problems += [*_replay_misses("old", old), *_unanswered(old, modern)]
     result.notes = [*_replay_misses("modern", modern), *_shared_findings(result)]
     if acceptance:
         _apply(acceptance, result, *compared)
@@ -184,6 +185,22 @@ def _replay_misses(side: str, trace: Trace) -> Iterator[str]:
                 f"asked     {_shown(request.messages)}\nrecorded  {nearest}"
             )
             return
+
+
+def _unanswered(old: Trace, modern: Trace) -> Iterator[str]:
+    missed = [sent for trace in (old, modern) for sent in trace.all_http() if sent.is_unanswered]
+    lines = dict.fromkeys(f"{sent.request['method']} {sent.request['url']}" for sent in missed)
+    # Without its host, which may differ from one machine to the next.
+    patterns = [re.sub(r"\\ \w+://[^/]*", " .*", re.escape(line), count=1) for line in lines]
+    if entries := [f"  - {{match: {json.dumps(p)}, status: 200, body: ''}}" for p in patterns]:
+        yield "\n".join(
+            [
+                f"`network` is `replay`, and nothing answers {', '.join(lines)}. "
+                "Ask the service with `plandiff run --record`, or add",
+                "http:",
+                *entries,
+            ]
+        )
 
 
 def _shared_findings(result: RunResult) -> Iterator[str]:

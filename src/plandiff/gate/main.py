@@ -58,7 +58,13 @@ class Gate:
         run = self.secrets.fill(run)
         asker = self.secrets.asker(run)
         tasks = [Task(case, run, s, self.programs.program_for(case, run, s), asker) for s in SIDES]
-        return [self.sides.begin(task) for task in tasks * self.options.repeat]
+        attempts = []
+        for task in tasks * self.options.repeat:
+            attempts.append(self.sides.begin(task))
+            if self.options.record:
+                # So that it is the old side that asks, and the modern one that gets its replies.
+                attempts[-1].reply.result()
+        return attempts
 
     def _collect(self, attempts: list[Attempt]) -> list[Trace]:
         traces, task = [self.sides.finish(attempt) for attempt in attempts], attempts[0].task

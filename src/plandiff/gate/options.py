@@ -26,6 +26,12 @@ class Options:
     # A real model. It is recorded, unless it is to choose the steps `samples` times for each run.
     upstream: "Upstream | None" = None
     samples: int = 0
+    # Whether to record though there is no model to ask, for the services' answers alone.
+    record_http: bool = False
+
+    @property
+    def record(self) -> bool:
+        return self.record_http or bool(self.upstream and not self.samples)
 
 
 def as_flags(options: Options, sdks: Mapping[Side, str | None]) -> list[str]:

@@ -11,6 +11,7 @@ from plandiff.gate.options import Options
 from plandiff.gate.selecting import Selection
 from plandiff.plans.targets import target_named
 from plandiff.replay.conversation import Conversation
+from plandiff.replay.network import Network
 from plandiff.replay.recordings import Asker, Recording
 from plandiff.replay.server import ModelServer
 from plandiff.replay.tool_loop import ToolLoop
@@ -49,6 +50,7 @@ class Attempt:
     job: wire.Job
     reply: Future[Reply]
     conversation: Conversation
+    network: Network
 
 
 def is_steered(run: Run) -> bool:
@@ -79,29 +81,32 @@ class Sides:
         loop = ToolLoop(run, upstream if task.is_sample else None) if steers else None
         recorded = None if self._options.samples else upstream
         conversation = Conversation(run.model, recording, task.asker, recorded, loop)
-        url = self.model.begin(conversation)
+        records = self._options.record and task.program["kind"] != "describe"
+        network = Network(run, recording, task.asker, records=records, leads=side == "old")
+        url = self.model.begin(conversation, network)
         job = jobs.build_job(
             case, run, side, task.program, next(self._pool.job_numbers), folder, url
         )
         job["warm"] = [*self._warming.sdk_modules(seat), *packages]
-        conversation.aliases = wire.aliases(job)
+        conversation.aliases = network.values.aliases = wire.aliases(job)
+        job["is_offline"] &= not (records and side == "old")
         obstacle = target_named(run.target).cannot_resume
         if obstacle and side == "modern" and run.pause and not run.modern.flow:
             refusal: Future[Reply] = Future()
             refusal.set_result(Reply(failure=f"{run.target} cannot resume: {obstacle}"))
-            return Attempt(task, job, refusal, conversation)
-        return Attempt(task, job, worker.submit(job), conversation)
+            return Attempt(task, job, refusal, conversation, network)
+        return Attempt(task, job, worker.submit(job), conversation, network)
 
     def finish(self, attempt: Attempt, *, retry: bool = True) -> Trace:
         task, conversation, reply = attempt.task, attempt.conversation, attempt.reply.result()
-        trace = traces.assemble(reply, conversation.requests)
+        trace = traces.assemble(reply, conversation.requests, attempt.network.sent)
         if trace.status == "paused":
             job = jobs.resumed(
                 attempt.job, task.run, task.side, trace, next(self._pool.job_numbers)
             )
             rest = self._pool.worker(self._seat(task))[0].submit(job).result()
             rest.events[:0] = reply.events
-            trace = traces.assemble(rest, conversation.requests)
+            trace = traces.assemble(rest, conversation.requests, attempt.network.sent)
         self._warming.learn(self._seat(task), task.code, trace.imports)
         self.model.end(attempt.job["model"]["url"])
         if reply.job and not reply.ready:
@@ -111,6 +116,9 @@ class Sides:
         if conversation.tool_loop:
             conversation.tool_loop.add_to(trace)
         trace.breakdown = trace.breakdown or conversation.breakdown
+        waited = conversation.endpoint_seconds()
+        if trace.status == "timeout" and waited > task.run.timeout / 2 and not trace.breakdown:
+            trace.breakdown = f"the endpoint took {waited:.0f} s of the run's `timeout`; raise that"
         return trace
 
     def _seat(self, task: Task) -> Seat:

@@ -15,6 +15,7 @@ from plandiff.plans.plan import contract_for
 from plandiff.redaction import marks
 from plandiff.redaction.redactor import Redactor
 from plandiff.report.wording import visible
+from plandiff.worker.wire import GROUPED_ARGUMENTS
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,12 @@ def write_flow(gate: Gate, case: Case, run: Run) -> Flow:
             for step in run.plan.steps
             if not contract_for(step, modern.contracts) and not run.allow_missing_functions
         ]
+    elif any(
+        name in GROUPED_ARGUMENTS for step in run.plan.steps for name in step.arguments
+    ) and any(plugin.use.kind == "openapi" for plugin in run.modern.plugins.values()):
+        warnings.append(
+            "the modern SDK drops an operation's grouped arguments; --preserve passes them by name"
+        )
     program = gate.programs.program_for(case, _with_flow(run, None), "modern")
     assert program["kind"] == "translation"
     source = program["text"]

@@ -5,11 +5,15 @@ import json
 import math
 import re
 import threading
+import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from plandiff.cases.case import Model, Reply
+from plandiff.cases.model_settings import tools_of
 from plandiff.errors import PlandiffError
 from plandiff.replay import protocol, recordings
 from plandiff.replay.recordings import Asker, Exchange, Recording
@@ -51,6 +55,7 @@ class Conversation:
         self._upstream = upstream
         self._scripted: Counter[int] = Counter()
         self._asked: Counter[str] = Counter()
+        self._waits: list[list[float]] = []
         self._lock = threading.Lock()
 
     def answer(self, request: Request, call: str) -> Any:
@@ -59,12 +64,27 @@ class Conversation:
             return self._reply(request)
         if self.tool_loop and self.tool_loop.claims(request, call):
             try:
-                return self.tool_loop.answer(request, self.aliases)
+                with self._waiting() if self.tool_loop.upstream else nullcontext():
+                    return self.tool_loop.answer(request, self.aliases)
             except PlandiffError as error:
                 return self._break_down(error)
-        reply = self._reply(request)
+        # Ahead of its reply, which the run may not live to see.
         self.requests.append((int(call) if call.isdigit() else None, request))
+        reply = self._reply(request)
+        request.called_a_tool = protocol.calls_a_tool(reply)
         return reply
+
+    def endpoint_seconds(self) -> float:
+        """How long the run has had to wait for a real model."""
+        return sum((end or time.monotonic()) - start for start, end in self._waits)
+
+    @contextmanager
+    def _waiting(self) -> Iterator[None]:
+        self._waits.append(wait := [time.monotonic(), 0.0])
+        try:
+            yield
+        finally:
+            wait[1] = time.monotonic()
 
     def check_guesses(self) -> None:
         """Once the run is over and its secrets are known, a wrong guess counts as a miss."""
@@ -87,6 +107,8 @@ class Conversation:
         if scripted and scripted.status:
             request.status = scripted.status
             return Refusal(scripted.status, "scripted by the case")
+        if scripted and scripted.calls:
+            return protocol.reply_of_calls(request, scripted.reply, list(scripted.calls))
         if scripted:
             return protocol.reply_of_text(request.kind, scripted.reply or "")
         if self._upstream:
@@ -94,7 +116,8 @@ class Conversation:
         if self._recording.exists:
             return self._replay(request, repetition)
         if request.kind == "embeddings":
-            return [_embed(text) for text in protocol.texts_of(request)]
+            size = request.settings.get("dimensions") or _DIMENSIONS
+            return [_embed(text, size) for text in protocol.texts_of(request)]
         digest = hashlib.sha256(key.encode()).hexdigest()[:12]
         return protocol.reply_of_text(request.kind, f"reply-{digest}")
 
@@ -104,21 +127,22 @@ class Conversation:
         text = "\n".join(protocol.texts_of(request))
         for index, reply in enumerate(self.model.replies):
             used_up = reply.times is not None and self._scripted[index] >= reply.times
-            if not used_up and re.search(reply.match, text):
+            can_call = not reply.calls or tools_of(request.settings)
+            if can_call and not used_up and re.search(reply.match, text):
                 self._scripted[index] += 1
                 return reply
         return None
 
     def _record(self, upstream: "Upstream", request: Request, repetition: int) -> Any:
-        # Held while asking, so that two sides with one question get one reply.
-        with self._recording.lock:
-            if not self._recording.is_renewed(request.kind, request.messages, repetition):
-                try:
-                    self._recording.add(request.kind, request.messages, upstream.ask(request))
-                except PlandiffError as error:
-                    return self._break_down(error)
-            self._recording.note_asker(request.kind, request.messages, self.asker)
-            return self._recording.replay(request.kind, request.messages, repetition)
+        asked = request.kind, request.messages
+        if not self._recording.is_renewed(*asked, repetition):
+            try:
+                with self._waiting():
+                    self._recording.add(*asked, upstream.ask(request))
+            except PlandiffError as error:
+                return self._break_down(error)
+        self._recording.note_asker(*asked, self.asker)
+        return self._recording.replay(*asked, repetition)
 
     def _replay(self, request: Request, repetition: int) -> Any:
         reply = self._recording.replay(request.kind, request.messages, repetition)
@@ -140,11 +164,11 @@ class Conversation:
         return None
 
 
-def _embed(text: str) -> list[float]:
+def _embed(text: str, size: int) -> list[float]:
     """A hashed bag of words, so that texts which share words are near each other."""
-    vector = [0.0] * _DIMENSIONS
+    vector = [0.0] * size
     for word in re.findall(r"\w+", text.lower()) or [""]:
         digest = hashlib.sha256(word.encode(errors="surrogatepass")).digest()
-        vector[digest[0] % _DIMENSIONS] += 1
+        vector[int.from_bytes(digest[:4], "little") % size] += 1
     length = math.hypot(*vector)
     return [component / length for component in vector]

@@ -1,4 +1,4 @@
-"""A real model's replies, kept in NAME.replies.json beside the case. Never a header or a secret."""
+"""What a real model and real services answered, in NAME.replies.json beside the case."""
 
 import json
 import threading
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from plandiff.cases import stored
+from plandiff.cases.case import Answer
 from plandiff.redaction import marks
 from plandiff.redaction.redactor import Redactor
 
@@ -24,9 +25,20 @@ class Exchange(BaseModel, extra="forbid"):
     runs: list[str] = []
 
 
+class Visit(BaseModel, extra="forbid"):
+    """A request that a run sent to a service, and what came back."""
+
+    run: str
+    # As `METHOD URL`.
+    request: str
+    body: Any
+    answer: Answer
+
+
 class _File(BaseModel, extra="forbid"):
     format: int = 2
     exchanges: list[Exchange] = []
+    http: list[Visit] = []
 
 
 class Asker(NamedTuple):
@@ -41,9 +53,12 @@ class Recording:
 
     def __init__(self, case: Path) -> None:
         self.path = stored.beside(case, "replies")
-        self.exists = self.path.exists()
-        self.lock = threading.Lock()
-        saved = stored.read(self.path, _File).exchanges if self.exists else []
+        file = stored.read(self.path, _File) if self.path.exists() else None
+        saved, self.visits = (file.exchanges, file.http) if file else ([], [])
+        # Whether the model is to be replayed.
+        self.exists = bool(saved or (file and not file.http))
+        self._lock = threading.Lock()
+        self._visitors: dict[str, Redactor] = {}
         self._exchanges = {_key(e.kind, e.messages): e for e in saved if not e.runs}
         keyed = ((_key(e.kind, e.messages), e) for e in saved)
         self._marked = [(key, e) for key, e in keyed if e.runs or marks.START in key]
@@ -72,10 +87,22 @@ class Recording:
 
     def add(self, kind: str, messages: Any, reply: Any) -> None:
         key = _key(kind, messages)
-        if key not in self._renewed:
-            self._renewed[key] = []
-            self._exchanges[key] = Exchange(kind=kind, messages=messages, replies=[])
-        self._exchanges[key].replies.append(reply)
+        with self._lock:
+            if key not in self._renewed:
+                self._exchanges[key] = Exchange(kind=kind, messages=messages, replies=[])
+                self._renewed[key] = []
+            self._exchanges[key].replies.append(reply)
+
+    def add_visit(self, visit: Visit, redactor: Redactor) -> None:
+        """A run's first takes the place of all that it had."""
+        with self._lock:
+            if not self.has_renewed_visits(visit.run):
+                self.visits = [other for other in self.visits if other.run != visit.run]
+            self._visitors[visit.run] = redactor.learn(visit)
+            self.visits.append(visit)
+
+    def has_renewed_visits(self, run: str) -> bool:
+        return run in self._visitors
 
     def note_asker(self, kind: str, messages: Any, asker: Asker) -> None:
         self._renewed[_key(kind, messages)].append(asker)
@@ -90,7 +117,7 @@ class Recording:
 
     def save(self) -> bool:
         """Write the file if anything was recorded. What other runs recorded stays."""
-        if not self._renewed:
+        if not (self._renewed or self._visitors):
             return False
         fresh = [_for_file(self._exchanges[key], askers) for key, askers in self._renewed.items()]
         renewers: defaultdict[str, set[str]] = defaultdict(set)
@@ -102,7 +129,12 @@ class Recording:
             if runs := [run for run in exchange.runs if run not in renewers.get(key, ())]:
                 kept.append(exchange.model_copy(update={"runs": runs}))
         exchanges = sorted(kept + fresh, key=lambda e: (_key(e.kind, e.messages), e.runs))
-        stored.write(self.path, _File(exchanges=exchanges))
+        visits = [
+            self._visitors[v.run].redact(v) if v.run in self._visitors else v for v in self.visits
+        ]
+        stored.write(
+            self.path, _File(exchanges=exchanges, http=sorted(visits, key=lambda v: v.run))
+        )
         return True
 
 

@@ -1,4 +1,4 @@
-"""A small OpenAI-compatible server on loopback. Each side of each run has a URL of its own."""
+"""The server on loopback: a model, and the answers to other requests. Each side has its own URL."""
 
 import json
 import secrets
@@ -6,10 +6,10 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from socketserver import TCPServer
 from typing import Any
-from urllib.parse import urlsplit
 
-from plandiff.replay import protocol
+from plandiff.replay import protocol, rendering
 from plandiff.replay.conversation import Conversation, Refusal
+from plandiff.replay.network import Network
 from plandiff.worker import wire
 from plandiff.worker.tracing.values import steady
 
@@ -19,7 +19,7 @@ class ModelServer(ThreadingHTTPServer):
 
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.conversations: dict[str, Conversation] = {}
+        self.runs: dict[str, tuple[Conversation, Network]] = {}
         self._thread = threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True)
         self._thread.start()
 
@@ -30,14 +30,14 @@ class ModelServer(ThreadingHTTPServer):
     def handle_error(self, request: Any, client_address: Any) -> None:
         """A run that is killed in mid-request drops its connection, and its trace shows that."""
 
-    def begin(self, conversation: Conversation) -> str:
+    def begin(self, conversation: Conversation, network: Network) -> str:
         # Unguessable, since other users of the machine can reach loopback too.
         token = secrets.token_hex(8)
-        self.conversations[token] = conversation
+        self.runs[token] = conversation, network
         return f"http://127.0.0.1:{self.server_address[1]}/{token}/v1"
 
     def end(self, url: str) -> None:
-        del self.conversations[url.split("/")[-2]]
+        del self.runs[url.split("/")[-2]]
 
     def close(self) -> None:
         self.shutdown()
@@ -48,17 +48,28 @@ class _Handler(BaseHTTPRequestHandler):
     server: ModelServer
     disable_nagle_algorithm = True
 
-    def do_POST(self) -> None:
-        token, _, path = urlsplit(self.path).path[1:].partition("/v1")
-        conversation = self.server.conversations.get(token)
+    def __getattr__(self, name: str) -> Any:
+        """A request that is answered from here may have any method."""
+        if name.startswith("do_"):
+            return self._serve
+        raise AttributeError(name)
+
+    def _serve(self) -> None:
+        token, _, path = self.path[1:].partition("/v1")
+        data = self._read()
         if token == wire.REHEARSAL:
-            self._rehearse(path)
+            request = protocol.read_request(path, {"model": token})
+            self._send_json(rendering.wrap(request, protocol.reply_of_text(request.kind, "")))
             return
-        if conversation is None:
+        if token not in self.server.runs:
             self._refuse(Refusal(404, "this run is over"))
             return
+        conversation, network = self.server.runs[token]
         try:
-            self._answer(conversation, path)
+            if path.startswith(wire.NETWORK_PATH):
+                self._serve_network(network, path.removeprefix(wire.NETWORK_PATH), data)
+            else:
+                self._serve_model(conversation, path, data.decode(errors="replace"))
         except ConnectionError:
             raise
         except Exception as error:
@@ -66,44 +77,62 @@ class _Handler(BaseHTTPRequestHandler):
             conversation.breakdown = f"plandiff's model failed on a request: {error!r}"
             self._refuse(Refusal(400, conversation.breakdown))
 
-    do_GET = do_DELETE = do_POST
-
-    def _answer(self, conversation: Conversation, path: str) -> None:
-        text = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode(errors="replace")
+    def _serve_model(self, conversation: Conversation, path: str, text: str) -> None:
         body = _body(text, conversation.aliases)
         request = protocol.read_request(path, body)
         reply = conversation.answer(request, self.headers.get(wire.CALL_HEADER, ""))
         if isinstance(reply, Refusal):
             self._refuse(reply)
         elif body.get("stream"):
-            chunks = [*map(json.dumps, protocol.stream(request, reply)), "[DONE]"]
-            self._send(200, "text/event-stream", "".join(f"data: {c}\n\n" for c in chunks))
+            events = [
+                (f"event: {e['type']}\n" if "type" in e else "") + f"data: {json.dumps(e)}\n\n"
+                for e in rendering.stream(request, reply)
+            ]
+            events += ["data: [DONE]\n\n"] * (request.kind != "responses")
+            self._send(200, [("Content-Type", "text/event-stream")], "".join(events).encode())
         else:
-            response = protocol.wrap(request, reply, usage=conversation.model.usage)
-            self._send(200, "application/json", json.dumps(response))
+            usage, encoding = conversation.model.usage, body.get("encoding_format", "float")
+            self._send_json(rendering.wrap(request, reply, usage=usage, encoding=encoding))
 
-    def _rehearse(self, path: str) -> None:
-        self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        request = protocol.read_request(path, {"model": wire.REHEARSAL})
-        response = protocol.wrap(request, protocol.reply_of_text(request.kind, ""), usage=True)
-        self._send(200, "application/json", json.dumps(response))
+    def _serve_network(self, network: Network, path: str, data: bytes) -> None:
+        """A worker asks where a request goes, then fetches our answer or reports the real one."""
+        verb, _, number = path.partition("/")
+        if verb == "route":
+            self._send_json(vars(network.route(wire.Outgoing(**json.loads(data)))))
+        elif verb == "keep":
+            network.keep(int(number), wire.Incoming(**json.loads(data)))
+            self._send_json({})
+        else:
+            self._send(*network.answer(int(number)))
 
     def log_message(self, format: str, *args: Any) -> None:
         """Requests go into the trace, not onto the terminal."""
 
+    def _read(self) -> bytes:
+        if self.headers.get("Transfer-Encoding") != "chunked":
+            return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        data = b""
+        while size := int(self.rfile.readline(), 16):
+            data += self.rfile.read(size + 2)[:size]
+        self.rfile.readline()
+        return data
+
     def _refuse(self, refusal: Refusal) -> None:
         error = {"message": refusal.message, "type": "plandiff", "code": None}
-        self._send(refusal.status, "application/json", json.dumps({"error": error}))
+        self._send_json({"error": error}, refusal.status)
 
-    def _send(self, status: int, content_type: str, text: str) -> None:
-        data = text.encode()
-        self.send_response(status)
-        self.send_header("Content-Type", content_type)
-        self.send_header("Content-Length", str(len(data)))
+    def _send_json(self, content: object, status: int = 200) -> None:
         # The clients retry as they would, without their seconds of waiting.
-        self.send_header("retry-after-ms", "1")
+        headers = [("Content-Type", "application/json"), ("retry-after-ms", "1")]
+        self._send(status, headers, json.dumps(content).encode())
+
+    def _send(self, status: int, headers: list[tuple[str, str]], data: bytes) -> None:
+        self.send_response_only(status)
+        for name, value in (*headers, ("Content-Length", str(len(data)))):
+            self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(data)
+        if self.command != "HEAD":
+            self.wfile.write(data)
 
 
 def _body(text: str, aliases: dict[str, str]) -> protocol.Json:

@@ -4,6 +4,7 @@ import json
 from typing import TYPE_CHECKING, Any
 
 from plandiff.cases.case import Run
+from plandiff.cases.model_settings import tools_of
 from plandiff.compare.origins import Position, walk_plan
 from plandiff.replay import protocol
 from plandiff.replay.protocol import Json
@@ -35,7 +36,7 @@ class ToolLoop:
     def claims(self, request: Request, call: str) -> bool:
         if request.kind != "chat/completions":
             return False
-        offers_tools = bool(_tools(request))
+        offers_tools = bool(tools_of(request.settings))
         # The loop has to ask before any step can.
         if self._holder is None and offers_tools:
             self._holder = call
@@ -43,9 +44,10 @@ class ToolLoop:
         return call == self._holder and (offers_tools or bool(_calls_so_far(request)))
 
     def answer(self, request: Request, aliases: dict[str, str]) -> Json:
-        calls, tools = _calls_so_far(request), _tools(request)
+        calls, tools = _calls_so_far(request), tools_of(request.settings)
         reply = self.upstream.ask(request) if self.upstream else self._by_the_plan(calls, tools)
-        asked = [call["function"] for call in reply.get("tool_calls", ())]
+        message = protocol.choices_of(reply)[0]["message"]
+        asked = [call["function"] for call in message.get("tool_calls", ())]
         self._rounds.append(
             {
                 "round": len(self._rounds) + 1,
@@ -76,17 +78,13 @@ class ToolLoop:
         for position in walk_plan(self._run, calls).remaining if goes_on else ():
             name = next(filter(position.step.names, tools), position.step.function)
             if name in tools or not self._run.allow_missing_functions:
-                arguments = json.dumps(_arguments(position, tools.get(name, {})))
+                arguments = json.dumps(
+                    _arguments(position, tools.get(name, {}).get("parameters") or {})
+                )
                 function = {"name": name, "arguments": arguments}
                 call = {"id": f"call-{len(calls) + 1}", "type": "function", "function": function}
                 return {"role": "assistant", "content": None, "tool_calls": [call]}
         return {"role": "assistant", "content": calls[-1].text if calls else ""}
-
-
-def _tools(request: Request) -> dict[str, Json]:
-    """The schema of each function on offer."""
-    offered = [t["function"] for t in request.settings.get("tools") or () if "function" in t]
-    return {function["name"]: function.get("parameters") or {} for function in offered}
 
 
 def _calls_so_far(request: Request) -> list[Call]:

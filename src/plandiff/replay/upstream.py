@@ -1,25 +1,19 @@
 """The real endpoint that `--record` and `--samples` ask: the only place where a key is used."""
 
 import json
-import urllib.error
-import urllib.parse
-import urllib.request
 from dataclasses import dataclass, field
-from http.client import HTTPException
+from functools import cache
 from typing import Any
+from urllib.parse import parse_qsl, urlsplit
 
 from plandiff.errors import PlandiffError, UsageError
 from plandiff.replay import protocol
 from plandiff.trace import Request
 
-_TIMEOUT_SECONDS = 120
-
-
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """A redirect would carry the key to a host that the user never named."""
-
-    def redirect_request(self, *args: Any, **kwargs: Any) -> None:
-        return None
+_TIMEOUT_SECONDS = 300
+_RETRIES = 3
+# The reply is asked for whole, and streamed from here.
+_NOT_PASSED_ON = ("stream", "stream_options", "api-version")
 
 
 @dataclass(frozen=True)
@@ -32,22 +26,45 @@ class Upstream:
             raise UsageError("the endpoint must be a URL that begins with http:// or https://")
 
     def ask(self, request: Request) -> Any:
-        base = urllib.parse.urlsplit(self.url)
-        url = base._replace(path=f"{base.path.rstrip('/')}/{request.kind}").geturl()
-        body = {**request.settings, protocol.ASKED[request.kind]: request.messages}
-        headers = {"Content-Type": "application/json"}
-        if key := self.key.strip():
-            # Azure reads the second.
-            headers |= {"Authorization": f"Bearer {key}", "api-key": key}
-        outgoing = urllib.request.Request(url, json.dumps(body).encode(), headers)
+        # Slow to import, and most commands never ask.
+        import openai
+
+        body = {k: v for k, v in request.settings.items() if k not in _NOT_PASSED_ON}
+        body[protocol.ASKED[request.kind]] = request.messages
+        key = self.key.strip()
         try:
-            opener = urllib.request.build_opener(_NoRedirects)
-            with opener.open(outgoing, timeout=_TIMEOUT_SECONDS) as response:
-                return protocol.unwrap(request.kind, json.load(response))
-        except urllib.error.HTTPError as error:
-            # Its body is left out, since a refusal may quote the key.
-            raise PlandiffError(f"the endpoint answered {error.code} {error.reason}") from error
-        except (OSError, HTTPException) as error:
-            raise PlandiffError(f"the endpoint could not be reached: {error}") from error
+            client = _client(self.url, key, request.settings.get("api-version"))
+            text = client.post(f"/{request.kind}", body=body, cast_to=str)
+            return protocol.unwrap(request.kind, json.loads(text))
+        except openai.APIStatusError as error:
+            text = " ".join(error.response.text.split())
+            # A refusal may quote the key.
+            said = (text.replace(key, "[the key]") if key else text)[:500]
+            raise PlandiffError(f"the endpoint answered {error.status_code}: {said}") from error
+        except (openai.APIConnectionError, ImportError) as error:
+            reason = error.__cause__ or error
+            raise PlandiffError(f"the endpoint could not be reached: {reason}") from error
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise PlandiffError("the endpoint's answer is not in OpenAI's format") from error
+
+
+@cache
+def _client(url: str, key: str, asked_version: str | None) -> Any:
+    import openai
+
+    address = urlsplit(url)
+    base, query = address._replace(query="").geturl().rstrip("/"), dict(parse_qsl(address.query))
+    options: dict[str, Any] = {
+        "api_key": key or "none",
+        "timeout": _TIMEOUT_SECONDS,
+        "max_retries": _RETRIES,
+        "default_query": query,
+        # A redirect would carry the key to a host that the user never named.
+        "http_client": openai.DefaultHttpxClient(follow_redirects=False),
+    }
+    version = query.get("api-version", asked_version)
+    if version and not base.endswith("/v1"):
+        # It adds the request's model as the deployment, unless the URL names one.
+        base = base if "/openai" in address.path else f"{base}/openai"
+        return openai.AzureOpenAI(base_url=base, api_version=version, **options)
+    return openai.OpenAI(base_url=base, **options)

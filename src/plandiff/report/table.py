@@ -38,6 +38,10 @@ def table_of(run: RunResult, remarks: Remarks = lambda side, step: {}) -> Iterat
     for index, pair in enumerate(zip_longest(run.old.requests, run.modern.requests)):
         old, modern = ({"": f"asks {wording.messages_of(r.messages)}"} if r else {} for r in pair)
         yield _row(f"request {index + 1}", index in asked, old, modern)
+    changed = {d.path[0] for d in run.differences if d.is_the_runs_own and d.field == "http"}
+    for index, sent in enumerate(zip_longest(run.old.http, run.modern.http)):
+        old, modern = ({"": f"sends {wording.sent_as(s.request)}"} if s else {} for s in sent)
+        yield _row(f"HTTP request {index + 1}", index in changed, old, modern)
     old, modern = ({"": wording.outcome_of(trace)} for trace in (run.old, run.modern))
     differs = bool(fields & {"status", "result", "error", "load"}) or run.verdict == "error"
     outcome = _row("outcome", differs, old, modern)
@@ -96,6 +100,7 @@ def _inner_lines(call: Call, indent: str) -> Iterator[str]:
         signature = f"{wording.visible(inner.function)}({wording.arguments_of(inner.received)})"
         yield f"{indent}calls {signature} -> {wording.ending_of(inner)}"
         yield from _inner_lines(inner, indent + "  ")
+    yield from (f"{indent}sends {wording.sent_as(sent.request)}" for sent in call.http)
     for request in call.requests:
         if request.kind != "embeddings":
             yield f"{indent}asks {wording.messages_of(request.messages)}"

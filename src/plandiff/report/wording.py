@@ -86,6 +86,11 @@ def _message(message: dict[str, Any]) -> str:
     return f"{visible(str(message['role']))}{aside}: {show(message.get('content'))}"
 
 
+def sent_as(request: dict[str, Any]) -> str:
+    rest = {key: part for key, part in request.items() if key not in ("method", "url", "after")}
+    return visible(f"{request.get('method')} {request.get('url')} {arguments_of(rest)}".rstrip())
+
+
 def settings_of(settings: dict[str, Any], names: Iterable[str]) -> str:
     return ", ".join(f"{visible(name)}: {setting(settings, name)}" for name in names)
 
@@ -127,7 +132,14 @@ def place_of(difference: Difference) -> str:
     if field == "messages":
         field = f"request {int(difference.path[0]) + 1} to the model"
     else:
-        path = (part for part in difference.path if part != "$traits")
+        path = [part for part in difference.path if part != "$traits"]
+        if field == "http":
+            field = (
+                f"HTTP request {int(path.pop(0)) + 1}"
+                + ", " * bool(path)
+                + "".join(map(str, path[:1]))
+            )
+            del path[:1]
         field += "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in path)
     if difference.is_the_runs_own:
         return visible(field)
@@ -153,6 +165,8 @@ def _side(difference: Difference, value: Any) -> str:
         return arguments_of(value)
     if difference.field == "messages":
         return "not asked" if value == ABSENT else messages_of(value)
+    if difference.field == "http" and not difference.path[1:]:
+        return "not sent" if value == ABSENT else sent_as(value)
     if difference.field == "settings":
         return settings_of(value, sorted({*difference.old, *difference.modern}))
     return str(value) if difference.field == "status" else show(value)

@@ -92,6 +92,7 @@ def build_job(
         "faults": list(_faults(run)),
         "stubs": run.stubs,
         "model": {"url": url, "name": run.model.name, "expected": bool(expects_model)},
+        "is_offline": run.network == "replay",
         "memory": cast(wire.Memory, asdict(run.memory)) if run.memory else None,
         "folder": os.path.join(folder, f"{number:08}"),
         "run_key": f"run-{folder.parent.name[-8:]}-{number:08}",

@@ -4,16 +4,21 @@ import os
 import signal
 import sqlite3
 import sys
+from collections import Counter
 from collections.abc import Sequence
 
 from plandiff.runtime import scratch_files
 from plandiff.runtime.workers import Reply
-from plandiff.trace import BlindSpot, Call, Request, Trace
+from plandiff.trace import BlindSpot, Call, Request, Sent, Trace
 from plandiff.worker import wire
 from plandiff.worker.wire import Failure
 
 
-def assemble(reply: Reply, requests: Sequence[tuple[int | None, Request]]) -> Trace:
+def assemble(
+    reply: Reply,
+    requests: Sequence[tuple[int | None, Request]],
+    sent: Sequence[tuple[wire.Outgoing, Sent]],
+) -> Trace:
     """`requests` are those that the model saw, each with the number of the call that made it."""
     trace = Trace(status="crashed", loaded=False, breakdown=reply.failure)
     if reply.ready:
@@ -25,6 +30,7 @@ def assemble(reply: Reply, requests: Sequence[tuple[int | None, Request]]) -> Tr
         match event:
             case wire.Started(number, parent, after, function, given):
                 call = Call(function=function, given=given, number=number, after=after)
+                call.is_operation = event.is_operation
                 # Until it ends. A call that never does must not pass for one that returned None.
                 call.error, call.stubbed = Failure("Unfinished", ""), function in stubs
                 (calls[parent].calls if parent else trace.steps).append(call)
@@ -63,10 +69,23 @@ def assemble(reply: Reply, requests: Sequence[tuple[int | None, Request]]) -> Tr
         (owner or trace).requests.append(request)
         if owner and owner.error and request.status:
             owner.error.injected = True
+    for outgoing, item in sent:
+        _place(item, outgoing, calls.get(outgoing.call or 0) or trace)
     # A paused run goes on in the same folder.
     if reply.job and reply.ready and trace.status != "paused":
         _add_files(trace, reply.job)
     return trace
+
+
+def _place(sent: Sent, outgoing: wire.Outgoing, owner: Call | Trace) -> None:
+    seen: Counter[str] = Counter()
+    after = []
+    for call in owner.calls if isinstance(owner, Call) else owner.steps:
+        seen[call.function] += 1
+        if any(inner.number in outgoing.after for inner in call.walk()):
+            after.append(call.function + f" #{seen[call.function]}" * (seen[call.function] > 1))
+    sent.after, sent.is_concurrent = sorted(after), outgoing.is_concurrent
+    owner.http.append(sent)
 
 
 def _add_files(trace: Trace, job: wire.Job) -> None:

@@ -61,6 +61,7 @@ def worker_environment() -> dict[str, str]:
         secrets.MODEL_PLACEHOLDERS
         | inherited
         | {
+            secrets.MADE_UP: " ".join(secrets.MODEL_PLACEHOLDERS.keys() - inherited.keys()),
             "PYTHONHASHSEED": "0",
             "PYTHONUTF8": "1",
             "PYTHONUNBUFFERED": "1",

@@ -20,6 +20,9 @@ MODEL_PLACEHOLDERS = {
     "AZURE_OPENAI_EMBEDDING_DEPLOYMENT_NAME": "text-embedding-3-small",
 }
 
+# Names the variables among those that the user has not set.
+MADE_UP = "PLANDIFF_MADE_UP"
+
 _SECRET_NAME = re.compile(
     r"KEYS?(_|$)|TOKENS?(_|$)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|CONNECTION_?STR"
     r"|(^|_)(AUTH|AUTHORIZATION|PASS|PAT|DSN|SAS|WEBHOOK)(_|$)|._PWD$",

@@ -16,17 +16,24 @@ CALL_HEADER = "X-Plandiff-Call"
 SETUP_CALL = "setup"
 # In place of a run's own part of the model's URL, for a worker that is warming up.
 REHEARSAL = "rehearsal"
+# Below a run's URL: where the worker asks what to do with a request to any other service.
+NETWORK_PATH = "/network/"
 # Azure names the model in the path. Whatever comes before is the real service's own prefix.
-MODEL_PATH = re.compile(r"(?:/deployments/([^/]+))?/(chat/completions|completions|embeddings)$")
+MODEL_PATH = re.compile(
+    r"(?:/deployments/([^/]+))?/(chat/completions|completions|embeddings|responses)$"
+)
 
 # The parameters that the SDK fills in itself.
 INJECTED = ("kernel", "service", "execution_settings", "arguments")
+
+# What the old SDK calls the parameters of every OpenAPI operation.
+GROUPED_ARGUMENTS = ("path_params", "query_params", "headers", "request_body")
 
 Status = Literal["completed", "failed", "rejected", "timeout", "crashed", "paused"]
 
 
 class Reference(TypedDict):
-    kind: Literal["file", "module", "folder"]
+    kind: Literal["file", "module", "folder", "openapi"]
     location: str
     name: str
 
@@ -111,6 +118,8 @@ class Job(TypedDict):
     faults: list[Fault]
     stubs: dict[str, Any]
     model: Model
+    # Whether a connection to another machine is refused.
+    is_offline: bool
     memory: Memory | None
     folder: str
     run_key: str
@@ -165,6 +174,8 @@ class Contract:
     name: str
     description: str
     is_prompt: bool
+    # Whether it is made from an OpenAPI file.
+    is_operation: bool
     may_return_list: bool
     # The message of a `deprecated` decorator.
     deprecated: str | None
@@ -179,6 +190,35 @@ class Contract:
     def sees_every_argument(self) -> bool:
         """Whether arguments that it does not declare can reach it, or a function that it calls."""
         return self.is_prompt or self.parameter("arguments") is not None
+
+
+@dataclass
+class Outgoing:
+    """An HTTP request as its client would send it. Bodies are in base64."""
+
+    method: str
+    url: str
+    headers: list[tuple[str, str]]
+    body: str
+    call: int | None = None
+    # The calls that it had to wait for, and whether it has a task or a thread of its own.
+    after: list[int] = field(default_factory=list)
+    is_concurrent: bool = False
+
+
+@dataclass
+class Incoming:
+    status: int
+    headers: list[tuple[str, str]]
+    body: str
+
+
+@dataclass
+class Route:
+    number: int
+    # By the host. If not, the request goes out, and the host may want its answer.
+    is_answered: bool
+    is_kept: bool = False
 
 
 class Event:
@@ -208,6 +248,7 @@ class Started(Event):
     function: str
     # Its arguments before the SDK's coercion.
     given: dict[str, Any]
+    is_operation: bool
 
 
 @dataclass
@@ -300,6 +341,7 @@ class SeenPlugin:
     name: str = ""
     arguments: dict[str, Any] = field(default_factory=dict)
     imports_from: list[str] = field(default_factory=list)
+    is_openapi: bool = False
 
 
 @dataclass
@@ -308,6 +350,12 @@ class SeenExchange:
     body: dict[str, Any] = field(default_factory=dict)
     response: dict[str, Any] | None = None
     chunks: list[dict[str, Any]] | None = None
+
+
+@dataclass
+class SeenVisit:
+    request: Outgoing
+    answer: Incoming | None = None
 
 
 @dataclass
@@ -321,6 +369,7 @@ class Invocation(Event):
     todos: list[str]
     plugins: dict[str, SeenPlugin] = field(default_factory=dict)
     exchanges: list[SeenExchange] = field(default_factory=list)
+    visits: list[SeenVisit] = field(default_factory=list)
     # In the terms of `expect`.
     outcome: dict[str, Any] | None = None
 

@@ -152,7 +152,7 @@ class Chooser(BaseHTTPRequestHandler):
         message = {"content": "Done."}
         if done < 2:
             if not self.server.prefixes:
-                self.send_error(429)
+                self.send_error(400)
                 return
             given = (
                 {"input": "A", "prefix": self.server.prefixes.pop(0)} if done else {"input": " a "}
@@ -188,7 +188,7 @@ def test_an_endpoint_that_refuses_is_an_error_and_is_asked_no_more(folder, endpo
     endpoint.prefixes = []
     result = folder.result(case(LABEL), upstream=Upstream(endpoint.url), samples=3)
     assert (result.verdict, result.samples, len(endpoint.bodies)) == ("error", None, 1)
-    assert "429" in result.problems[0]
+    assert "400" in result.problems[0]
 
 
 def test_one_stray_sample_fails_the_run(folder, endpoint):

@@ -15,6 +15,7 @@ from plandiff.plans.edits import plan_of
 from plandiff.plans.plan import PlanError, Step
 from plandiff.redaction import marks
 from plandiff.redaction.redactor import Redactor
+from plandiff.replay.recordings import Visit
 from plandiff.worker.wire import Invocation, SeenPlan, SeenPlugin
 
 _NAME_LENGTH = 40
@@ -32,6 +33,7 @@ class CapturedCase:
     run: dict[str, Any] = field(default_factory=dict)
     run_todos: list[str] = field(default_factory=list)
     answers: list[replies.Answer] = field(default_factory=list)
+    visits: list[Visit] = field(default_factory=list)
     # Each mark, and a place where it was put.
     replaced: list[tuple[str, str]] = field(default_factory=list)
 
@@ -53,6 +55,8 @@ class CaseMaker:
             if request.kind != "embeddings":
                 reply = self._clean(reply, "the recording", captured)
             captured.answers.append(replies.Answer(request, reply))
+        for visit in replies.visits_of(captured.run["name"], seen, captured.run_todos):
+            captured.visits.append(self._clean(visit, "the recording", captured))
         if name := replies.model_name(captured.answers):
             captured.case["model"] = {"name": self._clean(name, "the model's name", captured)}
         for todos in captured.case_todos, captured.run_todos, *captured.plugin_todos.values():
@@ -67,6 +71,7 @@ class CaseMaker:
         case["plan"] = self._plan_text(seen.plan, steps, captured)
         if seen.plan.allow_missing_functions:
             case["allow_missing_functions"] = True
+        case["network"] = "replay"
         plugins = case["plugins"] = {}
         for name, plugin in seen.plugins.items():
             own_todos = [*plugin.todos, *self._path_todos(name, plugin)]
@@ -111,6 +116,8 @@ class CaseMaker:
 
     def _entry(self, plugin: SeenPlugin) -> Any:
         location = plugin.module or self._relative(Path(plugin.path))
+        if plugin.is_openapi:
+            return {"openapi": location}
         use = f"{location}:{plugin.name}" if plugin.name else location
         return {"use": use, "with": plugin.arguments} if plugin.arguments else use
 
@@ -129,7 +136,7 @@ class CaseMaker:
     def _clean(self, value: Any, place: str, captured: CapturedCase) -> Any:
         cleaned = self._redactor.redact(value)
         if cleaned is not value:
-            captured.replaced += [(mark, place) for mark in marks.MARK.findall(json.dumps(cleaned))]
+            captured.replaced += [(mark, place) for mark in marks.MARK.findall(repr(cleaned))]
         return cleaned
 
 

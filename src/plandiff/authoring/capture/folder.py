@@ -20,7 +20,9 @@ from plandiff.errors import MistakesError, UsageError
 from plandiff.files import write_atomically
 from plandiff.redaction import marks
 from plandiff.redaction.redactor import Redactor
+from plandiff.replay import http
 from plandiff.replay.recordings import Recording
+from plandiff.worker.tracing.values import Encoding
 
 _HEADER = "Captured plan {}. Keep this line, and `plandiff capture` adds new runs here."
 _IDENTITY = re.compile(rb"# Captured plan (\w+)\.")
@@ -83,7 +85,14 @@ def _redactor_for(seen: Observations, patterns: Sequence[re.Pattern[str]]) -> Re
     redactor.learn(seen.values)
     for invocation in seen.invocations:
         answers = replies.answers_of(invocation.exchanges, [])
-        redactor.learn(invocation.plan, invocation.outcome, answers)
+        sent = [http.compared(visit.request, Encoding({})) for visit in invocation.visits]
+        redactor.learn(
+            invocation.plan,
+            invocation.outcome,
+            answers,
+            sent,
+            replies.visits_of("", invocation, []),
+        )
     return redactor
 
 
@@ -167,6 +176,10 @@ def _run(
     model = inherited | captured.case.get("model", {})
     if script := replies.record(captured.answers, recording, captured.run_todos):
         model["replies"] = script
+    for visit in captured.visits:
+        recording.add_visit(visit, Redactor())
+    if captured.visits and case.get("network") != "replay":
+        run["network"] = "replay"
     if model != inherited:
         run["model"] = model
     return run | _as_keys(captured.run_todos)

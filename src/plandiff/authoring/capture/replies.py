@@ -1,14 +1,16 @@
-"""The model's part in a run: its name, and its replies in the form that a recording keeps."""
+"""What the model and the services answered in a run, in the form that a recording keeps."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from plandiff.replay import protocol
-from plandiff.replay.recordings import Recording
+from plandiff.replay import http, protocol
+from plandiff.replay.network import visit_of
+from plandiff.replay.recordings import Recording, Visit
 from plandiff.trace import Request
-from plandiff.worker.wire import SeenExchange
+from plandiff.worker.tracing.values import Encoding
+from plandiff.worker.wire import Invocation, SeenExchange
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,17 @@ def answers_of(exchanges: Sequence[SeenExchange], todos: list[str]) -> list[Answ
         else:
             answers.append(Answer(request, reply))
     return answers
+
+
+def visits_of(run: str, seen: Invocation, todos: list[str]) -> list[Visit]:
+    visits = []
+    for visit in seen.visits:
+        if visit.answer:
+            visits.append(visit_of(run, visit.request, visit.answer, Encoding({})))
+        else:
+            line = http.request_line(visit.request, Encoding({})).partition("?")[0]
+            todos.append(f"no whole answer to {line} was seen; add one under http")
+    return visits
 
 
 def model_name(answers: Sequence[Answer]) -> str | None:
@@ -50,32 +63,46 @@ def record(answers: Sequence[Answer], recording: Recording, todos: list[str]) ->
         elif recorded != replies and kind != "embeddings":
             whole = re.escape("\n".join(protocol.texts_of(answers[index].request)))
             for reply in replies:
-                text = reply if isinstance(reply, str) else reply["content"] or ""
+                first, *others = protocol.choices_of(reply) or [{}]
+                text = first.get("text") or first.get("message", {}).get("content") or ""
                 script.append({"match": rf"\A{whole}\Z", "reply": text, "times": 1})
-                if reply != protocol.reply_of_text(kind, text):
-                    todos.append("another run got other tool calls; give this run its own case")
+                if others or not first or protocol.calls_a_tool(reply):
+                    todos.append("another run got more than other text; give this run its own case")
     return script
 
 
 def _reply(kind: str, exchange: SeenExchange) -> Any:
-    if exchange.chunks:
-        return _join(kind, exchange.chunks)
     try:
-        return exchange.response and protocol.unwrap(kind, exchange.response)
+        response = _joined(kind, exchange.chunks) if exchange.chunks else exchange.response
+        return response and protocol.unwrap(kind, response)
     except (LookupError, TypeError):
         return None
 
 
-def _join(kind: str, chunks: Sequence[dict[str, Any]]) -> Any:
-    choices = [c for chunk in chunks for c in chunk.get("choices") or () if not c.get("index")]
-    if kind == "completions":
-        return "".join(choice.get("text") or "" for choice in choices)
-    deltas = [choice.get("delta") or {} for choice in choices]
-    calls: dict[int, dict[str, Any]] = {}
-    for piece in (piece for delta in deltas for piece in delta.get("tool_calls") or ()):
-        empty = {"id": piece.get("id"), "type": "function", "function": {}}
-        function = calls.setdefault(piece.get("index", 0), empty)["function"]
-        for key, text in (piece.get("function") or {}).items():
-            function[key] = function.get(key, "") + (text or "")
-    reply = protocol.reply_of_text(kind, "".join(delta.get("content") or "" for delta in deltas))
-    return reply | ({"tool_calls": list(calls.values())} if calls else {})
+def _joined(kind: str, chunks: Sequence[dict[str, Any]]) -> Any:
+    """The response that a stream adds up to."""
+    if kind == "responses":
+        return chunks[-1]["response"]
+    choices: dict[int, dict[str, Any]] = {}
+    for piece in (choice for chunk in chunks for choice in chunk.get("choices") or ()):
+        _add(choices.setdefault(piece.get("index", 0), {}), piece)
+    whole = [{"message" if k == "delta" else k: v for k, v in c.items()} for c in choices.values()]
+    for call in (
+        call for choice in whole for call in choice.get("message", {}).get("tool_calls", ())
+    ):
+        del call["index"]
+    return {"choices": whole, "usage": chunks[-1].get("usage")}
+
+
+def _add(whole: dict[str, Any], piece: dict[str, Any]) -> None:
+    for key, part in piece.items():
+        if isinstance(part, dict):
+            _add(whole.setdefault(key, {}), part)
+        elif key == "tool_calls":
+            for call in part or ():
+                calls, index = whole.setdefault(key, []), call.get("index", 0)
+                calls += [{"index": index}] * all(other["index"] != index for other in calls)
+                _add(next(other for other in calls if other["index"] == index), call)
+        elif part is not None:
+            grows = key in ("content", "text", "refusal", "arguments", "name") and key in whole
+            whole[key] = whole[key] + part if grows else part

@@ -60,7 +60,7 @@ class CaseKeys:
             problem = f"{len(found)} candidates fit"
             options = " or ".join(f"--plugin {plugin}={_reference(s, Path())}" for s in found)
         else:
-            problem = f"found no class or prompt folder with {calls}"
+            problem = f"found no class, prompt folder or OpenAPI file with {calls}"
             problem += "".join(f"; {shown(file)} does not parse" for file in self.inventory.unread)
             options = f"--plugin {plugin}=FILE.py:CLASS"
         remedy = f"Add it under plugins, or delete the case and repeat with {options}"
@@ -74,7 +74,14 @@ class CaseKeys:
             self.keys["memory"] = {"plugin": plugin, "records": []}
             self.notes.append(f"{plugin}: the memory is empty; add what to recall under records")
             return
-        self.keys.setdefault("plugins", {})[plugin] = reference
+        self.keys.setdefault("plugins", {})[plugin] = (
+            {"openapi": reference} if source.is_openapi else reference
+        )
+        if source.is_openapi:
+            self.keys["network"] = "replay"
+            self.notes.append(
+                f"{plugin}: nothing is sent; answer under http, or use `run --record`"
+            )
         if source.required:
             arguments = ", ".join(f"{name}: ..." for name in source.required)
             entry = f'{plugin}: {{use: "{reference}", with: {{{arguments}}}}}'

@@ -12,6 +12,7 @@ from plandiff.authoring.init.python_files import plugin_classes, registrations
 from plandiff.authoring.init.sources import CORE_PLUGINS, Registration, Source
 from plandiff.cases.discovery import is_the_projects_own
 from plandiff.cases.document import read_documents
+from plandiff.cases.text import read_text
 from plandiff.errors import MistakesError
 
 
@@ -36,7 +37,7 @@ def own_files(top: Path) -> Iterator[Path]:
 def take_inventory(root: Path) -> Inventory:
     modules: dict[Path, ast.Module] = {}
     prompts: dict[Path, set[str]] = {}
-    unread = []
+    unread, specs = [], []
     for file in own_files(root):
         if file.suffix == ".py":
             try:
@@ -46,6 +47,8 @@ def take_inventory(root: Path) -> Inventory:
                 unread.append(file)
         elif file.name == "skprompt.txt":
             prompts.setdefault(file.parent.parent, set()).add(file.parent.name)
+        elif file.suffix in (".yaml", ".yml", ".json") and (operations := _operations(file)):
+            specs.append(Source(file, "", operations, is_openapi=True))
         elif file.suffix in (".yaml", ".yml") and (name := _prompt_name(file)):
             prompts.setdefault(file.parent, set()).add(name)
     classes = list(plugin_classes(modules))
@@ -54,7 +57,18 @@ def take_inventory(root: Path) -> Inventory:
         names.update(*(c.functions for c in classes if Path(c.location).parent == folder))
     folders = [Source(folder, "", frozenset(names)) for folder, names in prompts.items()]
     calls = [call for file, module in modules.items() for call in registrations(file, module)]
-    return Inventory([*classes, *folders, *CORE_PLUGINS], calls, unread)
+    return Inventory([*classes, *folders, *specs, *CORE_PLUGINS], calls, unread)
+
+
+def _operations(file: Path) -> frozenset[str]:
+    """Those of an OpenAPI file."""
+    with suppress(MistakesError, AttributeError, KeyError, TypeError, IndexError):
+        if "openapi" in read_text(file) and "openapi" in (spec := read_documents(file)[0].root):
+            found = (each for path in spec["paths"].values() for each in path.values())
+            return frozenset(
+                str(o["operationId"]) for o in found if isinstance(o, dict) and "operationId" in o
+            )
+    return frozenset()
 
 
 def _prompt_name(file: Path) -> str:

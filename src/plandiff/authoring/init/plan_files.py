@@ -78,6 +78,12 @@ def _given_plugins(options: Sequence[str], inventory: Inventory) -> dict[str, So
     given: dict[str, Source] = {}
     for option in options:
         name, _, text = option.partition("=")
+        if spec := next(
+            (s for s in inventory.sources if s.is_openapi and s.location == Path(text).absolute()),
+            None,
+        ):
+            given[name] = spec
+            continue
         reference = plugin_reference(text, Place(Path(), Path.cwd(), [], None))
         if not (re.fullmatch(r"[0-9A-Za-z_]+", name) and text and reference):
             forms = "NAME=file.py:Class, NAME=module:Class or NAME=folder"

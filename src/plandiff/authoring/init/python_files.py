@@ -59,6 +59,18 @@ def _required(lineage: list[ast.ClassDef]) -> tuple[str, ...]:
 def registrations(file: Path, module: ast.Module) -> Iterator[Registration]:
     nodes = list(ast.walk(module))
     for call in nodes:
+        if isinstance(call, ast.Call) and _last_name(call) == "add_plugin_from_openapi":
+            # The path may be put together, with the file's name last.
+            texts = [
+                _text(n)
+                for n in ast.walk(_argument(call, "openapi_document_path", 1) or call)
+                if isinstance(n, ast.expr)
+            ]
+            spec = next(
+                (Path(text).stem for text in texts if text.endswith((".yaml", ".yml", ".json"))), ""
+            )
+            if spec and (name := _text(_argument(call, "plugin_name", 0))):
+                yield Registration(name, spec, "", file, call.lineno)
         if not (isinstance(call, ast.Call) and _last_name(call) in _ADDING_CALLS):
             continue
         if not (name := _text(_argument(call, "plugin_name", 1))):

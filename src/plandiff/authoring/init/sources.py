@@ -14,9 +14,13 @@ class Source:
     # The constructor's arguments that have no default.
     required: tuple[str, ...] = ()
 
+    is_openapi: bool = False
+
     @property
     def name(self) -> str:
-        return self.class_name or Path(self.location).name
+        return self.class_name or (
+            Path(self.location).stem if self.is_openapi else Path(self.location).name
+        )
 
 
 @dataclass(frozen=True)

@@ -118,6 +118,13 @@ _QUIRKS = (
         comment="a dict from the caller is converted whole",
         is_whole=False,
     ),
+    Quirk(
+        "request-changed",
+        "a request differs in its method, URL, query, body or a header that your code set",
+        "have the modern side send the same; if it is noise, `ignore` its place under `http`",
+        comment="an operation's parameters go by name, not in groups",
+        is_whole=False,
+    ),
 )
 
 EXECUTOR = Executor(proved_on=("0.9.6b1",), quirks=_QUIRKS)

@@ -57,7 +57,9 @@ def assemble(body: Sequence[str], helpers: Sequence[str]) -> str:
     signature = "async def run(kernel: Kernel, arguments: KernelArguments) -> str:"
     code = "\n\n".join(["\n" + "\n".join([signature, *body, ""]), *(h[1:] for h in helpers)])
     used = {node.id for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Name)}
-    standard = ["import re"] * ("re" in used) + _imports(_STANDARD_LIBRARY, used)
+    standard = [f"import {name}" for name in ("json", "re") if name in used] + _imports(
+        _STANDARD_LIBRARY, used
+    )
     groups = ["\n".join(group) for group in (standard, _imports(_SDK, used)) if group]
     return "\n\n".join([*groups, code])
 

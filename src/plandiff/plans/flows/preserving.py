@@ -16,13 +16,13 @@ from plandiff.plans.flows import python_text as py
 from plandiff.plans.flows.as_written import INDENT
 from plandiff.plans.plan import VARIABLE, Plan, Step, contract_for
 from plandiff.trace import Trace
-from plandiff.worker.wire import INJECTED, Contract, Parameter
+from plandiff.worker.wire import GROUPED_ARGUMENTS, INJECTED, Contract, Parameter
 
 PLAIN_TYPES = ("str", "int", "float", "bool")
 
 _RESERVED = (
     *("kernel", "arguments", "run", "variables", "step", "result", "text", "copy", "re"),
-    *("text_of", "attempt", "first_item", "expand", "keep_dicts_whole"),
+    *("text_of", "attempt", "first_item", "expand", "keep_dicts_whole", "invoke_operation", "json"),
 )
 
 
@@ -51,7 +51,7 @@ def beyond_repair(plan: Plan, old: Sequence[Contract], modern: Sequence[Contract
     """The parameters for which a preserving flow cannot promise the old behaviour."""
     for step in {step.function: step for step in plan.steps}.values():
         was, now = contract_for(step, old), contract_for(step, modern)
-        if was is None or now is None or was.is_prompt:
+        if was is None or now is None or was.is_prompt or was.is_operation:
             continue
         for parameter in was.parameters:
             twin, place = now.parameter(parameter.name), f"{was.name}({parameter.name})"
@@ -104,6 +104,7 @@ class _Writer:
             (helpers.TEXT_OR_BLANK if swallows else as_written.TEXT_OF, bool(self._functions)),
             (helpers.FIRST_ITEM, "list-as-text" in self._used),
             (helpers.expand(self._executor), self._expands),
+            (helpers.INVOKE_OPERATION, "request-changed" in self._used),
             (helpers.DICTS_WHOLE, "argument-coercion" in self._used),
         ]
         return [source for source, needed in wanted if needed]
@@ -132,6 +133,8 @@ class _Writer:
         if contract:
             self._arguments(step, contract)
         call = f"kernel.invoke({self._functions[step.function]}, step)"
+        if contract and self._is_grouped(step, contract) and self._keep("request-changed"):
+            call = f"invoke_operation(kernel, {self._functions[step.function]}, step)"
         call = f"await attempt({call})" if self._keep("swallowed-error") else f"await {call}"
         listy = contract and contract.may_return_list and self._keep("list-as-text")
         opening = f'text = variables["input"] = {"first_item" if listy else "text_of"}('
@@ -142,6 +145,15 @@ class _Writer:
             elif name != "input":
                 self._line(f"variables[{py.literal(name)}] = text")
         self._saved |= {"input", *step.saves}
+
+    def _is_grouped(self, step: Step, contract: Contract) -> bool:
+        modern, first = self._modern[step.function], GROUPED_ARGUMENTS[0]
+        return bool(
+            contract.is_operation
+            and contract.parameter(first)
+            and modern
+            and not modern.parameter(first)
+        )
 
     def _arguments(self, step: Step, contract: Contract) -> None:
         self._input(step.arguments.get("input"), contract)

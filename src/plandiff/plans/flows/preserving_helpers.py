@@ -31,6 +31,26 @@ def keep_dicts_whole(variables: KernelArguments, *names: str) -> None:
             variables[name] = wrapper(variables[name])
 '''
 
+INVOKE_OPERATION = """
+async def invoke_operation(
+    kernel: Kernel, operation: KernelFunction, step: KernelArguments
+) -> FunctionResult | None:
+    named = KernelArguments()
+    keys = "path_params", "query_params", "headers", "request_body"
+    given = [step[key] for key in keys if step.get(key) is not None]
+    try:
+        groups = [json.loads(g) if isinstance(g, str) else g for g in given]
+    except ValueError as error:
+        raise KernelInvokeException(f"{operation.name} got no JSON") from error
+    while groups:
+        for name, value in (groups.pop() or {}).items():
+            if isinstance(value, dict):
+                groups.append(value)
+            else:
+                named[re.sub(r"[^0-9A-Za-z_]+", "_", name)] = value
+    return await kernel.invoke(operation, named)
+"""
+
 _EXPAND_BY_REPLACING = r'''
 def expand(text: str, variables: Mapping[str, str]) -> str:
     """Replace each $NAME wherever it occurs, longest name first."""

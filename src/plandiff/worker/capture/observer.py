@@ -11,7 +11,7 @@ from typing import Any
 
 from .. import wire
 from ..sdk.adapter import sdk
-from ..tracing import patching, tracer
+from ..tracing import http, patching, tracer
 from ..tracing.tracer import Call
 from . import constructors, log, plugins, requests
 from .data import split_plain
@@ -26,12 +26,13 @@ def start(descriptor: int) -> None:
     patching.guard, tracer.consumer = log.harmless, _Observer()
     tracer.trace_libraries()
     requests.trace_replies()
+    http.trace_clients()
     # An environment without the SDK is the program's to complain of.
     with contextlib.suppress(ImportError):
         sdk().trace_calls()
         sdk().trace_plans()
         sdk().trace_planning(lambda text: None if _progress.get() else log.note(text))
-        sdk().trace_folders(plugins.note_folder)
+        sdk().trace_loaders(plugins.note_loaded)
         sdk().trace_marks(constructors.watch_class)
 
 
@@ -72,6 +73,12 @@ class _Observer(tracer.Consumer):
     @log.harmless()
     def see_request(self, request: Any) -> None:
         requests.note_request(request)
+
+    def see_http(self, request: wire.Outgoing) -> tracer.Passage:
+        if not (progress := _progress.get()) or requests.is_asking_a_model():
+            return tracer.UNTRACED
+        progress.seen.visits.append(visit := wire.SeenVisit(request))
+        return tracer.Passage(keep=lambda answer: setattr(visit, "answer", answer))
 
     def see_dotenv(self, values: dict[str, str | None]) -> dict[str, str | None]:
         # The SDK reads its keys from `.env` without putting them into the environment.
@@ -116,7 +123,9 @@ class _Progress:
                 self._use(call.function)
             return
         self.steps[call] = self._steps_run = self._steps_run + 1
-        for parameter in () if call.function.is_prompt else call.function.parameters:
+        for parameter in (
+            () if call.function.is_prompt or call.is_operation else call.function.parameters
+        ):
             # Only in a step built by hand. The old SDK may require even what has a default.
             matters = parameter.is_required or parameter.default_value is None
             if matters and parameter.name in call.declared and parameter.name not in call.arguments:

@@ -10,19 +10,20 @@ from pathlib import Path
 from typing import Any
 
 from ..ownership import INSTALLED
+from ..sdk.calls import is_operation
 from ..wire import SeenPlugin
 from . import constructors, log
 
 _GUARDS = ("__name__ == '__main__'", "'__main__' == __name__")
 
 # By the id of a function's body, which is kept here so that its id is never used again.
-_folders: dict[int, tuple[Any, str, bool]] = {}
+_loaded: dict[int, tuple[Any, str, str]] = {}
 
 
 @log.harmless()
-def note_folder(functions: Sequence[Any], folder: str, has_arguments: bool) -> None:
+def note_loaded(functions: Sequence[Any], path: str, option: str) -> None:
     for body in map(_body, functions):
-        _folders[id(body)] = body, folder, has_arguments
+        _loaded[id(body)] = body, os.path.abspath(path), option
 
 
 def describe(name: str, functions: Sequence[Any]) -> SeenPlugin:
@@ -42,10 +43,21 @@ def _body(function: Any) -> Any:
 
 def _origin(plugin: str, function: Any) -> SeenPlugin:
     body = _body(function)
-    if id(body) in _folders:
-        _, folder, has_arguments = _folders[id(body)]
-        todo = f"{plugin} was given class_init_arguments; name its class under plugins, with them"
-        return SeenPlugin([todo] if has_arguments and not function.is_prompt else [], folder)
+    if id(body) in _loaded:
+        _, path, option = _loaded[id(body)]
+        if not os.path.exists(path):
+            return SeenPlugin(
+                [f"{plugin} is not from a file; save its spec, and name that as openapi"]
+            )
+        remedy = (
+            "build it in a kernel function"
+            if is_operation(function)
+            else "name its class under plugins, with them"
+        )
+        todos = (
+            [f"{plugin} was given {option}; {remedy}"] if option and not function.is_prompt else []
+        )
+        return SeenPlugin(todos, path, is_openapi=is_operation(function))
     if function.is_prompt:
         return SeenPlugin(
             [f"the prompts of {plugin} are made in code; add their folder to plugins"]

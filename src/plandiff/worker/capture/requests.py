@@ -29,6 +29,10 @@ def trace_replies() -> None:
     around("openai._base_client:AsyncAPIClient.request", ask_async)
 
 
+def is_asking_a_model() -> bool:
+    return _exchange.get() is not None
+
+
 def note_request(request: Any) -> None:
     log.show_values(dict(request.headers))
     if exchange := _exchange.get():

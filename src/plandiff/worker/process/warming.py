@@ -15,7 +15,7 @@ from .. import ownership, wire
 from ..run import imports, isolation
 from ..sdk.adapter import sdk
 from ..sdk.services import CONNECTOR
-from ..tracing import blind_spots, ordering, tracer
+from ..tracing import blind_spots, http, ordering, tracer
 
 _SETTLED_SECONDS = 2
 _REHEARSED_PLAN: wire.PlanProgram = {
@@ -31,6 +31,9 @@ def prepare(side: str) -> None:
     _drop_the_sdks_log_lines()
     tracer.consumer = isolation.Shelter()
     tracer.trace_libraries()
+    http.trace_clients()
+    isolation.disarm_model_clients()
+    sdk().disarm_connectors(isolation.is_made_up)
     sdk().trace_calls()
     sdk().trace_bodies()
     sdk().trace_plans()

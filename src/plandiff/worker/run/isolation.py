@@ -9,13 +9,16 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from .. import wire
-from ..secrets import MODEL_PLACEHOLDERS, PLACEHOLDER, is_secret
+from ..secrets import MADE_UP, MODEL_PLACEHOLDERS, PLACEHOLDER, is_secret
 from ..tracing import tracer
+from ..tracing.patching import Function, around
 
 uuids = random.Random()
 _numpy_seed: int | None = None
+_MADE_UP = os.environ.get(MADE_UP, "").split()
 _case_env: dict[str, str] = {}
 
 
@@ -100,6 +103,29 @@ def _stop_clock(timestamp: float) -> None:
     time_machine.travel(timestamp, tick=False).start()
 
 
+def is_made_up(variable: str) -> bool:
+    return (
+        variable in _MADE_UP
+        and variable not in _case_env
+        and os.environ.get(variable) == MODEL_PLACEHOLDERS[variable]
+    )
+
+
+def disarm_model_clients() -> None:
+    """Their requests come to loopback, so they need no token and no proxy."""
+
+    async def no_token(*_: Any) -> str:
+        return PLACEHOLDER
+
+    def without_proxies(initialise: Function, /, *args: Any, **options: Any) -> None:
+        initialise(*args, **options | {"trust_env": False})
+
+    around("openai.lib.azure:AzureOpenAI._get_azure_ad_token", lambda *_: PLACEHOLDER)
+    around("openai.lib.azure:AsyncAzureOpenAI._get_azure_ad_token", no_token)
+    for kind in ("Sync", "Async"):
+        around(f"openai._base_client:{kind}HttpxClientWrapper.__init__", without_proxies)
+
+
 class Shelter(tracer.Consumer):
     """Keeps all code in a worker from real keys and real models, even while it is preloaded."""
 
@@ -108,7 +134,8 @@ class Shelter(tracer.Consumer):
     def see_request(self, request: Any) -> None:
         # OPENAI_BASE_URL alone would miss Azure's clients, and any that is given its own URL.
         known = wire.MODEL_PATH.search(request.url.path)
-        request.url = type(request.url)(self.model_url + (known[0] if known else request.url.path))
+        path = known[0] if known else request.url.path.removeprefix(urlsplit(self.model_url).path)
+        request.url = type(request.url)(self.model_url + path, params=request.url.params or None)
         request.headers["Host"] = request.url.netloc.decode()
         for credential in ("Authorization", "api-key"):
             request.headers.pop(credential, None)

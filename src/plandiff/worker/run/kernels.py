@@ -37,6 +37,8 @@ def build(job: wire.Job, memory: tuple[Any, Any] | None, loop: asyncio.AbstractE
     for name, plugin in job["plugins"].items():
         if plugin["use"]["kind"] == "folder":
             _add_folder(kernel, name, Path(plugin["use"]["location"]))
+        elif plugin["use"]["kind"] == "openapi":
+            sdk().add_openapi(kernel, name, plugin["use"]["location"])
         else:
             _add_object(kernel, name, plugin, shared, loop)
     if lacks_model:

@@ -3,15 +3,19 @@
 import contextlib
 import itertools
 import json
+import threading
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from functools import partial
+from http.client import HTTPConnection
 from typing import Any, NamedTuple
+from urllib.parse import urljoin, urlsplit
 
 from .. import wire
-from ..channel import Channel
+from ..channel import Channel, encode
 from ..tracing import ordering, values
 from ..tracing.failures import describe_error
-from ..tracing.tracer import Call, current_call
+from ..tracing.tracer import UNTRACED, Call, Passage, current_call
 from .faults import Faults, exception_for
 from .isolation import Shelter
 
@@ -35,6 +39,8 @@ class Recorder(Shelter):
         self._job = job
         self._numbers = itertools.count(self.calls_made + 1)
         self._records: dict[Call, _Record] = {}
+        # The strand on which each call sent its first request.
+        self._strands: dict[Call | None, ordering.Strand] = {}
         self._faults = Faults(job["faults"])
         self._failures: Counter[str] = Counter()
         if job["resume"]:
@@ -52,7 +58,11 @@ class Recorder(Shelter):
         faults = self._faults.due(call.name, is_nested=bool(call.parent))
         own = self._records[call] = _Record(next(self._numbers), ordering.current(), faults, given)
         parent = self._records[call.parent].number if call.parent else None
-        self._send(wire.Started(own.number, parent, own.strand.frontier(), call.name, given))
+        self._send(
+            wire.Started(
+                own.number, parent, own.strand.frontier(), call.name, given, call.is_operation
+            )
+        )
 
     def stub_for(self, call: Call) -> tuple[Any] | None:
         stubs = self._job["stubs"]
@@ -102,6 +112,29 @@ class Recorder(Shelter):
             request.headers[wire.CALL_HEADER] = wire.SETUP_CALL
         elif call := current_call.get():
             request.headers[wire.CALL_HEADER] = str(self._records[call].number)
+
+    def see_http(self, request: wire.Outgoing) -> Passage:
+        if request.url.startswith(urljoin(self.model_url, "/")):
+            return UNTRACED
+        call, strand = current_call.get(), ordering.current()
+        request.call, request.after = (
+            self._records[call].number if call else None,
+            strand.frontier(),
+        )
+        is_aside = threading.current_thread() is not threading.main_thread()
+        request.is_concurrent = is_aside or strand is not self._strands.setdefault(call, strand)
+        route = wire.Route(**self._tell_host("route", request))
+        if route.is_answered:
+            return Passage(detour=f"{self.model_url}{wire.NETWORK_PATH}answer/{route.number}")
+        return Passage(
+            keep=partial(self._tell_host, f"keep/{route.number}") if route.is_kept else None
+        )
+
+    def _tell_host(self, path: str, message: object) -> Any:
+        address = urlsplit(f"{self.model_url}{wire.NETWORK_PATH}{path}")
+        with contextlib.closing(HTTPConnection(address.netloc)) as host:
+            host.request("POST", address.path, encode(message))
+            return json.load(host.getresponse())
 
     def see_runtime(self, event: dict[str, Any]) -> None:
         self._send(wire.RuntimeActed(values.encode(event)))

@@ -110,7 +110,8 @@ class Calls(ABC):
         name = "-".join(filter(None, [about.plugin_name, about.name]))
         name = "prompt" if about.name in self.made_up_names else name
         declared = [p.name for p in about.parameters if p.name not in INJECTED]
-        tracer.consumer.start(call := Call(name, function, self.arguments_in(args), declared))
+        call = Call(name, function, self.arguments_in(args), declared, is_operation(function))
+        tracer.consumer.start(call)
         return call
 
     def _enter_body(self, call: Call, args: tuple[Any, ...]) -> tuple[Any] | None:
@@ -147,6 +148,11 @@ class Calls(ABC):
         random.setstate(state)
         self.made_up_names.add(name)
         return name
+
+
+def is_operation(function: Any) -> bool:
+    """Whether the SDK made it from an OpenAPI file."""
+    return getattr(getattr(function, "method", None), "__name__", "") == "run_openapi_operation"
 
 
 async def _each(chunks: Any) -> AsyncIterator[Any]:

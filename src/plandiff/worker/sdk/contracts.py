@@ -8,6 +8,7 @@ from typing import Any
 
 from ..tracing import values
 from ..wire import Contract, Parameter
+from .calls import is_operation
 
 # A result of one of these types is never a list.
 _NEVER_A_LIST = re.compile(r"(str|int|float|bool|None|NoneType|bytes|dict|Dict)")
@@ -23,6 +24,7 @@ class Contracts:
             name=function.metadata.fully_qualified_name,
             description=values.text(inspect.cleandoc(function.description or "")),
             is_prompt=function.is_prompt,
+            is_operation=is_operation(function),
             may_return_list=method is not None and _may_return_list(method),
             deprecated=None if deprecated is None else values.text(str(deprecated)),
             file=code.co_filename if code else None,

@@ -4,7 +4,7 @@ import inspect
 import os
 import sys
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -56,17 +56,24 @@ class Kernels:
         found = folder_loader().from_directory(folder.name, str(folder.parent))
         kernel.add_plugin(KernelPlugin(name=name, functions=found))
 
-    def trace_folders(self, loaded: Callable[[list[Any], str, bool], None]) -> None:
-        """`loaded` gets a folder's functions, its path, and whether its classes got arguments."""
+    def add_openapi(self, kernel: Any, name: str, file: str) -> None:
+        kernel.add_plugin_from_openapi(plugin_name=name, openapi_document_path=file)
 
-        def from_directory(load: Function, /, *args: Any, **kwargs: Any) -> Any:
-            plugin = load(*args, **kwargs)
-            given = inspect.signature(load).bind(*args, **kwargs).arguments
-            folder = os.path.abspath(os.path.join(given["parent_directory"], given["plugin_name"]))
-            loaded([*plugin.functions.values()], folder, bool(given.get("class_init_arguments")))
+    def trace_loaders(self, loaded: Callable[[list[Any], str, str], None]) -> None:
+        """`loaded` gets the functions, their path, and an option that a case cannot give."""
+
+        def load(option: str, original: Function, /, *args: Any, **kwargs: Any) -> Any:
+            plugin = original(*args, **kwargs)
+            given = inspect.signature(original).bind(*args, **kwargs).arguments
+            path = given.get("openapi_document_path") or ""
+            if "parent_directory" in given:
+                path = os.path.join(given["parent_directory"], given["plugin_name"])
+            loaded([*plugin.functions.values()], str(path), option if given.get(option) else "")
             return plugin
 
-        around(f"{FUNCTIONS}.kernel_plugin:KernelPlugin.from_directory", from_directory)
+        plugin = f"{FUNCTIONS}.kernel_plugin:KernelPlugin"
+        around(f"{plugin}.from_directory", partial(load, "class_init_arguments"))
+        around(f"{plugin}.from_openapi", partial(load, "execution_settings"))
 
     def trace_marks(self, marking: Callable[[dict[str, Any]], None]) -> None:
         """`marking` gets the namespace in which a function is being made a kernel's."""

@@ -6,12 +6,28 @@ from typing import Any
 
 from .. import wire
 from ..secrets import PLACEHOLDER
+from ..tracing.patching import Function, around
 from .kernels import Kernels, folder_loader
 
 CONNECTOR = "semantic_kernel.connectors.ai.open_ai"
+_VERSION = "AZURE_OPENAI_API_VERSION"
 
 
 class Services(Kernels):
+    def disarm_connectors(self, is_made_up: Callable[[str], bool]) -> None:
+        def variables(load: Function, source: Any) -> Any:
+            found = dict(load(source))
+            # The SDK's own default is to be seen, which a placeholder would hide.
+            if source.settings_cls.__module__.startswith("semantic_kernel.") and is_made_up(
+                _VERSION
+            ):
+                found.pop(_VERSION.lower(), None)
+            return found
+
+        around("pydantic_settings:EnvSettingsSource._load_env_vars", variables)
+        entra = "semantic_kernel.utils.authentication.entra_id_authentication"
+        around(f"{entra}:get_entra_auth_token", lambda *_, **__: PLACEHOLDER)
+
     def add_service(self, kernel: Any, model: str, service_id: str = "default") -> None:
         from semantic_kernel.connectors.ai.open_ai import OpenAIChatCompletion
 

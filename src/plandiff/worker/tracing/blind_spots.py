@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import errno
+import ipaddress
 import os
 import queue
 import shlex
@@ -9,7 +11,7 @@ import socket
 import sys
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial, wraps
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
@@ -36,6 +38,9 @@ _own_folders: tuple[str, ...] = ()
 _model: tuple[str | None, int | None] = None, None
 _noted: set[tuple[str, str]] = set()
 _ports_looked_up: set[Any] = set()
+# The ports to which a traced request is on its way.
+_excused: list[int | None] = []
+_is_offline = False
 
 
 def install() -> None:
@@ -48,7 +53,8 @@ def install() -> None:
 
 def watch(job: wire.Job, channel: Channel, cache: str) -> None:
     """`cache` is a folder that the worker itself writes to."""
-    global _channel, _own_folders, _model
+    global _channel, _own_folders, _model, _is_offline
+    _is_offline = job["is_offline"]
     _channel, _own_folders = channel, (job["folder"] + os.sep, cache + os.sep)
     host, _, port = job["model"]["url"].split("/")[2].partition(":")
     _model = host, int(port)
@@ -61,6 +67,25 @@ def note(kind: str, detail: str = "", new_file: str | None = None) -> None:
     if _channel and (kind, detail) not in _noted:
         _noted.add((kind, detail))
         _channel.send(wire.Blind(kind, values.text(detail), new_file))
+
+
+@contextlib.contextmanager
+def excusing(url: str, is_traced: bool) -> Iterator[None]:
+    """The connection of a request that is compared is no blind spot, and nor is its proxy's."""
+    from urllib.request import getproxies
+
+    addresses = map(urlsplit, [url, *getproxies().values()] if is_traced and _channel else [])
+    ports = [address.port or {"https": 443}.get(address.scheme, 80) for address in addresses]
+    _excused.extend(ports)
+    try:
+        yield
+    finally:
+        for port in ports:
+            _excused.remove(port)
+
+
+class _OfflineError(ConnectionRefusedError):
+    pass
 
 
 def _noting_order(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -78,6 +103,8 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
         # An exception here would be the operation's own, and so change the run.
         try:
             _HANDLERS[event](*arguments)
+        except _OfflineError:
+            raise
         except Exception:
             note("work", f"did something that plandiff could not follow ({event})")
 
@@ -129,18 +156,34 @@ def _connected_to_database(database: Any) -> None:
 
 def _looked_up(host: Any, port: Any, *_: Any) -> None:
     """Where there is no network, a connection gets no further than this."""
-    if host and port:
+    if host:
+        _stay_on_this_machine(os.fsdecode(host))
+    if host and port and port not in _excused:
         _connected(None, (os.fsdecode(host), port))
         _ports_looked_up.add(port if (host, port) != _model else None)
 
 
 def _connected(connection: socket.socket | None, address: Any) -> None:
     if isinstance(address, tuple):
-        if address[:2] == _model or (connection and address[1] in _ports_looked_up):
+        _stay_on_this_machine(str(address[0]))
+        is_told = address[1] in _excused or (connection and address[1] in _ports_looked_up)
+        if address[:2] == _model or is_told:
             return
         address = f"{address[0]}:{address[1]}"
     if address:
         note("socket", f"connected to {os.fsdecode(address)}; what it sent is not compared")
+
+
+def _stay_on_this_machine(host: str) -> None:
+    if not _is_offline or host in ("", "localhost", socket.gethostname()):
+        return
+    with contextlib.suppress(ValueError):
+        if (address := ipaddress.ip_address(host)).is_loopback or address.is_unspecified:
+            return
+    note("socket", f"was kept from connecting to {host}; what it would send is not compared")
+    raise _OfflineError(
+        errno.ECONNREFUSED, f"plandiff refused a connection to {host}, since `network` is `replay`"
+    )
 
 
 def _started(what: str) -> None:
@@ -171,6 +214,7 @@ _HANDLERS: dict[str, Callable[..., None]] = {
     "sqlite3.connect": _connected_to_database,
     "syslog.syslog": lambda *_: _connected(None, "syslog"),
     "socket.getaddrinfo": _looked_up,
+    **dict.fromkeys(("socket.gethostbyname", "socket.gethostbyaddr"), _stay_on_this_machine),
     **dict.fromkeys(("socket.connect", "socket.sendto", "socket.sendmsg"), _connected),
     **dict.fromkeys(("subprocess.Popen", "os.posix_spawn", "os.exec"), _ran),
     "os.system": partial(_ran, None),

@@ -7,8 +7,9 @@ import contextlib
 from collections.abc import Awaitable, Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
+from .. import wire
 from .patching import around
 
 
@@ -20,6 +21,7 @@ class Call:
     arguments: Any
     # The names of the parameters that the caller is to fill in.
     declared: list[str]
+    is_operation: bool
     parent: "Call | None" = field(default_factory=lambda: current_call.get())
     # The entries of `arguments` that the body has read, if it was handed them.
     read: dict[str, Any] | None = None
@@ -34,6 +36,19 @@ class Call:
             yield
         finally:
             current_call.reset(token)
+
+
+class Passage(NamedTuple):
+    """What is to become of an HTTP request."""
+
+    is_traced: bool = True
+    # Where to send it instead.
+    detour: str = ""
+    # Takes its answer.
+    keep: Callable[[wire.Incoming], None] | None = None
+
+
+UNTRACED = Passage(is_traced=False)
 
 
 class Consumer:
@@ -62,6 +77,9 @@ class Consumer:
 
     def see_request(self, request: Any) -> None:
         """An OpenAI client is about to send this, which may still be changed."""
+
+    def see_http(self, request: wire.Outgoing) -> Passage:
+        return UNTRACED
 
     def see_dotenv(self, values: dict[str, str | None]) -> dict[str, str | None]:
         return values
