@@ -20,7 +20,7 @@ def canonical(value: Any) -> str:
 
 
 def same(old: Any, modern: Any) -> bool:
-    return canonical(old) == canonical(modern)
+    return old is modern or canonical(old) == canonical(modern)
 
 
 class BlindSpot(BaseModel):
@@ -35,7 +35,7 @@ class Request(BaseModel):
 
     kind: str
     messages: Any
-    settings: dict[str, Any] = {}
+    settings: dict[str, Any] = Field(default_factory=dict)
     # The HTTP status that the case scripted, if it did.
     status: int | None = None
     # Set when a recording lacks this request: the messages of the nearest one that it has.
@@ -49,7 +49,7 @@ class Sent(BaseModel):
     # `method`, `url`, `query` and `headers`, and the body as `json`, `form`, `parts` or `body`.
     request: dict[str, Any]
     # The calls beside it that it followed.
-    after: list[str] = []
+    after: list[str] = Field(default_factory=list)
     is_unanswered: bool = False
     is_concurrent: bool = Field(False, exclude=True)
 
@@ -60,17 +60,17 @@ class Call(BaseModel):
     value: Any = None
     text: str | None = None
     error: Failure | None = None
-    calls: list["Call"] = []
-    requests: list[Request] = []
-    http: list[Sent] = []
+    calls: list["Call"] = Field(default_factory=list)
+    requests: list[Request] = Field(default_factory=list)
+    http: list[Sent] = Field(default_factory=list)
     stubbed: bool = False
     # Made from an OpenAPI file, so each SDK has other parameters for it.
     is_operation: bool = Field(False, exclude=True)
     # The arguments before the SDK's coercion.
-    given: dict[str, Any] = Field({}, exclude=True)
+    given: dict[str, Any] = Field(default_factory=dict, exclude=True)
     # This call's number in the run, and those of the calls that it had to wait for.
     number: int = Field(0, exclude=True)
-    after: list[int] = Field([], exclude=True)
+    after: list[int] = Field(default_factory=list, exclude=True)
 
     def walk(self) -> Iterator["Call"]:
         yield self
@@ -85,39 +85,39 @@ class Trace(BaseModel):
     returned: Any = None
     cursor: int | None = None
     error: Failure | None = None
-    steps: list[Call] = []
+    steps: list[Call] = Field(default_factory=list)
     sdk: str = ""
     python: str = ""
     # False if the user's code failed, hung or crashed before the run could start.
     loaded: bool = True
     output: str = ""
     # Requests made outside any call.
-    requests: list[Request] = []
-    http: list[Sent] = []
+    requests: list[Request] = Field(default_factory=list)
+    http: list[Sent] = Field(default_factory=list)
     # `files`, `memory` and `observed`. None if the run never began.
     effects: dict[str, Any] | None = None
     # What the target's runtime did, in its own terms. Shown, and not compared.
-    events: list[Any] = []
+    events: list[Any] = Field(default_factory=list)
     # What was saved at the pause, and how many steps had run by then.
     state: Any = None
     resumed_after: int | None = None
     # Whether the process died or was killed, so that only its files could be read afterwards.
     was_cut_short: bool = Field(False, exclude=True)
     # As the worker noted them. One with no detail is a hint of where to look.
-    blind_spots: list[BlindSpot] = Field([], exclude=True)
+    blind_spots: list[BlindSpot] = Field(default_factory=list, exclude=True)
     # What each call of the user's into the SDK gave, where both sides run one flow.
-    answers: list[tuple[str, Any]] = Field([], exclude=True)
-    faults_fired: list[int] = Field([], exclude=True)
+    answers: list[tuple[str, Any]] = Field(default_factory=list, exclude=True)
+    faults_fired: list[int] = Field(default_factory=list, exclude=True)
     # How many steps had run each time that a finished Plan was invoked again.
-    consumed_after: list[int] = Field([], exclude=True)
+    consumed_after: list[int] = Field(default_factory=list, exclude=True)
     # Why the run cannot be compared, when that is not the doing of the plan or the flow.
     breakdown: str = Field("", exclude=True)
     # The kernel's functions, when that is all that was asked for.
-    contracts: list[Contract] = Field([], exclude=True)
+    contracts: list[Contract] = Field(default_factory=list, exclude=True)
     # The user's own Python files that the run loaded.
-    sources: list[str] = Field([], exclude=True)
+    sources: list[str] = Field(default_factory=list, exclude=True)
     # The modules that a worker could have imported ahead of it, and the seconds that each took.
-    imports: dict[str, float] = Field({}, exclude=True)
+    imports: dict[str, float] = Field(default_factory=dict, exclude=True)
 
     @property
     def limit_met(self) -> str:

@@ -76,6 +76,8 @@ def main() -> None:
         if (ending := getattr(signal, name, None)) and signal.getsignal(ending) != signal.SIG_IGN:
             signal.signal(ending, lambda number, _: sys.exit(128 + number))
     open_streams()
+    # Results are kept to the end, so frequent collections would find little.
+    gc.set_threshold(50_000)
     try:
         code = _dispatch()
         # Left to the interpreter's exit, a failure here would print a traceback.

@@ -28,7 +28,7 @@ class Difference(BaseModel):
     old_step: int | None = None
     modern_step: int | None = None
     # The call that differs, after those that it is nested in. Empty for the run's own fields.
-    functions: list[str] = []
+    functions: list[str] = Field(default_factory=list)
     field: str
     path: Path = []
     old: Any = None
@@ -38,11 +38,11 @@ class Difference(BaseModel):
     why: str = ""
     accepted: bool = False
     # Where the call is among the `calls` of each call that it is nested in.
-    nesting: list[Pair] = Field([], exclude=True)
+    nesting: list[Pair] = Field(default_factory=list, exclude=True)
     # A change of settings is listed once a run. These are its requests, by call and number.
-    requests: list[tuple[Place, int]] = Field([], exclude=True)
+    requests: list[tuple[Place, int]] = Field(default_factory=list, exclude=True)
     # Its records as they were compared. What is shown of it may have had secrets taken out since.
-    exact: list[dict[str, Any]] = Field([], exclude=True)
+    exact: list[dict[str, Any]] = Field(default_factory=list, exclude=True)
 
     def records(self) -> list[dict[str, Any]]:
         """What an acceptance keeps of it: one record for each place where it occurs."""
@@ -60,6 +60,8 @@ def pair_steps(old: Trace, modern: Trace) -> list[Pair]:
 
 
 def pair_inner_calls(old: Call, modern: Call) -> list[Pair]:
+    if not (old.calls or modern.calls):
+        return []
     shorter = min(old, modern, key=lambda call: len(call.calls))
     return align(old.calls, modern.calls, cut_short=shorter.error is not None)
 
@@ -137,7 +139,7 @@ class _Finder:
             yield _difference(place, "error", self.error(old), self.error(modern))
 
     def _http(self, place: Place, old: list[Sent], modern: list[Sent]) -> Iterator[Difference]:
-        for i, j in pair_requests(old, modern):
+        for i, j in pair_requests(old, modern) if old or modern else ():
             number = i if i is not None else j or 0
             was, now = (
                 ABSENT if n is None else _sent(side[n]) for side, n in ((old, i), (modern, j))

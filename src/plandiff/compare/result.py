@@ -35,17 +35,17 @@ class RunResult(BaseModel):
     target: str = "kernel"
     line: int = 1
     # Those of the command that bear on the result, for the commands that a report suggests.
-    options: list[str] = []
+    options: list[str] = Field(default_factory=list)
     verdict: Verdict
     old: Trace
     modern: Trace
-    differences: list[Difference] = []
+    differences: list[Difference] = Field(default_factory=list)
     # What the run is known not to have compared.
-    unseen: list[Unseen] = []
+    unseen: list[Unseen] = Field(default_factory=list)
     # Why the verdict is `unmet` or `error`.
-    problems: list[str] = []
+    problems: list[str] = Field(default_factory=list)
     # What is worth knowing, but does not change the verdict.
-    notes: list[str] = []
+    notes: list[str] = Field(default_factory=list)
     # The acceptance's reason, if there is one.
     reason: str | None = None
     # With --samples. The rest of the result is then that of the worst sample.
@@ -55,8 +55,8 @@ class RunResult(BaseModel):
     # Why it would be `unmet` if all its differences were accepted.
     unearned: str | None = Field(None, exclude=True)
     # The records of its acceptance that still match a difference.
-    records_used: list[dict[str, Any]] = Field([], exclude=True)
-    rules_matched: set[str] = Field(set(), exclude=True)
+    records_used: list[dict[str, Any]] = Field(default_factory=list, exclude=True)
+    rules_matched: set[str] = Field(default_factory=set, exclude=True)
 
     @property
     def key(self) -> str:
@@ -97,12 +97,12 @@ class Part(BaseModel):
 
 class Report(BaseModel):
     format: int = REPORT_FORMAT
-    parts: list[Part] = []
+    parts: list[Part] = Field(default_factory=list)
     # Set by a merge alone: a shard that is still on its own is judged by its own runs.
-    missing_shards: list[int] = []
-    runs: list[RunResult] = []
+    missing_shards: list[int] = Field(default_factory=list)
+    runs: list[RunResult] = Field(default_factory=list)
     # What concerns the suite and no one run.
-    notes: list[str] = []
+    notes: list[str] = Field(default_factory=list)
 
     def exit_code(self) -> int:
         if self.missing_shards:

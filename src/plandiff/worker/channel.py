@@ -35,7 +35,7 @@ class Channel:
 
     def send(self, event: wire.Event) -> None:
         if self._process in (None, os.getpid()):
-            line = encode([self._id, type(event).__name__, event])
+            line = encode([self._id, type(event).__name__, vars(event)])
             with self._lock:
                 write_all(self._descriptor, line)
 

@@ -9,6 +9,7 @@ import inspect
 import random
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
+from functools import lru_cache
 from typing import Any
 
 from ..tracing import anatomy, reads, tracer
@@ -20,6 +21,7 @@ FUNCTIONS = "semantic_kernel.functions"
 _METHOD = f"{FUNCTIONS}.kernel_function_from_method:KernelFunctionFromMethod"
 _PROMPT = f"{FUNCTIONS}.kernel_function_from_prompt:KernelFunctionFromPrompt"
 _END = object()
+_signature = lru_cache(inspect.signature)
 
 
 class Calls(ABC):
@@ -131,7 +133,7 @@ class Calls(ABC):
         if self.is_traced(function) and (call := tracer.current_call.get()):
             received = {
                 name: gathered.get(name, parameter.default)
-                for name, parameter in inspect.signature(function.method).parameters.items()
+                for name, parameter in _signature(function.method).parameters.items()
                 if name in gathered or parameter.default is not parameter.empty
             }
             received |= gathered

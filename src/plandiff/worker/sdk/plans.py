@@ -1,6 +1,7 @@
 """The sequential planner's `Plan`: parsing one, pausing it, and reading one that a program made."""
 
 import inspect
+import sys
 import weakref
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -29,7 +30,9 @@ class Plans(Kernels):
     def parser(self) -> Callable[[wire.PlanProgram, Any], Any]:
         """From a program and a kernel to a plan."""
         try:
-            parse = import_module(_PARSER).SequentialPlanParser.to_plan_from_xml
+            parse = (
+                sys.modules.get(_PARSER) or import_module(_PARSER)
+            ).SequentialPlanParser.to_plan_from_xml
         except ImportError as error:
             raise ImportError("this SDK has no SequentialPlanner; the last is in 1.32.2") from error
         return lambda program, kernel: parse(
