@@ -33,7 +33,7 @@ def test_only_the_old_sdk_sends_default_settings(folder):
     result = ask(folder, "Say {{$input}}", more="")
     (old,), (modern,) = result.old.all_requests(), result.modern.all_requests()
     assert (old.settings["max_tokens"], old.settings["temperature"]) == (256, 0)
-    assert list(modern.settings) == ["model"]
+    assert modern.settings == {"model": old.settings["model"], "stream": False}
     assert result.old.result == result.modern.result != ""
     assert (result.verdict, result.causes()) == ("diverged", ["model-settings"])
 
