@@ -59,6 +59,18 @@ def test_a_live_request_is_sent_and_compared(folder, service, client):
         ("requests.get(URL)", "requests.delete(URL)"),
         ("requests.get(URL)", "requests.get(URL + 's')"),
         ("requests.get(URL + '/a%2Fb')", "requests.get(URL + '/a/b')"),
+        ("requests.get(URL + '/a%2Fb')", "requests.get(URL + '/a%252Fb')"),
+        ("requests.get(URL + '/%FE')", "requests.get(URL + '/%FF')"),
+        ("httpx.get(URL, headers={'Host': 'north'})", "httpx.get(URL, headers={'Host': 'south'})"),
+        ("requests.get(URL, headers={'Host': 'shop.invalid:8'})", "requests.get(URL)"),
+        (
+            "httpx.post(URL, json=1, headers={'Content-Type': 'application/json;odata=verbose'})",
+            "httpx.post(URL, json=1)",
+        ),
+        (
+            "httpx.post(URL, files={'f': ('n.png', b'a', 'image/gif')})",
+            "httpx.post(URL, files={'f': ('n.png', b'a')})",
+        ),
         ("requests.get(URL + '?a=1&a=2')", "requests.get(URL + '?a=2&a=1')"),
         ("requests.get(URL + '?a=')", "requests.get(URL)"),
         ("requests.get(URL, headers={'User-Agent': 'shop'})", "requests.get(URL)"),
@@ -86,8 +98,13 @@ def test_a_changed_request_fails(folder, old, modern):
             "urllib.request.urlopen(URL, b'a=x%20y').read().decode()",
         ),
         (
-            "requests.post(URL, files={'f': ('n', b'a')}).text",
-            "httpx.post(URL, files={'f': ('n', b'a')}).text",
+            "requests.post(URL, files={'f': ('n.png', b'a'), 'g': b'b'}).text",
+            "httpx.post(URL, files={'f': ('n.png', b'a'), 'g': ('g', b'b')}).text",
+        ),
+        *(
+            (f"await post('requests', {url!r}, 1)", f"await post({client!r}, {url!r}, 1)")
+            for url in ("https://SHOP.invalid:443/", "http://[2001:db8::1]:8080/")
+            for client in ("urllib", "httpx", "aiohttp")
         ),
         (
             "requests.post(URL, io.BytesIO(b'a')).text",
@@ -96,7 +113,8 @@ def test_a_changed_request_fails(folder, old, modern):
     ],
 )
 def test_the_same_request_in_another_form(folder, old, modern):
-    assert run(folder, old, modern).differences == []
+    result = run(folder, old, modern)
+    assert (result.verdict, result.modern.result) == ("same", "done")
 
 
 def test_requests_at_once_may_come_in_any_order(folder):

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from email import policy
 from email.parser import BytesParser
+from mimetypes import guess_type
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -16,16 +17,16 @@ from plandiff.worker import wire
 from plandiff.worker.tracing.values import Encoding
 
 _FORM = "application/x-www-form-urlencoded"
+_PLAIN_TYPES = ("text/plain", "application/octet-stream")
 _PORTS = {"http": 80, "https": 443}
 # They describe the connection or the bytes on it, and not what is said.
-_OF_THE_TRANSPORT = frozenset(
-    {"host", "connection", "keep-alive", "content-length", "transfer-encoding"}
-)
+_OF_THE_TRANSPORT = frozenset({"connection", "keep-alive", "content-length", "transfer-encoding"})
 # What the clients and the SDK put in by themselves.
 _UNASKED = {
     "accept": r"\*/\*",
     "accept-encoding": r"((gzip|deflate|br|zstd|identity)(, *|$))+",
-    "content-type": rf"({_FORM}|application/(json|octet-stream)|text/plain|multipart/form.*)(;.*)?",
+    "content-type": rf"(?i)({_FORM}|application/(json|octet-stream)|text/plain|multipart/form-data)"
+    r"(; *(charset=utf-8|boundary=[^;]*))?",
     "user-agent": r"(?i)(\s*(python(-\w+)?|aiohttp|semantic-kernel[\w-]*)(/\S*)?)+",
     "semantic-kernel-version": ".*",
     "traceparent": ".*",
@@ -36,13 +37,13 @@ def compared(sent: wire.Outgoing, values: Encoding) -> dict[str, Any]:
     address = urlsplit(sent.url)
     host = f"[{address.hostname}]" if ":" in (address.hostname or "") else address.hostname
     port = "" if address.port in (None, _PORTS.get(address.scheme)) else f":{address.port}"
-    # The clients escape different characters of a path. Only an escaped slash means another thing.
-    path = "/".join(unquote(part).replace("/", "%2F") for part in address.path.split("/")) or "/"
+    path = "/".join(map(_segment, address.path.split("/"))) or "/"
     headers = [(name.lower(), value) for name, value in sent.headers]
+    unasked = _UNASKED | {"host": rf"(?i){re.escape(f'{host}{port}')}(:{address.port})?"}
     own = [
         (name, value)
         for name, value in headers
-        if name not in _OF_THE_TRANSPORT and not re.fullmatch(_UNASKED.get(name, "(?!)"), value)
+        if name not in _OF_THE_TRANSPORT and not re.fullmatch(unasked.get(name, "(?!)"), value)
     ]
     parts = {
         "method": sent.method.upper(),
@@ -56,6 +57,11 @@ def compared(sent: wire.Outgoing, values: Encoding) -> dict[str, Any]:
     return {
         name: values.encode(part) for name, part in parts.items() if part != {} or name == "json"
     }
+
+
+def _segment(escaped: str) -> str:
+    """The clients escape different characters of a path. Only these two change its meaning."""
+    return unquote(escaped, errors="surrogateescape").replace("%", "%25").replace("/", "%2F")
 
 
 def _grouped(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
@@ -90,7 +96,11 @@ def _body(data: bytes, content_type: str) -> dict[str, Any]:
 def _part(part: Any) -> tuple[str, Any]:
     content, file = _as_text(part.get_payload(decode=True) or b""), part.get_filename()
     name = str(part.get_param("name", header="content-disposition"))
-    return name, {"file": file, "content": content} if file else content
+    details = {"file": file} if file else {}
+    # The clients guess a part's type from its file name, or give none.
+    if part.get_content_type() not in (guess_type(file or "")[0], *_PLAIN_TYPES):
+        details["type"] = part.get_content_type()
+    return name, {**details, "content": content} if details else content
 
 
 def _as_text(data: bytes) -> str | bytes:
