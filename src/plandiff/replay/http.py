@@ -61,7 +61,9 @@ def compared(sent: wire.Outgoing, values: Encoding) -> dict[str, Any]:
 
 def _segment(escaped: str) -> str:
     """The clients escape different characters of a path. Only these two change its meaning."""
-    return unquote(escaped, errors="surrogateescape").replace("%", "%25").replace("/", "%2F")
+    with suppress(UnicodeDecodeError):
+        return unquote(escaped, errors="strict").replace("%", "%25").replace("/", "%2F")
+    return escaped
 
 
 def _grouped(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
