@@ -16,11 +16,13 @@ _OTHER_PYTHONS = ("3.11", "3.10")
 
 # `Kernel` alone imports in environments where the plugins and the connector do not.
 _CHECK = """
-import importlib.metadata, platform, sys
-import openai, semantic_kernel.connectors.ai.open_ai, semantic_kernel.core_plugins, time_machine
-if sys.argv[1] == "old":
-    import semantic_kernel.planners.sequential_planner.sequential_planner_parser
-openai.AsyncOpenAI(api_key="unused")
+import importlib.metadata, importlib.util, platform
+import openai, semantic_kernel.connectors.ai.open_ai, time_machine
+for name in ("core_plugins", "core_skills", "planning", "planners"):
+    if importlib.util.find_spec(f"semantic_kernel.{name}"):
+        importlib.import_module(f"semantic_kernel.{name}")
+if hasattr(openai, "AsyncOpenAI"):
+    openai.AsyncOpenAI(api_key="unused")
 print(importlib.metadata.version("semantic-kernel"), platform.python_version())
 """
 
@@ -131,6 +133,6 @@ def _install(recipe: Recipe, lock: str, venv: Path, installer: Installer, *optio
 
 
 def _check(recipe: Recipe, venv: Path, installer: Installer) -> Environment:
-    printed = installer.run(cache.python_in(venv), "-I", "-c", _CHECK, recipe.name)
+    printed = installer.run(cache.python_in(venv), "-I", "-c", _CHECK)
     sdk, python_version = printed.split()[-2:]
     return Environment(venv, sdk, python_version)

@@ -5,12 +5,13 @@ from packaging.version import InvalidVersion, Version
 
 from plandiff.errors import UsageError
 
-_OLD = SpecifierSet(">=0.9.6b1,<=1.32.2", prereleases=True)
+_OLD = SpecifierSet(">=0.3.15.dev0", prereleases=True)
 _MODERN = SpecifierSet(">=1.0.0", prereleases=True)
 
 # The SDK sets few upper bounds, and today's pydantic or httpx breaks most of its releases.
 # Each series is resolved as of the day of its last release; a later one, as of today.
 _LAST_RELEASED = {
+    "0.3": "2024-05-16", "0.4": "2024-05-16", "0.5": "2024-05-16",
     "0.9": "2024-05-16", "1.0": "2024-06-05", "1.1": "2024-06-24", "1.2": "2024-07-09",
     "1.3": "2024-07-23", "1.4": "2024-08-05", "1.5": "2024-08-14", "1.6": "2024-08-20",
     "1.7": "2024-08-21", "1.8": "2024-09-06", "1.9": "2024-09-16", "1.10": "2024-09-30",
@@ -38,12 +39,11 @@ def checked(name: str, sdk: str) -> str:
         raise UsageError(
             f"the {name} side's SDK must be a version such as 1.28.1, or latest, not {sdk!r}."
         ) from None
+    if version.release < (0, 9):
+        # These were all published as development releases.
+        version = Version(f"{version.base_version}.dev0")
     if version not in supported(name):
-        releases = (
-            "0.9.6b1 to 1.32.2, the last release with the sequential planner"
-            if name == "old"
-            else "1.0.0 and later"
-        )
+        releases = f"{'0.3.15' if name == 'old' else '1.0.0'} and later"
         raise UsageError(
             f"the {name} side cannot run Semantic Kernel {sdk}: it supports {releases}.\n"
             f"Choose one with --{name}-sdk, or with `sdk` under [{name}] in the settings."

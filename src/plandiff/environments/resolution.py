@@ -82,7 +82,7 @@ def _sdk_requirements(recipe: Recipe) -> list[Requirement]:
 
 def _as_released(sdk: str, recipe: Recipe, python: Path, installer: Installer) -> str:
     # Later SDKs import httpx without declaring it.
-    lines = [*recipe.requirements.index_options, f"{SDK}=={sdk}", "httpx"]
+    lines = [*recipe.requirements.index_options, f"{SDK}=={sdk}", "httpx", "setuptools"]
     options = ["--universal", f"--python={python}"]
     if cutoff := releases.cutoff(sdk):
         options.append(f"--exclude-newer={cutoff}")
@@ -97,7 +97,7 @@ def _with_requirements(
     wanted = [line for line in asked.wanted if line not in asked.sdk_lines]
     wanted += recipe.runtime_requirements
     constraints = [line for line in asked.constraints if line not in asked.sdk_lines]
-    source = installer.write("requirements.in", pin, "httpx", "time-machine", *wanted)
+    source = installer.write("requirements.in", pin, "httpx", "setuptools", "time-machine", *wanted)
     # uv prefers the versions that are already in its output file.
     lock = installer.write("resolved.txt", base)
     options = ["--universal", "--generate-hashes", f"--python={python}", f"--output-file={lock}"]
