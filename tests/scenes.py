@@ -1,12 +1,15 @@
 """For each cause, a run and two traces that bear it out."""
 
+import json
 from dataclasses import replace
 
 from sketches import asked, call, failure, run_of, trace
 
 from plandiff.cases.case import Model, Pause
 from plandiff.plans.edits import reorder
+from plandiff.plans.planners import parse_plan
 from plandiff.trace import Sent
+from plandiff.worker.wire import ContextUse
 
 A, B, BAD = call("a", "x"), call("b", "y"), call("bad", error=failure())
 FAILED = trace(BAD, status="failed", error=failure())
@@ -33,6 +36,33 @@ def rounds(*told, tools=1):
     return [{"round": 1, "told_of_failure": list(told), "tools": tools}]
 
 
+def early(scene, *contexts):
+    """The old side is a release whose steps had these contexts, and whose plans are dotted."""
+    run, old, modern = scene
+    for step, use in zip(old.steps, contexts, strict=True):
+        step.context, step.wrote = use, use.wrote
+    plan = parse_plan(run.plan.text.replace("function.P-", "function.P."))
+    return replace(run, plan=plan), old.model_copy(update={"sdk": "0.4.3"}), modern
+
+
+def replied(planner, scene, *steps):
+    """The plan is this planner's. Each step is a function's name and its values."""
+    run, old, modern = scene
+    subtasks = [{"function": f"P.{name}", "args": values} for name, values in steps]
+    reply = {"input": "i", "subtasks": subtasks}
+    if planner == "action":
+        reply = {"plan": {"function": "P.f", "parameters": steps[0][1]}}
+    plan = parse_plan(json.dumps(reply, ensure_ascii=False), planner)
+    return replace(run, plan=plan, planner=planner), old, modern
+
+
+def read(**use):
+    return ContextUse(has_run=True, **use)
+
+
+LACKING = trace(status="rejected", error=failure("KernelFunctionNotFoundError"))
+NO_FUNCTION = failure("AttributeError", "'NoneType' object has no attribute 'describe'")
+NO_WORDS = failure("FunctionExecutionException", "Parameter words is required", sdk_wording=True)
 SWAPPED = reorder(run_of("a", "b").plan, [2, 1])
 LISTED = [call("a", ["p", "q"], text=text) for text in ("p", "p,q")]
 READ = [{"received": {"arguments": {"input": text}}} for text in ("goal", "")]
@@ -72,10 +102,51 @@ SCENES = {
     "argument-coercion": inside(*({"given": {"v": "5"}, "received": {"v": v}} for v in ("5", 5))),
     "function-changed": (run_of("a"), trace(A), trace(call("a", "other"))),
     "plugin-load": (run_of("a"), trace(A), trace(status="failed", loaded=False, error=failure())),
-    "function-missing": (
-        run_of("a"),
-        trace(A),
-        trace(status="rejected", error=failure("KernelFunctionNotFoundError")),
+    "function-missing": (run_of("a"), trace(A), LACKING),
+    "plan-rejected": (run_of("a"), trace(status="rejected", error=failure()), trace(A)),
+    "input-passed-on": early((run_of("a"), trace(call("a", text="i")), trace(call("a"))), read()),
+    "name-case": early(
+        argument(['f input="$n"'], "input", "7", "$n", arguments={"N": "7"}), read()
+    ),
+    "function-case": early((run_of("A"), trace(A), LACKING), read()),
+    "input-by-position": early(
+        (
+            run_of("f", arguments={"input": "i"}),
+            trace(call("f", "x", input="i")),
+            trace(
+                call("f", error=NO_WORDS, more={"received": None}), status="failed", error=NO_WORDS
+            ),
+        ),
+        read(text_name="words"),
+    ),
+    "context-write": early(
+        argument(['a setContextVariable="v"', "f"], "v", "own", "x", [A]),
+        read(wrote={"v": "own"}),
+        read(),
+    ),
+    "unknown-step": early(
+        (
+            run_of("gone", "a", allow_missing_functions=True),
+            trace(status="failed", error=NO_FUNCTION),
+            trace(A),
+        )
+    ),
+    "arguments-ignored": replied(
+        "basic", argument([], "v", ..., "c", arguments={"v": "c"}), ("f", {})
+    ),
+    "sticky-arguments": replied(
+        "basic", argument([], "v", "own", ..., [A]), ("a", {"v": "own"}), ("f", {})
+    ),
+    "late-lookup": replied(
+        "basic",
+        (run_of(), trace(A, status="rejected", error=failure("KeyError")), LACKING),
+        ("a", {}),
+        ("gone", {}),
+    ),
+    "garbled-text": replied("basic", argument([], "v", "Ã©", "é"), ("f", {"v": "é"})),
+    "values-as-text": replied("action", argument([], "v", ..., 0), ("f", {"v": 0})),
+    "caller-replaces-plan": replied(
+        "action", argument([], "v", ..., "plan", arguments={"w": "c"}), ("f", {"v": "plan"})
     ),
     "flow-differs": (run_of("a", flows="m"), trace(A), trace(B, A)),
     "retry-loop": (run_of(flows="om"), trace(*[BAD] * 5, A), trace(A)),

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from plandiff.cases.case import Case, Code, Project, Reference, Run
 from plandiff.compare.verdict import judge
-from plandiff.plans.planners.sequential import parse_plan
+from plandiff.plans.planners import parse_plan
 from plandiff.trace import Call, Request, Trace
 from plandiff.worker.wire import Failure
 
@@ -33,7 +33,7 @@ def trace(*steps, **keys):
     if keys.setdefault("status", "completed") == "completed":
         keys.setdefault("returned", steps[-1].text or "" if steps else "")
         keys.setdefault("result", str(keys["returned"]))
-    return Trace(steps=steps, **keys)
+    return Trace(steps=steps, **{"sdk": "0.9.6b1"} | keys)
 
 
 def run_of(*steps, flows="", **keys):

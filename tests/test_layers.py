@@ -31,7 +31,7 @@ WORKER = """
     sdk
     tracing
     channel
-    wire eras ownership secrets __init__
+    wire eras ownership secrets support __init__
 """
 
 

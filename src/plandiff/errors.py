@@ -36,3 +36,10 @@ class MistakesError(UsageError):
     def __init__(self, mistakes: Iterable[Mistake]) -> None:
         self.mistakes = list(dict.fromkeys(mistakes))
         super().__init__("\n".join(map(str, self.mistakes)))
+
+
+def other_release(release: str) -> str:
+    return (
+        f"If the app is written for another Semantic Kernel than {release}, name its own with "
+        "--old-sdk, or with `sdk` under [old] in plandiff.toml"
+    )

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from plandiff.worker.wire import Contract, Failure, Status
+from plandiff.worker.wire import ContextUse, Contract, Failure, Status
 
 # A cause, and what it was in this run.
 Finding = tuple[str, str]
@@ -41,6 +41,7 @@ class Request(BaseModel):
     # Set when a recording lacks this request: the messages of the nearest one that it has.
     missed: list[Any] | None = None
     called_a_tool: bool = Field(False, exclude=True)
+    is_a_planners: bool = Field(False, exclude=True)
 
 
 class Sent(BaseModel):
@@ -64,6 +65,10 @@ class Call(BaseModel):
     requests: list[Request] = Field(default_factory=list)
     http: list[Sent] = Field(default_factory=list)
     stubbed: bool = False
+    # What a body that took a context wrote there, besides its text.
+    wrote: dict[str, Any] = Field(default_factory=dict)
+    # Where there is one, `given` is all that it held.
+    context: ContextUse | None = Field(None, exclude=True)
     # Made from an OpenAPI file, so each SDK has other parameters for it.
     is_operation: bool = Field(False, exclude=True)
     # The arguments before the SDK's coercion.
@@ -94,6 +99,8 @@ class Trace(BaseModel):
     # Requests made outside any call.
     requests: list[Request] = Field(default_factory=list)
     http: list[Sent] = Field(default_factory=list)
+    # A planner's own requests, or the tool rounds in their place. Shown, and not compared.
+    planning: list[Request] = Field(default_factory=list)
     # `files`, `memory` and `observed`. None if the run never began.
     effects: dict[str, Any] | None = None
     # What the target's runtime did, in its own terms. Shown, and not compared.
@@ -129,7 +136,8 @@ class Trace(BaseModel):
             yield from step.walk()
 
     def all_requests(self) -> list[Request]:
-        return [*self.requests, *(request for call in self.walk() for request in call.requests)]
+        inner = (request for call in self.walk() for request in call.requests)
+        return [*self.planning, *self.requests, *inner]
 
     def all_http(self) -> list[Sent]:
         return [*self.http, *(sent for call in self.walk() for sent in call.http)]

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plandiff.checks.syntax import text_findings
-from plandiff.plans.planners.sequential import parse_plan
+from plandiff.plans.planners import parse_plan
 
 
 @pytest.mark.parametrize(

@@ -9,14 +9,10 @@ import pytest
 
 from plandiff.cases.loading import load_case
 from plandiff.environments.interpreters import Recipe, prepare
-from plandiff.errors import UsageError
 from plandiff.gate.main import Gate
 from plandiff.gate.options import Options
 from plandiff.plans.executors import QUIRKS
-from plandiff.plans.flows.preserving import Subject, preserve
-from plandiff.plans.planners.sequential import parse_plan
 from plandiff.porting import flow_files
-from plandiff.trace import Trace
 
 PLUGIN = """
 def upper(self, input: str) -> str:
@@ -111,13 +107,10 @@ def test_each_quirk_can_be_kept_alone(folder):
         assert cause not in as_written or cause not in result.causes()
 
 
-def test_other_parameter_types_and_other_executors_are_named(folder):
+def test_other_parameter_types_are_named(folder):
     flow = flow_of(folder, LABEL.replace("P-upper", "P-size"), EVERYTHING)
     assert len(flow.warnings) == 1
     assert "P-size(items)" in flow.warnings[0]
-    other = Trace(status="completed", sdk="1.0.5")
-    with pytest.raises(UsageError, match=r"1\.0\.5"):
-        preserve(Subject(parse_plan("<plan/>"), "", False, set()), other, other, EVERYTHING)
 
 
 @pytest.mark.slow

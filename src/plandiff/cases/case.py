@@ -156,9 +156,10 @@ class Run:
     line: int
     old: Code
     modern: Code
-    # After the run's edits. None when both sides have a flow and there is no plan.
+    # After the run's edits. None under a stepwise planner, and where both sides have a flow.
     plan: Plan | None
     edited: bool = False
+    planner: str = "sequential"
     goal: str = ""
     allow_missing_functions: bool = False
     timeout: float = 30.0

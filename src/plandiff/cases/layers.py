@@ -5,7 +5,7 @@ A level is loaded once, so the runs that inherit a value all share it.
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from plandiff.cases import case, paths, schema
@@ -13,7 +13,7 @@ from plandiff.cases.nodes import Block, Place
 from plandiff.cases.text import read_text
 from plandiff.errors import MistakesError
 from plandiff.plans.plan import PlanError
-from plandiff.plans.planners.sequential import parse_plan
+from plandiff.plans.planners import PLANNERS, parse_plan
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,15 @@ class Layer:
     broken: frozenset[str] = frozenset()
 
     def under(self, nearer: "Layer") -> "Layer":
-        return Layer(
-            self.values | nearer.values,
-            self.places | nearer.places,
-            self.broken.difference(nearer.values) | nearer.broken,
-        )
+        values, places = self.values | nearer.values, self.places | nearer.places
+        source, planner = values.get("plan"), values.get("planner") or "sequential"
+        # The plan and its planner may stand at different levels.
+        if source and planner != source.plan.planner and planner in PLANNERS:
+            try:
+                values["plan"] = replace(source, plan=parse_plan(source.plan.text, planner))
+            except PlanError as error:
+                places["plan"].report(str(error))
+        return Layer(values, places, self.broken.difference(nearer.values) | nearer.broken)
 
 
 def load_layer(keys: schema.CaseKeys, place: Place) -> Layer:

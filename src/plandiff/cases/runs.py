@@ -17,6 +17,7 @@ from plandiff.plans import edits
 from plandiff.plans.plan import Plan, PlanError
 from plandiff.redaction import marks
 from plandiff.redaction.redactor import Redactor
+from plandiff.worker.wire import STEPWISE
 
 _CODE_KEYS = frozenset({"plugins", "kernel", "flow", "observe"})
 _PLAN_KEYS = frozenset({"plan", "edits"})
@@ -142,7 +143,8 @@ class _RunMaker:
         layer = self._inherited.under(own)
         code = self._code if _CODE_KEYS.isdisjoint(own.values) else _code(layer)
         check_clearing(self._inherited, own)
-        if not layer.broken & {"plan", "flow"}:
+        if not layer.broken & {"plan", "planner", "flow"}:
+            _check_planner(layer)
             _check_plan_and_flow(layer, own, place)
         rest: dict[str, Any] = {
             key: value
@@ -155,7 +157,7 @@ class _RunMaker:
         return Run(name, place.line, code["old"], code["modern"], plan, edited, **rest)
 
     def _plan(self, layer: Layer, own: Layer) -> Plan | None:
-        if not _PLAN_KEYS.isdisjoint(own.values):
+        if "planner" in own.values or not _PLAN_KEYS.isdisjoint(own.values):
             return _edited_plan(layer)
         if not self._plans:
             self._plans.append(_edited_plan(layer))
@@ -168,6 +170,22 @@ def _code(layer: Layer) -> dict[Side, Code]:
         side: Code(**{key: value[side] for key, value in by_side.items() if side in value})
         for side in SIDES
     }
+
+
+def _check_planner(layer: Layer) -> None:
+    planner = layer.values.get("planner") or "sequential"
+    if planner == "sequential":
+        return
+    foreign = ["pause", "allow_missing_functions", *["plan", "edits"] * (planner in STEPWISE)]
+    for key in filter(layer.values.get, foreign):
+        layer.places[key].report(f"the {planner} planner has no use for this", "Leave it out.")
+    has_flows = len(layer.values.get("flow") or {}) == len(SIDES)
+    if planner in STEPWISE and not (
+        has_flows or layer.values.get("goal") or "goal" in layer.broken
+    ):
+        layer.places["planner"].report(
+            "a stepwise planner needs a goal", "Give goal, and script its turns in model.replies."
+        )
 
 
 def _check_plan_and_flow(layer: Layer, own: Layer, place: Place) -> None:
@@ -185,7 +203,7 @@ def _check_plan_and_flow(layer: Layer, own: Layer, place: Place) -> None:
         )
     if layer.values.get("plan"):
         return
-    if not both_flows:
+    if not both_flows and layer.values.get("planner") not in STEPWISE:
         place.report("there is no plan", "Give plan or plan_file, or a flow for both sides.")
     for index, fault in enumerate(layer.values.get("faults") or ()):
         if fault.step is not None:

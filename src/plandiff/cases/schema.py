@@ -25,8 +25,9 @@ from plandiff.cases.scalars import (
     VariableValue,
     WrongValueError,
 )
+from plandiff.plans.planners import PLANNERS
 from plandiff.plans.targets import TARGETS
-from plandiff.worker.wire import Status
+from plandiff.worker.wire import STEPWISE, Status
 
 
 def _key(description: str, default: object = None, **options: Any) -> Any:
@@ -253,7 +254,8 @@ class CaseKeys(Keys):
     """What may stand in the settings, a case or a run. The nearest wins, and null clears."""
 
     goal: Text | None = _key("The plan's goal, and the first input if the run has none.")
-    plan: Filled | None = _key("The model's reply, with the plan's XML in it.")
+    planner: Literal[*PLANNERS, *STEPWISE] | None = _key("The old side's planner.")  # type: ignore[valid-type]
+    plan: Filled | None = _key("The model's reply, in that planner's format.")
     plan_file: Filled | None = _key("A file that holds the plan.")
     allow_missing_functions: bool | None = _key("Skip unknown functions; do not reject the plan.")
     timeout: float | None = _key("Seconds for one run on one side.", gt=0)

@@ -42,7 +42,7 @@ def contract_findings(
             if only:
                 yield Finding(rule, f"{only.name} exists on the {side} side only")
         return
-    old, modern = _own_parameters(was), _own_parameters(now)
+    old, modern = _own_parameters(was.as_ported(now)), _own_parameters(now)
     changes = [c for name in old | modern for c in _changes(name, old.get(name), modern.get(name))]
     if changes:
         yield Finding(rule, f"{was.name}, old -> modern: {'; '.join(changes)}")

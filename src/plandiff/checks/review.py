@@ -64,7 +64,7 @@ def _groups(case: Case, describe: Describe) -> list[_Group]:
     for run in case.runs:
         old, modern = describe(case, run)
         code = repr((run.old, run.modern, [(t.loaded, t.contracts) for t in (old, modern)]))
-        key = run.plan and run.plan.text, run.allow_missing_functions, code
+        key = run.plan and run.plan.text, run.planner, run.allow_missing_functions, code
         groups.setdefault(key, _Group(old, modern)).runs.append(run)
     return list(groups.values())
 

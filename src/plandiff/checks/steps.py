@@ -1,7 +1,7 @@
 """Rules over a plan's steps: where the old executor does not do what the plan says."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,9 +9,9 @@ from plandiff.cases.nodes import nearest
 from plandiff.checks.findings import Finding
 from plandiff.plans.executors import executor_for
 from plandiff.plans.executors.executor import Attribute, Binding, Executor
-from plandiff.plans.plan import SAVING_ATTRIBUTES, VARIABLE, Plan, Step, contract_for
+from plandiff.plans.plan import SAVING_ATTRIBUTES, VARIABLE, Plan, Step
 from plandiff.trace import Trace
-from plandiff.worker.wire import INJECTED, Contract
+from plandiff.worker.wire import INJECTED, Contract, Parameter
 
 # Not a price such as $5, nor a key such as "$ref": or $filter=.
 _REFERENCE = re.compile(r"""\$([^\W\d]\w*)\b(?!["']\s*:|=)""")
@@ -20,6 +20,10 @@ _HOLDERS = {
     "caller": "the caller's {}",
     "variable": "the saved variable {}",
     "step before": "the text of the step before",
+}
+_IF_ALLOWED = {
+    "skipped-step": ". The step is skipped, and the next gets empty input",
+    "unknown-step": ". The plan fails when it gets there",
 }
 _MEANS_FALSE = ("false", "no", "off", "0")
 _DEPRECATED = re.compile(
@@ -39,17 +43,24 @@ class _Site:
     executor: Executor
 
     def is_saved(self, name: str) -> bool:
-        return any(name in step.saves for step in self.before)
+        return self._is_among(name, (saved for step in self.before for saved in step.saves))
 
     def is_given(self, name: str) -> bool:
-        return any(name in arguments for arguments in self.callers)
+        return self._is_among(name, (given for arguments in self.callers for given in arguments))
+
+    def _is_among(self, name: str, names: Iterable[str]) -> bool:
+        return self.executor.key(name) in map(self.executor.key, names)
+
+    def parameter(self, name: str) -> Parameter | None:
+        return self.contract.parameter(self.executor.key(name))
 
     def is_defined(self, name: str) -> bool:
-        return name == "input" or self.is_saved(name) or self.is_given(name)
+        return self.executor.key(name) == "input" or self.is_saved(name) or self.is_given(name)
 
     def caller_differs(self, name: str) -> bool:
         text = self.step.arguments[name]
-        return any(str(given[name]) != text for given in self.callers if name in given)
+        entries = (entry for given in self.callers for entry in given.items())
+        return any(str(value) != text for key, value in entries if self._is_among(name, [key]))
 
     def holder(self, name: str) -> str | None:
         if name == "input" and self.before:
@@ -57,8 +68,8 @@ class _Site:
         return "variable" if self.is_saved(name) else "caller" if self.is_given(name) else None
 
     def bind(self, name: str, holder: str | None) -> Binding:
-        declared = self.contract.parameter(name) is not None
-        return self.executor.bind(Attribute(name, self.step.arguments[name], declared, holder))
+        text, declared = self.step.arguments[name], self.parameter(name) is not None
+        return self.executor.bind(Attribute(self.executor.key(name), text, declared, holder))
 
     def passes_input_on(self) -> bool:
         """Whether the step's `input` only spells out what it would get anyway."""
@@ -67,7 +78,7 @@ class _Site:
 
     def quote(self, name: str) -> str:
         text = self.step.attributes[name]
-        return f'{name}="{text if len(text) <= 40 else text[:39] + "…"}" on {self.step.function}'
+        return f'{name}="{text if len(text) <= 40 else text[:39] + "…"}" on {self.step.written}'
 
 
 def step_findings(
@@ -78,31 +89,37 @@ def step_findings(
     allow_missing: bool = False,
 ) -> Iterator[Finding]:
     """A name is defined if any of the `callers` gives it."""
-    contracts, executor = old.contracts, executor_for(old.sdk)
-    found = [(step, contract_for(step, contracts)) for step in plan.steps]
+    contracts, executor = old.contracts, executor_for(old.sdk, plan.planner)
+    found = [(step, executor.find(step, contracts)) for step in plan.steps]
     for index, (step, contract) in enumerate(found):
         if contract is None:
-            findings = [_unknown_function(step, contracts, allow_missing)]
+            findings = [_unknown_function(step, contracts, executor, allow_missing)]
         else:
             # Unless it is skipped, an unknown step is judged as if its name had been mended.
             before = [s for s, known in found[:index] if known or not allow_missing]
             after = [(s, known) for s, known in found[index + 1 :] if known]
             site = _Site(step, contract, before, after, callers, executor)
-            findings = [finding for rule in _RULES for finding in rule(site)]
+            rules = _RULES if plan.planner == "sequential" else (_deprecated, _values)
+            findings = [finding for rule in rules for finding in rule(site)]
         yield from (replace(finding, line=step.line, step=index + 1) for finding in findings)
 
 
-def _unknown_function(step: Step, contracts: Sequence[Contract], allowed: bool) -> Finding:
-    message, remedy = f"there is no function {step.function}", ""
+def _unknown_function(
+    step: Step, contracts: Sequence[Contract], executor: Executor, allowed: bool
+) -> Finding:
+    message, remedy = f"there is no function {step.written}", ""
     names = [contract.name for contract in contracts]
-    if (dashed := step.function.replace(".", "-")) in names:
+    separator = "." if executor.is_dotted else "-"
+    if step.function in names and executor.planner == "sequential":
         message += ": dotted names are from releases before 0.9.3b1"
-        remedy = f"Write {dashed}."
+        message += ", and this one reads no others" * executor.is_dotted
+        remedy = f"Write {step.function.replace('-', separator)}."
     elif match := _nearest_function(step.function, names):
-        remedy = f"Did you mean {match}?"
-    if allowed:
-        message += ". The step is skipped, and the next gets empty input"
-    return Finding("skipped-step" if allowed else "unknown-function", message, own_remedy=remedy)
+        remedy = f"Did you mean {match.replace('-', separator)}?"
+    rule = next(filter(executor.has, ("skipped-step", "unknown-step") * allowed), None)
+    if rule:
+        message += _IF_ALLOWED[rule]
+    return Finding(rule or "unknown-function", message, own_remedy=remedy)
 
 
 def _nearest_function(function: str, names: Sequence[str]) -> str | None:
@@ -132,12 +149,13 @@ def _attributes(site: _Site) -> Iterator[Finding]:
 
 
 def _gets_literal_input(site: _Site) -> bool:
-    return site.contract.sees_every_argument and not site.contract.parameter("input")
+    is_undeclared = site.contract.sees_every_argument and not site.parameter("input")
+    return is_undeclared and not site.executor.has_context
 
 
 def _dropped_attribute(site: _Site, name: str) -> Iterator[Finding]:
     quoted, contract = site.quote(name), site.contract
-    if contract.parameter(name) is None:
+    if site.parameter(name) is None:
         if contract.sees_every_argument:
             match = nearest(name, SAVING_ATTRIBUTES, 0.75)
         else:
@@ -158,7 +176,7 @@ def _value(site: _Site, name: str) -> Iterator[Finding]:
     text, quoted, parameter = (
         site.step.arguments[name],
         site.quote(name),
-        site.contract.parameter(name),
+        site.parameter(name),
     )
     # A dropped attribute is found only where its value would differ, so another run may use it.
     holder = None if parameter else site.holder(name)
@@ -171,7 +189,9 @@ def _value(site: _Site, name: str) -> Iterator[Finding]:
             remedy = f"Did you mean ${match}?" if match else ""
             yield Finding("undefined-variable", f"{message}: nothing has set it", own_remedy=remedy)
         elif never_expanded:
-            yield Finding("unexpanded-variable", f"{message}: this attribute is not expanded")
+            remedy = site.executor.remedy("unexpanded-variable")
+            message += ": this attribute is not expanded"
+            yield Finding("unexpanded-variable", message, own_remedy=remedy)
         elif not site.is_defined(variable):
             yield Finding("unexpanded-variable", message, own_remedy="Write $input, in lower case.")
     for indexed in _INDEXED.finditer(text):
@@ -205,6 +225,8 @@ def _variables(site: _Site) -> Iterator[Finding]:
     for name in dict.fromkeys(site.step.saves):
         if name == "input" or not (site.is_defined(name) and site.executor.has("stale-variable")):
             continue
+        if site.executor.has_context and name != name.lower():
+            continue
         first = "its first value" if site.is_saved(name) else "the caller's value"
         message = f"{site.step.function} sets {name} again, but it keeps {first}"
         if any(_reads(step, contract, name) for step, contract in site.after):
@@ -216,6 +238,28 @@ def _variables(site: _Site) -> Iterator[Finding]:
 def _reads(step: Step, contract: Contract, variable: str) -> bool:
     texts = [text for name, text in step.arguments.items() if name != "input"]
     return bool(contract.parameter(variable)) or any(variable in VARIABLE.findall(t) for t in texts)
+
+
+def _values(site: _Site) -> Iterator[Finding]:
+    """Of a basic or an action step."""
+    declared = [p.name for p in site.contract.parameters if p.name not in INJECTED]
+    # The basic planner hands them on to later steps.
+    takers = [site.contract, *(contract for _, contract in site.after)]
+    for name in site.step.values.keys() - {"input"}:
+        if not any(c.sees_every_argument or c.parameter(site.executor.key(name)) for c in takers):
+            message = f"{name} on {site.step.written} is dropped: no function has such a parameter"
+            match = nearest(name, declared)
+            yield Finding(
+                "unknown-attribute", message, own_remedy=f"Did you mean {match}?" * bool(match)
+            )
+    given = {name for step in (*site.before, site.step) for name in step.values}
+    for parameter in site.contract.parameters:
+        name = parameter.name
+        is_given = name in given or (site.executor.planner == "action" and site.is_given(name))
+        if parameter.required and name in declared and not is_given:
+            yield Finding(
+                "unsupplied-parameter", f"nothing supplies {name}, which {site.step.written} needs"
+            )
 
 
 def _results(site: _Site) -> Iterator[Finding]:

@@ -12,11 +12,14 @@ _OPENING = re.compile(r"<plan\b")
 _JSON = re.compile(r"""[{\[]\s*["'][\w ]+["']\s*[:,\]]""")
 _OPEN_VALUE = re.compile(r"""<[^"'<>]*(?:(?:"[^"]*"|'[^']*')[^"'<>]*)*(?:"[^"]*|'[^']*)""")
 _LIKE_A_STEP = re.compile(r"(?i).*[-.].*|function.*|step|call|invoke")
-_NOT_XML = "the reply is JSON, not XML", "Use the SequentialPlanner's reply, or write a flow."
+_NOT_XML = "the reply is JSON, not XML", "Name its planner, as in `planner: basic`."
 _EXCERPT = 24
 
 
 def text_findings(plan: Plan) -> Iterator[Finding]:
+    if plan.planner != "sequential":
+        yield from _in_json(plan)
+        return
     if plan.rejection:
         yield _rejected(plan.text, plan.rejection)
         return
@@ -27,6 +30,16 @@ def text_findings(plan: Plan) -> Iterator[Finding]:
         yield Finding(
             "no-steps", f"{reason}, so nothing runs and the plan succeeds", own_remedy=remedy
         )
+
+
+def _in_json(plan: Plan) -> Iterator[Finding]:
+    if rejection := plan.rejection:
+        message = f"the {plan.planner} planner cannot read this: {rejection.reason}"
+        remedy = "Mend the reply's JSON, or name the `planner` that it was for."
+        yield Finding("rejected-plan", message, rejection.line, rejection.column, own_remedy=remedy)
+    elif not plan.steps:
+        message = "the plan names no function, so nothing runs and the plan succeeds"
+        yield Finding("no-steps", message, own_remedy="Name one, as Plugin.function.")
 
 
 def _why_empty(text: str) -> tuple[str, str]:

@@ -34,7 +34,7 @@ Python = Annotated[
     ),
 ]
 OldSdk = Annotated[
-    str | None, Option(metavar="VERSION", help="The old side's SDK, 0.9.6b1 to 1.32.2.")
+    str | None, Option(metavar="VERSION", help="The old side's SDK, from 0.3.15 up.")
 ]
 ModernSdk = Annotated[
     str | None, Option(metavar="VERSION", help="The modern side's SDK, from 1.0 up, or `latest`.")

@@ -1,11 +1,12 @@
 """Why a call received something else on each side."""
 
 import html
+import re
 from typing import Any
 
 from plandiff.compare.differences import Difference
 from plandiff.compare.evidence import Evidence
-from plandiff.compare.origins import Origin, Position, passed_arguments
+from plandiff.compare.origins import Origin, Position, declares, passed_arguments
 from plandiff.compare.values import ABSENT
 from plandiff.plans.executors import QUIRKS
 from plandiff.trace import Call, Finding, same
@@ -25,6 +26,10 @@ def argument_cause(evidence: Evidence, difference: Difference) -> Finding | None
 
     # A side never reached the body. The arguments that were passed differently come first.
     names = [*{**old.given, **modern.given}]
+    if old.context:
+        # A context holds more than any body asks for.
+        lacked = re.findall(r"Parameter (\w+) is ", str(modern.error))
+        names = lacked or [*modern.given]
     names.sort(key=lambda name: same(_passed(old, name), _passed(modern, name)))
     findings = [_explain(evidence, difference, name) for name in names]
     failure = old.error if old.received is None else modern.error
@@ -44,6 +49,8 @@ def _explain(evidence: Evidence, difference: Difference, name: str) -> Finding |
     old, modern = evidence.calls(difference)
     assert old is not None and modern is not None
     passed = _passed(old, name), _passed(modern, name)
+    if old.context and (finding := _in_a_context(evidence, difference, name)):
+        return finding
     if same(*passed):
         if passed[0] is ABSENT:
             return "function-changed", f"`{name}` has another default on each side"
@@ -58,6 +65,25 @@ def _explain(evidence: Evidence, difference: Difference, name: str) -> Finding |
     if position is None:
         return None
     return _in_step(evidence, difference, position, name, *passed)
+
+
+def _in_a_context(evidence: Evidence, difference: Difference, name: str) -> Finding | None:
+    old, modern = evidence.calls(difference)
+    assert old and old.context and modern
+    if modern.received is not None and name not in modern.received:
+        return "function-changed", f"the old body reads `{name}`, and the modern one does not"
+    is_planned = not (difference.nesting or evidence.hand_written)
+    if is_planned and name == old.context.text_name != "input":
+        return _quirk("input-by-position", name)
+    position = evidence.old_walk.at((difference.old_step or 0) - 1) if is_planned else None
+    has_default = name == "input" and old.context.declared.get(name)
+    is_unsaid = position and name not in map(str.lower, position.step.arguments)
+    if has_default and is_unsaid and evidence.run.planner == "sequential":
+        return _quirk("default-applied", name)
+    writers = (c for c in evidence.old.walk() if c.number < old.number and name.lower() in c.wrote)
+    if not position and any(same(c.wrote[name.lower()], _passed(old, name)) for c in writers):
+        return _quirk("context-write", name, name.lower())
+    return None
 
 
 def _in_nested_call(
@@ -83,7 +109,7 @@ def _in_step(
     evidence: Evidence, difference: Difference, position: Position, name: str, old: Any, modern: Any
 ) -> Finding | None:
     assert difference.old_step and difference.modern_step
-    declared = name in evidence.old.steps[difference.old_step - 1].given
+    declared = declares(evidence.old.steps[difference.old_step - 1], name)
     by_old_rules = position.by_old_rules(name, declared=declared)
     # What the plan says, given the old side's texts and given the modern side's.
     written = position.as_written(name)
@@ -93,7 +119,7 @@ def _in_step(
         return None
 
     if not _is(by_old_rules, old):
-        if by_old_rules is None or by_old_rules.source == "goal":
+        if by_old_rules is None or by_old_rules.source == "goal" or by_old_rules.value is ABSENT:
             return _default_passed(evidence, name, old)
         return None
     if by_old_rules is None:
@@ -129,6 +155,11 @@ def text_cause(evidence: Evidence, old_index: int, modern_index: int) -> Finding
         return None
     if not same(old.value, modern.value) or bool(old.error) != bool(modern.error):
         return ("knock-on", "") if evidence.earlier else None
+    if old.context and old.value is None:
+        return "input-passed-on", (
+            f"step {old_index + 1}, {old.function}, returned nothing. On the old side its input "
+            "went on, and on the modern side empty text"
+        )
     first, joined = sorted([old.text or "", modern.text or ""], key=len)
     if joined.startswith(f"{first},") and isinstance(old.value, list | dict):
         return "list-as-text", (
@@ -139,6 +170,8 @@ def text_cause(evidence: Evidence, old_index: int, modern_index: int) -> Finding
 
 
 def _passed(call: Call, name: str) -> Any:
+    if call.context:
+        return call.given.get("input" if name == call.context.text_name else name.lower(), ABSENT)
     return next((value for key, value, _ in passed_arguments(call) if key == name), ABSENT)
 
 

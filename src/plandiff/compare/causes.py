@@ -1,5 +1,6 @@
 """Naming the cause of each difference. A rule answers only when the traces bear it out."""
 
+import re
 from collections.abc import Callable
 
 from plandiff.compare.argument_causes import argument_cause
@@ -8,7 +9,12 @@ from plandiff.compare.differences import EFFECTS, Difference
 from plandiff.compare.evidence import OUTCOME, Evidence, ends_the_run
 from plandiff.compare.messages import how_they_differ, template_argument
 from plandiff.compare.provenance import knock_on
-from plandiff.compare.quirk_causes import non_text_variable, result_text, swallowed_error
+from plandiff.compare.quirk_causes import (
+    non_text_variable,
+    result_text,
+    swallowed_error,
+    unknown_function,
+)
 from plandiff.compare.request_causes import http_cause, settings_cause
 from plandiff.compare.resuming import resume_cause
 from plandiff.compare.sdk_changes import answered_otherwise, has_one_body, own_errors, raised_by_sdk
@@ -101,6 +107,7 @@ def _while_resuming(evidence: Evidence, difference: Difference) -> Finding | Non
 
 
 _rule()(argument_cause)
+_rule()(unknown_function)
 
 
 @_rule()
@@ -159,17 +166,24 @@ def _consumed_plan(evidence: Evidence, difference: Difference) -> Finding | None
         "the plan names a function that only one side has",
         "register it on both sides, under the same name",
         is_event=True,
-    )
+    ),
+    Cause(
+        "plan-rejected",
+        "the old side's own parser rejects a plan that the flow runs",
+        "mend the plan, or check that the old side is the release which the app uses",
+        is_event=True,
+    ),
 )
 def _function_missing(evidence: Evidence, difference: Difference) -> Finding | None:
     rejected = [t for t in (evidence.old, evidence.modern) if t.status == "rejected"]
     if not ends_the_run(difference) or len(rejected) != 1:
         return None
     reason = str(rejected[0].error)
-    if "NotFound" in reason or "Failed to find function" in reason:
+    if re.search(r"NotFound|Failed to find function|not (found|available)", reason):
         side = "old" if rejected[0] is evidence.old else "modern"
         return "function-missing", f"the {side} side rejected the plan: {reason}"
-    return None
+    is_old = rejected[0] is evidence.old and not evidence.run.old.flow
+    return ("plan-rejected", f"the old side rejected the plan: {reason}") if is_old else None
 
 
 _rule()(non_text_variable)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from plandiff.cases.case import Run
+from plandiff.compare.values import ABSENT
 from plandiff.plans.executors import executor_for
 from plandiff.plans.executors.executor import Attribute, Binding, Executor
 from plandiff.plans.plan import VARIABLE, Step
@@ -24,6 +25,8 @@ class Origin:
     # The old executor's quirk that is to blame if this is not the value as written.
     quirk: str | None = None
     variable: str = ""
+    # The name as it was written, where the executor holds it under another.
+    spelling: str = ""
 
 
 Scope = Mapping[str, Origin]
@@ -40,6 +43,8 @@ class Position:
     executor: Executor
 
     def as_written(self, name: str) -> Origin | None:
+        if name in self.step.values:
+            return Origin("attribute", self.step.values[name])
         if (text := self.step.arguments.get(name)) is None:
             return self.written.get(name)
         used = [self.written[n] for n in map(_meant, VARIABLE.findall(text)) if n in self.written]
@@ -48,45 +53,65 @@ class Position:
 
     def by_old_rules(self, name: str, *, declared: bool = True) -> Origin | None:
         """None where the executor falls back on the parameter's default."""
-        if (text := self.step.arguments.get(name)) is None:
+        key = self.executor.key
+        spelling = next((n for n in reversed(self.step.arguments) if key(n) == key(name)), None)
+        if spelling is None:
             return self._at_hand(name, declared)
+        text = self.step.arguments[spelling]
         quirk, is_dropped = self._bind(name, text, declared)
         if is_dropped:
             return (instead := self._at_hand(name, declared)) and replace(instead, quirk=quirk)
-        return Origin("attribute", text, quirk=quirk) if quirk else self._expand(text)
+        origin = Origin("attribute", text, quirk=quirk) if quirk else self._expand(text)
+        return origin if spelling == name else replace(origin, quirk="name-case")
 
     def non_text_variable(self) -> str | None:
         """A variable that the old executor cannot put into one of this step's attributes."""
         for name, text in self.step.arguments.items():
             for variable in () if self._bind(name, text, True).quirk else VARIABLE.findall(text):
-                if variable in self.old and not isinstance(self.old[variable].value, str):
+                if (held := self._held(variable)) and not isinstance(held.value, str):
                     return str(variable)
         return None
 
+    def _held(self, name: str) -> Origin | None:
+        held = self.old.get(self.executor.key(name))
+        if held and self.executor.has("name-case") and held.spelling != _meant(name):
+            return replace(held, quirk=held.quirk or "name-case")
+        return held
+
     def _bind(self, name: str, text: str, declared: bool) -> Binding:
-        holder = self.old[name].source if name in self.old else None
-        return self.executor.bind(Attribute(name, text, declared, holder))
+        held = self._held(name)
+        holder = held.source if held else None
+        return self.executor.bind(Attribute(self.executor.key(name), text, declared, holder))
 
     def _at_hand(self, name: str, declared: bool) -> Origin | None:
-        held = self.old.get(name)
-        if name != "input" or (held and (declared or held.value)):
+        held, has_context = self._held(name), self.executor.has_context
+        if self.executor.key(name) != "input" or self.executor.planner != "sequential":
             return held
-        quirk = "goal-as-input" if held else None
-        return Origin("goal", self.goal, quirk=quirk) if self.goal else None
+        if held and (held.value or (declared and not has_context)):
+            return held
+        quirk = "goal-as-input" if held or "input" in self.written else None
+        return (
+            Origin("goal", self.goal, quirk=quirk) if self.goal or (has_context and quirk) else None
+        )
 
     def _expand(self, text: str) -> Origin:
         names = VARIABLE.findall(text)
-        known = [name for name in names if name in self.old]
-        value = self.executor.expand(text, {name: str(self.old[name].value) for name in known})
-        origin = _attribute(value, [self.old[name] for name in known])
-        if value != VARIABLE.sub(lambda found: _text(self.old, found[1], found[0]), text):
+        known = {name: held for name in names if (held := self._held(name))}
+        if self.executor.has_context:
+            # A context always has an input, and is given the goal only afterwards.
+            blank = Origin("default", "", quirk="default-applied")
+            known = {name: blank for name in names if name.lower() == "input"} | known
+        value = self.executor.expand(text, {name: str(o.value) for name, o in known.items()})
+        origin = _attribute(value, list(known.values()))
+        if value != VARIABLE.sub(lambda found: _text(known, found[1], found[0]), text):
             return replace(origin, quirk="over-expanded")
         for name in names:
-            held, meant = self.old.get(name), self.written.get(_meant(name))
+            held, meant = known.get(name), self.written.get(_meant(name))
             if meant and not held:
                 return replace(origin, quirk="unexpanded-variable", variable=name)
             if held and not (meant and same(held.value, meant.value)):
-                quirk = "input-shadowed" if name == "INPUT" else held.quirk
+                is_shadowed = name == "INPUT" and self.executor.has("input-shadowed")
+                quirk = "input-shadowed" if is_shadowed else held.quirk
                 return replace(origin, quirk=quirk, variable=name)
         return origin
 
@@ -104,37 +129,100 @@ class Walk:
 
 
 def walk_plan(run: Run, calls: Sequence[Call], release: str = "") -> Walk:
-    """`release` is the old side's, and matters only to what its rules would pass."""
-    walk, executor = Walk(), executor_for(release)
-    old = {name: Origin("caller", value) for name, value in run.arguments.items()}
-    written = ({"input": Origin("goal", run.goal)} if run.goal else {}) | old
-    for step in run.plan.steps if run.plan else ():
+    """`release` is the old side's, for a trace of that side."""
+    walk = Walk()
+    if run.plan is None:
+        return walk
+    executor, goal = executor_for(release, run.planner), run.plan.first_input(run.goal)
+    callers = {name: Origin("caller", value) for name, value in run.arguments.items()}
+    written = ({"input": Origin("goal", goal)} if goal else {}) | callers
+    old = _first_scope(callers, executor)
+    for step, as_read in zip(run.plan.steps, executor.read(run.plan).steps, strict=False):
         index = len(walk.positions)
-        position = Position(step, run.goal, old, written, executor)
-        if index < len(calls) and step.names(calls[index].function):
+        held = _with_values(old, step, as_read, executor)
+        position = Position(step, goal, held, written, executor)
+        function = calls[index].function if index < len(calls) else None
+        if function and (executor.calls(step, function) if release else step.names(function)):
             walk.positions.append(position)
             walk.remaining.clear()
             text = Origin("step before", calls[index].text or "", frozenset([index]))
             saved = {n: replace(text, source="variable", variable=n) for n in step.saves}
-            stale = saved.keys() & old.keys() if executor.has("stale-variable") else ()
-            kept = {n: replace(old[n], quirk="stale-variable", variable=n) for n in stale}
-            old = {**old, **saved, **kept, "input": text}
             written = {**written, **saved, "input": text}
+            old = {
+                **_after(held, saved, calls[index], executor),
+                "input": replace(text, spelling="input"),
+            }
         else:
             walk.remaining.append(position)
-            if not run.allow_missing_functions:
+            if not run.allow_missing_functions or (release and executor.has("unknown-step")):
                 break
             if executor.has("skipped-step"):
                 old = {**old, "input": Origin("step before", "", quirk="skipped-step")}
     return walk
 
 
+def _keyed(origins: Scope, executor: Executor) -> dict[str, Origin]:
+    return {executor.key(name): replace(o, spelling=name) for name, o in origins.items()}
+
+
+def _first_scope(callers: Scope, executor: Executor) -> dict[str, Origin]:
+    if executor.has("arguments-ignored"):
+        callers = {name: Origin("caller", ABSENT, quirk="arguments-ignored") for name in callers}
+    if executor.has_context:
+        callers = {name: origin for name, origin in callers.items() if origin.value is not None}
+    return _keyed(callers, executor)
+
+
+def _with_values(old: Scope, step: Step, as_read: Step, executor: Executor) -> Scope:
+    """With what a basic or an action step is given, and the quirk to blame if that is not it."""
+    if not step.values:
+        return old
+    quirk = next(filter(executor.has, ("garbled-text", "values-as-text")), None)
+    values = dict.fromkeys(step.values, ABSENT) | as_read.values
+    own = _keyed({k: Origin("attribute", v, quirk=quirk) for k, v in values.items()}, executor)
+    if old and executor.has("caller-replaces-plan"):
+        dropped = {name: Origin("attribute", ABSENT) for name in own} | dict(old)
+        return {name: replace(o, quirk="caller-replaces-plan") for name, o in dropped.items()}
+    if executor.has("caller-overrides-plan"):
+        winning = {name: o for name, o in old.items() if o.value or name != "input"}
+        return own | {
+            name: replace(o, quirk="caller-overrides-plan") for name, o in winning.items()
+        }
+    return {**old, **own}
+
+
+def _after(held: Scope, saved: Scope, call: Call, executor: Executor) -> dict[str, Origin]:
+    """The old executor's variables once a step has run."""
+    wrote = {
+        n: Origin("variable", v, quirk="context-write", variable=n) for n, v in call.wrote.items()
+    }
+    if executor.has("sticky-arguments"):
+        stuck = {n: o for n, o in held.items() if o.source == "attribute"}
+        stuck = {name: replace(o, quirk="sticky-arguments") for name, o in stuck.items()}
+        return {**held, **stuck, **_keyed(wrote, executor)}
+    scope = dict(held)
+    for name, origin in saved.items():
+        if not executor.has_context:
+            earlier = held.get(name) if executor.has("stale-variable") else None
+        else:
+            # The entries are in lower case, so a name with a capital is never found there.
+            earlier = Origin("variable", call.given[name]) if name in call.given else None
+        if earlier:
+            origin = replace(earlier, quirk="stale-variable", variable=name)
+        scope |= _keyed({name: wrote.get(name, origin)}, executor)
+    return scope
+
+
 def passed_arguments(call: Call) -> Iterator[tuple[str, Any, bool]]:
     """Each argument as it was passed, and whether the function declares it."""
-    yield from ((name, value, True) for name, value in call.given.items())
+    yield from ((name, value, declares(call, name)) for name, value in call.given.items())
     read = (call.received or {}).get("arguments")
     if isinstance(read, dict):
         yield from ((name, v, False) for name, v in read.items() if name not in call.given)
+
+
+def declares(call: Call, name: str) -> bool:
+    return name.lower() in call.context.declared if call.context else name in call.given
 
 
 def sources(position: Position | None, call: Call, *, old_rules: bool) -> dict[str, str]:

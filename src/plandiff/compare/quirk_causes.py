@@ -21,6 +21,38 @@ def non_text_variable(evidence: Evidence, difference: Difference) -> Finding | N
     )
 
 
+def unknown_function(evidence: Evidence, difference: Difference) -> Finding | None:
+    old, modern, walk = evidence.old, evidence.modern, evidence.old_walk
+    if not ends_the_run(difference) or evidence.run.old.flow:
+        return None
+    for position, call in zip(walk.positions, old.steps, strict=False):
+        is_lacking = all(other.function != call.function for other in modern.steps)
+        if not position.step.names(call.function) and is_lacking:
+            return (
+                "function-case",
+                f"the old kernel took {position.step.function} for {call.function}",
+            )
+    if (
+        not walk.remaining
+        or not old.error
+        or old.error.traceback
+        or (old.steps and old.steps[-1].error and old.status == "failed")
+    ):
+        return None
+    step, executor = walk.remaining[0].step, walk.remaining[0].executor
+    if executor.has("late-lookup") and old.steps and modern.status == "rejected":
+        return (
+            "late-lookup",
+            f"the old side ran {len(old.steps)} of the steps before it missed {step.written}",
+        )
+    if executor.has("unknown-step") and f"attribute '{executor.fails_on}'" in old.error.message:
+        return (
+            "unknown-step",
+            f"{step.written} is unknown. The old executor failed on it, and the flow skips it",
+        )
+    return None
+
+
 def swallowed_error(evidence: Evidence, difference: Difference) -> Finding | None:
     old: Trace | Call = evidence.old
     modern: Trace | Call = evidence.modern
@@ -63,6 +95,8 @@ def result_text(evidence: Evidence, difference: Difference) -> Finding | None:
         return None
     if evidence.run.allow_missing_functions and evidence.old_walk.remaining and not old.result:
         return "skipped-step", "the last step is unknown, and on the old side it blanked the result"
+    if not (old.steps or modern.steps or evidence.hand_written):
+        return "input-passed-on", "the plan has no step, so on the old side its input is the result"
     if old.steps and modern.steps and old.result == old.steps[-1].text:
         return text_cause(evidence, len(old.steps) - 1, len(modern.steps) - 1)
     return None

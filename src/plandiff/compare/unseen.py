@@ -27,6 +27,7 @@ def find_unseen(run: Run, old: Trace, modern: Trace) -> list[Unseen]:
         spots += _opaque_values(trace) if _hints_at(trace, "value") else ()
         spots += _after_the_stop(run, trace, old.status == modern.status == "timeout")
         spots += _tools_not_called(trace)
+        spots += _the_models_choice(trace) if side == "modern" else _unread_writes(run, trace)
         spots += _requests_in_another_order(old, modern) if side == "modern" else ()
         spots += order if side == "modern" else ()
         unseen += [Unseen(side=side, kind=kind, detail=detail) for kind, detail in _capped(spots)]
@@ -58,6 +59,24 @@ def _tools_not_called(trace: Trace) -> Iterator[BlindSpot]:
     if offering and not any(request.called_a_tool for request in offering):
         detail = "offered the model tools, and none was called; script `calls` in `model.replies`"
         yield BlindSpot(kind="tools", detail=detail)
+
+
+def _the_models_choice(trace: Trace) -> Iterator[BlindSpot]:
+    if trace.planning:
+        detail = "asked the model otherwise than the planner, so a real one may choose other calls"
+        yield BlindSpot(kind="choice", detail=detail)
+
+
+def _unread_writes(run: Run, trace: Trace) -> Iterator[BlindSpot]:
+    """A plan keeps a body's context to itself, but a driver can look into it."""
+    calls = list(trace.walk()) if run.old.flow else []
+    for index, call in enumerate(calls):
+        for name in call.wrote:
+            if not any(name in map(str.lower, c.received or ()) for c in calls[index + 1 :]):
+                detail = (
+                    f"{call.function} wrote `{name}` into its context, and no later call read it"
+                )
+                yield BlindSpot(kind="context", detail=detail)
 
 
 def _requests_in_another_order(old: Trace, modern: Trace) -> Iterator[BlindSpot]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from plandiff.cases.acceptances import Acceptance
 from plandiff.cases.case import SIDES, Case, Fault, Run
 from plandiff.compare.causes import name_causes
+from plandiff.compare.contexts import line_up
 from plandiff.compare.covering import cover
 from plandiff.compare.differences import Difference, find_differences
 from plandiff.compare.earning import failed_steps, stop_advice, why_unearned
@@ -15,6 +16,8 @@ from plandiff.compare.noise import Filter
 from plandiff.compare.result import RunResult, Verdict
 from plandiff.compare.resuming import stale_state
 from plandiff.compare.unseen import find_unseen
+from plandiff.errors import other_release
+from plandiff.plans.executors import executor_for
 from plandiff.trace import Trace
 
 
@@ -33,12 +36,13 @@ def judge(
         return result
 
     noise = Filter(run.compare)
-    compared = noise.quieten(old), noise.quieten(modern)
+    lined_up = line_up(old, modern)
+    compared = noise.quieten(lined_up[0]), noise.quieten(lined_up[1])
     result.differences = [*_instability(run, noise, "old", olds)]
     result.differences += _instability(run, noise, "modern", moderns)
     if not result.differences:
         result.differences = find_differences(*compared, run.compare)
-        name_causes(Evidence(run, old, modern), result.differences)
+        name_causes(Evidence(run, *lined_up), result.differences)
         result.differences[:0] = stale_state(run, modern)
     for difference in result.differences:
         difference.exact = difference.records()
@@ -48,6 +52,7 @@ def judge(
     result.problems = [*_unmet_expectations(run, old), *_unfired_faults(run, old, modern)]
     result.problems += [*_replay_misses("old", old), *_unanswered(old, modern)]
     result.notes = [*_replay_misses("modern", modern), *_shared_findings(result)]
+    result.notes += _misspelt_names(run, old)
     if acceptance:
         _apply(acceptance, result, *compared)
     _demand_a_true_pass(run, result)
@@ -132,7 +137,9 @@ def _breakdowns(olds: Sequence[Trace], moderns: Sequence[Trace]) -> Iterator[str
         yield from (f"on the {side} side, {trace.breakdown}" for trace in traces if trace.breakdown)
     for trace in olds:
         if not trace.loaded and not trace.breakdown:
-            yield f"the old side could not load the code: {trace.error}"
+            lacks_it = trace.error and trace.error.sdk_call.startswith("import ")
+            hint = f". {other_release(trace.sdk)}" if lacks_it else ""
+            yield f"the old side could not load the code: {trace.error}{hint}"
 
 
 def _instability(run: Run, noise: Filter, side: str, traces: Sequence[Trace]) -> list[Difference]:
@@ -212,6 +219,14 @@ def _shared_findings(result: RunResult) -> Iterator[str]:
                 yield f"retry-loop: on the {side} side, {function} failed alike {count} times"
     if result.old.consumed_after and "consumed-plan" not in causes:
         yield "consumed-plan: the old code invoked a finished Plan again, which ran no step"
+
+
+def _misspelt_names(run: Run, old: Trace) -> Iterator[str]:
+    if run.plan and run.planner == "sequential" and old.status == "rejected":
+        executor = executor_for(old.sdk)
+        if any("-" in step.function and not executor.spells(step) for step in run.plan.steps):
+            wanted = "Plugin.function" if executor.is_dotted else "Plugin-function"
+            yield f"the old side's parser reads only {wanted}. {other_release(old.sdk)}"
 
 
 def _shown(value: object) -> str:

@@ -1,6 +1,5 @@
 """Putting the values that the environment supplies in place of a run's marks."""
 
-import html
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,7 +7,7 @@ from typing import Any
 
 from plandiff.cases.case import Run
 from plandiff.plans.plan import Plan
-from plandiff.plans.planners.sequential import parse_plan
+from plandiff.plans.planners import escaped, parse_plan
 from plandiff.redaction import marks
 from plandiff.redaction.walking import rewrite
 
@@ -33,9 +32,5 @@ def filled(run: Run, values: Mapping[str, str]) -> Run:
 def _plan(plan: Plan | None, values: Mapping[str, str]) -> Plan | None:
     if plan is None or marks.START not in plan.text:
         return plan
-    return parse_plan(marks.fill(plan.text, {k: _in_xml(v) for k, v in values.items()}))
-
-
-def _in_xml(value: str) -> str:
-    # A parser turns the line breaks and tabs of an attribute into spaces.
-    return re.sub(r"[\t\r\n]", lambda found: f"&#{ord(found[0])};", html.escape(value))
+    spelt = {mark: escaped(value, plan.planner) for mark, value in values.items()}
+    return parse_plan(marks.fill(plan.text, spelt), plan.planner)

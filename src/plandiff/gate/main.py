@@ -7,6 +7,7 @@ from pathlib import Path
 from plandiff.cases import acceptances
 from plandiff.cases.acceptances import Acceptance
 from plandiff.cases.case import SIDES, Case, Run
+from plandiff.compare import tool_rounds
 from plandiff.compare.result import RunResult
 from plandiff.compare.verdict import judge
 from plandiff.gate import sampling
@@ -57,7 +58,7 @@ class Gate:
     def _start(self, case: Case, run: Run) -> list[Attempt]:
         run = self.secrets.fill(run)
         asker = self.secrets.asker(run)
-        tasks = [Task(case, run, s, self.programs.program_for(case, run, s), asker) for s in SIDES]
+        tasks = [self.programs.task_for(case, run, side, asker) for side in SIDES]
         attempts = []
         for task in tasks * self.options.repeat:
             attempts.append(self.sides.begin(task))
@@ -79,6 +80,8 @@ class Gate:
     def _judge(self, task: Task, traces: list[Trace], accepted: Acceptance | None) -> RunResult:
         """`task` is the modern side's. The traces are of each side in turn."""
         olds, moderns = traces[::2], traces[1::2]
+        for modern in moderns:
+            tool_rounds.set_aside(olds[0], modern)
         run = self.secrets.fill_expect(task.run, olds[0], task.asker.redactor)
         result = judge(task.case, run, olds, moderns, accepted)
         if not is_steered(run) or result.verdict == "error":

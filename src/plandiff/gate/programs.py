@@ -7,7 +7,9 @@ from plandiff.cases.case import SIDES, Case, Compare, Expect, Run, Side
 from plandiff.errors import UsageError
 from plandiff.gate.secrets import Secrets, roots_of
 from plandiff.gate.sides import Sides, Task
-from plandiff.plans.flows.preserving import Subject, preserve
+from plandiff.plans.flows.preserving import preserve
+from plandiff.plans.flows.writer import Subject
+from plandiff.replay.recordings import Asker
 from plandiff.runtime import jobs
 from plandiff.trace import Trace
 from plandiff.worker import wire
@@ -38,10 +40,14 @@ class Programs:
             self._described[key] = asker.redactor.conceal((old, modern), roots_of(case))
         return self._described[key]
 
+    def task_for(self, case: Case, run: Run, side: Side, asker: Asker) -> Task:
+        edited = run.pause and run.pause.plan
+        rest = self.program_for(case, replace(run, plan=edited), side) if edited else None
+        return Task(case, run, side, self.program_for(case, run, side), asker, resumes_with=rest)
+
     def program_for(self, case: Case, run: Run, side: Side) -> wire.Program:
-        program = jobs.program_for(run, side)
-        if program["kind"] == "translation" and self._quirks:
-            assert run.plan is not None
+        program = jobs.program_for(run, side, lambda: self.describe(case, run)[0].sdk)
+        if program["kind"] == "translation" and self._quirks and run.plan:
             if run.target != "kernel":
                 raise UsageError(f"--preserve writes explicit calls, and no flow for {run.target}")
             old, modern = self.describe(case, run)
@@ -50,8 +56,10 @@ class Programs:
                 # Of all the case's runs, so that they prove one and the same flow.
                 given = (entry for each in case.runs for entry in each.arguments.items())
                 dicts = {name for name, value in given if isinstance(value, dict)}
-                subject = Subject(run.plan, run.goal, run.allow_missing_functions, dicts)
-                flow = preserve(subject, old, modern, self._quirks)
+                told = run.plan, run.goal, run.allow_missing_functions, dicts
+                flow = preserve(
+                    Subject(*told, old.contracts, modern.contracts), old.sdk, self._quirks
+                )
                 return {"kind": "translation", "text": flow}
         return program
 
@@ -64,6 +72,7 @@ def _for_loading(run: Run) -> Run:
         line=0,
         plan=None,
         edited=False,
+        planner="sequential",
         goal="",
         allow_missing_functions=False,
         arguments={},

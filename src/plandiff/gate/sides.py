@@ -32,6 +32,8 @@ class Task:
     asker: Asker
     # Whether the real model chooses its steps.
     is_sample: bool = False
+    # What it goes on with after a pause, if the plan is edited in between.
+    resumes_with: wire.Program | None = None
 
     @cached_property
     def code(self) -> str:
@@ -101,9 +103,8 @@ class Sides:
         task, conversation, reply = attempt.task, attempt.conversation, attempt.reply.result()
         trace = traces.assemble(reply, conversation.requests, attempt.network.sent)
         if trace.status == "paused":
-            job = jobs.resumed(
-                attempt.job, task.run, task.side, trace, next(self._pool.job_numbers)
-            )
+            program = task.resumes_with or task.program
+            job = jobs.resumed(attempt.job, task.run, program, trace, next(self._pool.job_numbers))
             rest = self._pool.worker(self._seat(task))[0].submit(job).result()
             rest.events[:0] = reply.events
             trace = traces.assemble(rest, conversation.requests, attempt.network.sent)

@@ -5,7 +5,8 @@ from dataclasses import replace
 from xml.sax.saxutils import quoteattr
 
 from plandiff.plans.plan import Plan, PlanError, Step
-from plandiff.plans.planners.sequential import STEP_PREFIX, parse_plan
+from plandiff.plans.planners import parse_plan
+from plandiff.plans.planners.sequential import STEP_PREFIX
 
 
 def set_attributes(plan: Plan, number: int, values: Mapping[str, str | None]) -> Plan:
@@ -52,7 +53,7 @@ def plan_of(steps: Iterable[Step]) -> Plan:
     for step in wanted:
         lines += [f"  <!-- {comment} -->" for comment in step.comments]
         attributes = "".join(f" {k}={quoteattr(v)}" for k, v in step.attributes.items())
-        lines.append(f"  <{STEP_PREFIX}{step.function}{attributes}/>")
+        lines.append(f"  <{STEP_PREFIX}{step.written}{attributes}/>")
     plan = parse_plan("\n".join(["<plan>", *lines, "</plan>\n"]))
     if _calls(plan.steps) != _calls(wanted):
         raise PlanError("an attribute's name or value cannot be written in XML")
@@ -60,10 +61,12 @@ def plan_of(steps: Iterable[Step]) -> Plan:
 
 
 def _calls(steps: Iterable[Step]) -> list[tuple[str, dict[str, str]]]:
-    return [(step.function, step.attributes) for step in steps]
+    return [(step.written, step.attributes) for step in steps]
 
 
 def _steps(plan: Plan) -> list[Step]:
+    if plan.planner != "sequential":
+        raise PlanError("only a sequential plan can be edited; give the run a plan of its own")
     if plan.rejection:
         raise PlanError(f"a plan that does not parse cannot be edited ({plan.rejection.reason})")
     return list(plan.steps)

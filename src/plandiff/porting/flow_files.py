@@ -10,12 +10,12 @@ from plandiff.cases.case import Case, Reference, Run
 from plandiff.errors import PlandiffError, UsageError
 from plandiff.gate.main import Gate
 from plandiff.gate.selecting import Selection
+from plandiff.plans.executors import executor_for
 from plandiff.plans.flows.preserving import beyond_repair
-from plandiff.plans.plan import contract_for
 from plandiff.redaction import marks
 from plandiff.redaction.redactor import Redactor
 from plandiff.report.wording import visible
-from plandiff.worker.wire import GROUPED_ARGUMENTS
+from plandiff.worker.wire import GROUPED_ARGUMENTS, STEPWISE
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class Flow:
 def unedited(case: Case) -> Run:
     """A run that stands for the case's own plan."""
     plain = [run for run in case.runs if run.plan and not run.edited]
+    if not plain and case.runs[0].planner in STEPWISE:
+        return case.runs[0]
     if case.source is None:
         if len({run.plan.text for run in plain if run.plan}) != 1:
             raise UsageError(f"{case.path} has no plan of its own; pick a run's with --run NAME")
@@ -39,6 +41,8 @@ def unedited(case: Case) -> Run:
 
 def write_flow(gate: Gate, case: Case, run: Run) -> Flow:
     """The very text that the gate runs for this run when it has no `flow`."""
+    if run.planner in STEPWISE:
+        return _written(gate, case, run, [])
     if run.plan is None:
         raise UsageError(f"the run {run.name!r} has no plan to migrate")
     if rejection := run.plan.rejection:
@@ -60,14 +64,21 @@ def write_flow(gate: Gate, case: Case, run: Run) -> Flow:
         warnings += [
             f"{step.function} is unknown on the modern side"
             for step in run.plan.steps
-            if not contract_for(step, modern.contracts) and not run.allow_missing_functions
+            if not executor_for(old.sdk, run.planner).find(step, modern.contracts)
+            and not run.allow_missing_functions
         ]
     elif any(
-        name in GROUPED_ARGUMENTS for step in run.plan.steps for name in step.arguments
+        name in GROUPED_ARGUMENTS
+        for step in run.plan.steps
+        for name in (*step.arguments, *step.values)
     ) and any(plugin.use.kind == "openapi" for plugin in run.modern.plugins.values()):
         warnings.append(
             "the modern SDK drops an operation's grouped arguments; --preserve passes them by name"
         )
+    return _written(gate, case, run, warnings)
+
+
+def _written(gate: Gate, case: Case, run: Run, warnings: list[str]) -> Flow:
     program = gate.programs.program_for(case, _with_flow(run, None), "modern")
     assert program["kind"] == "translation"
     source = program["text"]
@@ -109,9 +120,9 @@ def _has_plan_of(run: Run, subject: Run) -> bool:
         steps = (
             of.plan
             and not of.plan.rejection
-            and [(s.function, s.attributes) for s in of.plan.steps]
+            and [(s.function, s.attributes, s.values) for s in of.plan.steps]
         )
-        return steps, of.goal, of.allow_missing_functions, of.target
+        return steps, of.planner, of.goal, of.allow_missing_functions, of.target
 
     return essence(run) == essence(subject)
 

@@ -51,7 +51,8 @@ def draw_arguments(
     base: Run, siblings: Sequence[Run], contracts: Sequence[Contract], count: int, number: int
 ) -> list[Arguments]:
     """Up to `count` distinct sets, the same ones for the same seed `number`."""
-    kinds = _kinds(base, siblings, contracts)
+    # These planners take no arguments, and an action plan drops its own for any.
+    kinds = _kinds(base, siblings, contracts) if base.planner == "sequential" else {}
     # Each troublemaker alone comes first, so that chance cannot leave one out.
     alone = [
         base.arguments | {name: _TROUBLEMAKERS[kind][rank]}
@@ -93,7 +94,7 @@ def _kinds(base: Run, siblings: Sequence[Run], contracts: Sequence[Contract]) ->
     for step in base.plan.steps if base.plan else ():
         contract = contract_for(step, contracts)
         for parameter in contract.parameters if contract else ():
-            if parameter.name not in saved and parameter.name not in step.arguments:
+            if parameter.name not in saved and not step.supplies(parameter.name):
                 kinds.setdefault(parameter.name, _kind(parameter.annotation))
         for key, text in step.arguments.items():
             # A variable that is the whole attribute takes the parameter's type.

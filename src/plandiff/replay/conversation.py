@@ -17,6 +17,7 @@ from plandiff.cases.model_settings import tools_of
 from plandiff.errors import PlandiffError
 from plandiff.replay import protocol, recordings
 from plandiff.replay.recordings import Asker, Exchange, Recording
+from plandiff.replay.stepwise import Stepwise
 from plandiff.replay.tool_loop import ToolLoop
 from plandiff.trace import Request
 from plandiff.worker import wire
@@ -54,6 +55,7 @@ class Conversation:
         self._guessed: list[tuple[Request, Exchange]] = []
         self._upstream = upstream
         self._scripted: Counter[int] = Counter()
+        self._stepwise = Stepwise()
         self._asked: Counter[str] = Counter()
         self._waits: list[list[float]] = []
         self._lock = threading.Lock()
@@ -70,7 +72,9 @@ class Conversation:
                 return self._break_down(error)
         # Ahead of its reply, which the run may not live to see.
         self.requests.append((int(call) if call.isdigit() else None, request))
-        reply = self._reply(request)
+        request.is_a_planners = call.startswith(wire.PLANNER_CALL)
+        is_stepwise = request.is_a_planners and self.model.replies
+        reply = self._reply(request, call.removeprefix(wire.PLANNER_CALL) if is_stepwise else "")
         request.called_a_tool = protocol.calls_a_tool(reply)
         return reply
 
@@ -96,17 +100,22 @@ class Conversation:
         self.breakdown = str(error)
         return Refusal(400, self.breakdown)
 
-    def _reply(self, request: Request) -> Any:
+    def _reply(self, request: Request, style: str = "") -> Any:
+        """`style` is that of the stepwise planner which asks."""
+        if style and (reply := self._stepwise.unscripted(request, style)):
+            return reply
         if request.kind not in protocol.ASKED:
             return Refusal(404, f"plandiff's model does not serve {request.kind}")
         with self._lock:
-            scripted = self._scripted_reply(request)
+            scripted = self._scripted_reply(request, can_call=bool(style))
             key = json.dumps([request.kind, request.messages], sort_keys=True)
             repetition = self._asked[key]
             self._asked[key] += scripted is None
         if scripted and scripted.status:
             request.status = scripted.status
             return Refusal(scripted.status, "scripted by the case")
+        if scripted and style:
+            return self._stepwise.scripted(request, style, scripted)
         if scripted and scripted.calls:
             return protocol.reply_of_calls(request, scripted.reply, list(scripted.calls))
         if scripted:
@@ -121,14 +130,14 @@ class Conversation:
         digest = hashlib.sha256(key.encode()).hexdigest()[:12]
         return protocol.reply_of_text(request.kind, f"reply-{digest}")
 
-    def _scripted_reply(self, request: Request) -> Reply | None:
+    def _scripted_reply(self, request: Request, *, can_call: bool) -> Reply | None:
         if request.kind == "embeddings":
             return None
         text = "\n".join(protocol.texts_of(request))
         for index, reply in enumerate(self.model.replies):
             used_up = reply.times is not None and self._scripted[index] >= reply.times
-            can_call = not reply.calls or tools_of(request.settings)
-            if can_call and not used_up and re.search(reply.match, text):
+            fits = not reply.calls or can_call or tools_of(request.settings)
+            if fits and not used_up and re.search(reply.match, text):
                 self._scripted[index] += 1
                 return reply
         return None

@@ -32,6 +32,9 @@ class TableRow(NamedTuple):
 
 
 def table_of(run: RunResult, remarks: Remarks = lambda side, step: {}) -> Iterator[TableRow]:
+    for index, pair in enumerate(zip_longest(run.old.planning, run.modern.planning)):
+        old, modern = ({"": f"asks {wording.messages_of(r.messages)}"} if r else {} for r in pair)
+        yield _row(f"turn {index + 1}, not compared", False, old, modern)
     yield from _steps(run, remarks)
     fields = {d.field for d in run.differences if d.is_the_runs_own}
     asked = {d.path[0] for d in run.differences if d.is_the_runs_own and d.field == "messages"}
@@ -92,6 +95,8 @@ def _cell(call: Call | None) -> Cell:
     inner = list(_inner_lines(call, ""))
     for number, (first, _, times) in enumerate(_loops(inner)):
         lines[f"inner {number}"] = inner[first] + f", {times} times" * (times > 1)
+    if call.wrote:
+        lines["wrote"] = f"writes {wording.arguments_of(call.wrote)}"
     return lines | {"ending": f"-> {wording.ending_of(call)}"}
 
 

@@ -1,50 +1,65 @@
 """From a run to the job that one side's worker gets."""
 
 import os
-from collections.abc import Iterator
-from dataclasses import asdict, replace
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
 from typing import cast
 
 from plandiff.cases.case import Case, Code, Reference, Run, Side
-from plandiff.plans.planners.sequential import parse_plan
+from plandiff.plans.executors import executor_for
+from plandiff.plans.flows import stepwise
+from plandiff.plans.planners import parse_plan
 from plandiff.plans.targets import target_named
 from plandiff.trace import Trace
 from plandiff.worker import wire
 
 
-def program_for(run: Run, side: Side) -> wire.Program:
+def program_for(run: Run, side: Side, release: Callable[[], str]) -> wire.Program:
+    """`release` is the old side's, and is asked for only if the plan's meaning depends on it."""
     if flow := run.code(side).flow:
         return {"kind": "flow", "flow": _reference(flow)}
-    assert run.plan is not None
     if side == "old":
         return {
             "kind": "plan",
-            "text": run.plan.text,
+            "planner": run.planner,
+            "text": run.plan.text if run.plan else "",
             "goal": run.goal,
             "allow_missing_functions": run.allow_missing_functions,
         }
+    if run.plan is None:
+        return {"kind": "translation", "text": stepwise.translate(run.planner, run.goal)}
     if rejection := run.plan.rejection:
         place = f"line {rejection.line}, column {rejection.column}"
         return {"kind": "rejected", "text": f"{rejection.reason}, at {place} of the plan"}
     tools = None if run.tools is None else tuple(run.tools)
-    source = _translation(run.target, run.plan.text, run.goal, run.allow_missing_functions, tools)
+    is_dotted = run.planner == "sequential" and any(step.dotted for step in run.plan.steps)
+    read_by = release() if is_dotted else ""
+    plan = run.plan.text, run.planner, read_by
+    source = _translation(run.target, *plan, run.goal, run.allow_missing_functions, tools)
     return {"kind": "translation", "text": source}
 
 
 @lru_cache(maxsize=64)
 def _translation(
-    name: str, text: str, goal: str, allow_missing: bool, tools: tuple[str, ...] | None
+    name: str,
+    text: str,
+    planner: str,
+    read_by: str,
+    goal: str,
+    allow_missing: bool,
+    tools: tuple[str, ...] | None,
 ) -> str:
+    plan = parse_plan(text, planner)
     target = target_named(name)
     translate = target.translate
     if target.offering and tools is not None:
         translate = target.offering(tools)
-    return translate(parse_plan(text), goal, allow_missing)
+    return translate(executor_for(read_by).read(plan) if read_by else plan, goal, allow_missing)
 
 
-def resumed(job: wire.Job, run: Run, side: Side, paused: Trace, number: int) -> wire.Job:
+def resumed(job: wire.Job, run: Run, program: wire.Program, paused: Trace, number: int) -> wire.Job:
     """The same job for a new process: its folder, run key and model stay."""
     assert run.pause is not None
     resume: wire.Resume = {
@@ -53,7 +68,6 @@ def resumed(job: wire.Job, run: Run, side: Side, paused: Trace, number: int) -> 
         "steps": [step.function for step in paused.steps],
         "calls": sum(1 for _ in paused.walk()),
     }
-    program = program_for(replace(run, plan=run.pause.plan or run.plan), side)
     return {
         **job,
         "id": number,
@@ -71,12 +85,14 @@ def build_job(
     has_folder = any(plugin.use.kind == "folder" for plugin in code.plugins.values())
     takes_kernel = any("$kernel" in p.arguments.values() for p in code.plugins.values())
     steered = side == "modern" and target_named(run.target).model_chooses
+    steered |= run.planner in wire.STEPWISE
     expects_model = has_folder or takes_kernel or steered or code.flow or code.kernel or run.memory
     return {
         "id": number,
         "timeout": run.timeout,
         "retry_limit": run.retry_limit,
         "program": program,
+        "rejects_late": run.planner == "basic",
         "pause_after": run.pause.after if run.pause else None,
         "resume": None,
         "arguments": run.arguments,

@@ -30,7 +30,7 @@ def assemble(
         match event:
             case wire.Started(number, parent, after, function, given):
                 call = Call(function=function, given=given, number=number, after=after)
-                call.is_operation = event.is_operation
+                call.is_operation, call.context = event.is_operation, event.context
                 # Until it ends. A call that never does must not pass for one that returned None.
                 call.error, call.stubbed = Failure("Unfinished", ""), function in stubs
                 (calls[parent].calls if parent else trace.steps).append(call)
@@ -40,7 +40,10 @@ def assemble(
             case wire.Ended(number, read):
                 call = calls[number]
                 call.value, call.text, call.error = event.value, event.text, event.error
-                if call.received is not None and read is not None:
+                if event.context:
+                    call.context, call.wrote = event.context, event.context.wrote
+                    call.received = call.received if read is None else read
+                elif call.received is not None and read is not None:
                     call.received["arguments"] = read
             case wire.Answered(function, value):
                 trace.answers.append((function, value))
@@ -66,7 +69,7 @@ def assemble(
                 finished = False
     for asker, request in requests:
         owner = calls.get(asker or 0)
-        (owner or trace).requests.append(request)
+        (trace.planning if request.is_a_planners else (owner or trace).requests).append(request)
         if owner and owner.error and request.status:
             owner.error.injected = True
     for outgoing, item in sent:

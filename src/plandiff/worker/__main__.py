@@ -17,6 +17,9 @@ def main() -> None:
     spec = importlib.util.spec_from_file_location(PACKAGE, os.path.join(folder, "__init__.py"))
     assert spec is not None
     sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
+    obstacle = importlib.import_module(f"{PACKAGE}.support").obstacle()
+    if obstacle:
+        sys.exit(obstacle)
     importlib.import_module(f"{PACKAGE}.process.startup").main(sys.argv[1:])
 
 

@@ -6,7 +6,7 @@ all that came before it. A job's last event is `Exited`. A captured program send
 """
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypedDict
 
 PROTOCOL = 2
@@ -14,6 +14,8 @@ PROTOCOL = 2
 # Tells the loopback model which call a request belongs to, or that it is no part of the run.
 CALL_HEADER = "X-Plandiff-Call"
 SETUP_CALL = "setup"
+# A stepwise planner's own. "tools" follows, or else what it wants between plugin and function.
+PLANNER_CALL = "planner:"
 # In place of a run's own part of the model's URL, for a worker that is warming up.
 REHEARSAL = "rehearsal"
 # Below a run's URL: where the worker asks what to do with a request to any other service.
@@ -28,6 +30,12 @@ INJECTED = ("kernel", "service", "execution_settings", "arguments")
 
 # What the old SDK calls the parameters of every OpenAPI operation.
 GROUPED_ARGUMENTS = ("path_params", "query_params", "headers", "request_body")
+
+# The planners that ask the model before each step, and so have no plan.
+STEPWISE = ("stepwise", "function-calling-stepwise")
+
+# The type of the error of a body that called `context.fail` with no exception.
+CONTEXT_FAILURE = "ContextFailure"
 
 Status = Literal["completed", "failed", "rejected", "timeout", "crashed", "paused"]
 
@@ -66,6 +74,7 @@ class Resume(TypedDict):
 
 class PlanProgram(TypedDict):
     kind: Literal["plan"]
+    planner: str
     text: str
     goal: str
     allow_missing_functions: bool
@@ -103,6 +112,8 @@ class Job(TypedDict):
     timeout: float
     retry_limit: int
     program: Program
+    # Whether its planner looks each function up only when it gets there.
+    rejects_late: bool
     # A paused run is two jobs, and the second gets the state that the first one finished with.
     pause_after: int | None
     resume: Resume | None
@@ -182,14 +193,51 @@ class Contract:
     file: str | None
     line: int | None
     parameters: list[Parameter]
+    # Where functions get a context: whether this one takes it, and its own name for the input.
+    takes_context: bool = False
+    text_name: str = ""
 
     def parameter(self, name: str) -> Parameter | None:
         return next((parameter for parameter in self.parameters if parameter.name == name), None)
 
+    def as_ported(self, port: "Contract") -> "Contract":
+        """A context has no types, no case and no need of declarations, so the port's count."""
+        if not (self.takes_context or self.text_name):
+            return self
+        twins = {parameter.name.lower(): parameter for parameter in port.parameters}
+        if (
+            self.text_name
+            and "input" not in twins
+            and (twin := twins.pop(self.text_name.lower(), None))
+        ):
+            twins["input"] = twin
+        own = []
+        for parameter in self.parameters:
+            if twin := twins.pop(parameter.name, None):
+                is_other = parameter.default and parameter.default != str(twin.default)
+                default = parameter.default if is_other else twin.default
+                parameter = replace(twin, description=parameter.description, default=default)
+            own.append(parameter)
+        return replace(self, parameters=[*own, *(twins.values() if self.takes_context else ())])
+
     @property
     def sees_every_argument(self) -> bool:
         """Whether arguments that it does not declare can reach it, or a function that it calls."""
-        return self.is_prompt or self.parameter("arguments") is not None
+        return self.is_prompt or self.takes_context or self.parameter("arguments") is not None
+
+
+@dataclass
+class ContextUse:
+    """What a call did with its context, besides reading entries. Names are in lower case."""
+
+    # The parameters, each with its default.
+    declared: dict[str, str] = field(default_factory=dict)
+    # The body's own name for the input, if it takes that as text.
+    text_name: str = ""
+    has_run: bool = False
+    # The entries that it looked for in vain.
+    missed: list[str] = field(default_factory=list)
+    wrote: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass
@@ -249,6 +297,7 @@ class Started(Event):
     # Its arguments before the SDK's coercion.
     given: dict[str, Any]
     is_operation: bool
+    context: ContextUse | None = None
 
 
 @dataclass
@@ -260,8 +309,9 @@ class Received(Event):
 @dataclass
 class Ended(Event):
     call: int
-    # The entries of `arguments` that its body read.
+    # The entries of `arguments`, or of its context, that its body read.
     read: dict[str, Any] | None
+    context: ContextUse | None = None
     value: Any = None
     text: str | None = None
     error: Failure | None = None
@@ -329,6 +379,8 @@ class SeenPlan:
     steps: list[tuple[str, dict[str, str]]]
     goal: str
     allow_missing_functions: bool
+    # Any other planner's steps are in its text alone.
+    planner: str = "sequential"
 
 
 @dataclass
@@ -378,5 +430,5 @@ class Invocation(Event):
 class Observed(Event):
     """A captured program's variables and values, which may hold secrets, or a word on it."""
 
-    kind: Literal["variables", "values", "notes", "missing_modules"]
+    kind: Literal["variables", "values", "notes", "missing_modules", "unfit_uses"]
     content: Any

@@ -10,7 +10,7 @@ from plandiff.plans import edits
 from plandiff.plans.flows import python_text
 from plandiff.plans.flows.as_written import translate
 from plandiff.plans.plan import PlanError, Step
-from plandiff.plans.planners.sequential import parse_plan
+from plandiff.plans.planners import parse_plan
 
 TEXT = st.text(st.sampled_from("\"'\\{}$\n\r\t#<>&)(;a_ é\u2028\u202e"), max_size=12)
 NAME = st.sampled_from(["input", "class", "arguments", "a-b", "self", "x", "setContextVariable"])

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from plandiff.plans.planners.sequential import parse_plan
+from plandiff.plans.planners import parse_plan
 from plandiff.plans.targets import target_named
 from plandiff.replay.tool_loop import PLUMBING_NOTE
 from plandiff.replay.upstream import Upstream

@@ -1,16 +1,17 @@
-"""The old executors. Each is a module `since_X_Y_Z` with an `EXECUTOR`, from that release on."""
+"""The old executors. A module `since_X_Y_Z` has the `EXECUTORS` that hold from that release on."""
 
 from functools import cache
 from importlib import import_module
 
-from plandiff.plans.executors.executor import Executor
+from plandiff.plans.executors import quirks
+from plandiff.plans.executors.executor import Executor, Quirk
 from plandiff.worker import eras
+
+QUIRKS = {quirk.name: quirk for quirk in vars(quirks).values() if isinstance(quirk, Quirk)}
 
 
 @cache
-def executor_for(release: str) -> Executor:
-    executor: Executor = import_module(f".{eras.module_for(release, __file__)}", __name__).EXECUTOR
-    return executor
-
-
-QUIRKS = {q.name: q for name in eras.modules(__file__) for q in executor_for(name).quirks}
+def executor_for(release: str, planner: str = "sequential") -> Executor:
+    module = import_module(f".{eras.module_for(release, __file__)}", __name__)
+    executors: tuple[Executor, ...] = module.EXECUTORS
+    return next(executor for executor in executors if executor.planner == planner)

@@ -1,10 +1,12 @@
 """How an old executor departs from the plan as written. Explanations, checks and flows all ask."""
 
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-from plandiff.plans.plan import VARIABLE
+from plandiff.plans.plan import VARIABLE, Plan, Step, contract_for
+from plandiff.plans.planners import parse_plan
+from plandiff.worker.wire import Contract
 
 Severity = Literal["error", "warning", "advice"]
 
@@ -48,15 +50,64 @@ class Binding(NamedTuple):
 
 @dataclass(frozen=True)
 class Executor:
-    # The releases on which its preserving flows are proved.
-    proved_on: tuple[str, ...]
+    planner: str
     quirks: tuple[Quirk, ...]
+    # Whether its plans have `Plugin.function`, and not `Plugin-function`.
+    is_dotted: bool
+    has_context: bool = False
+    # The attribute of an unknown step's function that it asks for, if that is how it fails.
+    fails_on: str = ""
 
     def has(self, name: str) -> bool:
         return any(quirk.name == name for quirk in self.quirks)
 
     def keeping(self, names: Set[str]) -> "Executor":
         return replace(self, quirks=tuple(quirk for quirk in self.quirks if quirk.name in names))
+
+    def without(self, *quirks: Quirk) -> "Executor":
+        return self.keeping({q.name for q in self.quirks} - {q.name for q in quirks})
+
+    def changed(self, quirk: Quirk) -> "Executor":
+        return replace(
+            self, quirks=tuple(quirk if q.name == quirk.name else q for q in self.quirks)
+        )
+
+    def remedy(self, name: str) -> str:
+        """How to mend a plan that has this quirk, under this executor."""
+        return next((q.rule[1] for q in self.quirks if q.name == name and q.rule), "")
+
+    def key(self, name: str) -> str:
+        """What it holds a variable of this name under."""
+        return name.lower() if self.has("name-case") else name
+
+    def spells(self, step: Step) -> bool:
+        if self.planner == "sequential":
+            return bool(step.dotted) == self.is_dotted
+        return step.dotted.count(".") == 1
+
+    def calls(self, step: Step, function: str) -> bool:
+        is_folded = self.has("function-case") and step.function.lower() == function.lower()
+        return self.spells(step) and (step.names(function) or is_folded)
+
+    def find(self, step: Step, contracts: Sequence[Contract]) -> Contract | None:
+        exact = contract_for(step, contracts) if self.spells(step) else None
+        return exact or next((c for c in contracts if self.calls(step, c.name)), None)
+
+    def read(self, plan: Plan) -> Plan:
+        """With its steps' values as they were passed, and no function for a misspelt name."""
+        steps = plan.steps
+        if self.has("garbled-text") and not plan.text.isascii():
+            # It undid the escapes of the reply's repr with the wrong codec.
+            garbled = repr(plan.text)[1:-1].encode().decode("unicode_escape")
+            steps = parse_plan(garbled, plan.planner).steps
+        if self.has("values-as-text"):
+            steps = tuple(
+                replace(s, values={k: str(v) for k, v in s.values.items() if v}) for s in steps
+            )
+        found = (
+            s if self.spells(s) else replace(s, function=s.written.replace("-", ".")) for s in steps
+        )
+        return replace(plan, steps=tuple(found))
 
     def bind(self, attribute: Attribute) -> Binding:
         """The quirk that drops the attribute or leaves it literal. With none, it is expanded."""

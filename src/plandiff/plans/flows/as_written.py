@@ -49,19 +49,31 @@ _RESERVED = ("kernel", "arguments", "run", "text", "result", "copy", "text_of", 
 
 def translate(plan: Plan, goal: str, allow_missing: bool = False) -> str:
     """The source of a module with `async def run(kernel, arguments)`."""
-    return _Translator(plan, goal, allow_missing).module()
+    return _Translator(plan, plan.first_input(goal), allow_missing).module()
 
 
 def assemble(body: Sequence[str], helpers: Sequence[str]) -> str:
-    """A module from the lines of `run` and the helpers' sources, with the imports that they use."""
+    """A module from the lines of `run` with the helpers and the imports that those use."""
     signature = "async def run(kernel: Kernel, arguments: KernelArguments) -> str:"
-    code = "\n\n".join(["\n" + "\n".join([signature, *body, ""]), *(h[1:] for h in helpers)])
-    used = {node.id for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Name)}
+    run = "\n" + "\n".join([signature, *body, ""])
+    used = _names_in(run)
+    # Last first, since a helper may call one that stands before it.
+    for helper in reversed(helpers):
+        used |= _names_in(helper) if _name_of(helper) in used else set()
+    code = "\n\n".join([run, *(helper[1:] for helper in helpers if _name_of(helper) in used)])
     standard = [f"import {name}" for name in ("json", "re") if name in used] + _imports(
         _STANDARD_LIBRARY, used
     )
     groups = ["\n".join(group) for group in (standard, _imports(_SDK, used)) if group]
     return "\n\n".join([*groups, code])
+
+
+def _names_in(source: str) -> set[str]:
+    return {node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)}
+
+
+def _name_of(helper: str) -> str:
+    return helper.partition("(")[0].split()[-1]
 
 
 def _imports(modules: Mapping[str, Sequence[str]], used: set[str]) -> list[str]:
@@ -93,7 +105,6 @@ class _Translator:
         self._names = py.Names(_RESERVED)
         self._functions = name_functions(plan.steps, self._names)
         self._locals: dict[str, str] = {}
-        self._needs_merged = False
         self._last_read = {
             name: index
             for index, step in enumerate(plan.steps)
@@ -102,11 +113,7 @@ class _Translator:
         }
 
     def module(self) -> str:
-        body = self._body()
-        helpers = [TEXT_OF] if self._plan.steps else []
-        helpers += [_MERGED] * self._needs_merged
-        helpers += [_FIND] * (self._allow_missing and bool(self._plan.steps))
-        return assemble(body, helpers)
+        return assemble(self._body(), [TEXT_OF, _MERGED, _FIND])
 
     def _body(self) -> list[str]:
         steps = self._plan.steps
@@ -147,6 +154,7 @@ class _Translator:
         values = {"input": "text"} if has_text else {}
         lookups: dict[str, str] = {}
         values |= {k: self._value(v, has_text, lookups) for k, v in step.arguments.items()}
+        values |= {name: py.value(given) for name, given in step.values.items()}
         lines += [f"{indent}{local} = {code}" for code, local in lookups.items()]
         lines += self._invoke(indent, function, values)
         for name in dict.fromkeys([*step.saves, *["input"] * self._allow_missing]):
@@ -169,7 +177,6 @@ class _Translator:
         }
         shared = "copy(arguments)"
         if awkward:
-            self._needs_merged = True
             entries = ", ".join(f"{py.literal(name)}: {value}" for name, value in awkward.items())
             shared = f"merged(arguments, {{{entries}}})"
         arguments = [function, shared, *(f"{k}={v}" for k, v in values.items() if k not in awkward)]

@@ -1,8 +1,16 @@
 """The helpers that a preserving flow may carry, as source."""
 
-from plandiff.plans.executors.executor import Executor
+from collections.abc import Set
 
-ATTEMPT = """
+from plandiff.plans.executors.executor import Executor
+from plandiff.plans.flows.as_written import TEXT_OF
+
+NAMES = (
+    *("attempt", "text_of", "text_or_input", "first_item", "folded", "renamed", "expand"),
+    *("invoke_operation", "keep_dicts_whole"),
+)
+
+_ATTEMPT = """
 async def attempt(call: Awaitable[FunctionResult | None]) -> FunctionResult | None:
     try:
         return await call
@@ -10,18 +18,37 @@ async def attempt(call: Awaitable[FunctionResult | None]) -> FunctionResult | No
         return None
 """
 
-TEXT_OR_BLANK = """
+_TEXT_OR_BLANK = """
 def text_of(result: FunctionResult | None) -> str:
     return "" if result is None else str(result)
 """
 
-FIRST_ITEM = """
+_FIRST_ITEM = """
 def first_item(result: FunctionResult | None) -> str:
     value = result and result.value
     return str(value[0]) if isinstance(value, list) and value else text_of(result)
 """
 
-DICTS_WHOLE = '''
+_TEXT_OR_INPUT = """
+def text_or_input(result: FunctionResult | None, step: KernelArguments) -> str:
+    return str(step["input"] if result is None or result.value is None else result)
+"""
+
+_FOLDED = """
+def folded(arguments: KernelArguments) -> KernelArguments:
+    variables = KernelArguments(input="")
+    variables.update({k.lower(): v for k, v in arguments.items() if v is not None})
+    return variables
+"""
+
+_RENAMED = """
+def renamed(step: KernelArguments, names: Mapping[str, str]) -> KernelArguments:
+    more = copy(step)
+    more.update({new: step[old] for new, old in names.items() if old in step})
+    return more
+"""
+
+_DICTS_WHOLE = '''
 def keep_dicts_whole(variables: KernelArguments, *names: str) -> None:
     """Have the SDK convert a dict with `str(value)`, not `str(**value)`."""
     # Named so that a failed conversion is worded as before.
@@ -31,7 +58,7 @@ def keep_dicts_whole(variables: KernelArguments, *names: str) -> None:
             variables[name] = wrapper(variables[name])
 '''
 
-INVOKE_OPERATION = """
+_INVOKE_OPERATION = """
 async def invoke_operation(
     kernel: Kernel, operation: KernelFunction, step: KernelArguments
 ) -> FunctionResult | None:
@@ -55,7 +82,7 @@ _EXPAND_BY_REPLACING = r'''
 def expand(text: str, variables: Mapping[str, str]) -> str:
     """Replace each $NAME wherever it occurs, longest name first."""
     for name in sorted(re.findall(r"\$(\w+)", text), key=len, reverse=True):
-        if name in variables:
+        if KEY in variables:
             text = text.replace(f"${name}", VALUE)
     return text
 '''
@@ -64,17 +91,28 @@ _EXPAND_ONCE = r"""
 def expand(text: str, variables: Mapping[str, str]) -> str:
     parts = re.split(r"(\$\w+)", text)
     for index, part in enumerate(parts):
-        if index % 2 and (name := part[1:]) in variables:
+        if index % 2 and (name := PART) in variables:
             parts[index] = VALUE
     return "".join(parts)
 """
 
 
-def expand(executor: Executor) -> str:
-    strict = executor.has("non-text-variable")
+def sources(executor: Executor, used: Set[str]) -> list[str]:
+    """All that a flow with these quirks could call."""
+    return [
+        _ATTEMPT,
+        _TEXT_OR_BLANK if "swallowed-error" in used else TEXT_OF,
+        *(_TEXT_OR_INPUT, _FIRST_ITEM, _FOLDED, _RENAMED),
+        _expand(executor),
+        *(_INVOKE_OPERATION, _DICTS_WHOLE),
+    ]
+
+
+def _expand(executor: Executor) -> str:
+    strict, lower = executor.has("non-text-variable"), ".lower()" * executor.has("name-case")
     if executor.has("over-expanded"):
-        value = "variables[name]" if strict else "str(variables[name])"
-        return _EXPAND_BY_REPLACING.replace("VALUE", value)
+        value = "variables[KEY]" if strict else "str(variables[KEY])"
+        return _EXPAND_BY_REPLACING.replace("VALUE", value).replace("KEY", f"name{lower}")
     # `str.replace` is what raised the old executor's TypeError.
     value = "part.replace(part, variables[name])" if strict else "str(variables[name])"
-    return _EXPAND_ONCE.replace("VALUE", value)
+    return _EXPAND_ONCE.replace("VALUE", value).replace("PART", f"part[1:]{lower}")

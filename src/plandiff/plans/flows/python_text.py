@@ -2,6 +2,7 @@
 
 import builtins
 import keyword
+import math
 import re
 import textwrap
 import unicodedata
@@ -13,6 +14,17 @@ WIDTH = 88
 def literal(text: str) -> str:
     quote = "'" if text.count('"') > text.count("'") else '"'
     return quote + _escaped(text, quote) + quote
+
+
+def value(data: object) -> str:
+    """An expression for anything that JSON can hold."""
+    if isinstance(data, dict):
+        return "{" + ", ".join(f"{literal(k)}: {value(v)}" for k, v in data.items()) + "}"
+    if isinstance(data, list):
+        return "[" + ", ".join(map(value, data)) + "]"
+    if isinstance(data, float) and not math.isfinite(data):
+        return f'float("{data}")'
+    return literal(data) if isinstance(data, str) else repr(data)
 
 
 def f_string(parts: Sequence[tuple[str, str]]) -> str:

@@ -1,15 +1,15 @@
 """Finding a plan's steps in the model's reply, exactly where the old parser finds them."""
 
+import html
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
 from xml.parsers.expat import ErrorString
 
 from defusedxml.ElementTree import DefusedXMLParser, ParseError
 
 from plandiff import limits
-from plandiff.plans.plan import DroppedTag, Plan, PlanError, Rejection, Step
+from plandiff.plans.plan import DroppedTag, Plan, PlanError, Rejection, step_named
 
 STEP_PREFIX = "function."
 
@@ -58,8 +58,7 @@ class _TreeReader:
         return self._open[0]
 
 
-@lru_cache(maxsize=256)
-def parse_plan(text: str) -> Plan:
+def parse(text: str) -> Plan:
     """Read the whole reply as XML, or failing that its first `<plan>...</plan>`."""
     try:
         return _collect_steps(text, _read(text, 0))
@@ -72,6 +71,11 @@ def parse_plan(text: str) -> Plan:
         return _collect_steps(text, _read(text[start:end], text.count("\n", 0, start)))
     except ParseError as error:
         return Plan(text, rejection=_rejection(error, text, start))
+
+
+def escaped(value: str) -> str:
+    # A parser turns the line breaks and tabs of an attribute into spaces.
+    return re.sub(r"[\t\r\n]", lambda found: f"&#{ord(found[0])};", html.escape(value))
 
 
 def _read(xml: str, lines_before: int) -> _Element:
@@ -101,13 +105,16 @@ def _rejection(error: ParseError, text: str, start: int) -> Rejection:
 def _collect_steps(text: str, root: _Element) -> Plan:
     plans = [element for _, element in root.descendants() if element.tag == "plan"]
     steps = tuple(
-        Step(child.tag.split(STEP_PREFIX)[1], child.attributes, child.line, child.comments_before)
+        step_named(
+            child.tag.split(STEP_PREFIX)[1],
+            attributes=child.attributes,
+            line=child.line,
+            comments=child.comments_before,
+        )
         for plan in plans
         for child in plan.children
         if child.tag.startswith(STEP_PREFIX)
     )
-    if len(steps) > limits.PLAN_STEPS:
-        raise PlanError(f"the plan is past the limit on steps, {limits.PLAN_STEPS:,}")
     dropped = tuple(
         DroppedTag(element.tag, parent.tag, element.line)
         for parent, element in root.descendants()

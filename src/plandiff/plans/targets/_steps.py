@@ -28,6 +28,8 @@ class Step:
     function: str
     attributes: dict[str, str] = field(default_factory=dict)
     saves: tuple[str, ...] = ()
+    # Arguments in which nothing is expanded.
+    values: Variables = field(default_factory=dict)
 
     def arguments(self, variables: Variables) -> KernelArguments:
         def expand(found: re.Match[str]) -> str:
@@ -35,7 +37,7 @@ class Step:
             return str(variables.get(name, found[0]))
 
         arguments = KernelArguments()
-        arguments.update(variables)
+        arguments.update(variables | self.values)
         for name, text in self.attributes.items():
             arguments[name] = re.sub(r"\$(\w+)", expand, text)
         return arguments
@@ -87,7 +89,7 @@ def flow_from(
     """A flow's source. `wiring` is the runtime's part, and holds no text of the plan's."""
     heads = [[*STANDARD_IMPORTS, *standard], [*SDK_IMPORTS, *imports]]
     head = "\n\n".join("\n".join(sorted(set(group), key=_import_order)) for group in heads)
-    table = "\n".join([f"GOAL = {py.literal(goal)}", *_table(plan)])
+    table = "\n".join([f"GOAL = {py.literal(plan.first_input(goal))}", *_table(plan)])
     parts = [_STEP, table, _KNOWN_STEPS if allow_missing else _ALL_STEPS, _FIRST_VARIABLES, wiring]
     return head + "\n\n" + "\n\n\n".join(part.strip("\n") for part in parts) + "\n"
 
@@ -109,6 +111,8 @@ def _table(plan: Plan) -> list[str]:
         if step.saves:
             names = ", ".join(map(py.literal, step.saves))
             arguments.append(f"saves=({names}{',' * (len(step.saves) == 1)})")
+        if step.values:
+            arguments.append(f"values={py.value(step.values)}")
         lines += py.call(INDENT, "Step(", arguments, "),")
     lines += [line for remark in plan.closing_comments for line in py.comment(remark, INDENT)]
     return ["STEPS = [", *lines, "]"]

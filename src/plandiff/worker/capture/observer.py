@@ -5,18 +5,22 @@ import contextlib
 import itertools
 import os
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
 from .. import wire
-from ..sdk.adapter import sdk
+from ..sdk.adapter import release, sdk
 from ..tracing import http, patching, tracer
-from ..tracing.tracer import Call
+from ..tracing.failures import unfit_use
+from ..tracing.tracer import Asking, Call, PlanRun
 from . import constructors, log, plugins, requests
 from .data import split_plain
 
 _progress: ContextVar["_Progress | None"] = ContextVar("progress", default=None)
+_is_left_out: ContextVar[bool] = ContextVar("is_left_out", default=False)
+# What the last prompt outside any plan was answered, which is what a planner goes on to parse.
+_last_reply: ContextVar[str] = ContextVar("last_reply", default="")
 _numbers = itertools.count(1)
 
 
@@ -30,30 +34,32 @@ def start(descriptor: int) -> None:
     # An environment without the SDK is the program's to complain of.
     with contextlib.suppress(ImportError):
         sdk().trace_calls()
-        sdk().trace_plans()
-        sdk().trace_planning(lambda text: None if _progress.get() else log.note(text))
+        sdk().trace_planners()
+        sdk().trace_planning(_note_outside_plans, _last_reply.get)
         sdk().trace_loaders(plugins.note_loaded)
         sdk().trace_marks(constructors.watch_class)
 
 
+def _note_outside_plans(text: str) -> None:
+    if not (_progress.get() or _is_left_out.get()):
+        log.note(text)
+
+
 class _Observer(tracer.Consumer):
-    async def run_plan(
-        self, plan: Any, kernel: Any, arguments: Any, run: Callable[[], Awaitable[Any]]
-    ) -> Any:
+    @contextlib.contextmanager
+    def following(self, run: PlanRun) -> Iterator[None]:
         # A step is a Plan too, and a plan that a step's body runs is part of that step.
-        if _progress.get() or not (progress := _begin(plan, kernel, arguments)):
-            return await run()
-        tokens = _progress.set(progress), log.invocation.set(progress.seen)
-        try:
-            result = await run()
-        except Exception:
-            progress.end("failed", None)
-            raise
-        finally:
-            _progress.reset(tokens[0])
-            log.invocation.reset(tokens[1])
-        progress.end("completed", result)
-        return result
+        if _progress.get() or _is_left_out.get():
+            yield
+        elif progress := _begin(run):
+            with progress.running():
+                yield
+        else:
+            token = _is_left_out.set(True)
+            try:
+                yield
+            finally:
+                _is_left_out.reset(token)
 
     @log.harmless()
     def start(self, call: Call) -> None:
@@ -65,13 +71,15 @@ class _Observer(tracer.Consumer):
     def succeed(self, call: Call, value: Any, result: Any) -> None:
         if _progress.get():
             log.show_values(value)
+        elif isinstance(value, str):
+            _last_reply.set(value)
 
     def fail(self, call: Call, error: BaseException) -> None:
         if (progress := _progress.get()) and call in progress.steps:
             progress.failed.add(progress.steps[call])
 
     @log.harmless()
-    def see_request(self, request: Any) -> None:
+    def see_request(self, request: Asking) -> None:
         requests.note_request(request)
 
     def see_http(self, request: wire.Outgoing) -> tracer.Passage:
@@ -88,59 +96,68 @@ class _Observer(tracer.Consumer):
 
 
 @log.harmless()
-def _begin(plan: Any, kernel: Any, arguments: Any) -> "_Progress | None":
-    if plan.function is not None:
-        log.note(f"{plan.name} ran outside a captured plan; call it from a flow")
-    elif plan.next_step_index:
-        log.note("a Plan that had already run was invoked again, which is not captured")
-    else:
-        return _Progress(plan, kernel, arguments)
-    return None
+def _begin(run: PlanRun) -> "_Progress | None":
+    reason = sdk().why_not_captured(run.plan)
+    if reason:
+        log.note(reason)
+    return _Progress(run) if reason is None else None
 
 
 class _Progress:
-    def __init__(self, plan: Any, kernel: Any, arguments: Any) -> None:
+    def __init__(self, run: PlanRun) -> None:
         # The step that each call is, or is part of.
         self.steps: dict[Call, int] = {}
         self.failed: set[int] = set()
-        self._plan = plan
+        self._run = run
         self._steps_run = 0
-        self._registered = set(map(id, sdk().functions(kernel)))
         self._used: dict[str, dict[str, Any]] = {}
         todos: list[str] = []
         # A forked child goes on counting from the same number.
-        identity, steps = f"{os.getpid()}-{next(_numbers)}", sdk().read_plan(plan, todos)
-        self.seen = wire.Invocation(identity, steps, _arguments(plan, arguments, todos), todos)
-        for function in sdk().functions_of_plan(plan):
+        identity, steps = f"{os.getpid()}-{next(_numbers)}", sdk().read_plan(run, todos)
+        self.seen = wire.Invocation(identity, steps, _arguments(run, todos), todos)
+        planned = [] if run.plan is None else sdk().functions_of_plan(run.plan)
+        self._registered = set(map(id, sdk().registered(run.kernel, planned)))
+        for function in planned:
             self._use(function)
         self._send()
 
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        tokens = _progress.set(self), log.invocation.set(self.seen)
+        try:
+            yield
+        except Exception:
+            self._end("rejected" if self.seen.plan.planner == "basic" else "failed")
+            raise
+        finally:
+            _progress.reset(tokens[0])
+            log.invocation.reset(tokens[1])
+        self._end("completed")
+
     def enter(self, call: Call) -> None:
+        # Any other function is made by the body that calls it, and will be again.
+        if id(call.function) in self._registered:
+            self._use(call.function)
         if call.parent in self.steps:
             self.steps[call] = self.steps[call.parent]
-            # Any other function is made by the body that calls it, and will be again.
-            if id(call.function) in self._registered:
-                self._use(call.function)
             return
         self.steps[call] = self._steps_run = self._steps_run + 1
-        for parameter in (
-            () if call.function.is_prompt or call.is_operation else call.function.parameters
-        ):
-            # Only in a step built by hand. The old SDK may require even what has a default.
-            matters = parameter.is_required or parameter.default_value is None
-            if matters and parameter.name in call.declared and parameter.name not in call.arguments:
-                self.seen.todos.append(
-                    f"nothing gave {call.name} its {parameter.name}, where a "
-                    "parsed plan passes its default; build the plan in a flow for the old side"
-                )
+        if self.seen.plan.planner == "sequential" and not call.is_operation:
+            self.seen.todos += [
+                f"nothing gave {call.name} its {name}, where a parsed plan passes its default; "
+                "build the plan in a flow for the old side"
+                for name in sdk().needed_by(call.function)
+                if name not in call.arguments
+            ]
 
     @log.harmless()
-    def end(self, status: str, result: Any) -> None:
+    def _end(self, status: str) -> None:
+        cursor = sdk().cursor_of(self._run.plan)
         self.seen.outcome = {
             "status": status,
-            **({"result": str(result)} if status == "completed" else {}),
+            **({"result": sdk().text_of(self._run.result)} if status == "completed" else {}),
             "steps": self._steps_run,
-            "cursor": self._plan.next_step_index,
+            **({} if cursor is None else {"cursor": cursor}),
             "failed_steps": sorted(self.failed),
         }
         self._send()
@@ -150,30 +167,25 @@ class _Progress:
         log.channel.send(self.seen)
 
     def _use(self, function: Any) -> None:
-        name = function.plugin_name or function.name
+        name = sdk().plugin_of(function) or function.name
         used = self._used.setdefault(name, {})
         if function.name not in used:
             used[function.name] = function
             self.seen.plugins[name] = plugins.describe(name, list(used.values()))
 
 
-def _arguments(plan: Any, arguments: Any, todos: list[str]) -> dict[str, Any]:
-    # As in Plan.invoke, the state stands in for empty arguments.
-    arguments = arguments or plan.state
-    plain, rest = split_plain(arguments)
+def _arguments(run: PlanRun, todos: list[str]) -> dict[str, Any]:
+    plain, rest = split_plain({} if run.plan is None else sdk().arguments_of(run, todos))
     for name, kind in rest.items():
         todos.append(f"the argument {name} ({kind}) is not plain data; make it in a flow")
-    for name, value in plan.state.items():
-        if name not in arguments or arguments[name] is not value:
-            todos.append(f"the plan's state held {name}; set it in a flow for the old side")
-    if getattr(arguments, "execution_settings", None):
-        todos.append("the arguments had execution settings; set them in a flow")
     return plain
 
 
 def _report_missing_module() -> None:
     error = getattr(sys, "last_value", None)
-    if isinstance(error, ModuleNotFoundError) and error.name:
+    if error and (use := unfit_use(error)):
+        log.channel.send(wire.Observed("unfit_uses", (use, release())))
+    elif isinstance(error, ModuleNotFoundError) and error.name:
         log.channel.send(wire.Observed("missing_modules", error.name))
     elif sys.argv[:1] == ["-m"]:
         # Python replaces this with the module's file once it has found one.

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..ownership import INSTALLED
-from ..sdk.calls import is_operation
+from ..sdk.adapter import sdk
 from ..wire import SeenPlugin
 from . import constructors, log
 
@@ -22,7 +22,7 @@ _loaded: dict[int, tuple[Any, str, str]] = {}
 
 @log.harmless()
 def note_loaded(functions: Sequence[Any], path: str, option: str) -> None:
-    for body in map(_body, functions):
+    for body in map(sdk().body_of, functions):
         _loaded[id(body)] = body, os.path.abspath(path), option
 
 
@@ -36,13 +36,8 @@ def describe(name: str, functions: Sequence[Any]) -> SeenPlugin:
     return first
 
 
-def _body(function: Any) -> Any:
-    """What stays the same object when the SDK copies a function."""
-    return function.prompt_template if function.is_prompt else function.method
-
-
 def _origin(plugin: str, function: Any) -> SeenPlugin:
-    body = _body(function)
+    body, is_prompt = sdk().body_of(function), sdk().is_prompt(function)
     if id(body) in _loaded:
         _, path, option = _loaded[id(body)]
         if not os.path.exists(path):
@@ -51,14 +46,12 @@ def _origin(plugin: str, function: Any) -> SeenPlugin:
             )
         remedy = (
             "build it in a kernel function"
-            if is_operation(function)
+            if sdk().is_operation(function)
             else "name its class under plugins, with them"
         )
-        todos = (
-            [f"{plugin} was given {option}; {remedy}"] if option and not function.is_prompt else []
-        )
-        return SeenPlugin(todos, path, is_openapi=is_operation(function))
-    if function.is_prompt:
+        todos = [f"{plugin} was given {option}; {remedy}"] if option and not is_prompt else []
+        return SeenPlugin(todos, path, is_openapi=sdk().is_operation(function))
+    if is_prompt:
         return SeenPlugin(
             [f"the prompts of {plugin} are made in code; add their folder to plugins"]
         )

@@ -18,12 +18,6 @@ from ..sdk.services import CONNECTOR
 from ..tracing import blind_spots, http, ordering, tracer
 
 _SETTLED_SECONDS = 2
-_REHEARSED_PLAN: wire.PlanProgram = {
-    "kind": "plan",
-    "text": '<plan><function.Echo-echo ending="$input"/></plan>',
-    "goal": "a",
-    "allow_missing_functions": False,
-}
 _tried: set[str] = set()
 
 
@@ -36,7 +30,8 @@ def prepare(side: str) -> None:
     sdk().disarm_connectors(isolation.is_made_up)
     sdk().trace_calls()
     sdk().trace_bodies()
-    sdk().trace_plans()
+    sdk().steady_names()
+    sdk().trace_planners()
     sdk().new_kernel()
     # After the SDK's import, which is to keep the real ones.
     ordering.follow_tasks()
@@ -105,17 +100,24 @@ def _list_folders(job: wire.Job) -> None:
 async def _rehearse(side: str) -> None:
     """The SDK's first call and first plan fill its caches."""
 
-    def echo(input: str, ending: str) -> str:
-        return input + ending
+    def echo(input: str) -> str:
+        return input
 
-    kernel = sdk().new_kernel()
+    kernel, step = sdk().new_kernel(), f'<function.Echo{sdk().separator}echo ending="$input"/>'
     (function,) = sdk().add_plugin(kernel, "Echo", {"echo": sdk().marked(echo)})
-    await kernel.invoke(function, sdk().arguments({"input": "a", "ending": "b"}))
+    await sdk().call(kernel, function, sdk().arguments({"input": "a"}))
     if side == "old":
+        program = wire.PlanProgram(
+            kind="plan",
+            planner="sequential",
+            text=f"<plan>{step}</plan>",
+            goal="a",
+            allow_missing_functions=False,
+        )
         # An SDK without the planner is the run's to report.
         with contextlib.suppress(ImportError):
-            plan = sdk().parser()(_REHEARSED_PLAN, kernel)
-            await plan.invoke(kernel, sdk().arguments({"input": "a"}))
+            parse, run = sdk().planner(program)
+            await run(parse(kernel), kernel, sdk().arguments({"input": "a"}))
 
 
 async def _rehearse_a_prompt(job: wire.Job) -> None:
@@ -124,5 +126,6 @@ async def _rehearse_a_prompt(job: wire.Job) -> None:
     shelter.model_url = urljoin(job["model"]["url"], f"/{wire.REHEARSAL}/v1")
     kernel = sdk().new_kernel()
     sdk().add_service(kernel, job["model"]["name"])
-    await sdk().ask(kernel, "{{$input}}", {"input": "a"})
+    prompt = sdk().add_prompt(kernel, "{{$input}}")
+    str(await sdk().call(kernel, prompt, sdk().arguments({"input": "a"})))
     sdk().made_up_names.clear()

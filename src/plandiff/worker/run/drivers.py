@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from .. import wire
 from ..sdk.adapter import sdk
+from ..sdk.planners import Planner
 from ..tracing import anatomy, values
 from ..tracing.background import settle
 from ..tracing.failures import describe_error
@@ -40,7 +41,7 @@ class Driver(NamedTuple):
         """What fails here is a failure to load, and no outcome of the run."""
         program = self.job["program"]
         if program["kind"] == "plan":
-            return partial(self._run_plan, partial(sdk().parser(), program))
+            return partial(self._run_plan, sdk().planner(program))
         if program["kind"] == "flow":
             run = usercode.load(program["flow"])
         elif program["kind"] == "translation":
@@ -59,22 +60,25 @@ class Driver(NamedTuple):
         contracts = [sdk().contract(function) for function in sdk().functions(self.kernel)]
         return wire.Finished("completed", contracts=contracts)
 
-    def _run_plan(self, parse: Function) -> wire.Finished:
+    def _run_plan(self, planner: Planner) -> wire.Finished:
         try:
-            plan = parse(self.kernel)
+            plan = settle(planner.parse(self.kernel), self.loop)
         except Exception as error:
             return wire.Finished("rejected", describe_error(error, outermost=True))
         halves = partial(sdk().pause_plan, plan), partial(sdk().resume_plan, plan)
-        outcome = self._attempt(_Entries(plan.invoke, *halves))
-        outcome.cursor = plan.next_step_index
+        outcome = self._attempt(_Entries(partial(planner.run, plan), *halves))
+        outcome.cursor = sdk().cursor_of(plan)
+        # Its steps' errors never get out, so this one is about the plan itself.
+        if self.job["rejects_late"] and outcome.status == "failed":
+            outcome.status = "rejected"
         return outcome
 
     def _run_flow(self, flow: _Entries) -> wire.Finished:
         outcome = self._attempt(flow)
-        if outcome.error and outcome.error.type in _REJECTIONS and not self.recorder.calls_made:
+        may_reject = self.job["rejects_late"] or not self.recorder.calls_made
+        if outcome.error and outcome.error.type in _REJECTIONS and may_reject:
             outcome.status = "rejected"
-        if self.recorder.last_plan is not None:
-            outcome.cursor = self.recorder.last_plan.next_step_index
+        outcome.cursor = sdk().cursor_of(self.recorder.last_plan)
         return outcome
 
     def _attempt(self, entries: _Entries) -> wire.Finished:

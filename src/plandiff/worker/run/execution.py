@@ -56,10 +56,10 @@ def _run(job: wire.Job, channel: Channel) -> NoReturn:
         recorder = tracer.consumer = Recorder(channel, job)
         if job["memory"]:
             recorder.is_setting_up = True
-            own, plugin, contents = loop.run_until_complete(sdk().seed_memory(job["memory"]))
-            memory, stored, recorder.is_setting_up = (own, plugin), {"memory": contents}, False
+            memory, contents = loop.run_until_complete(sdk().seed_memory(job["memory"]))
+            stored, recorder.is_setting_up = {"memory": contents}, False
         kernel = kernels.build(job, memory, loop)
-        if kernel.services:
+        if sdk().has_model(kernel):
             # Even where the SDK has imported it already, its first use is slow.
             imports.seconds.setdefault(CONNECTOR, 0)
         drive = Driver(job, kernel, recorder, loop).load()

@@ -131,12 +131,12 @@ class Shelter(tracer.Consumer):
 
     model_url = ""
 
-    def see_request(self, request: Any) -> None:
+    def see_request(self, request: tracer.Asking) -> None:
         # OPENAI_BASE_URL alone would miss Azure's clients, and any that is given its own URL.
-        known = wire.MODEL_PATH.search(request.url.path)
-        path = known[0] if known else request.url.path.removeprefix(urlsplit(self.model_url).path)
-        request.url = type(request.url)(self.model_url + path, params=request.url.params or None)
-        request.headers["Host"] = request.url.netloc.decode()
+        url = urlsplit(request.url)
+        known = wire.MODEL_PATH.search(url.path)
+        path = known[0] if known else url.path.removeprefix(urlsplit(self.model_url).path)
+        request.url = self.model_url + path + f"?{url.query}" * bool(url.query)
         for credential in ("Authorization", "api-key"):
             request.headers.pop(credential, None)
 

@@ -17,9 +17,8 @@ class PluginError(Exception):
     """The case names something as a plugin that is none."""
 
 
-def build(job: wire.Job, memory: tuple[Any, Any] | None, loop: asyncio.AbstractEventLoop) -> Any:
-    """`memory` is the case's, and its plugin."""
-    shared = {"$memory": memory[0]} if memory else {}
+def build(job: wire.Job, memory: Any, loop: asyncio.AbstractEventLoop) -> Any:
+    shared = {"$memory": memory} if job["memory"] else {}
     kernel = sdk().new_kernel()
     if job["kernel"]:
         kernel = usercode.load(job["kernel"])
@@ -28,9 +27,9 @@ def build(job: wire.Job, memory: tuple[Any, Any] | None, loop: asyncio.AbstractE
             name = job["kernel"]["name"]
             raise TypeError(f"{name} gave {type(kernel).__name__}, not a Kernel")
     shared["$kernel"] = kernel
-    if memory and job["memory"]:
-        sdk().add_plugin(kernel, job["memory"]["plugin"], memory[1])
-    lacks_model = not kernel.services
+    if job["memory"]:
+        sdk().add_memory(kernel, job["memory"]["plugin"], memory)
+    lacks_model = not sdk().has_model(kernel)
     if lacks_model and job["model"]["expected"]:
         # Before the plugins, since a constructor that takes the kernel may ask it for the model.
         sdk().add_service(kernel, job["model"]["name"])
@@ -50,10 +49,10 @@ def build(job: wire.Job, memory: tuple[Any, Any] | None, loop: asyncio.AbstractE
 
 def _check_stub(kernel: Any, stub: str) -> None:
     """A misspelt stub would let the real body run. But a flow may yet bring plugins of its own."""
-    known = [f"{name}-{f}" for name, plugin in kernel.plugins.items() for f in plugin.functions]
+    known = [sdk().name_of(function) for function in sdk().functions(kernel)]
     if stub not in known:
         near = difflib.get_close_matches(stub, known, 1, 0.85)
-        if near or stub.partition("-")[0] in kernel.plugins:
+        if near or any(name.startswith(stub.partition("-")[0] + "-") for name in known):
             hint = f"; did you mean {near[0]}?" if near else ""
             raise PluginError(f"there is a stub for {stub}, but no such function{hint}")
 
@@ -72,7 +71,8 @@ def _add_object(
     elif inspect.isclass(found) or inspect.isroutine(found):
         found = _call(found, plugin["arguments"], shared, loop)
     if not sdk().add_plugin(kernel, name, found):
-        raise PluginError(f"{plugin['use']['name']} has no method marked with @kernel_function")
+        mark = sdk().mark.rpartition(":")[2]
+        raise PluginError(f"{plugin['use']['name']} has no method marked with @{mark}")
 
 
 def _add_folder(kernel: Any, name: str, folder: Path) -> None:

@@ -5,7 +5,7 @@ import itertools
 import json
 import threading
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import partial
 from http.client import HTTPConnection
 from typing import Any, NamedTuple
@@ -13,9 +13,10 @@ from urllib.parse import urljoin, urlsplit
 
 from .. import wire
 from ..channel import Channel, encode
+from ..sdk.adapter import sdk
 from ..tracing import ordering, values
 from ..tracing.failures import describe_error
-from ..tracing.tracer import UNTRACED, Call, Passage, current_call
+from ..tracing.tracer import UNTRACED, Asking, Call, Passage, PlanRun, current_call, planning
 from .faults import Faults, exception_for
 from .isolation import Shelter
 
@@ -58,11 +59,8 @@ class Recorder(Shelter):
         faults = self._faults.due(call.name, is_nested=bool(call.parent))
         own = self._records[call] = _Record(next(self._numbers), ordering.current(), faults, given)
         parent = self._records[call.parent].number if call.parent else None
-        self._send(
-            wire.Started(
-                own.number, parent, own.strand.frontier(), call.name, given, call.is_operation
-            )
-        )
+        place = own.number, parent, own.strand.frontier()
+        self._send(wire.Started(*place, call.name, given, call.is_operation, call.context))
 
     def stub_for(self, call: Call) -> tuple[Any] | None:
         stubs = self._job["stubs"]
@@ -97,19 +95,19 @@ class Recorder(Shelter):
                 message = f"stopped after {call.name} had failed alike {limit} times"
                 stop(wire.Finished("timeout", wire.Failure("RetryLoop", message)))
 
-    async def run_plan(
-        self, plan: Any, kernel: Any, arguments: Any, run: Callable[[], Awaitable[Any]]
-    ) -> Any:
-        if plan.steps:
-            self.last_plan = self.last_plan if current_call.get() else plan
-            if not plan.has_next_step:
+    def following(self, run: PlanRun) -> contextlib.AbstractContextManager[None]:
+        if sdk().cursor_of(run.plan) is not None and sdk().functions_of_plan(run.plan):
+            self.last_plan = self.last_plan if current_call.get() else run.plan
+            if sdk().is_consumed(run.plan):
                 self._send(wire.PlanConsumed())
-        return await run()
+        return super().following(run)
 
-    def see_request(self, request: Any) -> None:
+    def see_request(self, request: Asking) -> None:
         super().see_request(request)
         if self.is_setting_up:
             request.headers[wire.CALL_HEADER] = wire.SETUP_CALL
+        elif (planner := planning.get()) and planner[0] is current_call.get():
+            request.headers[wire.CALL_HEADER] = planner[1]
         elif call := current_call.get():
             request.headers[wire.CALL_HEADER] = str(self._records[call].number)
 
@@ -148,4 +146,4 @@ class Recorder(Shelter):
     def _end(self, call: Call, **fields: Any) -> None:
         own = self._records[call]
         own.strand.passed(own.number)
-        self._send(wire.Ended(own.number, call.read, **fields))
+        self._send(wire.Ended(own.number, call.read, call.context, **fields))

@@ -1,6 +1,6 @@
 """Choosing the adapter for the installed release.
 
-An era is a module `since_X_Y_Z` with a class `Era`, which overrides what is different from then on.
+An era is a module `since_X_Y_Z` with a class `Era`, which overrides what is different in it.
 """
 
 from functools import cache
@@ -10,12 +10,12 @@ from importlib.metadata import version
 from .. import eras
 from .calls import Calls
 from .contracts import Contracts
-from .plans import Plans
+from .planners import Planners
 from .services import Services
 
 
-class Adapter(Calls, Plans, Services, Contracts):
-    """The API as every supported release has it."""
+class Adapter(Calls, Planners, Services, Contracts):
+    """The API as most releases have it."""
 
 
 @cache

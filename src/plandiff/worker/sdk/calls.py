@@ -7,7 +7,6 @@ which also catches kernels that the user's code builds.
 
 import inspect
 import random
-from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
 from functools import lru_cache
 from typing import Any
@@ -16,34 +15,32 @@ from ..tracing import anatomy, reads, tracer
 from ..tracing.patching import Function, around, when_imported
 from ..tracing.tracer import Call
 from ..wire import INJECTED
+from .functions import FUNCTIONS, Functions
 
-FUNCTIONS = "semantic_kernel.functions"
 _METHOD = f"{FUNCTIONS}.kernel_function_from_method:KernelFunctionFromMethod"
 _PROMPT = f"{FUNCTIONS}.kernel_function_from_prompt:KernelFunctionFromPrompt"
 _END = object()
 _signature = lru_cache(inspect.signature)
 
 
-class Calls(ABC):
+class Calls(Functions):
     """`args` are those of `_invoke_internal`, after the function itself."""
 
-    def __init__(self) -> None:
-        # The random names that the SDK has given to unnamed prompts. They are no difference.
-        self.made_up_names: set[str] = set()
+    def arguments_in(self, args: tuple[Any, ...]) -> Any:
+        return args[1]
 
-    @abstractmethod
-    def arguments_in(self, args: tuple[Any, ...]) -> Any: ...
-
-    @abstractmethod
     async def invoke(self, original: Function, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """Stands in for `_invoke_internal`, by way of `traced`."""
+        """Stands in for `_invoke_internal`."""
+        args = (*args, *kwargs.values())
+        return await self.traced(function, args, lambda: original(function, *args))
 
-    @abstractmethod
     def stream(self, original: Function, function: Any, /, *args: Any) -> Any:
-        """Stands in for `_invoke_internal_stream`, by way of `traced_stream`."""
+        """Stands in for `_invoke_internal_stream`."""
 
-    def is_traced(self, function: Any) -> bool:
-        return True
+        async def begin() -> Any:
+            return original(function, *args)
+
+        return self.traced_stream(function, args, begin)
 
     def trace_calls(self) -> None:
         for kind in (_METHOD, _PROMPT):
@@ -51,12 +48,16 @@ class Calls(ABC):
             around(f"{kind}._invoke_internal_stream", self.stream)
 
     def trace_bodies(self) -> None:
-        """What only a run needs: all that each body gets, and steady names for prompts."""
+        """What only a run needs: all that each body gets."""
         around(f"{_METHOD}.gather_function_parameters", self._gather)
         when_imported(f"{FUNCTIONS}.kernel_arguments", lambda m: reads.follow(m.KernelArguments))
+
+    def steady_names(self) -> None:
         around("semantic_kernel.utils.naming:generate_random_ascii_name", self._make_up_name)
 
     async def traced(self, function: Any, args: tuple[Any, ...], body: Function) -> Any:
+        if not self.is_traced(function):
+            return await body()
         call = self._start(function, args)
         try:
             with call.running():
@@ -108,11 +109,9 @@ class Calls(ABC):
         return FunctionResult(function=function.metadata, value=value)
 
     def _start(self, function: Any, args: tuple[Any, ...]) -> Call:
-        about = function.metadata
-        name = "-".join(filter(None, [about.plugin_name, about.name]))
-        name = "prompt" if about.name in self.made_up_names else name
-        declared = [p.name for p in about.parameters if p.name not in INJECTED]
-        call = Call(name, function, self.arguments_in(args), declared, is_operation(function))
+        declared = [p.name for p in function.parameters if p.name not in INJECTED]
+        name, arguments = self.name_of(function), self.arguments_in(args)
+        call = Call(name, function, arguments, declared, self.is_operation(function))
         tracer.consumer.start(call)
         return call
 
@@ -150,11 +149,6 @@ class Calls(ABC):
         random.setstate(state)
         self.made_up_names.add(name)
         return name
-
-
-def is_operation(function: Any) -> bool:
-    """Whether the SDK made it from an OpenAPI file."""
-    return getattr(getattr(function, "method", None), "__name__", "") == "run_openapi_operation"
 
 
 async def _each(chunks: Any) -> AsyncIterator[Any]:

@@ -8,23 +8,23 @@ from typing import Any
 
 from ..tracing import values
 from ..wire import Contract, Parameter
-from .calls import is_operation
+from .functions import Functions
 
 # A result of one of these types is never a list.
 _NEVER_A_LIST = re.compile(r"(str|int|float|bool|None|NoneType|bytes|dict|Dict)")
 
 
-class Contracts:
+class Contracts(Functions):
     def contract(self, function: Any) -> Contract:
         method = getattr(function, "method", None)
         written = inspect.signature(method).parameters if method else {}
         deprecated = getattr(method, "__deprecated__", None)
         code = getattr(inspect.unwrap(method), "__code__", None) if method else None
         return Contract(
-            name=function.metadata.fully_qualified_name,
+            name=self.name_of(function),
             description=values.text(inspect.cleandoc(function.description or "")),
             is_prompt=function.is_prompt,
-            is_operation=is_operation(function),
+            is_operation=self.is_operation(function),
             may_return_list=method is not None and _may_return_list(method),
             deprecated=None if deprecated is None else values.text(str(deprecated)),
             file=code.co_filename if code else None,

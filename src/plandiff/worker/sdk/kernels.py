@@ -1,18 +1,33 @@
 """Making a kernel, putting plugins into it, and watching a program do the same."""
 
+import contextlib
 import inspect
 import os
+import pkgutil
 import sys
-from collections.abc import Callable, Mapping
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from ..tracing.patching import Function, around
-from .calls import FUNCTIONS
+from .functions import FUNCTIONS, Functions
+
+_PLUGIN = f"{FUNCTIONS}.kernel_plugin:KernelPlugin"
 
 
-class Kernels:
+class Kernels(Functions):
+    def __init__(self) -> None:
+        super().__init__()
+        # The decorator that makes a function a kernel's.
+        self.mark = f"{FUNCTIONS}.kernel_function_decorator:kernel_function"
+        # What loads a plugin from a path, each with its option that a case cannot give.
+        self.loaders = {
+            f"{_PLUGIN}.from_directory": "class_init_arguments",
+            f"{_PLUGIN}.from_openapi": "execution_settings",
+        }
+
     def new_kernel(self) -> Any:
         from semantic_kernel import Kernel
 
@@ -33,12 +48,13 @@ class Kernels:
         return [f for plugin in kernel.plugins.values() for f in plugin.functions.values()]
 
     def marked(self, body: Function) -> Any:
-        from semantic_kernel.functions import kernel_function
-
-        return kernel_function(body)
+        return pkgutil.resolve_name(self.mark)()(body)
 
     def is_marked(self, found: Any) -> bool:
-        return hasattr(found, "__kernel_function__")
+        return hasattr(found, f"__{self.mark.rpartition(':')[2]}__")
+
+    async def call(self, kernel: Any, function: Any, arguments: Any) -> Any:
+        return await kernel.invoke(function, arguments)
 
     def add_plugin(self, kernel: Any, name: str, found: Any) -> list[Any]:
         """Add an object, a plugin or a dict of functions, and give the functions that it had."""
@@ -48,7 +64,7 @@ class Kernels:
             found = KernelPlugin(
                 name=name, description=found.description, functions=found.functions
             )
-        return list(kernel.add_plugin(found, name).functions.values())
+        return self.functions_in(kernel.add_plugin(found, name))
 
     def add_folder(self, kernel: Any, name: str, folder: Path) -> None:
         from semantic_kernel.functions import KernelPlugin
@@ -65,15 +81,15 @@ class Kernels:
         def load(option: str, original: Function, /, *args: Any, **kwargs: Any) -> Any:
             plugin = original(*args, **kwargs)
             given = inspect.signature(original).bind(*args, **kwargs).arguments
-            path = given.get("openapi_document_path") or ""
+            path = given.get("openapi_document_path") or given.get("openapi_document") or ""
             if "parent_directory" in given:
-                path = os.path.join(given["parent_directory"], given["plugin_name"])
-            loaded([*plugin.functions.values()], str(path), option if given.get(option) else "")
+                name = next(value for key, value in given.items() if key.endswith("_name"))
+                path = os.path.join(given["parent_directory"], name)
+            loaded(self.functions_in(plugin), str(path), option if given.get(option) else "")
             return plugin
 
-        plugin = f"{FUNCTIONS}.kernel_plugin:KernelPlugin"
-        around(f"{plugin}.from_directory", partial(load, "class_init_arguments"))
-        around(f"{plugin}.from_openapi", partial(load, "execution_settings"))
+        for place, option in self.loaders.items():
+            around(place, partial(load, option))
 
     def trace_marks(self, marking: Callable[[dict[str, Any]], None]) -> None:
         """`marking` gets the namespace in which a function is being made a kernel's."""
@@ -82,7 +98,18 @@ class Kernels:
             marking(sys._getframe(2).f_locals)
             return decorate(*args, **kwargs)
 
-        around(f"{FUNCTIONS}.kernel_function_decorator:kernel_function", mark)
+        around(self.mark, mark)
+
+
+@contextlib.contextmanager
+def named(folder: Path, name: str) -> Iterator[str]:
+    """A parent that has the folder by this name, since a loader names a plugin after it."""
+    if folder.name == name:
+        yield str(folder.parent)
+        return
+    with tempfile.TemporaryDirectory() as parent:
+        os.symlink(folder, os.path.join(parent, name), target_is_directory=True)
+        yield parent
 
 
 @cache

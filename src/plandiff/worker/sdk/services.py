@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 from .. import wire
@@ -28,12 +29,15 @@ class Services(Kernels):
         entra = "semantic_kernel.utils.authentication.entra_id_authentication"
         around(f"{entra}:get_entra_auth_token", lambda *_, **__: PLACEHOLDER)
 
-    def add_service(self, kernel: Any, model: str, service_id: str = "default") -> None:
-        from semantic_kernel.connectors.ai.open_ai import OpenAIChatCompletion
+    def has_model(self, kernel: Any) -> bool:
+        return bool(kernel.services)
 
-        kernel.add_service(
-            OpenAIChatCompletion(ai_model_id=model, service_id=service_id, async_client=_client())
-        )
+    def connect(self, kind: str, model: str, **options: Any) -> Any:
+        connector = getattr(import_module(CONNECTOR), kind)
+        return connector(ai_model_id=model, async_client=_client(), **options)
+
+    def add_service(self, kernel: Any, model: str, service_id: str = "default") -> None:
+        kernel.add_service(self.connect("OpenAIChatCompletion", model, service_id=service_id))
 
     def add_missing_services(self, kernel: Any, model: str) -> None:
         """Give the kernel a model under each service id that its functions may ask for."""
@@ -47,32 +51,32 @@ class Services(Kernels):
             if service_id not in kernel.services:
                 self.add_service(kernel, model, service_id)
 
-    async def ask(self, kernel: Any, prompt: str, entries: dict[str, Any]) -> None:
+    def add_prompt(self, kernel: Any, prompt: str) -> Any:
         folder_loader()
-        function = kernel.add_function(plugin_name="Rehearsal", function_name="ask", prompt=prompt)
-        str(await kernel.invoke(function, self.arguments(entries)))
+        return kernel.add_function(plugin_name="Rehearsal", function_name="ask", prompt=prompt)
 
-    async def seed_memory(
-        self, wanted: wire.Memory
-    ) -> tuple[Any, Any, Callable[[], dict[str, Any]]]:
-        """A seeded memory, its plugin, and a function that lists what it holds."""
-        from semantic_kernel.connectors.ai.open_ai import OpenAITextEmbedding
-        from semantic_kernel.core_plugins import TextMemoryPlugin
+    async def seed_memory(self, wanted: wire.Memory) -> tuple[Any, Callable[[], dict[str, Any]]]:
+        """A seeded memory, and a function that lists what it holds."""
         from semantic_kernel.memory.semantic_text_memory import SemanticTextMemory
         from semantic_kernel.memory.volatile_memory_store import VolatileMemoryStore
 
         storage = VolatileMemoryStore()
-        embedder = OpenAITextEmbedding(ai_model_id="text-embedding-3-small", async_client=_client())
+        embedder = self.connect("OpenAITextEmbedding", "text-embedding-3-small")
         memory = SemanticTextMemory(storage, embedder)
         for record in wanted["records"]:
-            await memory.save_information(
+            await getattr(memory, f"save_information{self.suffix}")(
                 record["collection"],
                 text=record["text"],
                 id=record["id"],
                 description=record["description"],
                 additional_metadata=record["metadata"],
             )
-        return memory, TextMemoryPlugin(memory), lambda: _contents(storage)
+        return memory, lambda: _contents(storage)
+
+    def add_memory(self, kernel: Any, name: str, memory: Any) -> None:
+        from semantic_kernel.core_plugins import TextMemoryPlugin
+
+        self.add_plugin(kernel, name, TextMemoryPlugin(memory))
 
 
 def _contents(storage: Any) -> dict[str, Any]:

@@ -73,7 +73,8 @@ def counts_as_text(value: Any) -> bool:
     """Whether it is only the SDK's wrapping of a result, or of a model's reply in words."""
     if is_content(value):
         return value.inner_content is not None and "items" not in _content(value).traits
-    return _is_from(value, "semantic_kernel") and descends_from(value, "FunctionResult")
+    wrappers = "FunctionResult", "SKContext", "KernelContext"
+    return _is_from(value, "semantic_kernel") and descends_from(value, *wrappers)
 
 
 def descends_from(value: Any, *names: str) -> bool:

@@ -7,7 +7,7 @@ import sys
 import sysconfig
 import traceback
 from importlib.util import find_spec
-from types import CodeType, TracebackType
+from types import CodeType, ModuleType, TracebackType
 from typing import Any
 
 from .. import ownership
@@ -72,7 +72,10 @@ def _chain(error: BaseException) -> list[BaseException]:
     link: BaseException | None = error
     while link is not None and not any(link is seen for seen in chain):
         chain.append(link)
-        link = link.__cause__ or (None if link.__suppress_context__ else link.__context__)
+        # The early SDK's wrappers hold their cause as their last argument.
+        held = link.args[-1] if link.args and _is_in_the_sdk(type(link).__module__) else None
+        context = None if link.__suppress_context__ else link.__context__
+        link = link.__cause__ or (held if isinstance(held, BaseException) else context)
     return chain
 
 
@@ -102,15 +105,17 @@ def _sdk_call(chain: list[BaseException], error: BaseException) -> str:
             call = ""
         elif not call and is_the_sdks(frame.f_code):
             call = name_of(frame.f_code)
-    return "" if any(INJECTED_MARK in vars(link) for link in chain) else call or _unfit_use(error)
+    return "" if any(INJECTED_MARK in vars(link) for link in chain) else call or unfit_use(error)
 
 
-def _unfit_use(error: BaseException) -> str:
+def unfit_use(error: BaseException) -> str:
     """What the SDK lacks, or takes in another form. Python refuses these before the SDK runs."""
     if isinstance(error, ImportError) and _is_in_the_sdk(error.name):
         return f"import {error.name}"
     if isinstance(error, AttributeError) and error.name:
         owner = error.obj if isinstance(error.obj, type) else type(error.obj)
+        if isinstance(error.obj, ModuleType) and _is_in_the_sdk(error.obj.__name__):
+            return f"{error.obj.__name__}.{error.name}"
         return f"{owner.__name__}.{error.name}" if _is_in_the_sdk(owner.__module__) else ""
     if type(error) is TypeError and (called := re.match(r"(\w+)[\w.]*(?=\(\) )", str(error))):
         homes = (

@@ -4,7 +4,7 @@ The hooks on the SDK are in `sdk`, since their places differ with the release.
 """
 
 import contextlib
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator, MutableMapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -28,6 +28,7 @@ class Call:
     # The entries that the executor put there unasked, and that a sweep of them all passes over.
     fillers: set[str] = field(default_factory=set)
     is_swept: bool = False
+    context: wire.ContextUse | None = None
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -36,6 +37,30 @@ class Call:
             yield
         finally:
             current_call.reset(token)
+
+
+@dataclass
+class PlanRun:
+    """A plan that is being invoked, in the SDK's own objects."""
+
+    # None for the basic planner, which runs its `reply` as it is.
+    plan: Any
+    # What has the functions: a kernel or a context, if there is one.
+    kernel: Any
+    arguments: Any = None
+    reply: str = ""
+    has_context: bool = False
+    result: Any = None
+
+
+@dataclass
+class Asking:
+    """A request that an OpenAI client is about to send. Its URL and headers may be changed."""
+
+    url: str
+    headers: MutableMapping[str, str]
+    # Empty unless it posts JSON.
+    json: bytes
 
 
 class Passage(NamedTuple):
@@ -70,13 +95,10 @@ class Consumer:
 
     def fail(self, call: Call, error: BaseException) -> None: ...
 
-    async def run_plan(
-        self, plan: Any, kernel: Any, arguments: Any, run: Callable[[], Awaitable[Any]]
-    ) -> Any:
-        return await run()
+    def following(self, run: PlanRun) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
 
-    def see_request(self, request: Any) -> None:
-        """An OpenAI client is about to send this, which may still be changed."""
+    def see_request(self, request: Asking) -> None: ...
 
     def see_http(self, request: wire.Outgoing) -> Passage:
         return UNTRACED
@@ -90,12 +112,27 @@ class Consumer:
 
 consumer = Consumer()
 current_call: ContextVar[Call | None] = ContextVar("current_call", default=None)
+# While a stepwise planner runs: the call that it runs in, and the label of its own requests.
+planning: ContextVar[tuple[Call | None, str] | None] = ContextVar("planning", default=None)
 
 
 def trace_libraries() -> None:
     def build_request(build: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        consumer.see_request(request := build(*args, **kwargs))
+        request = build(*args, **kwargs)
+        is_json = request.method == "POST" and "json" in request.headers.get("content-type", "")
+        asking = Asking(str(request.url), request.headers, request.content if is_json else b"")
+        consumer.see_request(asking)
+        if asking.url != str(request.url):
+            request.url = type(request.url)(asking.url)
+            request.headers["Host"] = request.url.netloc.decode()
         return request
 
+    def prepare(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        url, headers, data = original(*args, **kwargs)
+        consumer.see_request(asking := Asking(url, headers, data if type(data) is bytes else b""))
+        return asking.url, headers, data
+
+    # The second is openai's client before its first major version.
     around("openai._base_client:BaseClient._build_request", build_request)
+    around("openai.api_requestor:APIRequestor._prepare_request_raw", prepare)
     around("dotenv.main:DotEnv.dict", lambda read, file: consumer.see_dotenv(read(file)))

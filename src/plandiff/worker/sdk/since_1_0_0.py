@@ -1,4 +1,4 @@
-"""A function is called with a context, and puts its result there."""
+"""A function is called with an invocation context, and puts its result there."""
 
 import sys
 from typing import Any
@@ -18,7 +18,7 @@ class Era(Adapter):
         # Looked up and not imported, since most runs have no process.
         step_class = getattr(sys.modules.get(_PROCESS_STEPS), "KernelProcessStep", ())
         owner = getattr(getattr(function, "method", None), "__self__", None)
-        return not isinstance(owner, step_class)
+        return not isinstance(owner, step_class) and super().is_traced(function)
 
     async def invoke(self, original: Function, function: Any, /, *args: Any, **kwargs: Any) -> None:
         (context,) = args = (*args, *kwargs.values())
@@ -27,8 +27,7 @@ class Era(Adapter):
             await original(function, context)
             return context.result
 
-        is_traced = self.is_traced(function)
-        context.result = await (self.traced(function, args, body) if is_traced else body())
+        context.result = await self.traced(function, args, body)
 
     async def stream(self, original: Function, function: Any, /, *args: Any) -> None:
         async def begin() -> Any:

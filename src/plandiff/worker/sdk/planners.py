@@ -1,0 +1,159 @@
+"""Each planner's way from a model's reply, or from a goal, to something that runs."""
+
+import contextlib
+import inspect
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
+from importlib import import_module
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+from .. import wire
+from ..tracing import tracer
+from ..tracing.patching import Function, around
+from ..tracing.tracer import PlanRun
+from .plans import Plans, remember
+
+# Each one's module under the planners' package, its class, and the releases that have it.
+_PLANNERS = {
+    "sequential": (
+        "sequential_planner.sequential_planner_parser",
+        "SequentialPlanParser",
+        "up to 1.32.2",
+    ),
+    "basic": ("basic_planner", "BasicPlanner", "up to 0.9.7b1"),
+    "action": ("action_planner.action_planner", "ActionPlanner", "up to 0.9.7b1"),
+    "stepwise": ("stepwise_planner.stepwise_planner", "StepwisePlanner", "up to 0.9.7b1"),
+    "function-calling-stepwise": (
+        "function_calling_stepwise_planner.function_calling_stepwise_planner",
+        "FunctionCallingStepwisePlanner",
+        "0.9.2b1 to 1.32.2",
+    ),
+}
+
+
+class Planner(NamedTuple):
+    # From a kernel to a plan, perhaps by way of an await. It raises if it rejects the reply.
+    parse: Callable[[Any], Any]
+    # From the plan, the kernel and the arguments to the result.
+    run: Callable[[Any, Any, Any], Awaitable[Any]]
+
+
+class Planners(Plans):
+    def planner(self, program: wire.PlanProgram) -> Planner:
+        name, text, goal = program["planner"], program["text"], program["goal"]
+        module, kind, releases = _PLANNERS[name]
+        try:
+            found = getattr(import_module(f"{self.planners}.{module}"), kind)
+        except ModuleNotFoundError as error:
+            if not self._place(name).startswith(error.name or "\0"):
+                raise
+            raise ImportError(
+                f"this release has no {name} planner, which is in the releases {releases}. "
+                "Choose one with --old-sdk, or give the old side a flow"
+            ) from error
+        if name == "sequential":
+            return Planner(partial(self.parse_xml, found, program), self.run_plan)
+        if name == "action":
+            return Planner(partial(self._parse_action, found, text, goal), self.run_plan)
+        if name == "basic":
+            return Planner(lambda _: self.reply_of(text), partial(self._run_basic, found))
+        if name == "stepwise":
+            return Planner(lambda kernel: found(kernel).create_plan(goal), self.run_plan)
+        return Planner(lambda kernel: found(next(iter(kernel.services))), partial(_ask, goal))
+
+    def reply_of(self, text: str) -> Any:
+        """A prompt's result, as far as the basic planner looks at it."""
+        return SimpleNamespace(value=[text])
+
+    def planner_fields(self, kernel: Any) -> dict[str, Any]:
+        """What the action planner keeps of its kernel."""
+        return {"_kernel": kernel, "_arguments": {}}
+
+    async def _run_basic(self, kind: Any, reply: Any, kernel: Any, arguments: Any) -> Any:
+        execute = getattr(kind, f"execute_plan{self.suffix}")
+        return await execute(None, SimpleNamespace(generated_plan=reply), kernel)
+
+    async def _parse_action(self, kind: Any, text: str, goal: str, kernel: Any) -> Any:
+        async def answer(*_: Any, **__: Any) -> str:
+            return text
+
+        # It parses only what its own prompt gives, and its constructor would add to the kernel.
+        prompt = SimpleNamespace(invoke=answer, invoke_async=answer)
+        planner = SimpleNamespace(_planner_function=prompt, **self.planner_fields(kernel))
+        return await getattr(kind, f"create_plan{self.suffix}")(planner, goal or "no goal")
+
+    def trace_planners(self) -> None:
+        """Follow the plans that are no `Plan`, and tell a stepwise planner's own requests."""
+
+        async def execute(original: Function, planner: Any, plan: Any, kernel: Any) -> Any:
+            run = PlanRun(None, kernel, {}, reply=self.text_of(plan.generated_plan))
+            with tracer.consumer.following(run):
+                run.result = await original(planner, plan, kernel)
+            return run.result
+
+        def asking(style: str) -> Function:
+            async def wrapper(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+                with _planning(f"{wire.PLANNER_CALL}{style}"):
+                    return await original(*args, **kwargs)
+
+            return wrapper
+
+        self.trace_plans()
+        around(f"{self._place('basic')}.execute_plan{self.suffix}", execute)
+        around(f"{self._place('stepwise')}.execute_plan{self.suffix}", asking(self.separator))
+        around(f"{self._place('function-calling-stepwise')}.invoke", asking("tools"))
+
+    def trace_planning(self, note: Callable[[str], None], last_reply: Callable[[], str]) -> None:
+        """Keep each parsed plan's text, and `note` the planning that no case can hold."""
+
+        @contextlib.contextmanager
+        def parsing() -> Iterator[None]:
+            try:
+                yield
+            except Exception:
+                note("the parser rejected a plan, which is not captured; write its case by hand")
+                raise
+
+        def parse(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+            with parsing():
+                plan = original(*args, **kwargs)
+            text = inspect.signature(original).bind(*args, **kwargs).arguments["xml_string"]
+            remember(plan, wire.SeenPlan(text, self.steps_of(plan, []), "", False))
+            return plan
+
+        async def create(original: Function, planner: Any, goal: str) -> Any:
+            with parsing():
+                plan = await original(planner, goal)
+            remember(plan, wire.SeenPlan(last_reply(), [], goal, False, "action"))
+            return plan
+
+        def noting(remark: str, original: Function, /, *args: Any, **kwargs: Any) -> Any:
+            note(remark)
+            return original(*args, **kwargs)
+
+        around(f"{self._place('sequential')}.to_plan_from_xml", parse)
+        around(f"{self._place('action')}.create_plan{self.suffix}", create)
+        remark = "a plan that is run step by step is not captured; drive it from a flow"
+        around(f"{self.planners}.plan:Plan.invoke_next_step", partial(noting, remark))
+        for name in wire.STEPWISE:
+            remark = (
+                f"{_PLANNERS[name][1]} has no plan to capture; script a case with planner: {name}"
+            )
+            around(f"{self._place(name)}.__init__", partial(noting, remark))
+
+    def _place(self, planner: str) -> str:
+        return "{}.{}:{}".format(self.planners, *_PLANNERS[planner])
+
+
+async def _ask(goal: str, planner: Any, kernel: Any, arguments: Any) -> Any:
+    return (await planner.invoke(kernel, goal, arguments)).final_answer
+
+
+@contextlib.contextmanager
+def _planning(label: str) -> Iterator[None]:
+    token = tracer.planning.set((tracer.current_call.get(), label))
+    try:
+        yield
+    finally:
+        tracer.planning.reset(token)
