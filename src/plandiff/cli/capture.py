@@ -36,12 +36,15 @@ def capture(
     from plandiff.cli.console import progress
     from plandiff.environments.interpreters import prepare, recipe_for
     from plandiff.redaction.redactor import compile_patterns
-    from plandiff.runtime.program import check_command, exit_like, run_observed
+    from plandiff.runtime.program import check_command, check_interpreter, exit_like, run_observed
 
     patterns = compile_patterns(redact or [])
     check_command(program)
     project = folder.project_of(output)
-    (interpreter,) = prepare([recipe_for(project, "old", python=python, sdk=old_sdk)], progress)
+    recipe = recipe_for(project, "old", python=python, sdk=old_sdk)
+    (interpreter,) = prepare([recipe], progress)
+    if recipe.settings.interpreter:
+        check_interpreter(interpreter)
     code, log = run_observed(interpreter, program)
     for line in folder.save(read_log(log), output, project, patterns, failed=code != 0):
         progress(line)

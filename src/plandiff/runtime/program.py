@@ -13,6 +13,7 @@ from typing import NoReturn
 
 from plandiff import worker
 from plandiff.errors import PlandiffError, UsageError
+from plandiff.worker import support
 
 _STARTUP = Path(worker.__file__).parent / "capture" / "startup"
 _USAGE = "Write `-- app.py ARGS` or `-- -m module ARGS`, without `python`."
@@ -26,6 +27,20 @@ def check_command(command: Sequence[str]) -> None:
         raise UsageError(f"{first} is neither an option of capture nor a program.\n{_USAGE}")
     if not first.startswith("-") and not os.path.exists(first):
         raise UsageError(f"there is no file {first}.\n{_USAGE}")
+
+
+def check_interpreter(python: Path) -> None:
+    """Before the program does anything for real. In a wrong one, nothing would be seen of it."""
+    try:
+        done = subprocess.run([python, "-I", support.__file__], capture_output=True, text=True)
+    except OSError as error:
+        raise PlandiffError(f"cannot start {python}: {error.strerror}") from error
+    if done.returncode:
+        reason = "".join(done.stderr.strip().splitlines()[-1:])
+        raise UsageError(
+            f"nothing can be captured with {python}: {reason}.\n"
+            "Leave `interpreter` out under [old], and name the app's release as `sdk`."
+        )
 
 
 def run_observed(python: Path, command: Sequence[str]) -> tuple[int, bytes]:

@@ -4,7 +4,8 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,8 @@ from typing import Any
 from plandiff.authoring.capture import replies
 from plandiff.cases.case import Project
 from plandiff.plans.edits import plan_of
-from plandiff.plans.plan import PlanError, Step
+from plandiff.plans.plan import PlanError, step_named
+from plandiff.plans.planners import parse_plan
 from plandiff.redaction import marks
 from plandiff.redaction.redactor import Redactor
 from plandiff.replay.recordings import Visit
@@ -65,9 +67,11 @@ class CaseMaker:
 
     def _add_case(self, captured: CapturedCase, seen: Invocation) -> None:
         case = captured.case
-        steps = self._clean(seen.plan.steps, "the plan", captured)
+        steps = self._clean(steps_of(seen.plan), "the plan", captured)
         if goal := self._clean(seen.plan.goal, "the goal", captured):
             case["goal"] = goal
+        if seen.plan.planner != "sequential":
+            case["planner"] = seen.plan.planner
         case["plan"] = self._plan_text(seen.plan, steps, captured)
         if seen.plan.allow_missing_functions:
             case["allow_missing_functions"] = True
@@ -80,7 +84,7 @@ class CaseMaker:
             if plugin.path or plugin.module:
                 plugins[name] = self._clean(self._entry(plugin), f"the plugin {name}", captured)
         # Not the plugins that only a body calls, since which those are depends on the arguments.
-        called = [function.partition("-")[0] for function, _ in steps]
+        called = [_plugin_of(function, seen.plugins) for function, _ in steps]
         captured.identity = _digest(steps, goal, [plugins.get(name) for name in called])
         captured.further_plugins = [name for name in captured.plugin_todos if name not in called]
         words = re.findall(r"[^\W_]+", (goal or " ".join(f for f, _ in steps)).lower())
@@ -105,10 +109,10 @@ class CaseMaker:
 
     def _plan_text(self, plan: SeenPlan, steps: list[Any], captured: CapturedCase) -> str:
         # XML has many ways to spell a secret, so steps that held one are written afresh.
-        if plan.text is not None and steps == plan.steps:
+        if plan.text is not None and (steps == plan.steps or plan.planner != "sequential"):
             return str(self._clean(plan.text, "the plan", captured))
         try:
-            return plan_of(Step(function, attributes) for function, attributes in steps).text
+            return plan_of(step_named(name, attributes=given) for name, given in steps).text
         except PlanError as error:
             problem = f"the steps cannot be written as a plan ({error}); build it in a flow"
             captured.case_todos.append(problem)
@@ -138,6 +142,23 @@ class CaseMaker:
         if cleaned is not value:
             captured.replaced += [(mark, place) for mark in marks.MARK.findall(repr(cleaned))]
         return cleaned
+
+
+def steps_of(plan: SeenPlan) -> list[Any]:
+    """Each as the function's name and its arguments."""
+    if plan.planner == "sequential":
+        return plan.steps
+    with suppress(PlanError):
+        return [(s.written, s.values) for s in parse_plan(plan.text or "", plan.planner).steps]
+    return []
+
+
+def _plugin_of(function: str, plugins: Collection[str]) -> str:
+    # Some releases find it in any case.
+    name = re.split(r"[-.]", function)[0]
+    return (
+        name if name in plugins else next((p for p in plugins if p.lower() == name.lower()), name)
+    )
 
 
 def _digest(*parts: object) -> str:

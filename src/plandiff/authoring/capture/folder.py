@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from plandiff.authoring.capture import replies
-from plandiff.authoring.capture.captured_case import CapturedCase, CaseMaker
+from plandiff.authoring.capture.captured_case import CapturedCase, CaseMaker, steps_of
 from plandiff.authoring.capture.observations import Observations
 from plandiff.cases.case import Project
 from plandiff.cases.document import read_documents
@@ -16,7 +16,7 @@ from plandiff.cases.nodes import to_data
 from plandiff.cases.project import read_settings
 from plandiff.cases.settings import find_settings
 from plandiff.cases.writing import add_runs, dump_case
-from plandiff.errors import MistakesError, UsageError
+from plandiff.errors import MistakesError, UsageError, other_release
 from plandiff.files import write_atomically
 from plandiff.redaction import marks
 from plandiff.redaction.redactor import Redactor
@@ -69,7 +69,9 @@ def save(
         lines.append("a mark is a made-up value; set its variable if a run needs the real one")
     for module in seen.missing_modules:
         lines.append(f"the old environment has no module {module}; {_REQUIREMENTS}")
-    if not by_case and not seen.missing_modules:
+    for use, release in seen.unfit_uses:
+        lines.append(f"`{use}` does not work as the program has it. {other_release(release)}")
+    if not (by_case or seen.missing_modules or seen.unfit_uses):
         hint = f". If it lacks a module, {_REQUIREMENTS}" if failed else ""
         lines.append(f"no plan was captured from the program{hint}")
     return lines
@@ -81,7 +83,7 @@ def _redactor_for(seen: Observations, patterns: Sequence[re.Pattern[str]]) -> Re
     for variables in seen.variables:
         redactor.learn_variables(variables)
     for invocation in seen.invocations:
-        redactor.learn(invocation.arguments, invocation.plan.steps, invocation.plugins)
+        redactor.learn(invocation.arguments, steps_of(invocation.plan), invocation.plugins)
     redactor.learn(seen.values)
     for invocation in seen.invocations:
         answers = replies.answers_of(invocation.exchanges, [])

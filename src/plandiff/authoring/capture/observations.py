@@ -14,6 +14,8 @@ class Observations:
     variables: list[dict[str, str]] = field(default_factory=list)
     values: list[Any] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # What the program ended on because the SDK lacks it, and that SDK's release.
+    unfit_uses: list[tuple[str, str]] = field(default_factory=list)
     missing_modules: list[str] = field(default_factory=list)
 
 
