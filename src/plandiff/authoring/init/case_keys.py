@@ -56,6 +56,10 @@ class CaseKeys:
         if len(found) == 1:
             self.use(plugin, found[0], functions)
             return
+        if sorted(source.is_early for source in found) == [False, True]:
+            modern, old = sorted(found, key=lambda source: source.is_early)
+            self.use(plugin, old, functions, modern)
+            return
         if found:
             problem = f"{len(found)} candidates fit"
             options = " or ".join(f"--plugin {plugin}={_reference(s, Path())}" for s in found)
@@ -66,7 +70,9 @@ class CaseKeys:
         remedy = f"Add it under plugins, or delete the case and repeat with {options}"
         self.todos.append(f"{plugin}: {problem}. {remedy}")
 
-    def use(self, plugin: str, source: Source, functions: set[str]) -> None:
+    def use(
+        self, plugin: str, source: Source, functions: set[str], port: Source | None = None
+    ) -> None:
         reference = _reference(source, self.folder)
         if source.functions and (lacking := ", ".join(sorted(functions - source.functions))):
             self.todos.append(f"{plugin}: found no function {lacking} in {reference}")
@@ -77,6 +83,15 @@ class CaseKeys:
         self.keys.setdefault("plugins", {})[plugin] = (
             {"openapi": reference} if source.is_openapi else reference
         )
+        if port:
+            self.keys["plugins"][plugin] = {
+                "old": reference,
+                "modern": _reference(port, self.folder),
+            }
+        elif source.is_early:
+            self.notes.append(
+                f"{plugin}: once it is ported, write {{old: {reference}, modern: ...}}"
+            )
         if source.is_openapi:
             self.keys["network"] = "replay"
             self.notes.append(

@@ -24,7 +24,7 @@ from plandiff.cases.text import read_text
 from plandiff.cases.writing import dump_case
 from plandiff.errors import MistakesError, UsageError
 from plandiff.plans.plan import Plan, PlanError
-from plandiff.plans.planners.sequential import parse_plan
+from plandiff.plans.planners import PLANNERS, parse_plan
 
 
 @dataclass(frozen=True)
@@ -60,18 +60,30 @@ def _plan_files(paths: Sequence[Path]) -> list[Path]:
     for path in paths:
         if not os.path.exists(path):
             raise UsageError(f"there is no such file or folder: {path}")
-        found = [f for f in own_files(path) if f.suffix.lower() == ".xml" and _may_be_plan(f)]
+        found = [f for f in own_files(path) if _may_be_plan(f)]
         if path.is_dir() and not found:
-            raise UsageError(f"{path} has no .xml file with a plan; name other files one by one")
+            raise UsageError(
+                f"{path} has no .xml or .json file with a plan; name other files one by one"
+            )
         files += found or [path]
     return sorted({Path(os.path.abspath(file)) for file in files})
 
 
 def _may_be_plan(file: Path) -> bool:
+    suffix = file.suffix.lower()
     try:
-        return bool(re.search(r"<(plan\b|function\.)", read_text(file), re.IGNORECASE))
-    except MistakesError:
-        return True
+        if suffix == ".json":
+            return bool(_read(file).steps)
+        return suffix == ".xml" and bool(re.search(r"(?i)<(plan\b|function\.)", read_text(file)))
+    except (MistakesError, PlanError):
+        return suffix == ".xml"
+
+
+def _read(file: Path) -> Plan:
+    """By whichever planner finds steps in it."""
+    text = read_text(shown(file))
+    readings = (parse_plan(text, planner) for planner in PLANNERS)
+    return next((plan for plan in readings if plan.steps), parse_plan(text))
 
 
 def _given_plugins(options: Sequence[str], inventory: Inventory) -> dict[str, Source]:
@@ -106,7 +118,7 @@ def _write_case(file: Path, case: Path, plugins: _Plugins) -> Outcome:
             return Outcome(f"kept {case}, which exists already")
         return _no_case(file, f"{case} is taken by something else; use --output")
     try:
-        plan = parse_plan(read_text(shown(file)))
+        plan = _read(file)
     except (MistakesError, PlanError) as error:
         return _no_case(file, str(error))
     if rejection := plan.rejection:
@@ -116,8 +128,11 @@ def _write_case(file: Path, case: Path, plugins: _Plugins) -> Outcome:
         return _no_case(file, "the old parser finds no <function.Plugin-name> inside a <plan>")
     chosen = _keys_for(plan, case.parent, plugins)
     header = [*(f"TODO {todo}" for todo in chosen.todos), *chosen.notes]
-    header.append("Give each run its arguments, as in  arguments: {input: abc}")
-    keys = {"plan_file": relative(file, case.parent), **chosen.keys, "runs": [{"name": "default"}]}
+    keys: dict[str, object] = {"planner": plan.planner}
+    if plan.planner == "sequential":
+        keys = {}
+        header.append("Give each run its arguments, as in  arguments: {input: abc}")
+    keys |= {"plan_file": relative(file, case.parent), **chosen.keys, "runs": [{"name": "default"}]}
     write_new(case, dump_case(keys, "\n".join(header)))
     return Outcome(f"wrote {case}", chosen.todos, chosen.notes)
 
@@ -134,6 +149,11 @@ def _keys_for(plan: Plan, folder: Path, plugins: _Plugins) -> CaseKeys:
         for name, functions in used.items():
             if name not in plugins.given:
                 chosen.find(name, functions)
+    old = plugins.settings.get("old")
+    if plan.planner == "sequential" and any(step.dotted for step in plan.steps) and not old:
+        chosen.notes.append(
+            "Dotted names are from releases before 0.9.3b1; set `sdk` under [old] in plandiff.toml"
+        )
     if variables := variables_to_supply(plan):
         reads = ", ".join(f"${name}" for name in variables)
         arguments = ", ".join(f"{name}: ..." for name in variables)

@@ -1,12 +1,22 @@
 """Reading plugin classes and `add_plugin` calls from Python source, which is never run."""
 
 import ast
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from plandiff.authoring.init.sources import Registration, Source
 
-_ADDING_CALLS = ("add_plugin", "import_plugin_from_object")
+_ADDING_CALLS = ("add_plugin", "import_plugin_from_object", "import_plugin", "import_skill")
+_FOLDER_CALL = re.compile(r"import_\w+_directory")
+# Each with the place of the plugin's name among its arguments. The file comes next.
+_OPENAPI_CALLS = {
+    "add_plugin_from_openapi": 0,
+    "import_plugin_from_openapi": 0,
+    "register_openapi_plugin": 1,
+    "register_openapi_skill": 1,
+}
+_NAME_KEYWORDS = "plugin_name", "skill_name", "plugin_directory_name", "skill_directory_name"
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
@@ -28,15 +38,23 @@ def plugin_classes(modules: dict[Path, ast.Module]) -> Iterator[Source]:
                 if len(nearest := [c for c in named if c[0] == home] or named) == 1:
                     lineage += nearest
         if names := [n for home, c in lineage for n in _function_names(c, modules[home])]:
-            yield Source(file, node.name, frozenset(names), _required([c for _, c in lineage]))
+            required = _required([c for _, c in lineage])
+            yield Source(
+                file, node.name, frozenset(names), required, is_early=_is_early(modules[file])
+            )
+
+
+def _is_early(module: ast.Module) -> bool:
+    imports = (node.module or "" for node in module.body if isinstance(node, ast.ImportFrom))
+    return any(re.match(r"semantic_kernel\.(skill|plugin)_definition", name) for name in imports)
 
 
 def _function_names(node: ast.ClassDef, module: ast.Module) -> Iterator[str]:
     for method in node.body:
         if isinstance(method, _Function):
             for mark in method.decorator_list:
-                if _origin(mark, module.body)[1] == "kernel_function":
-                    given = _argument(mark, "name", 1) if isinstance(mark, ast.Call) else None
+                if _origin(mark, module.body)[1] in ("kernel_function", "sk_function"):
+                    given = _argument(mark, 1, "name") if isinstance(mark, ast.Call) else None
                     yield _text(given) or method.name
 
 
@@ -59,26 +77,26 @@ def _required(lineage: list[ast.ClassDef]) -> tuple[str, ...]:
 def registrations(file: Path, module: ast.Module) -> Iterator[Registration]:
     nodes = list(ast.walk(module))
     for call in nodes:
-        if isinstance(call, ast.Call) and _last_name(call) == "add_plugin_from_openapi":
+        if not isinstance(call, ast.Call):
+            continue
+        if (at := _OPENAPI_CALLS.get(_last_name(call))) is not None:
+            path = _argument(call, at + 1, "openapi_document_path", "openapi_document") or call
             # The path may be put together, with the file's name last.
-            texts = [
-                _text(n)
-                for n in ast.walk(_argument(call, "openapi_document_path", 1) or call)
-                if isinstance(n, ast.expr)
-            ]
-            spec = next(
-                (Path(text).stem for text in texts if text.endswith((".yaml", ".yml", ".json"))), ""
-            )
-            if spec and (name := _text(_argument(call, "plugin_name", 0))):
+            texts = [_text(node) for node in ast.walk(path) if isinstance(node, ast.expr)]
+            spec = next((Path(t).stem for t in texts if t.endswith((".yaml", ".yml", ".json"))), "")
+            if spec and (name := _text(_argument(call, at, *_NAME_KEYWORDS))):
                 yield Registration(name, spec, "", file, call.lineno)
-        if not (isinstance(call, ast.Call) and _last_name(call) in _ADDING_CALLS):
             continue
-        if not (name := _text(_argument(call, "plugin_name", 1))):
+        is_folder = bool(_FOLDER_CALL.fullmatch(_last_name(call)))
+        name = _text(_argument(call, 1, *_NAME_KEYWORDS))
+        if not (name and (is_folder or _last_name(call) in _ADDING_CALLS)):
             continue
-        if _argument(call, "parent_directory", 2):
+        if is_folder or _argument(call, 2, "parent_directory"):
             yield Registration(name, name, "", file, call.lineno)
             continue
-        for made in _constructions(_argument(call, "plugin", 0), nodes):
+        for made in _constructions(
+            _argument(call, 0, "plugin", "plugin_instance", "skill_instance"), nodes
+        ):
             origin, source = _origin(made, nodes)
             passes = any(_last_name(a) != "kernel" for a in _values(made))
             yield Registration(name, source, origin, file, call.lineno, passes)
@@ -113,10 +131,10 @@ def _values(call: ast.Call) -> list[ast.expr]:
     return [*call.args, *(keyword.value for keyword in call.keywords)]
 
 
-def _argument(call: ast.Call, name: str, position: int) -> ast.expr | None:
+def _argument(call: ast.Call, position: int, *names: str) -> ast.expr | None:
     if position < len(call.args):
         return call.args[position]
-    return next((keyword.value for keyword in call.keywords if keyword.arg == name), None)
+    return next((keyword.value for keyword in call.keywords if keyword.arg in names), None)
 
 
 def _text(value: ast.expr | None) -> str:

@@ -13,8 +13,9 @@ class Source:
     functions: frozenset[str] = frozenset()
     # The constructor's arguments that have no default.
     required: tuple[str, ...] = ()
-
     is_openapi: bool = False
+    # Whether it is written for the releases whose functions take a context.
+    is_early: bool = False
 
     @property
     def name(self) -> str:
