@@ -1,8 +1,9 @@
-"""Drawn plans, on the real old executor and on both translations.
+"""Drawn plans, on each real old executor and on both translations.
 
 `make equivalence` sets PLANDIFF_PLANS to draw many more.
 """
 
+import json
 import os
 from collections import Counter
 from contextlib import closing
@@ -17,15 +18,33 @@ from plandiff.cases.case import Case, Code, Fault, Plugin, Project, Reference, R
 from plandiff.gate.main import Gate
 from plandiff.gate.options import Options
 from plandiff.plans.edits import plan_of
-from plandiff.plans.executors import QUIRKS
-from plandiff.plans.plan import Step
+from plandiff.plans.executors import QUIRKS, executor_for
+from plandiff.plans.plan import step_named
+from plandiff.plans.planners import parse_plan
+from plandiff.runtime.pool import Choices, Pool
 
 pytestmark = pytest.mark.slow
 
-PLANS = int(os.environ.get("PLANDIFF_PLANS", "200"))
-PLUGIN = Path(__file__).with_name("drawn_plugin.py")
-CODE = Code({"P": Plugin(Reference("file", str(PLUGIN), "P"))})
-CASE = Case(PLUGIN.with_name("drawn.yaml"), Project(), ())
+PLANS = int(os.environ.get("PLANDIFF_PLANS", "0"))
+HERE = Path(__file__).parent
+CASE = Case(HERE / "drawn.yaml", Project(pythonpath=(HERE.parents[1],)), ())
+
+# A release for each executor, and how many plans it gets when none are asked for.
+EXECUTORS = {
+    ("0.3.15", "sequential"): 60,
+    ("0.3.15", "basic"): 25,
+    ("0.3.15", "action"): 15,
+    ("0.4.7", "sequential"): 0,
+    ("0.5.1", "sequential"): 60,
+    ("0.5.1", "basic"): 0,
+    ("0.5.1", "action"): 0,
+    ("0.9.1b1", "sequential"): 30,
+    ("0.9.6b1", "sequential"): 200,
+    ("0.9.6b1", "basic"): 40,
+    ("0.9.6b1", "action"): 25,
+    ("1.0.1", "sequential"): 0,
+    ("1.32.2", "sequential"): 40,
+}
 
 PARAMETERS = {
     "upper": ["input"],
@@ -41,8 +60,18 @@ PARAMETERS = {
     "class": ["input", "metadata"],
     "run": ["function"],
 }
+CONTEXT_PARAMETERS = {
+    **{name: ["input"] for name in ("upper", "shout", "echo", "note", "stash", "swap", "class")},
+    "tag": ["input", "prefix"],
+    "greet": ["input", "userName"],
+    "peek": ["text"],
+    "blank": [],
+}
 NAMES = st.sampled_from(
-    ["V", "V", "V2", "input", "INPUT", "prefix", "text", "count", "rate", "flag", "kernel", "é"]
+    [
+        *("V", "V", "V2", "v", "input", "INPUT", "prefix", "Prefix", "text", "userName"),
+        *("count", "rate", "flag", "kernel", "é"),
+    ]
 )
 PIECES = [
     "",
@@ -71,55 +100,86 @@ VALUES = st.one_of(
 )
 
 
+def code(file):
+    return Code({"P": Plugin(Reference("file", str(HERE / file), "P"))})
+
+
 @st.composite
-def steps(draw, allow_missing):
-    name = draw(st.sampled_from([*PARAMETERS, *["gone"] * allow_missing]))
+def steps(draw, executor, allow_missing):
+    parameters = CONTEXT_PARAMETERS if executor.has_context else PARAMETERS
+    name = draw(st.sampled_from([*parameters, *["gone"] * allow_missing]))
     # Mostly supplied and well-formed, or nearly every plan would end at its first step.
     attributes = {
         parameter: draw(NUMBER if parameter in ("count", "rate") else TEXT)
-        for parameter in PARAMETERS.get(name, ())
+        for parameter in parameters.get(name, ())
         if draw(
             st.sampled_from([True, False, False] if parameter == "input" else [True] * 3 + [False])
         )
     }
-    if draw(st.booleans()):
-        attributes["setContextVariable"] = draw(NAMES)
     if draw(st.integers(0, 4)) == 0:
         attributes[draw(NAMES | st.just("a-b"))] = draw(TEXT)
-    if draw(st.integers(0, 4)) == 0:
+    if executor.planner == "sequential" and draw(st.booleans()):
+        attributes["setContextVariable"] = draw(NAMES)
+    if executor.planner == "sequential" and draw(st.integers(0, 4)) == 0:
         attributes["appendToResult"] = draw(NAMES)
-    return Step(f"P-{name}", attributes)
+    if executor.planner != "sequential" and not executor.has_context:
+        attributes |= draw(st.dictionaries(NAMES, VALUES, max_size=1))
+    plugin = "p" if executor.has("function-case") and draw(st.integers(0, 19)) == 19 else "P"
+    return step_named(f"{plugin}{'.' if executor.is_dotted else '-'}{name}", attributes=attributes)
 
 
 @st.composite
-def runs(draw):
-    allow_missing = draw(st.integers(0, 4)) == 0
-    plan = plan_of(draw(st.lists(steps(allow_missing), min_size=1, max_size=5)))
-    fault = st.builds(Fault, st.just("TimeoutError"), st.integers(1, len(plan.steps)))
-    arguments = draw(st.fixed_dictionaries({"input": VALUES}) | st.just({}))
+def plans(draw, executor, allow_missing):
+    most = 1 if executor.planner == "action" else 5
+    drawn = draw(st.lists(steps(executor, allow_missing), min_size=1, max_size=most))
+    if executor.planner == "sequential":
+        return plan_of(drawn)
+    if executor.planner == "action":
+        reply = {"plan": {"function": drawn[0].written, "parameters": drawn[0].attributes}}
+    else:
+        subtasks = [{"function": step.written, "args": step.attributes} for step in drawn]
+        reply = {"input": draw(TEXT), "subtasks": subtasks}
+    text = json.dumps(
+        reply, ensure_ascii=draw(st.booleans()), indent=draw(st.sampled_from([None, 1]))
+    )
+    return parse_plan(f"Here it is: {text}", executor.planner)
+
+
+@st.composite
+def runs(draw, executor):
+    is_missing = draw(st.integers(0, 4)) == 0
+    plan = draw(plans(executor, is_missing))
+    fault = st.builds(Fault, st.just("TimeoutError"), st.integers(1, len(plan.steps) or 1))
+    # A context is for text. What the modern SDK makes of anything else, no flow can mend.
+    values = st.one_of(TEXT, TEXT, TEXT, st.none()) if executor.has_context else VALUES
+    arguments = draw(st.fixed_dictionaries({"input": values}) | st.just({}))
+    arguments |= draw(st.dictionaries(NAMES, values, max_size=3))
+    files = (
+        ("drawn_contexts.py", "drawn_ports.py") if executor.has_context else ["drawn_plugin.py"] * 2
+    )
     return Run(
         "drawn",
         1,
-        CODE,
-        CODE,
+        *map(code, files),
         plan,
+        planner=executor.planner,
         goal=draw(st.sampled_from(["", "the goal", "4", "$V"])),
-        allow_missing_functions=allow_missing,
-        arguments=arguments | draw(st.dictionaries(NAMES, VALUES, max_size=3)),
+        allow_missing_functions=is_missing and executor.planner == "sequential",
+        arguments=arguments if executor.planner == "sequential" or draw(st.booleans()) else {},
         faults=(draw(fault),) if draw(st.integers(0, 5)) == 0 else (),
     )
 
 
-def drawn_runs():
+def drawn_runs(executor, count):
     distinct = {}
 
-    @settings(max_examples=PLANS * 2, suppress_health_check=list(HealthCheck))
-    @given(runs())
+    @settings(max_examples=count * 2, suppress_health_check=list(HealthCheck))
+    @given(runs(executor))
     def collect(run):
         distinct[repr(run)] = run
 
     collect()
-    return list(distinct.values())[-PLANS:]
+    return list(distinct.values())[-count:]
 
 
 def failures(pool, drawn, options, is_wrong):
@@ -133,27 +193,34 @@ def failures(pool, drawn, options, is_wrong):
             if result.verdict == "error" or not result.modern.loaded or is_wrong(result):
                 given = f"goal={run.goal!r} {run.arguments} {run.faults}"
                 found = "\n".join(map(repr, [*result.problems, *result.differences]))
-                wrong.append(f"{run.plan.text}{given}\n{found}")
+                wrong.append(f"{run.plan.text} {given}\n{found}")
     return sorted(wrong, key=len), causes
 
 
 def has_no_cause(result):
-    # Both sides have the same plugin, so to blame a function would be as wrong as `unknown`.
+    # Both sides have the same functions, so to blame a function would be as wrong as `unknown`.
     wrong = {"unknown", "function-changed"} & set(result.causes())
     return wrong or (result.lead() and result.lead().cause == "knock-on")
 
 
-def test_preserving_flows_match_the_old_executor_and_plain_ones_have_a_cause(pool):
-    drawn = drawn_runs()
-    assert len(drawn) == PLANS
+@pytest.mark.parametrize(
+    ("release", "planner"), [key for key, n in EXECUTORS.items() if PLANS or n]
+)
+def test_preserving_flows_match_the_old_executor_and_plain_ones_have_a_cause(release, planner):
+    executor, count = executor_for(release, planner), PLANS or EXECUTORS[release, planner]
+    drawn = drawn_runs(executor, count)
+    assert len(drawn) == count
 
     preserving = Options(jobs=2, preserve=frozenset(QUIRKS))
-    differing, _ = failures(pool, drawn, preserving, lambda result: result.differences)
-    unexplained, causes = failures(pool, drawn, Options(jobs=2), has_no_cause)
+    with Pool(Choices(sdk={"old": release}), print) as pool:
+        differing, _ = failures(pool, drawn, preserving, lambda result: result.differences)
+        unexplained, causes = failures(pool, drawn, Options(jobs=2), has_no_cause)
 
-    print(f"{len(drawn)} plans: {len(differing)} differ when preserved, {len(unexplained)} have")
-    print(f"an unknown cause as written. Plans by cause, as written: {causes.most_common()}")
-    assert not differing, "\n\n".join(differing[:5])
-    assert not unexplained, "\n\n".join(unexplained[:5])
-    # The sample is worth something only if it reaches the old executor's quirks.
-    assert len(causes.keys() & QUIRKS.keys()) >= 9
+    print(f"\n{release} {planner}: of {count} plans, {len(differing)} differ when preserved and")
+    print(f"{len(unexplained)} have an unknown cause as written. By cause: {causes.most_common()}")
+    assert not differing + unexplained, "\n\n".join(differing[:5] + unexplained[:5])
+    # A quirk that this executor lacks would be a wrong cause.
+    own = {quirk.name for quirk in executor.quirks}
+    assert causes.keys() & QUIRKS.keys() <= own | {"argument-coercion"}
+    # The sample is worth something only if it reaches the executor's quirks.
+    assert len(causes.keys() & own) >= min(1 + count // 25, len(own) // 2)
