@@ -119,6 +119,11 @@ SCENES = {
         ),
         read(text_name="words"),
     ),
+    "default-required": (
+        run_of(flows="="),
+        trace(call("f", error=NO_WORDS, more={"received": None}), returned="x"),
+        trace(call("f", "x", more={"received": {"words": "hi"}})),
+    ),
     "context-write": early(
         argument(['a setContextVariable="v"', "f"], "v", "own", "x", [A]),
         read(wrote={"v": "own"}),

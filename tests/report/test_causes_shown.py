@@ -41,6 +41,7 @@ SHOWN = {
     "name-case": ('"7"', '"$n"'),
     "function-case": ('-> "x"', "not run"),
     "input-by-position": ('"i"', "body not reached"),
+    "default-required": ("body not reached", '"hi"'),
     "context-write": ('"own"', '"x"'),
     "unknown-step": ("not run", '-> "x"'),
     "arguments-ignored": ("(absent)", '"c"'),

@@ -25,11 +25,13 @@ def argument_cause(evidence: Evidence, difference: Difference) -> Finding | None
         return _explain(evidence, difference, str(difference.path[1 if read else 0]))
 
     # A side never reached the body. The arguments that were passed differently come first.
+    for name in _lacked(old):
+        if name not in {*modern.given, *_lacked(modern)}:
+            return _quirk("default-required", name)
     names = [*{**old.given, **modern.given}]
     if old.context:
         # A context holds more than any body asks for.
-        lacked = re.findall(r"Parameter (\w+) is ", str(modern.error))
-        names = lacked or [*modern.given]
+        names = _lacked(modern) or [*modern.given]
     names.sort(key=lambda name: same(_passed(old, name), _passed(modern, name)))
     findings = [_explain(evidence, difference, name) for name in names]
     failure = old.error if old.received is None else modern.error
@@ -43,6 +45,12 @@ def argument_cause(evidence: Evidence, difference: Difference) -> Finding | None
                 return finding[0], f"the SDK could not convert an argument: {failure}"
             return finding
     return None
+
+
+def _lacked(call: Call) -> list[str]:
+    """The parameter for want of which the SDK did not run the body."""
+    is_refused = call.received is None and call.error
+    return re.findall(r"Parameter (\w+) is required", str(call.error)) if is_refused else []
 
 
 def _explain(evidence: Evidence, difference: Difference, name: str) -> Finding | None:

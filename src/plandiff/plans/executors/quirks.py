@@ -208,3 +208,10 @@ CALLER_REPLACES_PLAN = Quirk(
     comment="any argument of the caller's displaces all of the plan's",
     detail="the caller gave arguments, so the plan's own `{name}` was dropped",
 )
+DEFAULT_REQUIRED = Quirk(
+    "default-required",
+    "the old SDK insisted on a parameter that has a default, so the call failed",
+    "take the flow's behaviour, which uses the default",
+    comment="a parameter is required although it has a default",
+    detail="nothing supplied `{name}`, and the old SDK required it despite its default",
+)

@@ -7,7 +7,7 @@ from plandiff.plans.flows.as_written import TEXT_OF
 
 NAMES = (
     *("attempt", "text_of", "text_or_input", "first_item", "folded", "renamed", "expand"),
-    *("invoke_operation", "keep_dicts_whole"),
+    *("requiring", "invoke_operation", "keep_dicts_whole"),
 )
 
 _ATTEMPT = """
@@ -46,6 +46,14 @@ def renamed(step: KernelArguments, names: Mapping[str, str]) -> KernelArguments:
     more = copy(step)
     more.update({new: step[old] for new, old in names.items() if old in step})
     return more
+"""
+
+_REQUIRING = """
+def requiring(function: KernelFunction, *names: str) -> KernelFunction:
+    stricter = function.function_copy()
+    for parameter in stricter.parameters:
+        parameter.is_required = parameter.is_required or parameter.name in names
+    return stricter
 """
 
 _DICTS_WHOLE = '''
@@ -102,7 +110,7 @@ def sources(executor: Executor, used: Set[str]) -> list[str]:
     return [
         _ATTEMPT,
         _TEXT_OR_BLANK if "swallowed-error" in used else TEXT_OF,
-        *(_TEXT_OR_INPUT, _FIRST_ITEM, _FOLDED, _RENAMED),
+        *(_TEXT_OR_INPUT, _FIRST_ITEM, _FOLDED, _RENAMED, _REQUIRING),
         _expand(executor),
         *(_INVOKE_OPERATION, _DICTS_WHOLE),
     ]

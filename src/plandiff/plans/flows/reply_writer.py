@@ -49,6 +49,20 @@ class ReplyWriter(Writer):
         if contract:
             self._keep_dicts_whole("step", [step], dicts)
 
+    def _callee(self, step: Step, local: str) -> str:
+        old, modern = self._old[step.function], self._modern[step.function]
+        # The caller's arguments may displace the step's own.
+        is_sure = not self._executor.has("caller-replaces-plan")
+        names = [
+            py.literal(parameter.name)
+            for parameter in (old.parameters if old and modern and not old.is_prompt else ())
+            if parameter.required
+            and not (is_sure and parameter.name in {*step.values, *self._saved})
+            if modern and (twin := modern.parameter(parameter.name)) and not twin.required
+        ]
+        is_kept = names and self._keep("default-required")
+        return f"requiring({local}, {', '.join(names)})" if is_kept else local
+
     def _set(self, values: dict[str, Any], indent: str = "") -> None:
         for name, value in values.items():
             self._assign(name, py.value(value), indent)

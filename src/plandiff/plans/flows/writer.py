@@ -110,7 +110,7 @@ class Writer(ABC):
     def _step(self, step: Step) -> None:
         contract, function = self._old[step.function], self._meant[step.function].function
         self._bind(step, contract)
-        local = self._functions[function]
+        local = self._callee(step, self._functions[function])
         call = f"kernel.invoke({local}, {self._spelt(contract, self._modern[step.function])})"
         if contract and self._is_grouped(step, contract) and self._keep("request-changed"):
             call = f"invoke_operation(kernel, {local}, step)"
@@ -123,6 +123,9 @@ class Writer(ABC):
             self._call(f"{opening}{'first_item' if listy else 'text_of'}(", call)
         self._save(step, contract)
         self._saved |= {"input", *map(self._executor.key, step.saves)}
+
+    def _callee(self, step: Step, local: str) -> str:
+        return local
 
     def _spelt(self, old: Contract | None, modern: Contract | None) -> str:
         """`step`, with each entry also under the name that the modern function has for it."""
