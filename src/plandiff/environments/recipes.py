@@ -10,14 +10,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from plandiff.cases.case import Project, Side, SideSettings
-from plandiff.environments.requirements import SDK, Requirements, gather, read_text
+from plandiff.environments.requirements import SDK, Requirements, gather, published_as, read_text
 from plandiff.errors import UsageError
 
 LATEST = "latest"
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the folder inside the package; a checkout has it at the top.
-_SHIPPED = _PACKAGE / "envs" if (_PACKAGE / "envs").is_dir() else _PACKAGE.parents[1] / "envs"
+SHIPPED = _PACKAGE / "envs" if (_PACKAGE / "envs").is_dir() else _PACKAGE.parents[1] / "envs"
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Recipe:
 
     @property
     def shipped(self) -> Path:
-        return _SHIPPED / self.name
+        return SHIPPED / self.name
 
     @property
     def shipped_lock(self) -> str:
@@ -57,6 +57,17 @@ class Recipe:
     def shipped_sdk(self) -> str | None:
         pin = re.search(rf"(?m)^{SDK}==(\S+)", self.shipped_lock)
         return pin[1] if pin else None
+
+    @property
+    def usual_python(self) -> str:
+        return read_text(self.shipped / ".python-version").strip()
+
+    @property
+    def oldest_python(self) -> str:
+        """What the shipped lock was resolved from, as in envs/lock.sh."""
+        source = read_text(self.shipped / "requirements.in")
+        named = re.search(r"(?m)^# oldest python: (\S+)", source)
+        return named[1] if named else "3.10"
 
     @property
     def folder(self) -> Path:
@@ -77,7 +88,7 @@ class Recipe:
     def python_request(self) -> str:
         """A version, a name or an absolute path, as uv takes it."""
         if not self.python:
-            return read_text(self.shipped / ".python-version").strip()
+            return self.usual_python
         path = os.path.expanduser(self.python)
         is_path = os.path.dirname(path) or os.path.isfile(os.path.join(path, "pyvenv.cfg"))
         return os.path.abspath(path) if is_path else self.python
@@ -118,7 +129,11 @@ class Recipe:
         lock, asked = self.project_lock(), self.requirements
         packages: list[object] = [lock or self.shipped_lock]
         if not self.is_shipped:
-            packages += [self.settings.sdk, asked.wanted, asked.constraints]
+            sdk = self.settings.sdk
+            # A release is one environment, however it is spelled and wherever it is named.
+            if pin := asked.sdk_pin:
+                sdk, asked = sdk or pin, asked.without_sdk
+            packages += [sdk, asked.wanted, asked.constraints]
             # The same line means another package in another project, if it is a path.
             if any(re.search(r"^[.-]|[/\\]", line) for line in asked.wanted):
                 packages.append(str(self.folder))
@@ -130,6 +145,8 @@ class Recipe:
 def recipe_for(project: Project, side: Side, *, python: str | None, sdk: str | None) -> Recipe:
     """The recipe of one side. An `sdk` from the command line beats the project's settings."""
     settings = project.side(side)
+    settings = replace(settings, sdk=settings.sdk and published_as(settings.sdk))
+    sdk = sdk and published_as(sdk)
     overridden = sdk is not None and sdk != settings.sdk
     if sdk is not None:
         if not re.fullmatch(r"[\w.+!-]+", sdk):
@@ -143,9 +160,11 @@ def recipe_for(project: Project, side: Side, *, python: str | None, sdk: str | N
 
 
 def _repeats_old_pin(modern: Recipe, project: Project) -> bool:
-    pins = modern.requirements.sdk_lines
-    old = Recipe("old", project.old, project_file=project.file)
-    return bool(pins) and pins == old.requirements.sdk_lines
+    new = modern.requirements
+    if not new.sdk_lines:
+        return False
+    old = Recipe("old", project.old, project_file=project.file).requirements
+    return (new.sdk_pin or new.sdk_lines) == (old.sdk_pin or old.sdk_lines)
 
 
 def _digest(*parts: object) -> str:

@@ -12,6 +12,7 @@ SDK = "semantic-kernel"
 
 _INCLUDE = re.compile(r"(?:(?P<constraint>--constraint|-c)|--requirement|-r)[=\s]*(?P<file>.+)")
 _COMMENT_OR_HASH = re.compile(r"(^|\s)#.*|\s--hash[=\s]\S+")
+_PIN = re.compile(r"[\w.-]+\s*==\s*(?P<version>[\w.+!-]+)")
 _NAME = re.compile(r"[A-Za-z0-9][\w.-]*")
 
 
@@ -25,6 +26,19 @@ class Requirements:
     @property
     def sdk_lines(self) -> list[str]:
         return [line for line in self.wanted + self.constraints if package_name(line) == SDK]
+
+    @property
+    def sdk_pin(self) -> str | None:
+        """The release, if all that is said of the SDK is one plain `==`."""
+        pins = [_PIN.fullmatch(line) for line in self.sdk_lines]
+        return published_as(pins[0]["version"]) if len(pins) == 1 and pins[0] else None
+
+    @property
+    def without_sdk(self) -> "Requirements":
+        return Requirements(
+            tuple(line for line in self.wanted if package_name(line) != SDK),
+            tuple(line for line in self.constraints if package_name(line) != SDK),
+        )
 
     @property
     def index_options(self) -> list[str]:
@@ -48,6 +62,12 @@ def package_name(line: str) -> str:
     return re.sub(r"[-_.]+", "-", name[0]).lower() if name else ""
 
 
+def published_as(sdk: str) -> str:
+    """`0.5.1` and `0.5.1.dev` as `0.5.1.dev0`: before 0.9 there were only development releases."""
+    early = re.fullmatch(r"v?(0\.[0-8](?:\.\d+)?)(?:\.?dev0?)?", sdk)
+    return f"{early[1]}.dev0" if early else sdk
+
+
 def read_text(file: Path) -> str:
     try:
         return file.read_text(encoding="utf-8-sig")
@@ -60,7 +80,7 @@ def read_text(file: Path) -> str:
 def _include(file: Path, constraint: bool, parents: tuple[Path, ...]) -> Iterator[tuple[str, bool]]:
     if file.resolve() in parents:
         raise UsageError(f"{file} includes itself. Remove the -r or -c line that leads back to it.")
-    lines = re.sub(r"(?m)^(?!\s*#)(.*)\\\n", r"\1 ", read_text(file)).splitlines()
+    lines = re.sub(r"(?m)^(?!\s*#)(.*)\\\r?\n", r"\1 ", read_text(file)).splitlines()
     return _expand(lines, file.parent, constraint, (*parents, file.resolve()))
 
 

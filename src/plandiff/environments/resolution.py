@@ -1,16 +1,18 @@
 """From a recipe to a lock: an SDK release, dependencies that work for it, the user's packages."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 from plandiff.environments import releases
 from plandiff.environments.installer import CommandError, Installer
-from plandiff.environments.recipes import Recipe
-from plandiff.environments.requirements import SDK, package_name
-from plandiff.errors import UsageError
+from plandiff.environments.recipes import SHIPPED, Recipe
+from plandiff.environments.requirements import SDK, Requirements, package_name, published_as
+from plandiff.errors import PlandiffError, UsageError
 
 # A later release of these breaks an earlier SDK, so no other package may pull them forward.
 _FRAGILE = ("httpx", "openai", "pydantic")
@@ -22,47 +24,77 @@ def resolve(recipe: Recipe, python: Path, installer: Installer) -> str:
     """A hashed lock for every platform, from this Python up."""
     sdk = _choose_sdk(recipe, installer)
     installer.say(f"resolving Semantic Kernel {sdk}")
-    extras = sorted({extra for asked in _sdk_requirements(recipe) for extra in asked.extras})
-    pin = f"{SDK}[{','.join(extras)}]=={sdk}"
     try:
-        tested = sdk == recipe.shipped_sdk
-        base = recipe.shipped_lock if tested else _as_released(sdk, recipe, python, installer)
-        return _with_requirements(base, pin, recipe, python, installer)
+        return _compile(sdk, recipe, python, installer)
     except CommandError as error:
-        raise error.explained(
-            f"cannot resolve the {recipe.side} side's packages with Semantic Kernel {sdk}",
-            "Check that this release exists, that the side's `requirements` allow it, "
-            "and that the package index can be reached.",
-        ) from error
+        raise _unresolved(error, sdk, recipe) from error
 
 
 def newest_sdk(recipe: Recipe, installer: Installer, allowed: SpecifierSet | None = None) -> str:
-    within = releases.supported(recipe.side) & str(allowed or "")
+    """On the old side, one with a planner is preferred to any later one."""
+    side, published = recipe.side, releases.published()
+    within = releases.supported(side) & str(allowed or "")
+    if side == "old" and any((within & releases.WITH_PLANNER).filter(published)):
+        within &= releases.WITH_PLANNER
     source = installer.write("newest.in", *recipe.requirements.index_options, f"{SDK}{within}")
     try:
-        version = (recipe.shipped / ".python-version").read_text(encoding="utf-8").strip()
-        options = ["--no-deps", f"--refresh-package={SDK}", f"--python-version={version}"]
+        options = [
+            "--no-deps",
+            f"--refresh-package={SDK}",
+            f"--python-version={recipe.usual_python}",
+        ]
         return installer.uv(*_COMPILE, source, *options, cwd=recipe.folder).rpartition("==")[2]
     except CommandError as error:
+        if not any(within.filter(published)):
+            raise _not_allowed(recipe) from error
         raise error.explained(
-            f"cannot find the newest Semantic Kernel for the {recipe.side} side",
-            f"Check that the package index can be reached, or give --{recipe.side}-sdk a version.",
+            f"cannot find the newest Semantic Kernel for the {side} side",
+            f"Check that the package index can be reached, or give --{side}-sdk a version.",
         ) from error
 
 
-def _choose_sdk(recipe: Recipe, installer: Installer) -> str:
+def _choose_sdk(recipe: Recipe, installer: Installer) -> Version:
     """The `sdk` setting; else what the requirements ask for; else the shipped release."""
     if recipe.settings.sdk:
         return releases.checked(recipe.side, recipe.settings.sdk)
     allowed = SpecifierSet(prereleases=True)
     for asked in _sdk_requirements(recipe):
-        allowed &= asked.specifier
+        allowed &= ",".join(f"{s.operator}{published_as(s.version)}" for s in asked.specifier)
     for specifier in allowed:
         if specifier.operator == "==" and "*" not in specifier.version:
-            return releases.checked(recipe.side, specifier.version)
+            if specifier.version not in releases.supported(recipe.side):
+                raise _not_allowed(recipe)
+            return Version(specifier.version)
     if recipe.shipped_sdk and recipe.shipped_sdk in allowed:
-        return recipe.shipped_sdk
-    return newest_sdk(recipe, installer, allowed)
+        return Version(recipe.shipped_sdk)
+    return Version(newest_sdk(recipe, installer, allowed))
+
+
+def _not_allowed(recipe: Recipe) -> UsageError:
+    side, lines = recipe.side, " and ".join(recipe.requirements.sdk_lines)
+    return UsageError(
+        f"the {side} side's requirements ask for {lines}, which allows no release that it "
+        f"supports: {releases.FIRST[side]} and later.\n{releases.how_to_choose(side)}"
+    )
+
+
+def _unresolved(error: CommandError, sdk: Version, recipe: Recipe) -> PlandiffError:
+    side, published = recipe.side, releases.published()
+    if sdk not in published and sdk < published[-1]:
+        after = next(index for index, known in enumerate(published) if known > sdk)
+        return UsageError(
+            f"Semantic Kernel {sdk} was never published. The nearest releases are "
+            f"{published[after - 1]} and {published[after]}.\n{releases.how_to_choose(side)}"
+        )
+    doubts = ["that the package index can be reached"]
+    if sdk not in published:
+        doubts.insert(0, f"that this release exists (the last one known is {published[-1]})")
+    if recipe.requirements.without_sdk != Requirements():
+        doubts.insert(0, "that the side's `requirements` suit this release")
+    return error.explained(
+        f"cannot resolve the {side} side's packages with Semantic Kernel {sdk}",
+        f"Check {', and '.join(doubts)}.",
+    )
 
 
 def _sdk_requirements(recipe: Recipe) -> list[Requirement]:
@@ -80,39 +112,36 @@ def _sdk_requirements(recipe: Recipe) -> list[Requirement]:
     return found
 
 
-def _as_released(sdk: str, recipe: Recipe, python: Path, installer: Installer) -> str:
-    # Later SDKs import httpx without declaring it.
-    lines = [*recipe.requirements.index_options, f"{SDK}=={sdk}", "httpx", "setuptools"]
-    options = ["--universal", f"--python={python}"]
-    if cutoff := releases.cutoff(sdk):
-        options.append(f"--exclude-newer={cutoff}")
-    return installer.uv(*_COMPILE, installer.write("sdk.in", *lines), *options, cwd=recipe.folder)
-
-
-def _with_requirements(
-    base: str, pin: str, recipe: Recipe, python: Path, installer: Installer
-) -> str:
-    """Add the user's packages as they are today, moving as little of `base` as can be."""
-    asked = recipe.requirements
-    wanted = [line for line in asked.wanted if line not in asked.sdk_lines]
-    wanted += recipe.runtime_requirements
-    constraints = [line for line in asked.constraints if line not in asked.sdk_lines]
-    source = installer.write("requirements.in", pin, "httpx", "setuptools", "time-machine", *wanted)
+def _compile(sdk: Version, recipe: Recipe, python: Path, installer: Installer) -> str:
+    """The user's packages as they are today, with the SDK's own moved as little as can be."""
+    tested = str(sdk) == recipe.shipped_sdk
+    base = recipe.shipped_lock.splitlines() if tested else releases.dependencies(sdk)
+    extras = sorted({extra for asked in _sdk_requirements(recipe) for extra in asked.extras})
+    pin = f"{SDK}[{','.join(extras)}]=={sdk}"
+    asked = recipe.requirements.without_sdk
+    wanted = [pin, *releases.undeclared(sdk), "time-machine", *asked.wanted]
+    source = installer.write("requirements.in", *wanted, *recipe.runtime_requirements)
     # uv prefers the versions that are already in its output file.
-    lock = installer.write("resolved.txt", base)
+    lock = installer.write("resolved.txt", *base)
     options = ["--universal", "--generate-hashes", f"--python={python}", f"--output-file={lock}"]
     # The application's own package may pin the release that it is leaving.
     options.append(f"--overrides={installer.write('overrides.in', pin)}")
 
     def compile_within(*limits: str) -> None:
-        file = installer.write("constraints.in", *constraints, *limits)
+        file = installer.write("constraints.in", *asked.constraints, *limits)
         installer.uv(*_COMPILE, source, *options, f"--constraints={file}", cwd=recipe.folder)
 
-    held = [line.rstrip(" \\") for line in base.splitlines() if package_name(line) in _FRAGILE]
-    try:
-        compile_within(*held)
-    except CommandError:
-        # The user's packages insist on others. The import check has the last word.
+    held = [line.rstrip(" \\") for line in base if package_name(line) in _FRAGILE]
+    # Only among the SDK's own packages, lest one of the user's be held back on every machine.
+    known = set(map(package_name, base)) - {""}
+    caps = (SHIPPED / "intel-mac.txt").read_text(encoding="utf-8").splitlines()
+    intel_mac = [line for line in caps if package_name(line) in known]
+    # The user's packages may insist on others. The import check has the last word.
+    for limits in (held + intel_mac, held):
+        with suppress(CommandError):
+            compile_within(*limits)
+            break
+    else:
         compile_within()
     lines = lock.read_text(encoding="utf-8").splitlines()
     return "".join(f"{_live(line, recipe.folder)}\n" for line in lines)
