@@ -77,10 +77,26 @@ def read_text(file: Path) -> str:
         raise UsageError(f"{file} is not UTF-8 text. Save it as UTF-8.") from error
 
 
+def _as_saved(file: Path) -> str:
+    """UTF-8, or UTF-16 as PowerShell writes it: the encodings that uv reads, and YAML has too.
+
+    uv cannot do this reading for us: it does not tell which files and options a file brings in.
+    """
+    from ruamel.yaml.reader import Reader, ReaderError
+
+    try:
+        # The reader keeps the byte order mark, and ends the text with a NUL.
+        return Reader(file.read_bytes()).buffer.strip("\ufeff\0")
+    except OSError as error:
+        raise UsageError(f"cannot read {file}: {error.strerror}") from error
+    except ReaderError as error:
+        raise UsageError(f"{file} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from error
+
+
 def _include(file: Path, constraint: bool, parents: tuple[Path, ...]) -> Iterator[tuple[str, bool]]:
     if file.resolve() in parents:
         raise UsageError(f"{file} includes itself. Remove the -r or -c line that leads back to it.")
-    lines = re.sub(r"(?m)^(?!\s*#)(.*)\\\r?\n", r"\1 ", read_text(file)).splitlines()
+    lines = re.sub(r"(?m)^(?!\s*#)(.*)\\\r?\n", r"\1 ", _as_saved(file)).splitlines()
     return _expand(lines, file.parent, constraint, (*parents, file.resolve()))
 
 
