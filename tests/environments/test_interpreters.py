@@ -7,15 +7,17 @@ import socket
 import subprocess
 import sys
 import threading
+from functools import partial
 
 import pytest
+from packaging.specifiers import SpecifierSet
 
 from plandiff.cases.case import SideSettings
 from plandiff.environments import building, cache
 from plandiff.environments.installer import open_installer
 from plandiff.environments.interpreters import Recipe, clean, find_ready, prepare, repair
 from plandiff.environments.resolution import newest_sdk, resolve
-from plandiff.errors import PlandiffError, UsageError
+from plandiff.errors import PlandiffError
 
 pytestmark = pytest.mark.slow
 
@@ -100,8 +102,8 @@ def test_ctrl_c_leaves_no_process_and_no_half_built_environment(own_cache, monke
     assert cache.entries() == []
 
 
-def test_a_missing_python_says_what_to_install(own_cache, tmp_path):
-    with pytest.raises(PlandiffError, match=r"(?s)Install Python 3\.12.*--python"):
+def test_a_missing_python_is_named(own_cache, tmp_path):
+    with pytest.raises(PlandiffError, match=r"(?s)cannot get Python.*Give --python"):
         prepare([Recipe("old", python=str(tmp_path / "python"))], print)
     assert cache.entries() == []
 
@@ -117,7 +119,7 @@ def test_another_installed_python_stands_in_for_the_usual_one(own_cache, monkeyp
     monkeypatch.setattr(building, "_OTHER_PYTHONS", ("3.98", own))
     said = []
     with open_installer(threading.Event(), said.append) as installer:
-        building._create_venv(Recipe("old"), tmp_path / "venv", installer)
+        building.create_venv(Recipe("old"), tmp_path / "venv", installer)
     assert said == [f"Python 3.99 cannot be had, so it gets {own}"]
     assert cache.python_in(tmp_path / "venv").is_file()
 
@@ -153,14 +155,35 @@ def test_the_sdk_setting_beats_every_pin_and_a_local_package_stays_live(tmp_path
     assert "-e ./shop" in lock.splitlines()
 
 
-def test_latest_is_the_newest_release_that_a_side_supports():
-    # The old side's range is closed, so the answer does not move with new releases.
+def test_the_newest_release_on_the_old_side_has_a_planner_if_it_may():
     with open_installer(threading.Event(), print) as installer:
-        assert newest_sdk(Recipe("old"), installer) == "1.32.2"
+        newest = partial(newest_sdk, Recipe("old"), installer)
+        assert newest() == newest(SpecifierSet(">=1")) == "1.32.2"
+        assert newest(SpecifierSet(">=1.33,<1.35")) == "1.34.0"
 
 
-def test_requirements_that_cannot_be_met_are_explained():
-    with pytest.raises(PlandiffError, match=r"(?s)cannot resolve the modern side.*pydantic"):
-        resolved(Recipe("modern", SideSettings(requirements=("pydantic<2",))))
-    with pytest.raises(UsageError, match=r"0\.9\.6b1 to 1\.32\.2"):
-        resolved(Recipe("old", SideSettings(requirements=("semantic-kernel==1.36.0",))))
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("==0.3.15", {"pydantic": "1.10.15", "openai": "0.28.1", "setuptools": "69.5.1"}),
+        (">=0.5.1,<0.6", {"semantic-kernel": "0.5.1.dev0", "setuptools": None}),
+        ("==1.10.0", {"azure-identity": "1.18.0"}),
+    ],
+)
+def test_each_era_gets_what_it_needs(line, expected):
+    versions, _ = resolved(Recipe("old", SideSettings(requirements=(f"semantic-kernel{line}",))))
+    assert {name: versions.get(name) for name in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("side", "line", "cause"),
+    [
+        ("modern", "pydantic<2", r"(?s)cannot resolve the modern side.*pydantic.*`requirements`"),
+        ("modern", "semantic-kernel<1", r"ask for semantic-kernel<1, .* 1\.0\.0 and later"),
+        ("old", "semantic-kernel==0.3.14", r"ask for semantic-kernel==0\.3\.14, .* 0\.3\.15 and"),
+        ("old", "semantic-kernel==0.9.6", r"never published.* 0\.9\.6b1 and 0\.9\.7b1"),
+    ],
+)
+def test_requirements_that_cannot_be_met_are_explained(side, line, cause):
+    with pytest.raises(PlandiffError, match=cause):
+        resolved(Recipe(side, SideSettings(requirements=(line,))))

@@ -1,26 +1,33 @@
 """Making one environment: a venv, its packages, and proof that the SDK works in it."""
 
+import re
 import time
 import uuid
 from contextlib import suppress
 from pathlib import Path
 
-from plandiff.environments import cache
+from plandiff.environments import cache, suitability
 from plandiff.environments.cache import Environment
 from plandiff.environments.installer import CommandError, Installer
 from plandiff.environments.recipes import Recipe
+from plandiff.environments.requirements import Requirements
 from plandiff.environments.resolution import resolve
 
 # Both shipped SDKs support these too.
 _OTHER_PYTHONS = ("3.11", "3.10")
 
+# How uv says that a package has nothing for this Python or this machine.
+_NO_WHEEL = re.compile(r"no usable wheels|no wheels with|Failed to build")
+
 # `Kernel` alone imports in environments where the plugins and the connector do not.
 _CHECK = """
 import importlib.metadata, importlib.util, platform
 import openai, semantic_kernel.connectors.ai.open_ai, time_machine
-for name in ("core_plugins", "core_skills", "planning", "planners"):
-    if importlib.util.find_spec(f"semantic_kernel.{name}"):
-        importlib.import_module(f"semantic_kernel.{name}")
+def has(name):
+    return importlib.util.find_spec(f"semantic_kernel.{name}")
+plugins = "core_skills" if has("core_skills") else "core_plugins"
+for name in (plugins, *filter(has, ("planning", "planners"))):
+    importlib.import_module(f"semantic_kernel.{name}")
 if hasattr(openai, "AsyncOpenAI"):
     openai.AsyncOpenAI(api_key="unused")
 print(importlib.metadata.version("semantic-kernel"), platform.python_version())
@@ -56,9 +63,9 @@ def ensure(recipe: Recipe, installer: Installer, *, distrust: bool = False) -> E
 def resolve_afresh(recipe: Recipe, installer: Installer) -> str:
     """A new lock, which has been installed and checked once."""
     venv = installer.folder / "venv"
-    _create_venv(recipe, venv, installer)
+    create_venv(recipe, venv, installer)
     lock = resolve(recipe, cache.python_in(venv), installer)
-    _fill(recipe, lock, venv, installer)
+    fill(recipe, lock, venv, installer)
     return lock
 
 
@@ -66,9 +73,9 @@ def _build(recipe: Recipe, lock: str | None, venv: Path, installer: Installer) -
     started = time.monotonic()
     installer.say("building, which is needed only once")
     venv.mkdir(parents=True)
-    _create_venv(recipe, venv, installer)
+    create_venv(recipe, venv, installer)
     lock = lock or resolve(recipe, cache.python_in(venv), installer)
-    built = _fill(recipe, lock, venv, installer, "--compile-bytecode")
+    built = fill(recipe, lock, venv, installer, "--compile-bytecode")
     built.lock.write_text(lock, encoding="utf-8")
     cache.mark_ready(built)
     installer.say(
@@ -78,25 +85,31 @@ def _build(recipe: Recipe, lock: str | None, venv: Path, installer: Installer) -
     return built
 
 
-def _create_venv(recipe: Recipe, venv: Path, installer: Installer) -> None:
+def create_venv(recipe: Recipe, venv: Path, installer: Installer) -> None:
     try:
         installer.venv(recipe.python_request, venv)
     except CommandError as error:
-        for other in () if recipe.python else _OTHER_PYTHONS:
+        if recipe.python:
+            raise error.explained(
+                f"cannot get Python {recipe.python_request} for the {recipe.name} environment",
+                "Give --python an installed Python's version, name or path, or leave it out.",
+            ) from error
+        for other in _OTHER_PYTHONS:
             with suppress(CommandError):
                 installer.venv(other, venv, "--no-python-downloads")
                 installer.say(f"Python {recipe.python_request} cannot be had, so it gets {other}")
-                return
-        raise error.explained(
-            f"cannot get Python {recipe.python_request} for the {recipe.name} environment",
-            "Install Python 3.12 (with your system's package manager, pyenv or "
-            "`uv python install 3.12`), or name an interpreter with --python.",
-        ) from error
+                break
+        else:
+            raise error.explained(
+                f"cannot get Python {recipe.python_request} for the {recipe.name} environment",
+                "Install Python 3.12 (with your system's package manager, pyenv or "
+                "`uv python install 3.12`), or name an interpreter with --python.",
+            ) from error
+    suitability.check_not_too_old(recipe, cache.python_in(venv))
 
 
-def _fill(
-    recipe: Recipe, lock: str, venv: Path, installer: Installer, *options: str
-) -> Environment:
+def fill(recipe: Recipe, lock: str, venv: Path, installer: Installer, *options: str) -> Environment:
+    """Make the venv hold just what the lock lists, and check that the SDK works in it."""
     installer.say("installing packages")
     _install(recipe, lock, venv, installer, *options)
     with suppress(CommandError):
@@ -107,9 +120,14 @@ def _fill(
     try:
         return _check(recipe, venv, installer)
     except CommandError as error:
+        remedies = ["choose another release"]
+        if recipe.python:
+            remedies.insert(0, "leave --python out")
+        if recipe.requirements.without_sdk != Requirements():
+            remedies.insert(0, "loosen the side's `requirements`")
         raise error.explained(
             f"the SDK does not work in the {recipe.name} environment",
-            "Loosen the side's `requirements`, or choose another `sdk` or --python.",
+            f"{', or '.join(remedies).capitalize()}.",
         ) from error
 
 
@@ -125,11 +143,14 @@ def _install(recipe: Recipe, lock: str, venv: Path, installer: Installer, *optio
     try:
         installer.uv("pip", "sync", file, *options, cwd=recipe.folder)
     except CommandError as error:
-        raise error.explained(
-            f"cannot install the {recipe.name} environment's packages",
-            "Check that the package index can be reached (UV_DEFAULT_INDEX names a mirror), "
-            f"and that the packages support Python {recipe.python_request}.",
-        ) from error
+        remedy = "Check that the package index can be reached (UV_DEFAULT_INDEX names a mirror)."
+        if _NO_WHEEL.search(str(error)):
+            remedy = suitability.python_remedy(recipe, cache.python_in(venv)) or (
+                "That package has no wheel for this Python on this machine. "
+                "Pin a version that has one in the side's `requirements`."
+            )
+        problem = f"cannot install the {recipe.name} environment's packages"
+        raise error.explained(problem, remedy) from error
 
 
 def _check(recipe: Recipe, venv: Path, installer: Installer) -> Environment:

@@ -48,6 +48,11 @@ def find_ready(recipe: Recipe) -> Path | None:
 def prepare(recipes: Sequence[Recipe], on_progress: Progress) -> list[Path]:
     """Each recipe's interpreter. The missing environments are built side by side."""
     pythons = {recipe: python for recipe in recipes if (python := find_ready(recipe))}
+    for recipe, python in pythons.items():
+        if recipe.settings.interpreter:
+            from plandiff.environments.suitability import check_own
+
+            check_own(recipe, python)
     if missing := [recipe for recipe in dict.fromkeys(recipes) if recipe not in pythons]:
         pythons.update(zip(missing, _side_by_side(_ensure, missing, on_progress), strict=True))
     return [pythons[recipe] for recipe in recipes]
@@ -125,10 +130,10 @@ def _validate(recipe: Recipe) -> None:
     if own := recipe.settings.interpreter:
         raise UsageError(
             f"there is no Python at {own}.\n"
-            f"Set `interpreter` under [{recipe.name}] to a venv, or to the python in it."
+            f"Set `interpreter` under [{recipe.side}] to a venv, or to the python in it."
         )
     if recipe.settings.sdk not in (None, LATEST):
-        releases.checked(recipe.name, str(recipe.settings.sdk))
+        releases.checked(recipe.side, str(recipe.settings.sdk))
 
 
 def _ensure(recipe: Recipe, installer: "Installer", *, distrust: bool = False) -> Path:
