@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PYTEST := $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
-.PHONY: run test test-fast equivalence bench lint format docs lock
+.PHONY: run test test-fast equivalence bench releases lint format docs lock
 
 run: $(INSTALLED)
 	$(BIN)/plandiff run cases/
@@ -22,6 +22,9 @@ equivalence: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/python -m compileall -q src
 	$(BIN)/python bench/run.py
+
+releases: $(INSTALLED)
+	$(BIN)/python bench/releases.py $(RELEASES)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
