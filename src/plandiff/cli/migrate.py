@@ -1,5 +1,6 @@
 """`plandiff migrate`: writing the modern flow, and proving it."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -55,6 +56,9 @@ def migrate(
             # As bytes, since Python source is UTF-8 whatever the terminal's encoding.
             typer.echo(flow.source.encode(), nl=False)
             return
+        # Once written, it would pass for a hand-written flow, which any release may be tried with.
+        translated = replace(subject, modern=replace(subject.modern, flow=None))
+        gate.sides.check_ranges([(loaded, translated)])
         write_atomically(output, flow.source)
         progress(f"wrote {output}")
         trials = flow_files.trials(loaded, subject, output)

@@ -78,7 +78,7 @@ def run(
         from plandiff.cases.case import Suite
         from plandiff.cases.loading import load_suite
         from plandiff.compare.result import Report
-        from plandiff.gate import suite
+        from plandiff.gate import ranges, suite
         from plandiff.gate.inputs import inputs_of
         from plandiff.gate.options import Options, cores
         from plandiff.gate.selecting import aim
@@ -101,9 +101,11 @@ def run(
             cases = [
                 aim(c, flows.target, all_allowed=True).with_unseen(unseen) for c in loaded.cases
             ]
+            cases, notes = ranges.leave_out(pool, cases) if flows.target == "all" else (cases, [])
             report = suite.run(
                 pool, Suite(tuple(cases)), settings, keyword, share, fail_fast, display
             )
+            report.notes += notes
             live.conclude(stdout(), report, len(loaded.skipped))
             outputs.write(report)
             pool.stop_idle()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from plandiff.cases.case import SIDES, Case, Run, Side
 from plandiff.errors import PlandiffError
+from plandiff.gate import ranges
 from plandiff.gate.options import Options
 from plandiff.gate.selecting import Selection
 from plandiff.plans.targets import target_named
@@ -68,8 +69,12 @@ class Sides:
         self._options = options
         self._warming = Warming()
 
+    def check_ranges(self, selection: Selection) -> None:
+        ranges.refuse(self._pool, selection)
+
     def prepare(self, selection: Selection) -> None:
         """Build the environments that these runs need, and no others."""
+        self.check_ranges(selection)
         kinds = dict.fromkeys((case.project, run.target) for case, run in selection)
         self._pool.prepare(self._pool.seat(p, s, target_named(t)) for p, t in kinds for s in SIDES)
 

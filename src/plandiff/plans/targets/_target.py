@@ -10,6 +10,24 @@ Translate = Callable[[Plan, str, bool], str]
 
 
 @dataclass(frozen=True)
+class Floor:
+    """The earliest SDK release that a target runs on."""
+
+    release: str
+    # What is wrong with an earlier one, as a clause that follows its number.
+    reason: str
+    # Whether it holds for hand-written flows, and not only for a plan's translation.
+    for_any_flow: bool = False
+    # If it holds only for plans with more steps than this.
+    past_steps: int = 0
+
+    def holds_for(self, translated: Plan | None) -> bool:
+        if translated is None:
+            return self.for_any_flow
+        return not self.past_steps or len(translated.steps) > self.past_steps
+
+
+@dataclass(frozen=True)
 class Target:
     # From a plan, its goal and allow_missing_functions to a module's source. The module has
     # `async def run(kernel, arguments)`, and if the runtime can resume, also
@@ -27,7 +45,13 @@ class Target:
     trap: Callable[[Trace, Trace], Finding | None] | None = None
     # Only where a model chooses the steps: a `translate` whose flow offers just these functions.
     offering: Callable[[Sequence[str]], Translate] | None = None
+    # The latest first.
+    floors: tuple[Floor, ...] = ()
 
     @property
     def model_chooses(self) -> bool:
         return self.offering is not None
+
+    def floor_for(self, translated: Plan | None) -> Floor | None:
+        """`translated` is None for a hand-written flow."""
+        return next((floor for floor in self.floors if floor.holds_for(translated)), None)

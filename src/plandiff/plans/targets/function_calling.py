@@ -6,7 +6,7 @@ from functools import partial
 from plandiff.plans.flows import python_text as py
 from plandiff.plans.flows.as_written import INDENT, lookup_arguments
 from plandiff.plans.plan import Plan
-from plandiff.plans.targets._target import Target
+from plandiff.plans.targets._target import Floor, Target
 from plandiff.trace import Finding, Trace
 
 _IMPORTS = """\
@@ -153,4 +153,5 @@ TARGET = Target(
     offering=lambda tools: partial(_translate, tools=tools),
     cannot_resume="its only state is the chat, and a model decides anew how to go on from it",
     trap=_trap,
+    floors=(Floor("1.32.0", "which does not tell a filter what call it is making"),),
 )

@@ -3,7 +3,7 @@
 from functools import partial
 
 from plandiff.plans.targets._steps import flow_from
-from plandiff.plans.targets._target import Target
+from plandiff.plans.targets._target import Floor, Target
 from plandiff.trace import Finding, Trace
 
 _DEFAULT_SUPERSTEPS = 100
@@ -103,4 +103,9 @@ TARGET = Target(
     preload=(_PROCESSES, _LOCAL_RUNTIME),
     cannot_resume="a process saves its steps' state but no cursor, so step 1 would run again",
     trap=_trap,
+    floors=(
+        Floor("1.30.0", "whose cap cannot be raised", past_steps=_DEFAULT_SUPERSTEPS),
+        Floor("1.15.0", "which lacks names that the written flow imports"),
+        Floor("1.12.0", "which has no Process Framework", for_any_flow=True),
+    ),
 )

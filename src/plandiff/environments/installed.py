@@ -1,0 +1,29 @@
+"""Which SDK release a recipe comes to."""
+
+import subprocess
+from collections.abc import Callable
+
+from packaging.version import Version
+
+from plandiff.environments import interpreters, releases
+from plandiff.environments.recipes import LATEST, Recipe
+from plandiff.environments.requirements import SDK
+
+_ASK = f"import importlib.metadata; print(importlib.metadata.version({SDK!r}))"
+
+
+def release_of(recipe: Recipe, on_progress: Callable[[str], None]) -> Version | None:
+    """It is built only if the settings do not tell. None where the interpreter has no SDK."""
+    sdk = recipe.settings.sdk
+    if not recipe.settings.interpreter and sdk != LATEST:
+        if sdk:
+            return Version(releases.checked(recipe.side, sdk))
+        if recipe.shipped_sdk and not recipe.requirements.sdk_lines:
+            return Version(recipe.shipped_sdk)
+    [python] = interpreters.prepare([recipe], on_progress)
+    try:
+        command = [str(python), "-I", "-c", _ASK]
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        return Version(done.stdout.strip().rpartition("\n")[2])
+    except (OSError, ValueError):
+        return None
