@@ -10,6 +10,7 @@ import typer
 from plandiff import __version__
 from plandiff.cli import (
     accept,
+    bisect,
     capture,
     check,
     envs,
@@ -36,6 +37,7 @@ for command in (
     migrate.migrate,
     check.check,
     probe.probe,
+    bisect.bisect,
     init.init,
     report.report,
     schema.schema,

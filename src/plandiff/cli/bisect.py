@@ -1,0 +1,52 @@
+"""`plandiff bisect`: the release at which a case stops agreeing."""
+
+from contextlib import closing
+from typing import Annotated
+
+import typer
+
+from plandiff.cli import options
+from plandiff.cli.console import progress, stdout
+from plandiff.cli.outputs import Outputs
+from plandiff.files import write_atomically
+
+
+def bisect(
+    *,
+    case: options.CaseFile,
+    good: Annotated[
+        str, typer.Option(metavar="VERSION", help="A modern release at which the case passes.")
+    ],
+    bad: Annotated[
+        str, typer.Option(metavar="VERSION", help="A later one at which it fails, or `latest`.")
+    ],
+    run: options.RunName = None,
+    flows: options.Flows,
+    strict: options.Strict = False,
+    unseen: options.Unseen = None,
+    repeat: options.Repeat = 1,
+    json: options.JsonFile = None,
+    python: options.Python = None,
+    old_sdk: options.OldSdk = None,
+) -> None:
+    """Find the first release at which a case stops agreeing."""
+    from plandiff.cases.case import Suite
+    from plandiff.cases.loading import load_case
+    from plandiff.gate import bisection
+    from plandiff.gate.inputs import inputs_of
+    from plandiff.gate.options import Options, cores
+    from plandiff.gate.selecting import aim, pick_runs
+    from plandiff.gate.trials import Trials
+    from plandiff.report import boundary
+    from plandiff.runtime.pool import Choices
+
+    settings = Options(strict, repeat, cores(), flows.quirks())
+    loaded = aim(load_case(case), flows.target).with_unseen(unseen)
+    Outputs(json=json).spare(inputs_of(Suite((loaded,))))
+    selection = pick_runs(loaded, run)
+    with closing(Trials(Choices(python, {"old": old_sdk}), settings, progress)) as trials:
+        found = bisection.bisect(trials, selection, trials.releases(loaded.project, good, bad))
+    boundary.print_boundary(stdout(), found)
+    if json:
+        write_atomically(json, boundary.as_json(found))
+    raise typer.Exit(found.exit_code())
