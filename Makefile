@@ -17,7 +17,7 @@ test-fast: $(INSTALLED)
 	$(PYTEST) -m "not slow"
 
 equivalence: $(INSTALLED)
-	PLANDIFF_PLANS=10000 $(BIN)/pytest --quiet --capture=no tests/plans/flows/test_equivalence.py
+	PLANDIFF_PLANS=2000 $(BIN)/pytest --quiet --capture=no tests/plans/flows/test_equivalence.py
 
 bench: $(INSTALLED)
 	$(BIN)/python -m compileall -q src

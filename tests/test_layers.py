@@ -1,6 +1,7 @@
 """Imports point one way, and the SDK stays behind its boundary."""
 
 import ast
+import re
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import plandiff
 
 SOURCE = Path(plandiff.__file__).parent
+RELEASE = re.compile(r"(?<![\d.])[01]\.\d+\.\d+(?!\.\d)")
 
 # Each may import only from the lines below its own.
 HOST = """
@@ -80,3 +82,13 @@ def test_only_the_adapters_import_the_sdk():
         if any(parts[0] == "semantic_kernel" for parts in imports_of(file))
     }
     assert importers == {SOURCE / "worker/sdk"}
+
+
+def test_only_the_eras_know_a_release_by_number():
+    """A message may name one. Any other text with one in it is knowledge in the wrong place."""
+    knowing = [SOURCE / name for name in ("worker/sdk", "plans", "environments", "__init__.py")]
+    for file in SOURCE.rglob("*.py"):
+        if not any(map(file.is_relative_to, knowing)):
+            texts = [getattr(node, "value", "") for node in ast.walk(ast.parse(file.read_bytes()))]
+            named = [t for t in texts if isinstance(t, str) and RELEASE.search(t)]
+            assert [text for text in named if " " not in text] == [], file

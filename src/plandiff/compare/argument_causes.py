@@ -80,6 +80,8 @@ def _in_a_context(evidence: Evidence, difference: Difference, name: str) -> Find
     assert old and old.context and modern
     if modern.received is not None and name not in modern.received:
         return "function-changed", f"the old body reads `{name}`, and the modern one does not"
+    if _passed(old, name) is ABSENT and _passed(modern, name) is None:
+        return "argument-coercion", f"a context cannot hold None, so the old body got no `{name}`"
     is_planned = not (difference.nesting or evidence.hand_written)
     if is_planned and name == old.context.text_name != "input":
         return _quirk("input-by-position", name)

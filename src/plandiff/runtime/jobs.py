@@ -10,6 +10,7 @@ from typing import cast
 from plandiff.cases.case import Case, Code, Reference, Run, Side
 from plandiff.plans.executors import executor_for
 from plandiff.plans.flows import stepwise
+from plandiff.plans.plan import Step
 from plandiff.plans.planners import parse_plan
 from plandiff.plans.targets import target_named
 from plandiff.trace import Trace
@@ -140,7 +141,7 @@ def _counterparts(ours: Code, theirs: Code) -> list[tuple[str, str]]:
 
 def _faults(run: Run) -> Iterator[wire.Fault]:
     """A fault's step becomes its function's nth call, which means the same in any flow."""
-    steps = run.plan.steps if run.plan else ()
+    steps = [Step(step.function.lower()) for step in (run.plan.steps if run.plan else ())]
     for index, fault in enumerate(run.faults):
         function, first, times = fault.function, 1, fault.times
         if fault.step is not None:

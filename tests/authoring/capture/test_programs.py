@@ -3,6 +3,7 @@
 import itertools
 import json
 import signal
+import sys
 from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
@@ -47,7 +48,7 @@ APP = """
     from semantic_kernel.connectors.ai.open_ai import OpenAIChatCompletion
     from semantic_kernel.core_plugins import MathPlugin
     from semantic_kernel.functions import KernelArguments, kernel_function
-    from semantic_kernel.planners import BasicPlanner, Plan
+    from semantic_kernel.planners import Plan, StepwisePlanner
     from semantic_kernel.planners.sequential_planner.sequential_planner_parser import (
         SequentialPlanParser,
     )
@@ -101,7 +102,7 @@ APP = """
     secret = os.environ["SHOP_TOKEN"]
     step = f'Keyed-tag prefix="{secret.replace("&", "&#38;")}"'
     run(parse(f"secret {secret}", step, "Writer-ask"), input=f"{key} card-1234")
-    BasicPlanner("default")
+    StepwisePlanner(kernel)
     run(parse("killed", "Text-die"))
 """
 COMPLETE = {
@@ -144,7 +145,7 @@ def test_each_plan_becomes_a_case_that_holds_or_says_what_it_lacks(folder, model
     )
 
     assert done.returncode == -signal.SIGTERM, done.stderr
-    assert "BasicPlanner is not captured" in done.stderr
+    assert "StepwisePlanner has no plan to capture" in done.stderr
     cases = folder.path / "cases"
     assert {path.stem for path in cases.glob("*.yaml")} == {*COMPLETE, *INCOMPLETE}
     written = "".join(path.name + path.read_text() for path in cases.iterdir())
@@ -220,3 +221,11 @@ def test_a_missing_module_names_the_setting(folder, command):
     done = folder.plandiff("capture", "-o", "cases", "--", *command)
     assert done.returncode == 1
     assert "has no module absent; add its package to `requirements`" in done.stderr
+
+
+def test_an_interpreter_in_which_nothing_would_be_seen_is_refused_before_the_program_runs(folder):
+    folder.write("app.py", "open('ran', 'w')")
+    folder.write("plandiff.toml", f"[old]\ninterpreter = '{sys.executable}'")
+    done = folder.plandiff("capture", "-o", ".", "--", "app.py")
+    assert (done.returncode, (folder.path / "ran").exists()) == (2, False)
+    assert "Semantic Kernel" in done.stderr or "semantic-kernel" in done.stderr

@@ -135,3 +135,42 @@ def test_the_command_reports_each_plan_and_overwrites_nothing(folder):
     assert (first.output.count("wrote "), second.output.count("kept ")) == (2, 2)
     assert load_case(Path("cases/b/p.yaml")).source.file == Path("plans/b/p.xml")
     assert taken.read_text() == "mine"
+
+
+SKILL = """
+    from semantic_kernel.skill_definition import sk_function
+    class LoudSkill:
+        @sk_function(name="shout")
+        def say(self, input: str) -> str: return input.upper()
+"""
+
+
+def test_an_early_skill_is_found_and_paired_with_its_port_once_there_is_one(folder):
+    folder.write("skills.py", SKILL)
+    folder.write("app.py", "from skills import LoudSkill\nkernel.import_skill(LoudSkill(), 'Say')")
+    outcome = scaffold(folder, "<function.Say.shout/>")
+    assert (plugins(), outcome.todos) == ({"Say": ("skills.py", "LoudSkill")}, [])
+    assert any("once it is ported" in note for note in outcome.notes)
+
+    Path("case.yaml").unlink()
+    port = folder.plugin(SHOUT, "port.py")
+    port.write_text(port.read_text().replace("class P", "class LoudPlugin"))
+    scaffold(folder, "<function.Say.shout/>")
+    assert plugins() == {"Say": ("skills.py", "LoudSkill")}
+    assert load_case(Path("case.yaml")).runs[0].modern.plugins["Say"].use.name == "LoudPlugin"
+
+
+@pytest.mark.parametrize(
+    ("planner", "reply"),
+    [
+        ("basic", '{"input": "a", "subtasks": [{"function": "P.shout"}]}'),
+        ("action", '{"plan": {"function": "P.shout", "parameters": {"input": "a"}}}'),
+    ],
+)
+def test_a_json_plan_gets_its_planner_and_other_json_is_passed_over(folder, planner, reply):
+    folder.plugin(SHOUT)
+    folder.write("plans/package.json", '{"plan": "gold"}')
+    assert len(list(write_cases([folder.write("plans/case.json", reply).parent], (), Path()))) == 1
+    assert load_case(Path("case.yaml")).runs[0].planner == planner
+    result = folder.result()
+    assert (result.verdict, result.old.result) == ("same", "A")

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from conftest import Folder
 
 from plandiff.runtime.pool import Choices, Pool
 
@@ -45,3 +46,22 @@ def test_no_quirk_is_claimed_that_the_release_lacks(folder):
     """)
     assert (listed.verdict, listed.old.result) == ("same", "a,b")
     assert (failed.verdict, failed.old.error.type) == ("same", "ValueError")
+
+
+def test_a_release_with_no_planner_is_an_old_side_for_flows_alone(tmp_path):
+    folder = Folder(tmp_path, None)
+    folder.plugin("def echo(self, input: str) -> str: return input")
+    folder.write(
+        "flow.py", "run = lambda kernel, given: kernel.invoke(kernel.plugins['P']['echo'], given)"
+    )
+    with Pool(Choices(sdk={"old": "1.36.0"}), print) as folder.pool:
+        flows, plan = folder.results("""
+            plugins: {P: "plugin.py:P"}
+            arguments: {input: abc}
+            runs:
+              - flow: {old: "flow.py:run", modern: "flow.py:run"}
+              - plan: <plan><function.P-echo/></plan>
+        """)
+    assert (flows.verdict, flows.old.sdk, flows.old.result) == ("same", "1.36.0", "abc")
+    assert plan.verdict == "error"
+    assert "no sequential planner" in plan.problems[0]

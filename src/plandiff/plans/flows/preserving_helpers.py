@@ -72,7 +72,7 @@ async def invoke_operation(
 ) -> FunctionResult | None:
     named = KernelArguments()
     keys = "path_params", "query_params", "headers", "request_body"
-    given = [step[key] for key in keys if step.get(key) is not None]
+    given = [step[key] for key in keys if step.get(key)NOT_NONE]
     try:
         groups = [json.loads(g) if isinstance(g, str) else g for g in given]
     except ValueError as error:
@@ -112,7 +112,9 @@ def sources(executor: Executor, used: Set[str]) -> list[str]:
         _TEXT_OR_BLANK if "swallowed-error" in used else TEXT_OF,
         *(_TEXT_OR_INPUT, _FIRST_ITEM, _FOLDED, _RENAMED, _REQUIRING),
         _expand(executor),
-        *(_INVOKE_OPERATION, _DICTS_WHOLE),
+        # In a context, a group that was not given is empty text.
+        _INVOKE_OPERATION.replace("NOT_NONE", "" if executor.has_context else " is not None"),
+        _DICTS_WHOLE,
     ]
 
 

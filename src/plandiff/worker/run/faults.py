@@ -17,9 +17,10 @@ class Faults:
 
     def due(self, function: str, *, is_nested: bool) -> list[wire.Fault]:
         """Count a call, and give the faults that it is to meet."""
-        due = []
+        # Some releases find a plan's function in any case.
+        due, names = [], (function.lower(), function.lower().partition("-")[2])
         for fault in self._faults:
-            is_named = fault["function"] in (function, function.partition("-")[2])
+            is_named = fault["function"].lower() in names
             if is_named and not (is_nested and fault["top_level_only"]):
                 self._calls_seen[fault["index"]] += 1
                 since_first = self._calls_seen[fault["index"]] - fault["first"]

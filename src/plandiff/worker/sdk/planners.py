@@ -155,5 +155,10 @@ def _planning(label: str) -> Iterator[None]:
     token = tracer.planning.set((tracer.current_call.get(), label))
     try:
         yield
+    except Exception as error:
+        # The plan around it may swallow this, and nothing else would show why no call was made.
+        tracer.consumer.start(call := tracer.Call("the planner", None, {}, [], is_operation=False))
+        tracer.consumer.fail(call, error)
+        raise
     finally:
         tracer.planning.reset(token)
