@@ -16,6 +16,8 @@ def argument_cause(evidence: Evidence, difference: Difference) -> Finding | None
     old, modern = evidence.calls(difference)
     if old is None or modern is None:
         return None
+    if difference.field == "error" and (name := _default_not_passed(evidence, old, modern)):
+        return _quirk("default-required", name)
     # If neither side reached the body, only the errors show that the arguments differed.
     unreached = difference.field == "error" and old.received is None and modern.received is None
     if difference.field != "received" and not unreached:
@@ -45,6 +47,15 @@ def argument_cause(evidence: Evidence, difference: Difference) -> Finding | None
                 return finding[0], f"the SDK could not convert an argument: {failure}"
             return finding
     return None
+
+
+def _default_not_passed(evidence: Evidence, old: Call, modern: Call) -> str | None:
+    """The declared entry that a body failed for want of. Only a sequential plan fills those in."""
+    if evidence.run.planner == "sequential" or not (old.context and old.error) or modern.error:
+        return None
+    name = old.error.message.strip("'")
+    is_missed = old.error.type == "KeyError" and name in old.context.missed
+    return name if is_missed and name in old.context.declared else None
 
 
 def _lacked(call: Call) -> list[str]:
@@ -119,7 +130,12 @@ def _in_step(
     evidence: Evidence, difference: Difference, position: Position, name: str, old: Any, modern: Any
 ) -> Finding | None:
     assert difference.old_step and difference.modern_step
-    declared = declares(evidence.old.steps[difference.old_step - 1], name)
+    was, now = evidence.old.steps[: difference.old_step], evidence.modern.steps
+    is_the_text = was[-1].context and name in ("input", was[-1].context.text_name)
+    if is_the_text and was[1:] and was[-2].error and not now[difference.modern_step - 2].error:
+        # A context keeps its input through a failure.
+        return "knock-on", ""
+    declared = declares(was[-1], name)
     by_old_rules = position.by_old_rules(name, declared=declared)
     # What the plan says, given the old side's texts and given the modern side's.
     written = position.as_written(name)

@@ -1,5 +1,6 @@
 """Lining up a body that took a context with its port, which has typed parameters."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -41,7 +42,7 @@ def _call(old: Call, modern: Call) -> tuple[Call, Call]:
         if old.error.type == CONTEXT_FAILURE:
             # The modern SDK has no way to fail without an exception, so any type will do.
             was.error = replace(old.error, type=modern.error.type)
-        elif modern.received is None and _both_lack_one(old.error, old.context, modern.error):
+        elif modern.received is None and _both_lack_one(old, old.context, modern.error):
             was.error, was.received = modern.error, None
     # A port may return the input which the old body left in its context.
     elif old.value is None and not old.error and same(old.text, modern.value):
@@ -58,10 +59,14 @@ def _handed_up(error: Failure | None, calls: Sequence[Call], lined: Sequence[Cal
     return lined[-1].error if is_changed else error
 
 
-def _both_lack_one(old: Failure, use: ContextUse, modern: Failure) -> bool:
-    lacked = old.message.strip("'")
-    is_lookup = old.type == "KeyError" and lacked in use.missed
-    return is_lookup and f"parameter {lacked} is required" in modern.message.lower()
+def _both_lack_one(old: Call, use: ContextUse, modern: Failure) -> bool:
+    """A context is never checked, so a fault may strike before the body finds out."""
+    lacked = re.search(r"parameter (\w+) is required", modern.message.lower())
+    if not (lacked and old.error):
+        return False
+    if old.error.injected and not use.has_run:
+        return lacked[1] not in old.given
+    return str(old.error) == f"KeyError: '{lacked[1]}'" and lacked[1] in use.missed
 
 
 def _received(old: Call, modern: Call, use: ContextUse) -> tuple[dict[str, Any], dict[str, Any]]:

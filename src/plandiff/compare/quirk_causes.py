@@ -26,8 +26,8 @@ def unknown_function(evidence: Evidence, difference: Difference) -> Finding | No
     if not ends_the_run(difference) or evidence.run.old.flow:
         return None
     for position, call in zip(walk.positions, old.steps, strict=False):
-        is_lacking = all(other.function != call.function for other in modern.steps)
-        if not position.step.names(call.function) and is_lacking:
+        was, now = ([c.function for c in t.steps].count(call.function) for t in (old, modern))
+        if not position.step.names(call.function) and now < was:
             return (
                 "function-case",
                 f"the old kernel took {position.step.function} for {call.function}",

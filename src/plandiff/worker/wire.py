@@ -196,6 +196,8 @@ class Contract:
     # Where functions get a context: whether this one takes it, and its own name for the input.
     takes_context: bool = False
     text_name: str = ""
+    # The entries that its body takes from the context with no fallback, in lower case.
+    insists_on: list[str] = field(default_factory=list)
 
     def parameter(self, name: str) -> Parameter | None:
         return next((parameter for parameter in self.parameters if parameter.name == name), None)

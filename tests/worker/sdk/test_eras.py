@@ -111,6 +111,10 @@ BASIC = """
         {"function": "Shop.%s"},
         {"function": "Shop.price"%s}]}
 """
+LACKING = """
+    planner: basic
+    plan: '{"input": "tea", "subtasks": [{"function": "Shop.price"}]}'
+"""
 ACTION = """
     planner: action
     plan: '{"plan": {"rationale": "r", "function": %s,
@@ -124,6 +128,7 @@ ACTION = """
         (BASIC % ("upper", ', "args": {"unitCount": "1"}'), [], "TEA COSTS 6 costs 3"),
         (BASIC % ("upper", ""), ["sticky-arguments"], "TEA COSTS 6 costs 6"),
         (BASIC % ("gone", ""), ["late-lookup"], None),
+        (LACKING, ["default-required"], ...),
         (ACTION % '"Shop.price"', [], "$5 tea costs 6"),
         (ACTION % '"Shop.refuse"', ["swallowed-error"], ...),
     ],

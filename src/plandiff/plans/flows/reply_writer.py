@@ -53,12 +53,13 @@ class ReplyWriter(Writer):
         old, modern = self._old[step.function], self._modern[step.function]
         # The caller's arguments may displace the step's own.
         is_sure = not self._executor.has("caller-replaces-plan")
+        key = self._executor.key
+        required = {*old.insists_on, *(p.name for p in old.parameters if p.required)} if old else ()
+        supplied = {*map(key, step.values), *self._saved} if is_sure else ()
         names = [
-            py.literal(parameter.name)
-            for parameter in (old.parameters if old and modern and not old.is_prompt else ())
-            if parameter.required
-            and not (is_sure and parameter.name in {*step.values, *self._saved})
-            if modern and (twin := modern.parameter(parameter.name)) and not twin.required
+            py.literal(twin.name)
+            for twin in (modern.parameters if old and modern and not old.is_prompt else ())
+            if key(twin.name) in required and key(twin.name) not in supplied and not twin.required
         ]
         is_kept = names and self._keep("default-required")
         return f"requiring({local}, {', '.join(names)})" if is_kept else local

@@ -1,11 +1,14 @@
 """Tracing a function that takes a context: what its body reads there, and what it writes."""
 
 import contextlib
+import dis
 import inspect
 import re
 import sys
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
+from types import CodeType
 from typing import Any
 
 from .. import wire
@@ -143,6 +146,16 @@ class Contexts(Adapter):
         )
         is_new_text |= call.function.is_semantic or bool(_GIVES_TEXT.search(kind.name))
         tracer.consumer.succeed(call, stub[0] if stub else text if is_new_text else None, text)
+
+
+def looked_up(body: CodeType) -> list[str]:
+    """The texts that it has only as `x["text"]`, which raises if there is no such entry."""
+    uses = [
+        (load.argval.lower(), then.opname == "BINARY_SUBSCR")
+        for load, then in pairwise(dis.get_instructions(body))
+        if load.opname == "LOAD_CONST" and isinstance(load.argval, str)
+    ]
+    return sorted({name for name, _ in uses if (name, False) not in uses})
 
 
 @contextlib.contextmanager

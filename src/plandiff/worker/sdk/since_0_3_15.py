@@ -12,7 +12,7 @@ from ..secrets import PLACEHOLDER
 from ..tracing import values
 from ..tracing.patching import Function, around
 from ..tracing.tracer import PlanRun
-from .contexts import Contexts
+from .contexts import Contexts, looked_up
 from .kernels import named
 from .services import CONNECTOR
 
@@ -96,6 +96,7 @@ class Era(Contexts):
             ],
             text_name=text_name,
             takes_context="Context" in self.field(function, "delegate_type").name,
+            insists_on=looked_up(code) if code else [],
         )
 
     def disarm_connectors(self, is_made_up: Callable[[str], bool]) -> None:
