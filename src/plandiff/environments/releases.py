@@ -22,6 +22,8 @@ _UNDECLARED = {
     "azure-search-documents==11.6.0b4": "==1.0.4",
     "pydantic<2.9": ">=1.8.0,<=1.8.2",
     "azure-identity": "==1.10.0",
+    "aiortc": "==1.23.0",
+    "websockets": "==1.23.0",
 }
 
 
