@@ -40,7 +40,7 @@ def case_of(steps, rest=""):
 def reviewed(folder, case, plugin=PLUGIN):
     folder.plugin(plugin, header=HEADER)
     with closing(Gate(folder.pool, Options())) as gate:
-        return review(load_suite([folder.write("case.yaml", case)]).cases, gate.programs.describe)
+        return review(load_suite([folder.write("case.yaml", case)]).cases, gate.tasks.describe)
 
 
 def faults(result):
@@ -173,7 +173,7 @@ def test_notes_tell_what_no_difference_does(folder, steps, rules):
     (case,) = load_suite([folder.path / "case.yaml"]).cases
     with closing(Gate(folder.pool, Options())) as gate:
         assert [
-            f.rule for f in run_findings(case, case.runs[0], result, gate.programs.describe)
+            f.rule for f in run_findings(case, case.runs[0], result, gate.tasks.describe)
         ] == rules
 
 

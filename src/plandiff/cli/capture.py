@@ -36,7 +36,7 @@ def capture(
     from plandiff.cli.console import progress
     from plandiff.environments.interpreters import prepare, recipe_for
     from plandiff.redaction.redactor import compile_patterns
-    from plandiff.runtime.program import check_command, check_interpreter, exit_like, run_observed
+    from plandiff.runtime.observing import check_command, check_interpreter, exit_like, run_observed
 
     patterns = compile_patterns(redact or [])
     check_command(program)

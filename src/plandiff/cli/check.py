@@ -25,7 +25,7 @@ def check(
 
         suite = load_suite(paths)
         Outputs(json=json).spare(inputs_of(suite))
-        result = gate.secrets.conceal(select(suite), review(suite.cases, gate.programs.describe))
+        result = gate.secrets.conceal(select(suite), review(suite.cases, gate.tasks.describe))
     print_review(stdout(), result)
     if json:
         write_atomically(json, render_json(result))

@@ -34,11 +34,11 @@ def explain(
         selection = pick_runs(aim(load_case(case), flows.target).with_unseen(unseen), run)
         report = Report(runs=list(gate.check(selection)))
         for picked, result in zip(selection, report.runs, strict=True):
-            found = run_findings(*picked, result, gate.programs.describe)
+            found = run_findings(*picked, result, gate.tasks.describe)
             notes = [note(finding) for finding in gate.secrets.conceal(selection, found)]
             print_explanation(stdout(), picked[1], result, notes)
             if code:
-                flow = gate.programs.program_for(*picked, "modern")
+                flow = gate.tasks.work_for(*picked, "modern")
                 is_ours = flow["kind"] == "translation"
                 print_flow(stdout(), gate.secrets.conceal(selection, flow) if is_ours else flow)
     raise typer.Exit(report.exit_code())

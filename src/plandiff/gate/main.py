@@ -12,11 +12,11 @@ from plandiff.compare.result import RunResult
 from plandiff.compare.verdict import judge
 from plandiff.gate import sampling
 from plandiff.gate.options import Options, as_flags
-from plandiff.gate.programs import Programs
 from plandiff.gate.scheduling import in_order
 from plandiff.gate.secrets import Secrets, roots_of
 from plandiff.gate.selecting import Selection
 from plandiff.gate.sides import Attempt, Sides, Task, is_steered
+from plandiff.gate.tasks import Tasks
 from plandiff.redaction import marks
 from plandiff.replay.recordings import Recording
 from plandiff.replay.tool_loop import PLUMBING_NOTE
@@ -29,7 +29,7 @@ class Gate:
         self.options = options
         self.secrets = Secrets()
         self.sides = Sides(pool, options)
-        self.programs = Programs(self.sides, self.secrets, options.preserve)
+        self.tasks = Tasks(self.sides, self.secrets, options.preserve)
         self._repeatable = as_flags(options, pool.choices.sdk)
 
     def close(self) -> None:
@@ -58,7 +58,7 @@ class Gate:
     def _start(self, case: Case, run: Run) -> list[Attempt]:
         run = self.secrets.fill(run)
         asker = self.secrets.asker(run)
-        tasks = [self.programs.task_for(case, run, side, asker) for side in SIDES]
+        tasks = [self.tasks.task_for(case, run, side, asker) for side in SIDES]
         attempts = []
         for task in tasks * self.options.repeat:
             attempts.append(self.sides.begin(task))

@@ -29,12 +29,12 @@ class Task:
     case: Case
     run: Run
     side: Side
-    program: wire.Program
+    work: wire.Work
     asker: Asker
     # Whether the real model chooses its steps.
     is_sample: bool = False
     # What it goes on with after a pause, if the plan is edited in between.
-    resumes_with: wire.Program | None = None
+    resumes_with: wire.Work | None = None
 
     @cached_property
     def code(self) -> str:
@@ -88,12 +88,10 @@ class Sides:
         loop = ToolLoop(run, upstream if task.is_sample else None) if steers else None
         recorded = None if self._options.samples else upstream
         conversation = Conversation(run.model, recording, task.asker, recorded, loop)
-        records = self._options.record and task.program["kind"] != "describe"
+        records = self._options.record and task.work["kind"] != "describe"
         network = Network(run, recording, task.asker, records=records, leads=side == "old")
         url = self.model.begin(conversation, network)
-        job = jobs.build_job(
-            case, run, side, task.program, next(self._pool.job_numbers), folder, url
-        )
+        job = jobs.build_job(case, run, side, task.work, next(self._pool.job_numbers), folder, url)
         job["warm"] = [*self._warming.sdk_modules(seat), *packages]
         conversation.aliases = network.values.aliases = wire.aliases(job)
         job["is_offline"] &= not (records and side == "old")
@@ -108,8 +106,8 @@ class Sides:
         task, conversation, reply = attempt.task, attempt.conversation, attempt.reply.result()
         trace = traces.assemble(reply, conversation.requests, attempt.network.sent)
         if trace.status == "paused":
-            program = task.resumes_with or task.program
-            job = jobs.resumed(attempt.job, task.run, program, trace, next(self._pool.job_numbers))
+            work = task.resumes_with or task.work
+            job = jobs.resumed(attempt.job, task.run, work, trace, next(self._pool.job_numbers))
             rest = self._pool.worker(self._seat(task))[0].submit(job).result()
             rest.events[:0] = reply.events
             trace = traces.assemble(rest, conversation.requests, attempt.network.sent)

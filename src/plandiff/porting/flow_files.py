@@ -52,7 +52,7 @@ def write_flow(gate: Gate, case: Case, run: Run) -> Flow:
         )
     warnings = [] if run.plan.steps else ["the old parser finds no step in this plan"]
     if gate.options.preserve:
-        old, modern = gate.programs.describe(case, run)
+        old, modern = gate.tasks.describe(case, run)
         for side, trace in (("old", old), ("modern", modern)):
             if not trace.loaded:
                 raise PlandiffError(f"the {side} side could not load the code: {trace.error}")
@@ -79,9 +79,9 @@ def write_flow(gate: Gate, case: Case, run: Run) -> Flow:
 
 
 def _written(gate: Gate, case: Case, run: Run, warnings: list[str]) -> Flow:
-    program = gate.programs.program_for(case, _with_flow(run, None), "modern")
-    assert program["kind"] == "translation"
-    source = program["text"]
+    work = gate.tasks.work_for(case, _with_flow(run, None), "modern")
+    assert work["kind"] == "translation"
+    source = work["text"]
     if marks.START in source or Redactor().learn(run).redact(source) != source:
         warnings.append(
             "the flow holds a secret of the plan, or its mark; read it from os.environ there, "

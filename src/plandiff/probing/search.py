@@ -110,7 +110,7 @@ class Prober:
     def _try_inputs(
         self, base: Run, siblings: Sequence[Run], own: dict[str, RunResult], count: int, seed: int
     ) -> None:
-        contracts = self._gate.programs.describe(self._case, base)[0].contracts
+        contracts = self._gate.tasks.describe(self._case, base)[0].contracts
         drawn = draw_arguments(base, siblings, contracts, count, seed)
         self.survey.inputs_tried += len(drawn)
         results: dict[str, RunResult] = {}

@@ -8,7 +8,7 @@ from urllib.parse import unquote_plus
 from plandiff.cases.case import Answer, Run
 from plandiff.redaction import marks
 from plandiff.replay import http
-from plandiff.replay.recordings import Asker, Recording, Visit
+from plandiff.replay.recordings import Asker, Contact, Recording
 from plandiff.trace import Sent, canonical
 from plandiff.worker import wire
 from plandiff.worker.tracing.values import Encoding
@@ -54,8 +54,8 @@ class Network:
     def keep(self, number: int, received: wire.Incoming) -> None:
         outgoing, sent = self.sent[number]
         self._asker.redactor.learn(sent.request)
-        visit = visit_of(self._run.name, outgoing, received, self.values)
-        self._recording.add_visit(visit, self._asker.redactor)
+        contact = contact_of(self._run.name, outgoing, received, self.values)
+        self._recording.add_contact(contact, self._asker.redactor)
 
     def _scripted(self, line: str) -> Answer | None:
         for rule in self._run.http:
@@ -67,22 +67,26 @@ class Network:
 
     def _recorded(self, line: str, body: object) -> Answer | None:
         """By its URL, and if it can be by its body, which may hold a time or a random id."""
-        visits = [
-            v for v in self._recording.visits if _fits(unquote_plus(v.request), unquote_plus(line))
+        contacts = [
+            v
+            for v in self._recording.contacts
+            if _fits(unquote_plus(v.request), unquote_plus(line))
         ]
-        exact = [visit for visit in visits if _fits(canonical(visit.body), canonical(body))]
-        own = [[v for v in found if v.run == self._run.name] for found in (exact, visits)]
+        exact = [contact for contact in contacts if _fits(canonical(contact.body), canonical(body))]
+        own = [[v for v in found if v.run == self._run.name] for found in (exact, contacts)]
         # Another run's answer will do only if it is to the very same request.
         if not (found := own[0] or own[1] or exact):
             return None
-        visit = next((v for v in found if not self._uses[id(v)]), found[-1])
-        self._uses[id(visit)] += 1
-        return visit.answer
+        contact = next((v for v in found if not self._uses[id(v)]), found[-1])
+        self._uses[id(contact)] += 1
+        return contact.answer
 
 
-def visit_of(run: str, outgoing: wire.Outgoing, received: wire.Incoming, values: Encoding) -> Visit:
+def contact_of(
+    run: str, outgoing: wire.Outgoing, received: wire.Incoming, values: Encoding
+) -> Contact:
     line, body = http.request_line(outgoing, values), http.body_of(http.compared(outgoing, values))
-    return Visit(run=run, request=line, body=body, answer=http.kept(received))
+    return Contact(run=run, request=line, body=body, answer=http.kept(received))
 
 
 def _fits(recorded: str, asked: str) -> bool:

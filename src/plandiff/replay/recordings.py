@@ -25,7 +25,7 @@ class Exchange(BaseModel, extra="forbid"):
     runs: list[str] = []
 
 
-class Visit(BaseModel, extra="forbid"):
+class Contact(BaseModel, extra="forbid"):
     """A request that a run sent to a service, and what came back."""
 
     run: str
@@ -38,7 +38,7 @@ class Visit(BaseModel, extra="forbid"):
 class _File(BaseModel, extra="forbid"):
     format: int = 2
     exchanges: list[Exchange] = []
-    http: list[Visit] = []
+    http: list[Contact] = []
 
 
 class Asker(NamedTuple):
@@ -54,11 +54,11 @@ class Recording:
     def __init__(self, case: Path) -> None:
         self.path = stored.beside(case, "replies")
         file = stored.read(self.path, _File) if self.path.exists() else None
-        saved, self.visits = (file.exchanges, file.http) if file else ([], [])
+        saved, self.contacts = (file.exchanges, file.http) if file else ([], [])
         # Whether the model is to be replayed.
         self.exists = bool(saved or (file and not file.http))
         self._lock = threading.Lock()
-        self._visitors: dict[str, Redactor] = {}
+        self._senders: dict[str, Redactor] = {}
         self._exchanges = {_key(e.kind, e.messages): e for e in saved if not e.runs}
         keyed = ((_key(e.kind, e.messages), e) for e in saved)
         self._marked = [(key, e) for key, e in keyed if e.runs or marks.START in key]
@@ -93,16 +93,16 @@ class Recording:
                 self._renewed[key] = []
             self._exchanges[key].replies.append(reply)
 
-    def add_visit(self, visit: Visit, redactor: Redactor) -> None:
+    def add_contact(self, contact: Contact, redactor: Redactor) -> None:
         """A run's first takes the place of all that it had."""
         with self._lock:
-            if not self.has_renewed_visits(visit.run):
-                self.visits = [other for other in self.visits if other.run != visit.run]
-            self._visitors[visit.run] = redactor.learn(visit)
-            self.visits.append(visit)
+            if not self.has_renewed_contacts(contact.run):
+                self.contacts = [other for other in self.contacts if other.run != contact.run]
+            self._senders[contact.run] = redactor.learn(contact)
+            self.contacts.append(contact)
 
-    def has_renewed_visits(self, run: str) -> bool:
-        return run in self._visitors
+    def has_renewed_contacts(self, run: str) -> bool:
+        return run in self._senders
 
     def note_asker(self, kind: str, messages: Any, asker: Asker) -> None:
         self._renewed[_key(kind, messages)].append(asker)
@@ -117,7 +117,7 @@ class Recording:
 
     def save(self) -> bool:
         """Write the file if anything was recorded. What other runs recorded stays."""
-        if not (self._renewed or self._visitors):
+        if not (self._renewed or self._senders):
             return False
         fresh = [_for_file(self._exchanges[key], askers) for key, askers in self._renewed.items()]
         renewers: defaultdict[str, set[str]] = defaultdict(set)
@@ -129,11 +129,11 @@ class Recording:
             if runs := [run for run in exchange.runs if run not in renewers.get(key, ())]:
                 kept.append(exchange.model_copy(update={"runs": runs}))
         exchanges = sorted(kept + fresh, key=lambda e: (_key(e.kind, e.messages), e.runs))
-        visits = [
-            self._visitors[v.run].redact(v) if v.run in self._visitors else v for v in self.visits
+        contacts = [
+            self._senders[v.run].redact(v) if v.run in self._senders else v for v in self.contacts
         ]
         stored.write(
-            self.path, _File(exchanges=exchanges, http=sorted(visits, key=lambda v: v.run))
+            self.path, _File(exchanges=exchanges, http=sorted(contacts, key=lambda v: v.run))
         )
         return True
 

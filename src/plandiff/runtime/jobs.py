@@ -17,7 +17,7 @@ from plandiff.trace import Trace
 from plandiff.worker import wire
 
 
-def program_for(run: Run, side: Side, release: Callable[[], str]) -> wire.Program:
+def work_for(run: Run, side: Side, release: Callable[[], str]) -> wire.Work:
     """`release` is the old side's, and is asked for only if the plan's meaning depends on it."""
     if flow := run.code(side).flow:
         return {"kind": "flow", "flow": _reference(flow)}
@@ -60,7 +60,7 @@ def _translation(
     return translate(executor_for(read_by).read(plan) if read_by else plan, goal, allow_missing)
 
 
-def resumed(job: wire.Job, run: Run, program: wire.Program, paused: Trace, number: int) -> wire.Job:
+def resumed(job: wire.Job, run: Run, work: wire.Work, paused: Trace, number: int) -> wire.Job:
     """The same job for a new process: its folder, run key and model stay."""
     assert run.pause is not None
     resume: wire.Resume = {
@@ -72,7 +72,7 @@ def resumed(job: wire.Job, run: Run, program: wire.Program, paused: Trace, numbe
     return {
         **job,
         "id": number,
-        "program": program,
+        "work": work,
         "pause_after": None,
         "resume": resume,
         "warm": [],
@@ -80,7 +80,7 @@ def resumed(job: wire.Job, run: Run, program: wire.Program, paused: Trace, numbe
 
 
 def build_job(
-    case: Case, run: Run, side: Side, program: wire.Program, number: int, folder: Path, url: str
+    case: Case, run: Run, side: Side, work: wire.Work, number: int, folder: Path, url: str
 ) -> wire.Job:
     code = run.code(side)
     has_folder = any(plugin.use.kind == "folder" for plugin in code.plugins.values())
@@ -92,7 +92,7 @@ def build_job(
         "id": number,
         "timeout": run.timeout,
         "retry_limit": run.retry_limit,
-        "program": program,
+        "work": work,
         "rejects_late": run.planner == "basic",
         "pause_after": run.pause.after if run.pause else None,
         "resume": None,

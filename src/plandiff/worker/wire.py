@@ -72,7 +72,7 @@ class Resume(TypedDict):
     calls: int
 
 
-class PlanProgram(TypedDict):
+class PlanWork(TypedDict):
     kind: Literal["plan"]
     planner: str
     text: str
@@ -80,19 +80,19 @@ class PlanProgram(TypedDict):
     allow_missing_functions: bool
 
 
-class FlowProgram(TypedDict):
+class FlowWork(TypedDict):
     kind: Literal["flow"]
     flow: Reference
 
 
-class TextProgram(TypedDict):
+class TextWork(TypedDict):
     """A flow's source; the reason why a plan has none; or no text, to describe the functions."""
 
     kind: Literal["translation", "rejected", "describe"]
     text: str
 
 
-Program = PlanProgram | FlowProgram | TextProgram
+Work = PlanWork | FlowWork | TextWork
 
 
 class Model(TypedDict):
@@ -111,7 +111,7 @@ class Job(TypedDict):
     id: int
     timeout: float
     retry_limit: int
-    program: Program
+    work: Work
     # Whether its planner looks each function up only when it gets there.
     rejects_late: bool
     # A paused run is two jobs, and the second gets the state that the first one finished with.
@@ -407,7 +407,7 @@ class SeenExchange:
 
 
 @dataclass
-class SeenVisit:
+class SeenContact:
     request: Outgoing
     answer: Incoming | None = None
 
@@ -423,7 +423,7 @@ class Invocation(Event):
     todos: list[str]
     plugins: dict[str, SeenPlugin] = field(default_factory=dict)
     exchanges: list[SeenExchange] = field(default_factory=list)
-    visits: list[SeenVisit] = field(default_factory=list)
+    contacts: list[SeenContact] = field(default_factory=list)
     # In the terms of `expect`.
     outcome: dict[str, Any] | None = None
 

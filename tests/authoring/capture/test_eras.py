@@ -109,7 +109,7 @@ def test_each_planner_is_captured_checked_probed_and_migrated(app, release, mode
     assert migrated.returncode == 0, migrated.stdout + migrated.stderr
 
 
-def test_a_program_for_another_release_is_told_so(app, release):
+def test_a_work_for_another_release_is_told_so(app, release):
     app.write("main.py", "import semantic_kernel as sk\nsk.Kernel().add_filter")
     done = app.plandiff("capture", "--old-sdk", release, "--output", ".", "--", "main.py")
     assert "Kernel.add_filter" in done.stderr.splitlines()[-1]

@@ -11,7 +11,7 @@ from plandiff.cases.case import Project
 from plandiff.cases.loading import load_case
 from plandiff.errors import MistakesError, UsageError
 from plandiff.redaction.redactor import compile_patterns
-from plandiff.runtime.program import check_command
+from plandiff.runtime.observing import check_command
 from plandiff.worker.wire import Invocation, SeenPlan, SeenPlugin
 
 TEXT = SeenPlugin([], module="text", name="Text")

@@ -177,6 +177,6 @@ def test_check_foretells_only_what_this_executor_does(app, release):
     plan = '<plan><function.Shop::upper/><function.Shop::upper input="x"/></plan>'
     case = app.write("case.yaml", app.spelt(f"{PLUGINS}\nplan: {plan}\ngoal: tea"))
     with closing(Gate(app.pool, Options())) as gate:
-        errors = review(load_suite([case]).cases, gate.programs.describe).of("error")
+        errors = review(load_suite([case]).cases, gate.tasks.describe).of("error")
     foretold = [finding.rule for finding in errors]
     assert foretold == app.result().causes() == ["input-ignored"] * (not is_before(release, "0.9"))

@@ -17,7 +17,7 @@ from plandiff.plans.plan import PlanError, step_named
 from plandiff.plans.planners import parse_plan
 from plandiff.redaction import marks
 from plandiff.redaction.redactor import Redactor
-from plandiff.replay.recordings import Visit
+from plandiff.replay.recordings import Contact
 from plandiff.worker.wire import Invocation, SeenPlan, SeenPlugin
 
 _NAME_LENGTH = 40
@@ -35,7 +35,7 @@ class CapturedCase:
     run: dict[str, Any] = field(default_factory=dict)
     run_todos: list[str] = field(default_factory=list)
     answers: list[replies.Answer] = field(default_factory=list)
-    visits: list[Visit] = field(default_factory=list)
+    contacts: list[Contact] = field(default_factory=list)
     # Each mark, and a place where it was put.
     replaced: list[tuple[str, str]] = field(default_factory=list)
 
@@ -57,8 +57,8 @@ class CaseMaker:
             if request.kind != "embeddings":
                 reply = self._clean(reply, "the recording", captured)
             captured.answers.append(replies.Answer(request, reply))
-        for visit in replies.visits_of(captured.run["name"], seen, captured.run_todos):
-            captured.visits.append(self._clean(visit, "the recording", captured))
+        for contact in replies.contacts_of(captured.run["name"], seen, captured.run_todos):
+            captured.contacts.append(self._clean(contact, "the recording", captured))
         if name := replies.model_name(captured.answers):
             captured.case["model"] = {"name": self._clean(name, "the model's name", captured)}
         for todos in captured.case_todos, captured.run_todos, *captured.plugin_todos.values():

@@ -87,13 +87,13 @@ def _redactor_for(seen: Observations, patterns: Sequence[re.Pattern[str]]) -> Re
     redactor.learn(seen.values)
     for invocation in seen.invocations:
         answers = replies.answers_of(invocation.exchanges, [])
-        sent = [http.compared(visit.request, Encoding({})) for visit in invocation.visits]
+        sent = [http.compared(contact.request, Encoding({})) for contact in invocation.contacts]
         redactor.learn(
             invocation.plan,
             invocation.outcome,
             answers,
             sent,
-            replies.visits_of("", invocation, []),
+            replies.contacts_of("", invocation, []),
         )
     return redactor
 
@@ -178,9 +178,9 @@ def _run(
     model = inherited | captured.case.get("model", {})
     if script := replies.record(captured.answers, recording, captured.run_todos):
         model["replies"] = script
-    for visit in captured.visits:
-        recording.add_visit(visit, Redactor())
-    if captured.visits and case.get("network") != "replay":
+    for contact in captured.contacts:
+        recording.add_contact(contact, Redactor())
+    if captured.contacts and case.get("network") != "replay":
         run["network"] = "replay"
     if model != inherited:
         run["model"] = model

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from plandiff.replay import http, protocol
-from plandiff.replay.network import visit_of
-from plandiff.replay.recordings import Recording, Visit
+from plandiff.replay.network import contact_of
+from plandiff.replay.recordings import Contact, Recording
 from plandiff.trace import Request
 from plandiff.worker.tracing.values import Encoding
 from plandiff.worker.wire import Invocation, SeenExchange
@@ -32,15 +32,15 @@ def answers_of(exchanges: Sequence[SeenExchange], todos: list[str]) -> list[Answ
     return answers
 
 
-def visits_of(run: str, seen: Invocation, todos: list[str]) -> list[Visit]:
-    visits = []
-    for visit in seen.visits:
-        if visit.answer:
-            visits.append(visit_of(run, visit.request, visit.answer, Encoding({})))
+def contacts_of(run: str, seen: Invocation, todos: list[str]) -> list[Contact]:
+    contacts = []
+    for contact in seen.contacts:
+        if contact.answer:
+            contacts.append(contact_of(run, contact.request, contact.answer, Encoding({})))
         else:
-            line = http.request_line(visit.request, Encoding({})).partition("?")[0]
+            line = http.request_line(contact.request, Encoding({})).partition("?")[0]
             todos.append(f"no whole answer to {line} was seen; add one under http")
-    return visits
+    return contacts
 
 
 def model_name(answers: Sequence[Answer]) -> str | None:

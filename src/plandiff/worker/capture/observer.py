@@ -85,8 +85,8 @@ class _Observer(tracer.Consumer):
     def see_http(self, request: wire.Outgoing) -> tracer.Passage:
         if not (progress := _progress.get()) or requests.is_asking_a_model():
             return tracer.UNTRACED
-        progress.seen.visits.append(visit := wire.SeenVisit(request))
-        return tracer.Passage(keep=lambda answer: setattr(visit, "answer", answer))
+        progress.seen.contacts.append(contact := wire.SeenContact(request))
+        return tracer.Passage(keep=lambda answer: setattr(contact, "answer", answer))
 
     def see_dotenv(self, values: dict[str, str | None]) -> dict[str, str | None]:
         # The SDK reads its keys from `.env` without putting them into the environment.

@@ -107,7 +107,7 @@ async def _rehearse(side: str) -> None:
     (function,) = sdk().add_plugin(kernel, "Echo", {"echo": sdk().marked(echo)})
     await sdk().call(kernel, function, sdk().arguments({"input": "a"}))
     if side == "old":
-        program = wire.PlanProgram(
+        work = wire.PlanWork(
             kind="plan",
             planner="sequential",
             text=f"<plan>{step}</plan>",
@@ -116,7 +116,7 @@ async def _rehearse(side: str) -> None:
         )
         # An SDK without the planner is the run's to report.
         with contextlib.suppress(ImportError):
-            parse, run = sdk().planner(program)
+            parse, run = sdk().planner(work)
             await run(parse(kernel), kernel, sdk().arguments({"input": "a"}))
 
 

@@ -1,4 +1,4 @@
-"""The ways of running a job's program: whole, up to a pause, or on from one."""
+"""The ways of running a job's work: whole, up to a pause, or on from one."""
 
 import asyncio
 import json
@@ -39,15 +39,15 @@ class Driver(NamedTuple):
 
     def load(self) -> Callable[[], wire.Finished]:
         """What fails here is a failure to load, and no outcome of the run."""
-        program = self.job["program"]
-        if program["kind"] == "plan":
-            return partial(self._run_plan, sdk().planner(program))
-        if program["kind"] == "flow":
-            run = usercode.load(program["flow"])
-        elif program["kind"] == "translation":
-            run = _compile(program["text"])
-        elif program["kind"] == "rejected":
-            return partial(wire.Finished, "rejected", wire.Failure("InvalidPlan", program["text"]))
+        work = self.job["work"]
+        if work["kind"] == "plan":
+            return partial(self._run_plan, sdk().planner(work))
+        if work["kind"] == "flow":
+            run = usercode.load(work["flow"])
+        elif work["kind"] == "translation":
+            run = _compile(work["text"])
+        elif work["kind"] == "rejected":
+            return partial(wire.Finished, "rejected", wire.Failure("InvalidPlan", work["text"]))
         else:
             return self._describe
         module = getattr(run, "__globals__", {})

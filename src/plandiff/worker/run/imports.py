@@ -31,7 +31,7 @@ class _Watch:
     def __init__(self, job: wire.Job) -> None:
         references = [plugin["use"] for plugin in job["plugins"].values()]
         references += filter(None, [job["kernel"], job["observe"]])
-        references += [job["program"]["flow"]] if job["program"]["kind"] == "flow" else []
+        references += [job["work"]["flow"]] if job["work"]["kind"] == "flow" else []
         # The user's own package loads afresh, even where it is installed.
         self._own = {reference["location"].partition(".")[0] for reference in references}
         self._is_importing = False

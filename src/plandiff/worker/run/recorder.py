@@ -85,7 +85,7 @@ class Recorder(Shelter):
     def fail(self, call: Call, error: BaseException) -> None:
         self._end(call, error=(failure := describe_error(error)))
         # A plan's own steps come to an end, however many of them fail alike.
-        if call.parent or self._job["program"]["kind"] == "flow":
+        if call.parent or self._job["work"]["kind"] == "flow":
             given, limit = self._records[call].given, self._job["retry_limit"]
             attempt = json.dumps([call.name, given, call.read, failure.type, failure.message])
             self._failures[attempt] += 1

@@ -40,8 +40,8 @@ class Planner(NamedTuple):
 
 
 class Planners(Plans):
-    def planner(self, program: wire.PlanProgram) -> Planner:
-        name, text, goal = program["planner"], program["text"], program["goal"]
+    def planner(self, work: wire.PlanWork) -> Planner:
+        name, text, goal = work["planner"], work["text"], work["goal"]
         module, kind, releases = _PLANNERS[name]
         try:
             found = getattr(import_module(f"{self.planners}.{module}"), kind)
@@ -53,7 +53,7 @@ class Planners(Plans):
                 "Choose one with --old-sdk, or give the old side a flow"
             ) from error
         if name == "sequential":
-            return Planner(partial(self.parse_xml, found, program), self.run_plan)
+            return Planner(partial(self.parse_xml, found, work), self.run_plan)
         if name == "action":
             return Planner(partial(self._parse_action, found, text, goal), self.run_plan)
         if name == "basic":

@@ -32,12 +32,12 @@ class Plans(Kernels):
         """What the parser finds functions with."""
         return kernel
 
-    def parse_xml(self, parser: Any, program: wire.PlanProgram, kernel: Any) -> Any:
+    def parse_xml(self, parser: Any, work: wire.PlanWork, kernel: Any) -> Any:
         return parser.to_plan_from_xml(
-            program["text"],
-            program["goal"],
+            work["text"],
+            work["goal"],
             self.lookup(parser, kernel),
-            allow_missing_functions=program["allow_missing_functions"],
+            allow_missing_functions=work["allow_missing_functions"],
         )
 
     async def run_plan(self, plan: Any, kernel: Any, arguments: Any) -> Any:

@@ -14,10 +14,10 @@ from plandiff.runtime import jobs
 from plandiff.trace import Trace
 from plandiff.worker import wire
 
-_DESCRIBE: wire.Program = {"kind": "describe", "text": ""}
+_DESCRIBE: wire.Work = {"kind": "describe", "text": ""}
 
 
-class Programs:
+class Tasks:
     def __init__(self, sides: Sides, secrets: Secrets, quirks: frozenset[str]) -> None:
         self._sides = sides
         self._secrets = secrets
@@ -42,12 +42,12 @@ class Programs:
 
     def task_for(self, case: Case, run: Run, side: Side, asker: Asker) -> Task:
         edited = run.pause and run.pause.plan
-        rest = self.program_for(case, replace(run, plan=edited), side) if edited else None
-        return Task(case, run, side, self.program_for(case, run, side), asker, resumes_with=rest)
+        rest = self.work_for(case, replace(run, plan=edited), side) if edited else None
+        return Task(case, run, side, self.work_for(case, run, side), asker, resumes_with=rest)
 
-    def program_for(self, case: Case, run: Run, side: Side) -> wire.Program:
-        program = jobs.program_for(run, side, lambda: self.describe(case, run)[0].sdk)
-        if program["kind"] == "translation" and self._quirks and run.plan:
+    def work_for(self, case: Case, run: Run, side: Side) -> wire.Work:
+        work = jobs.work_for(run, side, lambda: self.describe(case, run)[0].sdk)
+        if work["kind"] == "translation" and self._quirks and run.plan:
             if run.target != "kernel":
                 raise UsageError(f"--preserve writes explicit calls, and no flow for {run.target}")
             old, modern = self.describe(case, run)
@@ -61,7 +61,7 @@ class Programs:
                     Subject(*told, old.contracts, modern.contracts), old.sdk, self._quirks
                 )
                 return {"kind": "translation", "text": flow}
-        return program
+        return work
 
 
 def _for_loading(run: Run) -> Run:
