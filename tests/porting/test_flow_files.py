@@ -1,6 +1,7 @@
 """`plandiff migrate` writes code that a team could commit."""
 
 import json
+import os
 import subprocess
 import sys
 from contextlib import closing
@@ -169,3 +170,16 @@ def test_run_preserve_gates_on_the_preserving_flow(folder):
     done = folder.plandiff("run", "case.yaml", "--preserve", "--json", "report.json")
     assert done.returncode == 0
     assert json.loads((folder.path / "report.json").read_text())["runs"][0]["verdict"] == "same"
+
+
+@pytest.mark.slow
+def test_a_folder_gets_a_flow_for_each_case_and_one_flow_serves_every_goal(folder):
+    folder.plugin("def upper(self, input: str) -> str: return input.upper()")
+    case = "plugins: {P: ../plugin.py:P}\nplan: <plan><function.P-upper/></plan>\n"
+    folder.write("cases/json.yaml", case + "goal: a\nruns: [{name: a}, {name: b, goal: b}]")
+    folder.write("cases/my-label.yaml", case + "arguments: {input: c}")
+    folder.write("cases/whole.yaml", "program: main.py")
+    done = folder.plandiff("migrate", "cases", "--output", "flows")
+    assert done.returncode == 0 and "3 runs: 3 same" in done.stdout, done
+    assert "left out: cases/whole.yaml" in done.stderr
+    assert sorted(os.listdir(folder.path / "flows")) == ["json_2.py", "my_label.py"]

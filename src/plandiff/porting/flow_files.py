@@ -26,6 +26,8 @@ class Flow:
 
 def unedited(case: Case) -> Run:
     """A run that stands for the case's own plan."""
+    if all(run.is_program for run in case.runs):
+        raise UsageError(f"{case.path} runs a whole program, which is for `plandiff port`")
     plain = [run for run in case.runs if run.plan and not run.edited]
     if not plain and case.runs[0].planner in STEPWISE:
         return case.runs[0]
@@ -79,7 +81,7 @@ def write_flow(gate: Gate, case: Case, run: Run) -> Flow:
 
 
 def _written(gate: Gate, case: Case, run: Run, warnings: list[str]) -> Flow:
-    work = gate.tasks.work_for(case, _with_flow(run, None), "modern")
+    work = gate.tasks.work_for(case, with_flow(run, None), "modern")
     assert work["kind"] == "translation"
     source = work["text"]
     if marks.START in source or Redactor().learn(run).redact(source) != source:
@@ -93,7 +95,7 @@ def _written(gate: Gate, case: Case, run: Run, warnings: list[str]) -> Flow:
 def trials(case: Case, subject: Run, file: Path) -> Selection:
     """The runs that have this plan, each with the written file as its flow."""
     flow = Reference("file", os.path.abspath(file), "run")
-    return [(case, _with_flow(run, flow)) for run in case.runs if _has_plan_of(run, subject)]
+    return [(case, with_flow(run, flow)) for run in case.runs if _has_plan_of(run, subject)]
 
 
 def adoption(case: Case, subject: Run, file: Path) -> str:
@@ -122,10 +124,12 @@ def _has_plan_of(run: Run, subject: Run) -> bool:
             and not of.plan.rejection
             and [(s.function, s.attributes, s.values) for s in of.plan.steps]
         )
-        return steps, of.planner, of.goal, of.allow_missing_functions, of.target
+        # Explicit calls take their goal as an argument.
+        goal = bool(of.goal) if of.target == "kernel" and of.plan else of.goal
+        return steps, of.planner, goal, of.allow_missing_functions, of.target
 
     return essence(run) == essence(subject)
 
 
-def _with_flow(run: Run, flow: Reference | None) -> Run:
+def with_flow(run: Run, flow: Reference | None) -> Run:
     return replace(run, modern=replace(run.modern, flow=flow))

@@ -17,6 +17,12 @@ def text_of(result: FunctionResult | None) -> str:
         raise RuntimeError("the step was cancelled")
     return str(result)
 """
+AS_ARGUMENTS = """
+def as_arguments(given: Mapping[str, Any]) -> KernelArguments:
+    arguments = copy(given) if isinstance(given, KernelArguments) else KernelArguments()
+    arguments.update(given)
+    return arguments
+"""
 _MERGED = """
 def merged(arguments: KernelArguments, more: Mapping[str, object]) -> KernelArguments:
     combined = copy(arguments)
@@ -34,6 +40,7 @@ _STANDARD_LIBRARY = {
     "collections": ["UserDict"],
     "collections.abc": ["Awaitable", "Mapping"],
     "copy": ["copy"],
+    "typing": ["Any"],
 }
 _SDK = {
     "semantic_kernel": ["Kernel"],
@@ -42,9 +49,14 @@ _SDK = {
         "KernelInvokeException",
         "KernelPluginNotFoundError",
     ],
-    "semantic_kernel.functions": ["FunctionResult", "KernelArguments", "KernelFunction"],
+    "semantic_kernel.functions": [
+        "FunctionResult",
+        "KernelArguments",
+        "KernelFunction",
+        "KernelFunctionMetadata",
+    ],
 }
-_RESERVED = ("kernel", "arguments", "run", "text", "result", "copy", "text_of", "merged", "find")
+RESERVED = ("kernel", "arguments", "goal", "run", "text", "result", "copy", "as_arguments")
 
 
 def translate(plan: Plan, goal: str, allow_missing: bool = False) -> str:
@@ -52,10 +64,13 @@ def translate(plan: Plan, goal: str, allow_missing: bool = False) -> str:
     return _Translator(plan, plan.first_input(goal), allow_missing).module()
 
 
-def assemble(body: Sequence[str], helpers: Sequence[str]) -> str:
+def assemble(body: Sequence[str], helpers: Sequence[str], goal: str, returns: str = "str") -> str:
     """A module from the lines of `run` with the helpers and the imports that those use."""
-    signature = "async def run(kernel: Kernel, arguments: KernelArguments) -> str:"
-    run = "\n" + "\n".join([signature, *body, ""])
+    parameters = ["kernel: Kernel", "arguments: Mapping[str, Any]"]
+    parameters += ["*", "goal: str = GOAL"] * bool(goal)
+    signature = py.call("", "async def run(", parameters, f") -> {returns}:")
+    constants = [f"GOAL = {py.literal(goal)}", ""] * bool(goal)
+    run = "\n".join([*constants, "", *signature, *body, ""])
     used = _names_in(run)
     # Last first, since a helper may call one that stands before it.
     for helper in reversed(helpers):
@@ -102,7 +117,7 @@ class _Translator:
         self._goal = goal
         # Then any step may be skipped, and only `arguments` can tell what has been saved.
         self._allow_missing = allow_missing
-        self._names = py.Names(_RESERVED)
+        self._names = py.Names([*RESERVED, "text_of", "merged", "find"])
         self._functions = name_functions(plan.steps, self._names)
         self._locals: dict[str, str] = {}
         self._last_read = {
@@ -113,7 +128,7 @@ class _Translator:
         }
 
     def module(self) -> str:
-        return assemble(self._body(), [TEXT_OF, _MERGED, _FIND])
+        return assemble(self._body(), [AS_ARGUMENTS, TEXT_OF, _MERGED, _FIND], self._goal)
 
     def _body(self) -> list[str]:
         steps = self._plan.steps
@@ -128,10 +143,9 @@ class _Translator:
             else:
                 lines += py.call(INDENT, f"{name} = kernel.get_function(", lookup)
         lines.append("")
-        if self._allow_missing or self._goal or any(step.saves for step in steps):
-            lines.append(f"{INDENT}arguments = copy(arguments)")
+        lines.append(f"{INDENT}arguments = as_arguments(arguments)")
         if self._goal:
-            lines += py.call(INDENT, "arguments.setdefault(", ['"input"', py.literal(self._goal)])
+            lines.append(f'{INDENT}arguments.setdefault("input", goal)')
         if self._allow_missing:
             lines.append(f'{INDENT}text = ""')
         spacious = self._allow_missing or any(step.saves or step.comments for step in steps)

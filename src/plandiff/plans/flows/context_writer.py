@@ -41,9 +41,9 @@ class ContextWriter(Writer):
             )
         elif (self._goal or "input" not in self._saved) and self._keep("goal-as-input"):
             self._line('if not step.get("input"):')
-            self._assign("input", py.literal(self._goal), INDENT)
+            self._assign("input", "goal" if self._goal else '""', INDENT)
         elif self._goal and "input" not in self._saved:
-            self._fall_back("input", py.literal(self._goal))
+            self._fall_back("input", "goal")
 
     def _save(self, step: Step, contract: Contract | None) -> None:
         for name in step.saves:

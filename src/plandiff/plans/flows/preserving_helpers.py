@@ -3,12 +3,18 @@
 from collections.abc import Set
 
 from plandiff.plans.executors.executor import Executor
-from plandiff.plans.flows.as_written import TEXT_OF
+from plandiff.plans.flows.as_written import AS_ARGUMENTS, TEXT_OF
 
 NAMES = (
     *("attempt", "text_of", "text_or_input", "first_item", "folded", "renamed", "expand"),
-    *("requiring", "invoke_operation", "keep_dicts_whole"),
+    *("requiring", "invoke_operation", "keep_dicts_whole", "as_result"),
 )
+
+_AS_RESULT = """
+def as_result(text: str) -> FunctionResult:
+    plan = KernelFunctionMetadata(name="plan", is_prompt=False)
+    return FunctionResult(function=plan, value=text)
+"""
 
 _ATTEMPT = """
 async def attempt(call: Awaitable[FunctionResult | None]) -> FunctionResult | None:
@@ -35,7 +41,7 @@ def text_or_input(result: FunctionResult | None, step: KernelArguments) -> str:
 """
 
 _FOLDED = """
-def folded(arguments: KernelArguments) -> KernelArguments:
+def folded(arguments: Mapping[str, Any]) -> KernelArguments:
     variables = KernelArguments(input="")
     variables.update({k.lower(): v for k, v in arguments.items() if v is not None})
     return variables
@@ -108,7 +114,7 @@ def expand(text: str, variables: Mapping[str, str]) -> str:
 def sources(executor: Executor, used: Set[str]) -> list[str]:
     """All that a flow with these quirks could call."""
     return [
-        _ATTEMPT,
+        *(AS_ARGUMENTS, _AS_RESULT, _ATTEMPT),
         _TEXT_OR_BLANK if "swallowed-error" in used else TEXT_OF,
         *(_TEXT_OR_INPUT, _FIRST_ITEM, _FOLDED, _RENAMED, _REQUIRING),
         _expand(executor),

@@ -12,7 +12,7 @@ from plandiff.worker.wire import INJECTED, Contract, Parameter
 
 class TypedWriter(Writer):
     def _start(self) -> None:
-        self._line("variables = copy(arguments)")
+        self._line("variables = as_arguments(arguments)")
         self._keep_dicts_whole("variables", self._steps, self._subject.dicts)
 
     def _unknown(self, step: Step) -> bool:
@@ -56,7 +56,7 @@ class TypedWriter(Writer):
             self._assign("input", self._input_value(text))
         elif parameter is None and self._keep("goal-as-input"):
             self._line('if not step.get("input"):')
-            self._line(f'{INDENT}step["input"] = {py.value(self._goal or None)}')
+            self._assign("input", "goal" if self._goal else "None", INDENT)
         elif not is_first:
             return
         elif text:
@@ -70,7 +70,7 @@ class TypedWriter(Writer):
         ):
             self._fall_back("input", py.value(parameter.default))
         elif self._goal:
-            self._fall_back("input", py.literal(self._goal))
+            self._fall_back("input", "goal")
         elif self._keep("omitted-as-none"):
             self._fall_back("input", "None")
 

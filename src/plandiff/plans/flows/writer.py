@@ -20,18 +20,7 @@ from plandiff.worker.wire import GROUPED_ARGUMENTS, INJECTED, Contract
 
 PLAIN_TYPES = ("str", "int", "float", "bool")
 
-_RESERVED = (
-    "kernel",
-    "arguments",
-    "run",
-    "variables",
-    "step",
-    "result",
-    "text",
-    "copy",
-    "re",
-    "json",
-)
+_RESERVED = (*as_written.RESERVED, "variables", "step", "re", "json")
 
 
 class Subject(NamedTuple):
@@ -42,6 +31,8 @@ class Subject(NamedTuple):
     dicts: Set[str]
     old: Sequence[Contract]
     modern: Sequence[Contract]
+    # Whether it is to give a FunctionResult, as a plan did, and not the text alone.
+    gives_result: bool = False
 
 
 class Writer(ABC):
@@ -98,14 +89,15 @@ class Writer(ABC):
         else:
             self._remarks(self._subject.plan.closing_comments)
             self._finish()
-        return as_written.assemble(self._lines, helpers.sources(self._executor, self._used))
+        sources = helpers.sources(self._executor, self._used)
+        returns = "FunctionResult" if self._subject.gives_result else "str"
+        return as_written.assemble(self._lines, sources, self._goal, returns)
 
     def _finish(self) -> None:
-        if "input" in self._saved:
-            self._line("return text")
-        else:
-            passes_on = self._keep("input-passed-on")
-            self._line('return str(variables.get("input", ""))' if passes_on else 'return ""')
+        text = "text"
+        if "input" not in self._saved:
+            text = 'str(variables.get("input", ""))' if self._keep("input-passed-on") else '""'
+        self._line(f"return as_result({text})" if self._subject.gives_result else f"return {text}")
 
     def _step(self, step: Step) -> None:
         contract, function = self._old[step.function], self._meant[step.function].function
@@ -150,7 +142,7 @@ class Writer(ABC):
 
     def _callers(self) -> str:
         """An expression for a copy of the caller's arguments, as the executor held them."""
-        return "folded(arguments)" if self._keep("name-case") else "copy(arguments)"
+        return "folded(arguments)" if self._keep("name-case") else "as_arguments(arguments)"
 
     def _keep_dicts_whole(self, holder: str, steps: Sequence[Step], dicts: Set[str]) -> None:
         """Those that can reach these steps, and that every function converts to a plain type."""
@@ -219,8 +211,7 @@ class Writer(ABC):
         ):
             return text, "variables"
         text = VARIABLE.sub(lambda found: "$input" if found[1] == "INPUT" else found[0], text)
-        with_goal = f'{{"input": {py.literal(self._goal)}, **variables}}'
-        return text, with_goal if lacks_goal else "variables"
+        return text, '{"input": goal, **variables}' if lacks_goal else "variables"
 
     def _assign(self, name: str, value: str, indent: str = "") -> None:
         target = f"step[{py.literal(name)}] = "
