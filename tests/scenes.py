@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sketches import asked, call, failure, run_of, trace
 
-from plandiff.cases.case import Model, Pause
+from plandiff.cases.case import Code, Model, Pause, Reference, Run
 from plandiff.plans.edits import reorder
 from plandiff.plans.planners import parse_plan
 from plandiff.trace import Sent
@@ -69,6 +69,8 @@ READ = [{"received": {"arguments": {"input": text}}} for text in ("goal", "")]
 UNRENDERED = failure("NotImplementedError", "does not support automatic encoding")
 RAISED = failure("LookupError", "no such shelf", traceback='  File "app.py", line 4, in run\n')
 PAY = {"method": "POST", "url": "https://shop.invalid/pay"}
+MAIN = Code(program=Reference("module", "main"))
+PROGRAM = Run("run", 1, MAIN, MAIN, None)
 SCENES = {
     "swallowed-error": (run_of("bad", "a"), trace(BAD, A), FAILED),
     "input-ignored": argument(["a", 'f input="own"'], "input", "x", "own", [A]),
@@ -201,6 +203,8 @@ SCENES = {
         trace(A, sdk="1.0"),
         trace(status="failed", sdk="2.0", error=replace(RAISED, sdk_call="Kernel.clone")),
     ),
+    "program-output": (PROGRAM, trace(A, returned="Total: 5\n"), trace(A, returned="Total: 7\n")),
+    "program-failed": (PROGRAM, trace(A), trace(A, status="failed", error=RAISED)),
     "unstable": (run_of("a"), [trace(A), trace(call("a", "other"))], [trace(A)] * 2),
     "unknown": (run_of("a"), trace(A), trace(A, returned="other")),
 }

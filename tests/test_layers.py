@@ -23,17 +23,18 @@ HOST = """
     cases
     redaction
     plans
-    trace files temporary
+    trace files temporary git
     errors limits __init__ worker
 """
 WORKER = """
     __main__
     process
     run capture
+    notebooks
     sdk
     tracing
     channel
-    wire eras ownership secrets support __init__
+    wire eras ownership secrets starting startup support __init__
 """
 
 

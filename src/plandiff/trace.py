@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
@@ -42,6 +42,8 @@ class Request(BaseModel):
     missed: list[Any] | None = None
     called_a_tool: bool = Field(False, exclude=True)
     is_a_planners: bool = Field(False, exclude=True)
+    # Whether one of the case's plans answered it, whole or call by call.
+    is_planned: bool = Field(False, exclude=True)
 
 
 class Sent(BaseModel):
@@ -83,6 +85,16 @@ class Call(BaseModel):
             yield from call.walk()
 
 
+class PlanUse(NamedTuple):
+    """A program has invoked one of the run's `plans`."""
+
+    entry: int
+    goal: str
+    arguments: dict[str, Any]
+    # How many steps had run by then.
+    start: int
+
+
 class Trace(BaseModel):
     status: Status
     # What was returned: its text, and the value, which is what is compared.
@@ -108,6 +120,15 @@ class Trace(BaseModel):
     # What was saved at the pause, and how many steps had run by then.
     state: Any = None
     resumed_after: int | None = None
+    # The commit that the code came from, if it did not come from the working tree.
+    commit: str | None = None
+    # The cell or the visit behind each part of `returned`.
+    labels: list[str] = Field(default_factory=list)
+    plans: list[PlanUse] = Field(default_factory=list, exclude=True)
+    # The goals that a program's planner got no plan for.
+    unplanned: list[str] = Field(default_factory=list, exclude=True)
+    remarks: list[str] = Field(default_factory=list, exclude=True)
+    ended_on_an_import: bool = Field(False, exclude=True)
     # Whether the process died or was killed, so that only its files could be read afterwards.
     was_cut_short: bool = Field(False, exclude=True)
     # As the worker noted them. One with no detail is a hint of where to look.

@@ -1,6 +1,7 @@
 """A case once it is loaded: defaults and overrides applied, and every path absolute."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
@@ -17,7 +18,7 @@ UnseenPolicy = Literal["note", "fail"]
 
 @dataclass(frozen=True)
 class Reference:
-    """Where some of the user's code is. `name` is empty for a folder and an OpenAPI file."""
+    """Where some of the user's code is. Only a class, a function or an app has a `name`."""
 
     kind: Literal["file", "module", "folder", "openapi"]
     location: str
@@ -26,6 +27,10 @@ class Reference:
     @property
     def folder(self) -> str:
         return os.path.dirname(self.location) if self.kind in ("file", "openapi") else self.location
+
+    @property
+    def is_notebook(self) -> bool:
+        return self.kind == "file" and self.location.lower().endswith(".ipynb")
 
 
 @dataclass(frozen=True)
@@ -43,11 +48,23 @@ class Code:
     kernel: Reference | None = None
     flow: Reference | None = None
     observe: Reference | None = None
+    program: Reference | None = None
+    web: Reference | None = None
+
+    @property
+    def entry(self) -> Reference | None:
+        """The app's own way in, if the side runs a whole program."""
+        return self.program or self.web
+
+    @property
+    def style(self) -> Literal["script", "notebook", "web"]:
+        is_notebook = self.program and self.program.is_notebook
+        return "web" if self.web else "notebook" if is_notebook else "script"
 
     def on_disk(self) -> dict[str, Reference]:
         """The references that are paths, by the key that names each in a case."""
         named = {f"plugins.{name}": plugin.use for name, plugin in self.plugins.items()}
-        references = {"kernel": self.kernel, "flow": self.flow, "observe": self.observe, **named}
+        references = {k: v for k, v in vars(self).items() if k != "plugins"} | named
         return {key: r for key, r in references.items() if r and r.kind != "module"}
 
 
@@ -145,6 +162,28 @@ class Pause:
     plan: Plan | None = None
 
 
+@dataclass(frozen=True)
+class GoalPlan:
+    """What the model answers when a program's planner asks for a goal that `match` is found in."""
+
+    match: str
+    plan: Plan
+    times: int | None = None
+    # What it says once it has made the plan's calls as tools, in place of the last result.
+    answer: str | None = None
+
+
+@dataclass(frozen=True)
+class Visit:
+    """A request to a web app."""
+
+    method: str
+    path: str
+    headers: dict[str, str] = field(default_factory=dict)
+    # Its `json`, `form` or `body`, if it has one.
+    content: dict[str, Any] = field(default_factory=dict)
+
+
 def run_key(name: str, target: str) -> str:
     """What a run is known by in acceptances and reports. Each target is accepted on its own."""
     return name if target == "kernel" else f"{name} [{target}]"
@@ -156,7 +195,7 @@ class Run:
     line: int
     old: Code
     modern: Code
-    # After the run's edits. None under a stepwise planner, and where both sides have a flow.
+    # After the run's edits. None for a stepwise planner, a program, or a flow on both sides.
     plan: Plan | None
     edited: bool = False
     planner: str = "sequential"
@@ -175,7 +214,8 @@ class Run:
     memory: Memory | None = None
     # The path inside the scratch folder, and the file or folder to copy there.
     files: dict[str, Path] = field(default_factory=dict)
-    env: dict[str, str] = field(default_factory=dict)
+    # None stands for the value that the variable has where plandiff runs.
+    env: dict[str, str | None] = field(default_factory=dict)
     # What each stubbed function returns.
     stubs: dict[str, Any] = field(default_factory=dict)
     clock: datetime | None = None
@@ -185,6 +225,14 @@ class Run:
     pause: Pause | None = None
     # The functions that a model may call under the function-calling target. None offers all.
     tools: list[str] | None = None
+    # These are for a program or a web app.
+    args: Sequence[str] = ()
+    stdin: str = ""
+    cwd: Path | None = None
+    visits: tuple[Visit, ...] = ()
+    plans: tuple[GoalPlan, ...] = ()
+    # The commit that the old side's code comes from. The gate fills it in.
+    old_ref: str | None = None
 
     @property
     def key(self) -> str:
@@ -192,7 +240,15 @@ class Run:
 
     @property
     def has_one_flow(self) -> bool:
-        return self.old.flow is not None and self.old.flow == self.modern.flow
+        return self.old.flow is not None and self.old.flow == self.modern.flow and not self.old_ref
+
+    @property
+    def is_program(self) -> bool:
+        return self.old.entry is not None
+
+    def with_plan(self, plan: Plan, goal: str, arguments: dict[str, Any]) -> "Run":
+        """The part of a program that one of its plans is."""
+        return replace(self, plan=plan, planner=plan.planner, goal=goal, arguments=arguments)
 
     def code(self, side: Side) -> Code:
         return self.old if side == "old" else self.modern
@@ -216,6 +272,9 @@ class Project:
     old: SideSettings = SideSettings()
     modern: SideSettings = SideSettings()
     disabled_rules: tuple[str, ...] = ()
+    old_ref: str | None = None
+    # Patterns of what a program's copy of the project can do without.
+    leave_out: tuple[str, ...] = ()
 
     def side(self, side: Side) -> SideSettings:
         return self.old if side == "old" else self.modern

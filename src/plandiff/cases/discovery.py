@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from plandiff.cases import schema
+from plandiff.cases.case import SIDES
 from plandiff.cases.nodes import nearest
 from plandiff.errors import UsageError
 
 CASE_MARKS = ("runs", "plan", "plan_file", "flow", "plugins")
+_PROGRAM_MARKS = ("plans", "visits", "stdin", "expect")
 _SKIPPED_FOLDERS = ("node_modules", "__pycache__", "site-packages")
 # What macOS and Emacs leave beside a file, under its name.
 _SHADOW_PREFIXES = ("._", ".#")
@@ -68,6 +70,13 @@ def is_case(root: object) -> bool:
     if not isinstance(root, dict):
         return False
     if any(mark in root for mark in CASE_MARKS):
+        return True
+    # Other tools' files have `web` and `program` too, but with other keys beside or below them.
+    entry = root.get("program", root.get("web"))
+    is_entry = isinstance(entry, str) or (isinstance(entry, dict) and {*entry} & {*SIDES})
+    if is_entry and any(key in root for key in _PROGRAM_MARKS):
+        return True
+    if is_entry and all(nearest(key, schema.CaseFile.model_fields, _NEAR) for key in root):
         return True
     near_marks = [key for key in root if nearest(key, CASE_MARKS, _NEAR)]
     if any(isinstance(root[key], str) and "<plan" in root[key] for key in near_marks):

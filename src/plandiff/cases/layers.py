@@ -13,7 +13,7 @@ from plandiff.cases.nodes import Block, Place
 from plandiff.cases.text import read_text
 from plandiff.errors import MistakesError
 from plandiff.plans.plan import PlanError
-from plandiff.plans.planners import PLANNERS, parse_plan
+from plandiff.plans.planners import PLANNERS, parse_any, parse_plan
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,9 @@ class Layer:
 
     def under(self, nearer: "Layer") -> "Layer":
         values, places = self.values | nearer.values, self.places | nearer.places
+        for key, other in ("program", "web"), ("web", "program"):
+            if nearer.values.get(key) and other not in nearer.values:
+                values.pop(other, None)
         source, planner = values.get("plan"), values.get("planner") or "sequential"
         # The plan and its planner may stand at different levels.
         if source and planner != source.plan.planner and planner in PLANNERS:
@@ -108,6 +111,36 @@ def _functions(written: schema.BySide, place: Place) -> dict[str, case.Reference
     return {side: paths.function_reference(text, place.at(side)) for side, text in written if text}
 
 
+def _programs(written: schema.Entries, place: Place) -> dict[str, case.Reference | None]:
+    return {side: paths.program_reference(text, place.at(side)) for side, text in written}
+
+
+def _apps(written: schema.Entries, place: Place) -> dict[str, case.Reference | None]:
+    return {side: paths.code_reference(text, place.at(side)) for side, text in written}
+
+
+def _visits(written: list[schema.Visit], place: Place) -> tuple[case.Visit, ...]:
+    visits = []
+    for visit in written:
+        given = visit.model_dump(by_alias=True, exclude_unset=True)
+        method = next(name for name in schema.METHODS if given.get(name))
+        content = {key: part for key, part in given.items() if key in ("json", "form", "body")}
+        visits.append(case.Visit(method.upper(), given[method], visit.headers, content))
+    return tuple(visits)
+
+
+def _plans(written: list[schema.GoalPlan], place: Place) -> tuple[case.GoalPlan, ...]:
+    plans = []
+    for index, entry in enumerate(written):
+        try:
+            plans.append(
+                case.GoalPlan(entry.match, parse_any(entry.plan), entry.times, entry.answer)
+            )
+        except PlanError as error:
+            place.at(index, "plan").report(str(error))
+    return tuple(plans)
+
+
 def _faults(written: list[schema.Fault], place: Place) -> tuple[case.Fault, ...]:
     return tuple(case.Fault(**vars(fault)) for fault in written)
 
@@ -165,6 +198,11 @@ _LOADERS: dict[str, Callable[[Any, Place], object]] = {
     "kernel": _functions,
     "flow": _functions,
     "observe": _functions,
+    "program": _programs,
+    "web": _apps,
+    "cwd": paths.absolute,
+    "visits": _visits,
+    "plans": _plans,
     "faults": _faults,
     "expect": _expect,
     "model": _model,

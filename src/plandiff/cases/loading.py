@@ -47,7 +47,8 @@ def _case_document(candidate: Candidate) -> Document | None:
     if not any(is_case(document.root) for document in documents):
         if not candidate.named:
             return None
-        suggestion = f"A case has at least one of these keys at its top: {', '.join(CASE_MARKS)}."
+        keys = ", ".join([*CASE_MARKS, "program", "web"])
+        suggestion = f"A case has at least one of these keys at its top: {keys}."
         raise unreadable(candidate.path, 1, "this is not a case", suggestion)
     if len(documents) > 1:
         problem = "a case file holds one YAML document, and a second starts here"

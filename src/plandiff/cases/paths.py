@@ -44,21 +44,34 @@ def shown(path: Path) -> Path:
 def plugin_reference(text: str, place: Place) -> Reference | None:
     """A plugin that is not there is left for its side to report: on one side, it is a finding."""
     if ":" in text.removeprefix(PureWindowsPath(text).drive) or text.endswith(".py"):
-        return _reference(text, place)
+        return code_reference(text, place)
     if text[1:2] == ":" and is_dotted_name(text[2:]):
         # A module with a name of one letter, not a drive.
-        return _reference(text, place)
+        return code_reference(text, place)
     return Reference("folder", str(absolute(text, place)))
 
 
 def function_reference(text: str, place: Place) -> Reference | None:
-    reference = _reference(text, place)
+    reference = code_reference(text, place)
     if reference and reference.kind == "file":
         existing(text.rpartition(":")[0], place)
     return reference
 
 
-def _reference(text: str, place: Place) -> Reference | None:
+def program_reference(text: str, place: Place) -> Reference | None:
+    """Whether it is there is found out later, since the old side's may be in a commit."""
+    words = text.split()
+    if words[0] == "-m" and len(words) == 2 and is_dotted_name(words[1]):
+        return Reference("module", words[1])
+    is_a_command = words[0].startswith(("-", "python")) or words[0].endswith((".py", ".ipynb"))
+    if text.startswith("-") or (words[1:] and is_a_command):
+        suggestion = "Write main.py, a notebook or -m module, and its arguments under args."
+        place.report(f"{text!r} does not name a program", suggestion)
+        return None
+    return Reference("file", str(absolute(text, place)))
+
+
+def code_reference(text: str, place: Place) -> Reference | None:
     location, _, name = text.rpartition(":")
     if is_dotted_name(name) and location.endswith(".py"):
         return Reference("file", str(absolute(location, place)), name)

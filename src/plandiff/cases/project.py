@@ -23,6 +23,8 @@ def read_settings(place: Place) -> tuple[Project, Layer]:
         preload=tuple(keys.preload),
         old=_side(keys.old, place.at("old")),
         modern=_side(keys.modern, place.at("modern")),
+        old_ref=str(keys.old.ref) if keys.old and keys.old.ref else None,
+        leave_out=tuple(map(str, keys.leave_out)),
         disabled_rules=_rules(
             keys.check.disable if keys.check else [], place.at("check", "disable")
         ),

@@ -12,6 +12,7 @@ from plandiff.cases import schema
 from plandiff.cases.case import SIDES, Case, Code, Pause, Run, Side
 from plandiff.cases.layers import Layer, load_layer
 from plandiff.cases.nodes import Place, Table, to_data
+from plandiff.cases.program_runs import is_program, named_arguments, sorted_out
 from plandiff.cases.validation import validate
 from plandiff.plans import edits
 from plandiff.plans.plan import Plan, PlanError
@@ -19,7 +20,7 @@ from plandiff.redaction import marks
 from plandiff.redaction.redactor import Redactor
 from plandiff.worker.wire import STEPWISE
 
-_CODE_KEYS = frozenset({"plugins", "kernel", "flow", "observe"})
+_CODE_KEYS = frozenset({"plugins", "kernel", "flow", "observe", "program", "web"})
 _PLAN_KEYS = frozenset({"plan", "edits"})
 _SUMMARY_LENGTH = 40
 _KEY = re.compile(r"(.*?( \([0-9a-f]{10}\))?)( \[[a-z-]+\])?", re.DOTALL)
@@ -71,7 +72,8 @@ def _split(key: str) -> tuple[str, ...]:
 
 def _redactor(run: Run) -> Redactor:
     # It knows nothing of the environment, so that a run has the same name on every machine.
-    return Redactor().learn(run.arguments, run.env, run.stubs, run.old, run.modern)
+    given = run.arguments, run.env, run.visits, named_arguments(run.args)
+    return Redactor().learn(*given, run.stubs, run.old, run.modern)
 
 
 def _without_secrets(run: Run, generated_from: object) -> Run:
@@ -140,10 +142,11 @@ class _RunMaker:
         self._plans: list[Plan | None] = []
 
     def make(self, name: str, own: Layer, place: Place) -> Run:
-        layer = self._inherited.under(own)
-        code = self._code if _CODE_KEYS.isdisjoint(own.values) else _code(layer)
+        layer = sorted_out(self._inherited.under(own), place)
+        is_inherited = _CODE_KEYS.isdisjoint(own.values) and not is_program(layer)
+        code = self._code if is_inherited else _code(layer)
         check_clearing(self._inherited, own)
-        if not layer.broken & {"plan", "planner", "flow"}:
+        if not layer.broken & {"plan", "planner", "flow", "program", "web"}:
             _check_planner(layer)
             _check_plan_and_flow(layer, own, place)
         rest: dict[str, Any] = {
@@ -157,7 +160,7 @@ class _RunMaker:
         return Run(name, place.line, code["old"], code["modern"], plan, edited, **rest)
 
     def _plan(self, layer: Layer, own: Layer) -> Plan | None:
-        if "planner" in own.values or not _PLAN_KEYS.isdisjoint(own.values):
+        if not {"planner", "program", "web", *_PLAN_KEYS}.isdisjoint(own.values):
             return _edited_plan(layer)
         if not self._plans:
             self._plans.append(_edited_plan(layer))
@@ -203,8 +206,9 @@ def _check_plan_and_flow(layer: Layer, own: Layer, place: Place) -> None:
         )
     if layer.values.get("plan"):
         return
-    if not both_flows and layer.values.get("planner") not in STEPWISE:
-        place.report("there is no plan", "Give plan or plan_file, or a flow for both sides.")
+    if not (both_flows or is_program(layer) or layer.values.get("planner") in STEPWISE):
+        suggestion = "Give plan or plan_file, a flow for both sides, or a program."
+        place.report("there is no plan", suggestion)
     for index, fault in enumerate(layer.values.get("faults") or ()):
         if fault.step is not None:
             layer.places["faults"].at(index, "step").report(

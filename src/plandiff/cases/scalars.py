@@ -105,5 +105,6 @@ VariableName = Annotated[
 VariableValue = Annotated[
     Text, _matching(r"[^\x00]*", "a variable's value", "Take out the NUL character.")
 ]
+UrlPath = Annotated[str, _matching(r"/[^\x00-\x1f\x7f]*", "a path", "Start it with /, as /ask.")]
 HeaderName = Annotated[str, _matching(r"[!-9;-~]+", "a header's name", "Write it as Content-Type.")]
 HeaderValue = Annotated[Text, _matching(r"[\t -~]*", "a header's value", "Use one line of ASCII.")]

@@ -21,6 +21,7 @@ from plandiff.cases.scalars import (
     Regex,
     Release,
     Text,
+    UrlPath,
     VariableName,
     VariableValue,
     WrongValueError,
@@ -105,6 +106,43 @@ def _on_both_sides(value: object) -> object:
 
 
 _BothSides = Annotated[BySide, BeforeValidator(_on_both_sides, json_schema_input_type=str | BySide)]
+
+
+class Entries(Keys):
+    old: Filled = _key("The old side's.", ...)
+    modern: Filled = _key("The modern side's.", ...)
+
+
+_Entries = Annotated[Entries, BeforeValidator(_on_both_sides, json_schema_input_type=str | Entries)]
+METHODS = ("get", "post", "put", "patch", "delete", "head", "options")
+
+
+class Visit(Keys):
+    get: UrlPath | None = _key("The path to get, with any query.")
+    post: UrlPath | None = _key("The path to post to.")
+    put: UrlPath | None = _key("The path to put to.")
+    patch: UrlPath | None = _key("The path to patch.")
+    delete: UrlPath | None = _key("The path to delete.")
+    head: UrlPath | None = _key("The path whose headers to get.")
+    options: UrlPath | None = _key("The path whose options to get.")
+    json_: Data = _key("The body as JSON.", alias="json")
+    form: dict[str, Text | list[Text]] | None = _key("The body as a form's fields.")
+    body: Text | None = _key("The body as text.")
+    headers: dict[HeaderName, HeaderValue] = _key("The request's headers.", {})
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self._require(*METHODS, among=" ".join(METHODS), suggestion="Write one, as in get: /path.")
+        bodies = "json_", "form", "body"
+        suggestion = "Give one of json, form and body."
+        return self._require("", *bodies, among=" ".join(bodies), suggestion=suggestion)
+
+
+class GoalPlan(Keys):
+    match: Regex = _key("A regular expression to find in the goal.", "")
+    plan: Text = _key("The model's reply, in the format of the planner that asks.", ...)
+    times: Positive | None = _key("How many goals get this plan.")
+    answer: Text | None = _key("What the model says after making these calls as tools.")
 
 
 class Edit(Keys):
@@ -268,6 +306,15 @@ class CaseKeys(Keys):
     )
     observe: _BothSides | None = _key("A function that returns more state to compare.")
     arguments: dict[str, Data] | None = _key("The caller's arguments.")
+    program: _Entries | None = _key("A script, `-m module` or a notebook, to run whole.")
+    args: list[VariableValue] | None = _key("The program's arguments.")
+    stdin: Text | None = _key("What the program reads from its standard input.")
+    cwd: Filled | None = _key("The folder that the program starts in.")
+    web: _Entries | None = _key(
+        "A WSGI or ASGI app or its factory, as file.py:name or module:name."
+    )
+    visits: list[Visit] | None = _key("The requests to the web app, in order.", min_length=1)
+    plans: list[GoalPlan] | None = _key("What a program's planner is answered, by goal.")
     edits: list[Edit] | None = _key("Changes to the plan, applied in order.")
     faults: list[Fault] | None = _key("Errors to inject on both sides.")
     expect: Expect | None = _key("What the old side must do.")
@@ -278,7 +325,9 @@ class CaseKeys(Keys):
         "Records to seed semantic memory with."
     )
     files: _Files | None = _key("Files to copy into the scratch folder: a list, or place: source.")
-    env: dict[VariableName, VariableValue] | None = _key("Environment variables.")
+    env: dict[VariableName, VariableValue | None] | None = _key(
+        "Environment variables. One that is null keeps the value that it has."
+    )
     stubs: dict[FunctionName, Stub] | None = _key("Functions whose bodies are replaced.")
     clock: Moment | None = _key("The fixed time, as ISO text; UTC if it has no zone.")
     seed: Count | None = _key("The seed of random numbers and uuid4.")
@@ -315,12 +364,16 @@ class SideSettings(Keys):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.interpreter and len(self._given()) > 1:
+        if self.interpreter and self._given() & {"sdk", "requirements"}:
             raise WrongValueError(
                 "an interpreter is used as it is, so it cannot have sdk or requirements",
                 "Install them in that venv, or leave interpreter out.",
             )
         return self
+
+
+class OldSettings(SideSettings):
+    ref: Filled | None = _key("The git commit that the old side's code comes from.")
 
 
 class CheckSettings(Keys):
@@ -332,6 +385,7 @@ class SettingsFile(CaseKeys):
 
     pythonpath: Annotated[list[Filled], _ONE_OR_MORE] = _key("Folders to import from.", [])
     preload: Annotated[list[ModuleName], _ONE_OR_MORE] = _key("Modules to import only once.", [])
-    old: SideSettings | None = _key("The old side's environment.")
+    leave_out: Annotated[list[Filled], _ONE_OR_MORE] = _key("What programs need no copy of.", [])
+    old: OldSettings | None = _key("The old side's environment.")
     modern: SideSettings | None = _key("The modern side's environment.")
     check: CheckSettings | None = _key("The settings of `plandiff check`.")

@@ -11,6 +11,8 @@ from plandiff.files import write_atomically
 
 Stored = TypeVar("Stored", bound=BaseModel)
 
+KINDS = ("accepted", "replies")
+
 
 def beside(case: Path, kind: str) -> Path:
     # The ending stays for anything but .yaml, so that a.yaml and a.yml never share a file.

@@ -31,7 +31,7 @@ def run_findings(case: Case, run: Run, result: RunResult, describe: Describe) ->
 def _lost_values(run: Run, trace: Trace) -> Iterator[Finding]:
     if run.old.flow:
         return
-    for index, position in enumerate(walk_plan(run, trace.steps).positions):
+    for index, position in walk_plan(run, trace.steps).positions.items():
         call, following = trace.steps[index], trace.steps[index + 1 : index + 2]
         is_used = position.step.saves or all("input" in later.given for later in following)
         if is_used and not call.error and (loss := _loss(call.value, call.text)):

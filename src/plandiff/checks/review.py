@@ -61,7 +61,8 @@ def plan_findings(runs: Sequence[Run], old: Trace, modern: Trace) -> Iterator[Fi
 
 def _groups(case: Case, describe: Describe) -> list[_Group]:
     groups: dict[Hashable, _Group] = {}
-    for run in case.runs:
+    # A program builds its own kernel, and only running it would show its functions.
+    for run in (run for run in case.runs if not run.is_program):
         old, modern = describe(case, run)
         code = repr((run.old, run.modern, [(t.loaded, t.contracts) for t in (old, modern)]))
         key = run.plan and run.plan.text, run.planner, run.allow_missing_functions, code
@@ -72,6 +73,11 @@ def _groups(case: Case, describe: Describe) -> list[_Group]:
 def _placed_in_plan(case: Case, groups: Sequence[_Group]) -> Iterator[Finding]:
     said: set[tuple[str, str]] = set()
     source = case.source
+    for run in case.runs:
+        texts = (f for entry in run.plans for f in text_findings(entry.plan))
+        for finding in (f for f in texts if (f.rule, f.message) not in said):
+            said.add((finding.rule, finding.message))
+            yield replace(finding, location=Location(case.path, run.line))
     shared = [group for group in groups if source and group.runs[0].plan == source.plan]
     if source:
         in_file = PlanInFile(source)

@@ -21,7 +21,7 @@ def accept(
         bool, typer.Option("--prune", help="Drop what no longer matches a difference.")
     ] = False,
     flows: options.Flows,
-    environments: options.Environments,
+    environments: options.Sides,
 ) -> None:
     """Record a case's present differences as intended."""
     if not (prune if reason is None else reason.strip()):

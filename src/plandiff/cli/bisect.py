@@ -28,6 +28,7 @@ def bisect(
     json: options.JsonFile = None,
     python: options.Python = None,
     old_sdk: options.OldSdk = None,
+    old_ref: options.OldRef = None,
 ) -> None:
     """Find the first release at which a case stops agreeing."""
     from plandiff.cases.case import Suite
@@ -44,7 +45,7 @@ def bisect(
     loaded = aim(load_case(case), flows.target).with_unseen(unseen)
     Outputs(json=json).spare(inputs_of(Suite((loaded,))))
     selection = pick_runs(loaded, run)
-    with closing(Trials(Choices(python, {"old": old_sdk}), settings, progress)) as trials:
+    with closing(Trials(Choices(python, {"old": old_sdk}, old_ref), settings, progress)) as trials:
         found = bisection.bisect(trials, selection, trials.releases(loaded.project, good, bad))
     boundary.print_boundary(stdout(), found)
     if json:

@@ -12,7 +12,7 @@ def check(
     *,
     paths: options.Paths,
     json: options.JsonFile = None,
-    environments: options.Environments,
+    environments: options.Sides,
 ) -> None:
     """Find faults in plans and plugins, without running a step."""
     with open_gate(paths, environments) as gate:

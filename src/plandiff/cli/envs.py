@@ -34,11 +34,13 @@ class SideName(StrEnum):
 def sync(chosen: Environments, targets: Targets = None) -> None:
     """Build both environments now, and mend one that is damaged."""
     from plandiff.environments.interpreters import find_ready, prepare, repair
+    from plandiff.environments.tools import tools_for
 
     recipes = _recipes(chosen, targets)
     for recipe in filter(find_ready, recipes):
         repair(recipe, progress)
     for recipe, interpreter in zip(recipes, prepare(recipes, progress), strict=True):
+        tools_for(interpreter, progress)
         typer.echo(f"{recipe.name:<7} {interpreter}")
 
 

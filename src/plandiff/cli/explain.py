@@ -18,7 +18,7 @@ def explain(
     strict: options.Strict = False,
     unseen: options.Unseen = None,
     repeat: options.Repeat = 1,
-    environments: options.Environments,
+    environments: options.Sides,
 ) -> None:
     """Show each step side by side, with causes and remedies."""
     quirks = flows.quirks()

@@ -39,6 +39,9 @@ OldSdk = Annotated[
 ModernSdk = Annotated[
     str | None, Option(metavar="VERSION", help="The modern side's SDK, from 1.0 up, or `latest`.")
 ]
+OldRef = Annotated[
+    str | None, Option(metavar="COMMIT", help="Take the old side's code from this git commit.")
+]
 Target = Annotated[
     str | None,
     Option(
@@ -57,6 +60,11 @@ class Environments(Group):
     python: Python = None
     old_sdk: OldSdk = None
     modern_sdk: ModernSdk = None
+
+
+@dataclass
+class Sides(Environments):
+    old_ref: OldRef = None
 
 
 @dataclass
@@ -84,10 +92,14 @@ class Flows(Group):
         return frozenset(self.preserve_only or QUIRKS)
 
 
+def _is_group(annotation: object) -> bool:
+    return Group in getattr(annotation, "__mro__", ())
+
+
 def spread(command: Callable[..., None]) -> Callable[..., None]:
     """The command as typer is to see it, with each group's parameters in the group's place."""
     own = inspect.signature(command).parameters
-    groups = {n: p.annotation for n, p in own.items() if p.annotation in Group.__subclasses__()}
+    groups = {n: p.annotation for n, p in own.items() if _is_group(p.annotation)}
     parts = {
         n: inspect.signature(groups[n]).parameters if n in groups else {n: p}
         for n, p in own.items()

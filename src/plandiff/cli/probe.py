@@ -29,7 +29,7 @@ def probe(
     flows: options.Flows,
     strict: options.Strict = False,
     json: options.JsonFile = None,
-    environments: options.Environments,
+    environments: options.Sides,
 ) -> None:
     """Look for differences with faults and drawn inputs."""
     if no_faults and no_inputs:

@@ -69,7 +69,7 @@ def run(
             "Its key comes from PLANDIFF_API_KEY.",
         ),
     ] = None,
-    environments: options.Environments,
+    environments: options.Sides,
 ) -> None:
     """Run cases on both sides, and fail if they differ."""
     quirks = flows.quirks()

@@ -6,22 +6,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from plandiff.cli.console import progress
-from plandiff.cli.options import Environments
+from plandiff.cli.options import Sides
 from plandiff.errors import UsageError
 
 if TYPE_CHECKING:
+    from plandiff.cases.case import Side
     from plandiff.gate.main import Gate
     from plandiff.runtime.pool import Pool
 
 
 @contextmanager
-def warm_pool(paths: Sequence[Path], chosen: Environments) -> Iterator["Pool"]:
+def warm_pool(paths: Sequence[Path], chosen: Sides) -> Iterator["Pool"]:
     """The SDKs take seconds to import, so that begins before anything else is read or imported."""
     from plandiff.cases.settings import load_project
     from plandiff.runtime.pool import Choices, Pool
 
-    choices = Choices(chosen.python, {"old": chosen.old_sdk, "modern": chosen.modern_sdk})
-    with Pool(choices, progress) as pool:
+    sdks: dict[Side, str | None] = {"old": chosen.old_sdk, "modern": chosen.modern_sdk}
+    with Pool(Choices(chosen.python, sdks, chosen.old_ref), progress) as pool:
         # Loading the cases meets the same mistake, and lists it with all the others.
         with suppress(UsageError):
             if paths and paths[0].exists():
@@ -30,7 +31,7 @@ def warm_pool(paths: Sequence[Path], chosen: Environments) -> Iterator["Pool"]:
 
 
 @contextmanager
-def open_gate(paths: Sequence[Path], chosen: Environments, **options: Any) -> Iterator["Gate"]:
+def open_gate(paths: Sequence[Path], chosen: Sides, **options: Any) -> Iterator["Gate"]:
     with warm_pool(paths, chosen) as pool:
         from plandiff.gate.main import Gate
         from plandiff.gate.options import Options, cores

@@ -8,6 +8,7 @@ from plandiff.compare.catalogue import SHARED, Cause
 from plandiff.compare.differences import EFFECTS, Difference
 from plandiff.compare.evidence import OUTCOME, Evidence, ends_the_run
 from plandiff.compare.messages import how_they_differ, template_argument
+from plandiff.compare.programs import failure_cause, not_loaded, output_cause
 from plandiff.compare.provenance import knock_on
 from plandiff.compare.quirk_causes import (
     non_text_variable,
@@ -62,7 +63,7 @@ def name_causes(evidence: Evidence, differences: list[Difference]) -> None:
 def _plugin_load(evidence: Evidence, difference: Difference) -> Finding | None:
     if difference.field != "load":
         return None
-    return "plugin-load", f"the modern side could not load the code: {evidence.modern.error}"
+    return "plugin-load", not_loaded(evidence)
 
 
 @_rule(
@@ -112,7 +113,7 @@ _rule()(unknown_function)
 
 @_rule()
 def _runtime_trap(evidence: Evidence, difference: Difference) -> Finding | None:
-    trap = target_named(evidence.run.target).trap
+    trap = target_named("function-calling" if evidence.run.is_program else evidence.run.target).trap
     return trap(evidence.old, evidence.modern) if trap and ends_the_run(difference) else None
 
 
@@ -130,7 +131,8 @@ def _retry_loop(evidence: Evidence, difference: Difference) -> Finding | None:
     for side, other in (("old", "modern"), ("modern", "old")):
         trace: Trace = getattr(evidence, side)
         # The steps of a plan are not retries, however alike they are.
-        retried = evidence.run.old.flow if side == "old" else evidence.run.modern.flow
+        code = evidence.run.old if side == "old" else evidence.run.modern
+        retried = code.flow or code.entry
         if not (retried or difference.nesting) or getattr(difference, side) is None:
             continue
         for function, count in evidence.loops[side].items():
@@ -239,6 +241,11 @@ def _inside_a_call(evidence: Evidence, difference: Difference) -> Finding | None
         "the same code of yours ran on both sides, and the SDK answered it differently",
         "give the modern side code that suits its release, with {old: ..., modern: ...}",
     ),
+    Cause(
+        "program-failed",
+        "an exception ended the program on one side only",
+        "port or mend the line that the traceback shows",
+    ),
 )
 def _raised_early(evidence: Evidence, difference: Difference) -> Finding | None:
     """An error that ends one side is the cause of all that the side then leaves out."""
@@ -250,9 +257,12 @@ def _raised_early(evidence: Evidence, difference: Difference) -> Finding | None:
     old, modern = own_errors(evidence.old, evidence.modern)
     if not is_outcome or not any(d.field == "error" and d.is_the_runs_own for d in evidence.all):
         return None
-    if any(d.cause not in ("knock-on", "sdk-changed", "driver-failed") for d in evidence.earlier):
+    own_causes = "knock-on", "sdk-changed", "driver-failed", "program-failed"
+    if any(d.cause not in own_causes for d in evidence.earlier):
         return None
     found = raised_by_sdk(evidence, old, modern) if evidence.run.has_one_flow else None
+    if evidence.run.is_program:
+        found = failure_cause(evidence)
     if not found and old and evidence.run.old.flow and not evidence.modern.error:
         found = "driver-failed", f"the old driver raised {old}"
     stopped = evidence.modern if difference.old_step else evidence.old
@@ -261,6 +271,13 @@ def _raised_early(evidence: Evidence, difference: Difference) -> Finding | None:
     return found and (found if difference.field == "error" else _KNOCK_ON)
 
 
+_rule(
+    Cause(
+        "program-output",
+        "the calls agree, but the output, exit code or a response does not",
+        "make the program show what it did before; if the part varies, add a `compare` rule",
+    )
+)(output_cause)
 _rule()(result_text)
 _rule()(knock_on)
 

@@ -1,6 +1,7 @@
 """Every difference between two traces, in step order, as yet without causes."""
 
 from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -37,6 +38,8 @@ class Difference(BaseModel):
     # The cause in this run's own terms.
     why: str = ""
     accepted: bool = False
+    # The cell or the visit that it is in.
+    label: str = ""
     # Where the call is among the `calls` of each call that it is nested in.
     nesting: list[Pair] = Field(default_factory=list, exclude=True)
     # A change of settings is listed once a run. These are its requests, by call and number.
@@ -46,7 +49,7 @@ class Difference(BaseModel):
 
     def records(self) -> list[dict[str, Any]]:
         """What an acceptance keeps of it: one record for each place where it occurs."""
-        record = self.model_dump(exclude={"why", "accepted"}) | {"nesting": self.nesting}
+        record = self.model_dump(exclude={"why", "accepted", "label"}) | {"nesting": self.nesting}
         return [record | place._asdict() | {"path": [n]} for place, n in self.requests] or [record]
 
     @property
@@ -91,12 +94,34 @@ class _Finder:
         yield from self.compare(place, "status", old.status, modern.status)
         if not old.status == modern.status == "rejected":
             yield from self._errors(place, old.error, modern.error)
-        yield from self.compare(place, "result", old.returned, modern.returned)
+        if old.labels or modern.labels:
+            yield from self._parts(old, modern)
+        else:
+            yield from self.compare(place, "result", old.returned, modern.returned)
         if old.effects is not None and modern.effects is not None:
             are_whole = not (old.was_cut_short or modern.was_cut_short)
             for name in sorted({*old.effects, *modern.effects}) if are_whole else ["files"]:
                 sides = old.effects.get(name, ABSENT), modern.effects.get(name, ABSENT)
                 yield from self.compare(place, name, *sides)
+
+    def _parts(self, old: Trace, modern: Trace) -> Iterator[Difference]:
+        """Cells or responses. A side has none if it is a script, or if a rule ignores them."""
+        olds, moderns = (
+            dict(enumerate(t.returned if isinstance(t.returned, list) else [t.returned]))
+            for t in (old, modern)
+        )
+        before, after = ([*map(canonical, parts.values())] for parts in (olds, moderns))
+        for _, *span in SequenceMatcher(None, before, after).get_opcodes():
+            for i, j in zip_longest(range(*span[:2]), range(*span[2:]), fillvalue=-1):
+                names = [t.labels[n] for t, n in ((old, i), (modern, j)) if 0 <= n < len(t.labels)]
+                sides = olds.get(i, ABSENT), moderns.get(j, ABSENT)
+                found = [([], *sides)] if -1 in (i, j) else changes(*sides, self._rules.tolerance)
+                for path, was, now in found:
+                    difference = _difference(
+                        Place(), "result", was, now, [j if i < 0 else i, *path]
+                    )
+                    difference.label = ", now ".join(dict.fromkeys(names))
+                    yield difference
 
     def compare(self, place: Place, field: str, old: Any, modern: Any) -> Iterator[Difference]:
         for path, left, right in changes(old, modern, self._rules.tolerance):

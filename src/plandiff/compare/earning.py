@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from plandiff.cases.case import Expect
+from plandiff.cases.case import Run
 from plandiff.compare.differences import pair_inner_calls, pair_steps
 from plandiff.trace import Call, Trace
 
@@ -16,8 +16,9 @@ def stop_advice(trace: Trace) -> str:
     return f"Raise `{trace.limit_met}`, or stub what does not end, so that the rest is compared"
 
 
-def why_unearned(expect: Expect, old: Trace, modern: Trace, *, agree: bool) -> str | None:
+def why_unearned(run: Run, old: Trace, modern: Trace, *, agree: bool) -> str | None:
     """What keeps a run from passing though no difference does, unless the case expects it."""
+    expect = run.expect
     opening = "the sides agree, but" if agree else "apart from what is accepted,"
     reasons = []
     needed: dict[str, object] = {}
@@ -26,9 +27,12 @@ def why_unearned(expect: Expect, old: Trace, modern: Trace, *, agree: bool) -> s
         ending = f"both ended as {old.status}" if is_alike else "neither side completed"
         reasons.append(ending + (f" ({old.error})" if old.error else ""))
         needed["status"] = old.status
-    is_idle = not any(trace.steps or trace.requests or trace.http for trace in (old, modern))
+    # A program may well fetch something, and never get as far as its kernel.
+    is_idle = not any(
+        t.steps or t.requests or (t.http and not run.is_program) for t in (old, modern)
+    )
     if old.status == "completed" and is_idle and expect.steps is None:
-        reasons.append("neither ran a step")
+        reasons.append("neither made a call" if run.is_program else "neither ran a step")
         needed["steps"] = 0
     if expect.failed_steps is None and (call := next(_shared_failures(old, modern), None)):
         reasons.append(f"{call.function} failed on both ({call.error})")

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from plandiff.cases.case import Run
 from plandiff.compare.differences import Difference
-from plandiff.compare.origins import Walk, walk_plan
+from plandiff.compare.origins import Walk, walk_run
 from plandiff.trace import Call, Trace, canonical
 
 RETRIES_ALLOWED = 3
@@ -24,11 +24,11 @@ class Evidence:
 
     @cached_property
     def old_walk(self) -> Walk:
-        return walk_plan(self.run, self.old.steps, self.old.sdk)
+        return walk_run(self.run, self.old.steps, self.old, self.old.sdk)
 
     @cached_property
     def modern_walk(self) -> Walk:
-        return walk_plan(self.run, self.modern.steps)
+        return walk_run(self.run, self.modern.steps, self.old)
 
     @cached_property
     def loops(self) -> dict[str, dict[str, int]]:
@@ -36,7 +36,7 @@ class Evidence:
 
     @property
     def hand_written(self) -> bool:
-        return bool(self.run.modern.flow or self.run.old.flow)
+        return bool(self.run.modern.flow or self.run.old.flow or self.run.is_program)
 
     def calls(self, difference: Difference) -> tuple[Call | None, Call | None]:
         """The call that the difference is in, on each side."""

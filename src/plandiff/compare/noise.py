@@ -93,7 +93,7 @@ class Filter:
             self.matched.add(_ERRORS_RULE)
         return replace(
             failure,
-            message=self._mask(failure.message),
+            message=self.mask(failure.message),
             traits=self._entries(failure.traits, ["error"]),
             members=[*filter(None, map(self._failure, failure.members))],
         )
@@ -105,7 +105,7 @@ class Filter:
         if isinstance(value, float) and self._rules.tolerance:
             self.matched.add(f"tolerance: {self._rules.tolerance}")
         if isinstance(value, str):
-            return self._mask(value)
+            return self.mask(value)
         if isinstance(value, list):
             items = [self._value(v, [f"{a}.{i}" for a in addresses]) for i, v in enumerate(value)]
             unordered = self._matches("unordered", self._rules.unordered, addresses)
@@ -140,7 +140,7 @@ class Filter:
         for key, item in entries.items():
             inner = _below(addresses, key)
             if not self._matches("ignore", self._rules.ignore, inner):
-                name = self._mask(key)
+                name = self.mask(key)
                 # Keys that mask alike must not overwrite each other.
                 while name in kept:
                     name += "'"
@@ -152,7 +152,7 @@ class Filter:
         self.matched |= hits
         return bool(hits)
 
-    def _mask(self, text: str) -> str:
+    def mask(self, text: str) -> str:
         for rule in self._rules.mask:
             masked = re.sub(rule, lambda found: MASKED if found[0] else "", text)
             if masked != text:

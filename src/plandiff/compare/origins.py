@@ -6,6 +6,7 @@ shows, and a cause counts only where the trace then shows that very value.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from typing import Any
 
 from plandiff.cases.case import Run
@@ -13,7 +14,7 @@ from plandiff.compare.values import ABSENT
 from plandiff.plans.executors import executor_for
 from plandiff.plans.executors.executor import Attribute, Binding, Executor
 from plandiff.plans.plan import VARIABLE, Step
-from plandiff.trace import Call, same
+from plandiff.trace import Call, Trace, same
 
 
 @dataclass(frozen=True)
@@ -120,16 +121,26 @@ class Position:
 class Walk:
     """A trace's steps set against the plan's, as far as the trace follows the plan."""
 
-    positions: list[Position] = field(default_factory=list)
+    positions: dict[int, Position] = field(default_factory=dict)
     # The steps that the trace never reached, or that were skipped at its end.
     remaining: list[Position] = field(default_factory=list)
 
     def at(self, index: int) -> Position | None:
-        return self.positions[index] if index < len(self.positions) else None
+        return self.positions.get(index)
 
 
-def walk_plan(run: Run, calls: Sequence[Call], release: str = "") -> Walk:
-    """`release` is the old side's, for a trace of that side."""
+def walk_run(run: Run, calls: Sequence[Call], old: Trace, release: str = "") -> Walk:
+    """Along the run's plan, or each of those that its program invoked on the old side."""
+    walk = walk_plan(run, calls, release)
+    for use, following in zip_longest(old.plans, old.plans[1:]):
+        part = run.with_plan(run.plans[use.entry].plan, use.goal, use.arguments)
+        own = walk_plan(part, calls[: following and following.start], release, use.start)
+        walk = Walk(walk.positions | own.positions, own.remaining)
+    return walk
+
+
+def walk_plan(run: Run, calls: Sequence[Call], release: str = "", start: int = 0) -> Walk:
+    """`release` is the old side's, for a trace of that side. The plan began at call `start`."""
     walk = Walk()
     if run.plan is None:
         return walk
@@ -138,12 +149,12 @@ def walk_plan(run: Run, calls: Sequence[Call], release: str = "") -> Walk:
     written = ({"input": Origin("goal", goal)} if goal else {}) | callers
     old = _first_scope(callers, executor)
     for step, as_read in zip(run.plan.steps, executor.read(run.plan).steps, strict=False):
-        index = len(walk.positions)
+        index = start + len(walk.positions)
         held = _with_values(old, step, as_read, executor)
         position = Position(step, goal, held, written, executor)
         function = calls[index].function if index < len(calls) else None
         if function and (executor.calls(step, function) if release else step.names(function)):
-            walk.positions.append(position)
+            walk.positions[index] = position
             walk.remaining.clear()
             text = Origin("step before", calls[index].text or "", frozenset([index]))
             saved = {n: replace(text, source="variable", variable=n) for n in step.saves}

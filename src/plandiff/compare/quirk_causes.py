@@ -25,7 +25,8 @@ def unknown_function(evidence: Evidence, difference: Difference) -> Finding | No
     old, modern, walk = evidence.old, evidence.modern, evidence.old_walk
     if not ends_the_run(difference) or evidence.run.old.flow:
         return None
-    for position, call in zip(walk.positions, old.steps, strict=False):
+    for index, position in walk.positions.items():
+        call = old.steps[index]
         was, now = ([c.function for c in t.steps].count(call.function) for t in (old, modern))
         if not position.step.names(call.function) and now < was:
             return (
@@ -76,7 +77,8 @@ def swallowed_error(evidence: Evidence, difference: Difference) -> Finding | Non
             f"{olds[last].function} failed inside {old.function} on both sides. The old SDK hid "
             "that and went on; the modern one raises"
         )
-    if evidence.run.old.flow and (evidence.old.cursor or 0) <= last:
+    is_unplanned = evidence.run.is_program and not evidence.old_walk.at(last)
+    if is_unplanned or (evidence.run.old.flow and (evidence.old.cursor or 0) <= last):
         # No plan moved past the step, so it was the old driver that caught the error.
         return None
     then = f"went on to {olds[last + 1].function}" if went_on else "reported success"
@@ -88,7 +90,8 @@ def swallowed_error(evidence: Evidence, difference: Difference) -> Finding | Non
 
 def result_text(evidence: Evidence, difference: Difference) -> Finding | None:
     old, modern = evidence.old, evidence.modern
-    if difference.field != "result" or not old.status == modern.status == "completed":
+    is_a_steps_text = difference.field == "result" and not evidence.run.is_program
+    if not is_a_steps_text or not old.status == modern.status == "completed":
         return None
     last = modern.steps[-1].text if modern.steps else ""
     if modern.returned != last:

@@ -54,6 +54,9 @@ def _shows_in_part(difference: Difference, was: Any, now: Any) -> bool:
 
 def has_one_body(evidence: Evidence, function: str) -> bool:
     run, plugin = evidence.run, function.partition("-")[0]
+    if run.old_ref or run.is_program:
+        # Each side may have any code behind the same name.
+        return False
     if plugin in run.old.plugins or plugin in run.modern.plugins:
         return run.old.plugins.get(plugin) == run.modern.plugins.get(plugin)
     return (run.old.flow, run.old.kernel) == (run.modern.flow, run.modern.kernel)

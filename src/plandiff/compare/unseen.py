@@ -64,6 +64,8 @@ def _tools_not_called(trace: Trace) -> Iterator[BlindSpot]:
 def _the_models_choice(trace: Trace) -> Iterator[BlindSpot]:
     if trace.planning:
         detail = "asked the model otherwise than the planner, so a real one may choose other calls"
+        if any(request.is_planned and request.called_a_tool for request in trace.planning):
+            detail += "; measure that with --endpoint URL --samples N"
         yield BlindSpot(kind="choice", detail=detail)
 
 

@@ -13,8 +13,10 @@ from plandiff.compare.differences import Difference, find_differences
 from plandiff.compare.earning import failed_steps, stop_advice, why_unearned
 from plandiff.compare.evidence import Evidence, retry_loops
 from plandiff.compare.noise import Filter
+from plandiff.compare.programs import missing_plans, note_unloaded
 from plandiff.compare.result import RunResult, Verdict
 from plandiff.compare.resuming import stale_state
+from plandiff.compare.tool_rounds import set_aside
 from plandiff.compare.unseen import find_unseen
 from plandiff.errors import other_release
 from plandiff.plans.executors import executor_for
@@ -30,6 +32,9 @@ def judge(
 ) -> RunResult:
     """Each side has one trace, or several if it was repeated."""
     old, modern = olds[0], moderns[0]
+    note_unloaded(olds, moderns)
+    for trace in moderns if run.is_program or old.planning else ():
+        set_aside(old, trace)
     result = _unjudged(case, run, old, modern)
     result.problems = list(dict.fromkeys(_breakdowns(olds, moderns)))
     if result.problems:
@@ -49,10 +54,11 @@ def judge(
     result.rules_matched = noise.matched
     result.unseen = find_unseen(run, *compared)
 
-    result.problems = [*_unmet_expectations(run, old), *_unfired_faults(run, old, modern)]
+    result.problems = [*missing_plans(old, modern)]
+    result.problems += [*_unmet_expectations(run, old), *_unfired_faults(run, old, modern)]
     result.problems += [*_replay_misses("old", old), *_unanswered(old, modern)]
     result.notes = [*_replay_misses("modern", modern), *_shared_findings(result)]
-    result.notes += _misspelt_names(run, old)
+    result.notes += [*_misspelt_names(run, old), *_remarks(old, modern)]
     if acceptance:
         _apply(acceptance, result, *compared)
     _demand_a_true_pass(run, result)
@@ -125,7 +131,7 @@ def _demand_a_true_pass(run: Run, result: RunResult) -> None:
     """Where no difference fails the run, it still has to have shown something."""
     # Settings change in nearly every run with a prompt, and would hide that it shows nothing.
     telling = [d for d in result.differences if d.cause != "model-settings"]
-    result.unearned = why_unearned(run.expect, result.old, result.modern, agree=not telling)
+    result.unearned = why_unearned(run, result.old, result.modern, agree=not telling)
     if result.unearned and all(difference.accepted for difference in telling):
         result.problems.append(result.unearned)
     if run.unseen == "fail" and result.unseen:
@@ -158,15 +164,19 @@ def _instability(run: Run, noise: Filter, side: str, traces: Sequence[Trace]) ->
 def _unmet_expectations(run: Run, old: Trace) -> Iterator[str]:
     expect = run.expect
     failed = None if expect.failed_steps is None else sorted(set(expect.failed_steps))
+    # A program prints times and ids, which one rule is to cover here and between the sides.
+    mask = Filter(run.compare).mask if run.is_program else str
     for key, wanted, found in (
         ("status", expect.status, old.status),
-        ("result", expect.result, old.result),
+        ("result", *(text and mask(text) for text in (expect.result, old.result))),
         ("steps", expect.steps, len(old.steps)),
         ("cursor", expect.cursor, old.cursor),
         ("failed_steps", failed, failed_steps(old)),
     ):
         if wanted is not None and wanted != found:
             problem = f"expected {key} {_shown(wanted)}, but the old side gave {_shown(found)}"
+            if key == "result" and run.is_program:
+                problem += ". If part of it varies by itself, add a `compare.mask` for that part"
             is_stopped = old.status == "timeout" != expect.status
             yield f"{problem}. {stop_advice(old)}" if is_stopped else problem
 
@@ -219,6 +229,14 @@ def _shared_findings(result: RunResult) -> Iterator[str]:
                 yield f"retry-loop: on the {side} side, {function} failed alike {count} times"
     if result.old.consumed_after and "consumed-plan" not in causes:
         yield "consumed-plan: the old code invoked a finished Plan again, which ran no step"
+
+
+def _remarks(old: Trace, modern: Trace) -> Iterator[str]:
+    for remark in dict.fromkeys([*old.remarks, *modern.remarks]):
+        sides = [side for side, t in zip(SIDES, (old, modern), strict=True) if remark in t.remarks]
+        yield remark if sides[1:] else f"on the {sides[0]} side, {remark}"
+    if old.commit and old.sdk == modern.sdk:
+        yield f"both sides ran on {old.sdk}. {other_release(old.sdk)}"
 
 
 def _misspelt_names(run: Run, old: Trace) -> Iterator[str]:

@@ -17,7 +17,7 @@ def filled(run: Run, values: Mapping[str, str]) -> Run:
         if not isinstance(item, str) or marks.START not in item:
             return item
         text = marks.fill(item, values)
-        # As the `match` of a scripted reply spells it.
+        # As a `match` spells it.
         for mark, value in values.items():
             text = text.replace(re.escape(mark), re.escape(value))
         return text
@@ -26,7 +26,11 @@ def filled(run: Run, values: Mapping[str, str]) -> Run:
     if new is run:
         return run
     pause = run.pause and new.pause and replace(new.pause, plan=_plan(run.pause.plan, values))
-    return replace(new, name=run.name, plan=_plan(run.plan, values), pause=pause)
+    plans = tuple(
+        replace(entry, plan=_plan(marked.plan, values) or entry.plan)
+        for marked, entry in zip(run.plans, new.plans, strict=True)
+    )
+    return replace(new, name=run.name, plan=_plan(run.plan, values), pause=pause, plans=plans)
 
 
 def _plan(plan: Plan | None, values: Mapping[str, str]) -> Plan | None:

@@ -11,7 +11,7 @@ def inputs_of(suite: Suite) -> Iterator[Path]:
     """The files that a suite names, and those that plandiff keeps beside its cases."""
     yield from suite.skipped
     for case in suite.cases:
-        yield from (case.path, *(stored.beside(case.path, k) for k in ("accepted", "replies")))
+        yield from (case.path, *(stored.beside(case.path, k) for k in stored.KINDS))
         yield from filter(None, [case.project.file, case.source and case.source.file])
         yield from filter(None, (case.project.side(side).requirements_file for side in SIDES))
         for run in case.runs:

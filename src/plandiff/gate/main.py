@@ -7,7 +7,6 @@ from pathlib import Path
 from plandiff.cases import acceptances
 from plandiff.cases.acceptances import Acceptance
 from plandiff.cases.case import SIDES, Case, Run
-from plandiff.compare import tool_rounds
 from plandiff.compare.result import RunResult
 from plandiff.compare.verdict import judge
 from plandiff.gate import sampling
@@ -15,7 +14,7 @@ from plandiff.gate.options import Options, as_flags
 from plandiff.gate.scheduling import in_order
 from plandiff.gate.secrets import Secrets, roots_of
 from plandiff.gate.selecting import Selection
-from plandiff.gate.sides import Attempt, Sides, Task, is_steered
+from plandiff.gate.sides import Attempt, Sides, is_steered
 from plandiff.gate.tasks import Tasks
 from plandiff.redaction import marks
 from plandiff.replay.recordings import Recording
@@ -30,10 +29,10 @@ class Gate:
         self.secrets = Secrets()
         self.sides = Sides(pool, options)
         self.tasks = Tasks(self.sides, self.secrets, options.preserve)
-        self._repeatable = as_flags(options, pool.choices.sdk)
+        self._repeatable = as_flags(options, pool.choices)
 
     def close(self) -> None:
-        self.sides.model.close()
+        self.sides.close()
 
     def check(self, selection: Selection) -> Iterator[RunResult]:
         """Each run's result, in the order of the selection."""
@@ -42,7 +41,7 @@ class Gate:
         started = (self._start(case, run) for case, run in selection)
         for attempts in in_order(started, self.options.jobs):
             task, traces = attempts[-1].task, self._collect(attempts)
-            result = self._judge(task, traces, accepted.get((task.case.path, task.run.key)))
+            result = self._judge(attempts[-1], traces, accepted.get((task.case.path, task.run.key)))
             result.options = self._repeatable
             yield task.asker.redactor.conceal(result, roots_of(task.case))
 
@@ -57,11 +56,13 @@ class Gate:
 
     def _start(self, case: Case, run: Run) -> list[Attempt]:
         run = self.secrets.fill(run)
+        if ref := self.sides.copies.ref_for(case):
+            run = replace(run, old_ref=ref)
         asker = self.secrets.asker(run)
         tasks = [self.tasks.task_for(case, run, side, asker) for side in SIDES]
-        attempts = []
+        attempts: list[Attempt] = []
         for task in tasks * self.options.repeat:
-            attempts.append(self.sides.begin(task))
+            attempts.append(self.sides.begin(task, attempts[-1] if task.side == "modern" else None))
             if self.options.record:
                 # So that it is the old side that asks, and the modern one that gets its replies.
                 attempts[-1].reply.result()
@@ -77,20 +78,20 @@ class Gate:
                 attempt.conversation.check_guesses()
         return traces
 
-    def _judge(self, task: Task, traces: list[Trace], accepted: Acceptance | None) -> RunResult:
-        """`task` is the modern side's. The traces are of each side in turn."""
-        olds, moderns = traces[::2], traces[1::2]
-        for modern in moderns:
-            tool_rounds.set_aside(olds[0], modern)
+    def _judge(self, last: Attempt, traces: list[Trace], accepted: Acceptance | None) -> RunResult:
+        """`last` is the modern side's. The traces are of each side in turn."""
+        task, olds, moderns = last.task, traces[::2], traces[1::2]
         run = self.secrets.fill_expect(task.run, olds[0], task.asker.redactor)
         result = judge(task.case, run, olds, moderns, accepted)
-        if not is_steered(run) or result.verdict == "error":
+        has_rounds = any(r.is_planned and r.called_a_tool for r in moderns[0].planning)
+        if not (is_steered(run) or has_rounds) or result.verdict == "error":
             return result
         if not self.options.samples:
-            result.notes.append(PLUMBING_NOTE)
+            # A program says as much under `unseen`.
+            result.notes += [PLUMBING_NOTE] * is_steered(run)
             return result
         # One at a time, to stay within an endpoint's rate limit.
         tasks = [replace(task, is_sample=True)] * self.options.samples
-        samples = map(self.sides.finish, map(self.sides.begin, tasks))
+        samples = map(self.sides.finish, (self.sides.begin(t, last.old) for t in tasks))
         judged = (judge(task.case, run, olds, [sample], accepted) for sample in samples)
         return sampling.tally(run, moderns[0], judged)

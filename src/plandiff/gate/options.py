@@ -1,12 +1,12 @@
 """How the runs are to be made and judged."""
 
 import os
-from collections.abc import Mapping
+import shlex
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from plandiff.cases.case import Side
 from plandiff.plans.executors import QUIRKS
+from plandiff.runtime.pool import Choices
 
 if TYPE_CHECKING:
     from plandiff.replay.upstream import Upstream
@@ -34,9 +34,10 @@ class Options:
         return self.record_http or bool(self.upstream and not self.samples)
 
 
-def as_flags(options: Options, sdks: Mapping[Side, str | None]) -> list[str]:
+def as_flags(options: Options, choices: Choices) -> list[str]:
     """What `explain`, `accept` and `migrate` need in order to make the same runs."""
-    flags = [f"--{side}-sdk={sdk}" for side, sdk in sdks.items() if sdk]
+    flags = [f"--{side}-sdk={sdk}" for side, sdk in choices.sdk.items() if sdk]
+    flags += [f"--old-ref={shlex.quote(choices.old_ref)}"] if choices.old_ref else []
     if options.preserve == QUIRKS.keys():
         return [*flags, "--preserve"]
     return flags + [f"--preserve-only={quirk}" for quirk in sorted(options.preserve)]

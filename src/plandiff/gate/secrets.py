@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from plandiff.cases.case import Case, Run
+from plandiff.cases.program_runs import named_arguments
 from plandiff.gate.filling import filled
 from plandiff.gate.selecting import Selection
 from plandiff.redaction import marks, paths
@@ -38,7 +39,7 @@ class Secrets:
         return replace(run, expect=filled(run, self._supplied).expect) if self._supplied else run
 
     def asker(self, run: Run) -> Asker:
-        return Asker(run.name, self._known.copy().learn(run))
+        return Asker(run.name, self._known.copy().learn(run, named_arguments(run.args)))
 
     def conceal(self, selection: Selection, value: T) -> T:
         """For what is printed of these runs and is no result: findings, warnings, a flow's text."""

@@ -21,7 +21,9 @@ def select(suite: Suite, keyword: str = "") -> Selection:
         if keyword.casefold() in f"{case.path.as_posix()} > {run.name}".casefold()
     ]
     if not suite.cases:
-        raise UsageError("no case was found; a case is a YAML file with `plan`, `flow` or `runs`")
+        raise UsageError(
+            "no case was found; a case is a YAML file with `plan`, `program` or `runs`"
+        )
     if not selection:
         raise UsageError(f"no run matches -k {keyword!r}")
     return selection
@@ -51,7 +53,7 @@ def aim(case: Case, target: str | None, *, all_allowed: bool = False) -> Case:
     runs = [
         replace(run, target=name)
         for run in case.runs
-        # A hand-written flow is for one runtime, so `all` leaves it on its own.
-        for name in ([run.target] if run.modern.flow and target == "all" else wanted)
+        # A hand-written flow is for one runtime, so `all` leaves it on its own. So is a program.
+        for name in ([run.target] if run.is_program or (run.modern.flow and wanted[1:]) else wanted)
     ]
     return replace(case, runs=tuple(runs))

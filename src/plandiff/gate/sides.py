@@ -12,11 +12,13 @@ from plandiff.gate.options import Options
 from plandiff.gate.selecting import Selection
 from plandiff.plans.targets import target_named
 from plandiff.replay.conversation import Conversation
+from plandiff.replay.goals import Goals
 from plandiff.replay.network import Network
 from plandiff.replay.recordings import Asker, Recording
 from plandiff.replay.server import ModelServer
 from plandiff.replay.tool_loop import ToolLoop
 from plandiff.runtime import jobs, traces
+from plandiff.runtime.copies import Copies
 from plandiff.runtime.pool import Pool, Seat
 from plandiff.runtime.warming import Warming
 from plandiff.runtime.workers import Reply
@@ -54,6 +56,7 @@ class Attempt:
     reply: Future[Reply]
     conversation: Conversation
     network: Network
+    old: "Attempt | None" = None
 
 
 def is_steered(run: Run) -> bool:
@@ -65,9 +68,14 @@ class Sides:
     def __init__(self, pool: Pool, options: Options) -> None:
         self.recordings: dict[Path, Recording] = {}
         self.model = ModelServer()
+        self.copies = Copies(pool.choices.old_ref)
         self._pool = pool
         self._options = options
         self._warming = Warming()
+
+    def close(self) -> None:
+        self.model.close()
+        self.copies.close()
 
     def check_ranges(self, selection: Selection) -> None:
         ranges.refuse(self._pool, selection)
@@ -75,23 +83,28 @@ class Sides:
     def prepare(self, selection: Selection) -> None:
         """Build the environments that these runs need, and no others."""
         self.check_ranges(selection)
-        kinds = dict.fromkeys((case.project, run.target) for case, run in selection)
-        self._pool.prepare(self._pool.seat(p, s, target_named(t)) for p, t in kinds for s in SIDES)
+        self.copies.prepare(selection)
+        kinds = {(c.project, r.target, r.old.style, r.modern.style): (c, r) for c, r in selection}
+        self._pool.prepare([self._seat(*like, side) for like in kinds.values() for side in SIDES])
 
-    def begin(self, task: Task) -> Attempt:
+    def begin(self, task: Task, old: Attempt | None = None) -> Attempt:
+        """`old` is the same run's old side, if this is its modern one."""
         case, run, side, upstream = task.case, task.run, task.side, self._options.upstream
-        seat = self._seat(task)
+        seat = self._seat(case, run, side)
         packages = self._warming.packages(seat, task.code)
         worker, folder = self._pool.worker(seat, packages)
         recording = self.recordings.get(case.path) or Recording(case.path)
         steers = side == "modern" and is_steered(run)
-        loop = ToolLoop(run, upstream if task.is_sample else None) if steers else None
+        chooser = upstream if task.is_sample else None
+        loop = ToolLoop(run, chooser) if steers else None
+        goals = Goals(run, chooser, lambda: old.reply.result().events if old else ())
         recorded = None if self._options.samples else upstream
-        conversation = Conversation(run.model, recording, task.asker, recorded, loop)
+        conversation = Conversation(run.model, recording, task.asker, recorded, goals, loop)
         records = self._options.record and task.work["kind"] != "describe"
         network = Network(run, recording, task.asker, records=records, leads=side == "old")
         url = self.model.begin(conversation, network)
         job = jobs.build_job(case, run, side, task.work, next(self._pool.job_numbers), folder, url)
+        self.copies.settle(job, case, run, side)
         job["warm"] = [*self._warming.sdk_modules(seat), *packages]
         conversation.aliases = network.values.aliases = wire.aliases(job)
         job["is_offline"] &= not (records and side == "old")
@@ -100,30 +113,36 @@ class Sides:
             refusal: Future[Reply] = Future()
             refusal.set_result(Reply(failure=f"{run.target} cannot resume: {obstacle}"))
             return Attempt(task, job, refusal, conversation, network)
-        return Attempt(task, job, worker.submit(job), conversation, network)
+        return Attempt(task, job, worker.submit(job), conversation, network, old)
 
     def finish(self, attempt: Attempt, *, retry: bool = True) -> Trace:
         task, conversation, reply = attempt.task, attempt.conversation, attempt.reply.result()
+        seat = self._seat(task.case, task.run, task.side)
         trace = traces.assemble(reply, conversation.requests, attempt.network.sent)
         if trace.status == "paused":
-            work = task.resumes_with or task.work
+            is_same = task.resumes_with in (None, task.work)
+            work = attempt.job["work"] if is_same else task.resumes_with or task.work
             job = jobs.resumed(attempt.job, task.run, work, trace, next(self._pool.job_numbers))
-            rest = self._pool.worker(self._seat(task))[0].submit(job).result()
+            rest = self._pool.worker(seat)[0].submit(job).result()
             rest.events[:0] = reply.events
             trace = traces.assemble(rest, conversation.requests, attempt.network.sent)
-        self._warming.learn(self._seat(task), task.code, trace.imports)
+        self._warming.learn(seat, task.code, trace.imports)
         self.model.end(attempt.job["model"]["url"])
         if reply.job and not reply.ready:
-            if not (retry and self._pool.repair(self._seat(task))):
+            if not (retry and self._pool.repair(seat)):
                 raise PlandiffError(f"on the {task.side} side, {reply.failure}")
-            return self.finish(self.begin(task), retry=False)
+            return self.finish(self.begin(task, attempt.old), retry=False)
         if conversation.tool_loop:
             conversation.tool_loop.add_to(trace)
+        conversation.goals.add_to(trace)
+        if checkout := self.copies.checkout(task.case, task.side):
+            trace.commit = checkout.commit
         trace.breakdown = trace.breakdown or conversation.breakdown
         waited = conversation.endpoint_seconds()
         if trace.status == "timeout" and waited > task.run.timeout / 2 and not trace.breakdown:
             trace.breakdown = f"the endpoint took {waited:.0f} s of the run's `timeout`; raise that"
         return trace
 
-    def _seat(self, task: Task) -> Seat:
-        return self._pool.seat(task.case.project, task.side, target_named(task.run.target))
+    def _seat(self, case: Case, run: Run, side: Side) -> Seat:
+        seat = self._pool.seat(case.project, side, target_named(run.target))
+        return seat.for_style(run.code(side).style)

@@ -1,6 +1,6 @@
 """Taking a whole suite through the gate, into a report."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 
 from plandiff.cases import acceptances
@@ -15,7 +15,7 @@ from plandiff.gate.selecting import Selection, select
 from plandiff.gate.sharding import WHOLE, Shard, fingerprint
 from plandiff.gate.sides import is_steered
 from plandiff.replay.tool_loop import PLUMBING_NOTE
-from plandiff.runtime.pool import Pool
+from plandiff.runtime.pool import Choices, Pool
 
 # From the number of runs to a function that shows each result.
 Display = Callable[[int], AbstractContextManager[Callable[[RunResult], object]]]
@@ -32,7 +32,7 @@ def run(
 ) -> Report:
     whole = select(suite, keyword)
     selection = shard.take(whole)
-    identity = fingerprint(whole, _terms(whole, options, [*map(pool.choices.sdk.get, SIDES)]))
+    identity = fingerprint(whole, _terms(whole, options, pool.choices))
     part = Part(suite=identity, shard=shard.number, shards=shard.total, selected=len(selection))
     report = Report(parts=[part])
     try:
@@ -60,15 +60,18 @@ def run(
     return report
 
 
-def _terms(whole: Selection, options: Options, sdks: Sequence[str | None]) -> list[object]:
+def _terms(whole: Selection, options: Options, choices: Choices) -> list[object]:
     """What the shards of one suite have to agree on."""
-    terms: list[object] = [options.strict, sorted(options.preserve), *sdks]
+    terms: list[object] = [options.strict, sorted(options.preserve)]
+    terms += [*map(choices.sdk.get, SIDES), *filter(None, [choices.old_ref])]
     if any(run.unseen == "fail" for _, run in whole):
         terms.append("unseen fails")
     if options.samples:
         terms.append(f"{options.samples} samples")
-        if not any(is_steered(run) for _, run in whole):
-            raise UsageError("--samples needs a run with a plan, and --target function-calling")
+        if not any(is_steered(run) or run.plans for _, run in whole):
+            raise UsageError(
+                "--samples needs a run with a plan, and a program or --target function-calling"
+            )
     return terms
 
 

@@ -16,6 +16,7 @@ from plandiff.cases.case import Model, Reply
 from plandiff.cases.model_settings import tools_of
 from plandiff.errors import PlandiffError
 from plandiff.replay import protocol, recordings
+from plandiff.replay.goals import Goals
 from plandiff.replay.recordings import Asker, Exchange, Recording
 from plandiff.replay.stepwise import Stepwise
 from plandiff.replay.tool_loop import ToolLoop
@@ -41,9 +42,11 @@ class Conversation:
         recording: Recording,
         asker: Asker,
         upstream: "Upstream | None",
+        goals: Goals,
         tool_loop: ToolLoop | None = None,
     ) -> None:
         self.model = model
+        self.goals = goals
         self.tool_loop = tool_loop
         # The scratch path and the run key, which must change neither a request nor its reply.
         self.aliases: dict[str, str] = {}
@@ -65,18 +68,43 @@ class Conversation:
         if call == wire.SETUP_CALL:
             return self._reply(request)
         if self.tool_loop and self.tool_loop.claims(request, call):
-            try:
-                with self._waiting() if self.tool_loop.upstream else nullcontext():
-                    return self.tool_loop.answer(request, self.aliases)
-            except PlandiffError as error:
-                return self._break_down(error)
+            return self._round(self.tool_loop, request)
         # Ahead of its reply, which the run may not live to see.
         self.requests.append((int(call) if call.isdigit() else None, request))
         request.is_a_planners = call.startswith(wire.PLANNER_CALL)
-        is_stepwise = request.is_a_planners and self.model.replies
-        reply = self._reply(request, call.removeprefix(wire.PLANNER_CALL) if is_stepwise else "")
+        if call.startswith(wire.PLAN_CALL) and request.kind != "embeddings":
+            reply = self._plan(request, call)
+        elif not request.is_a_planners and (loop := self._loop_for(request)):
+            reply, request.is_planned = self._round(loop, request), True
+        else:
+            is_stepwise = request.is_a_planners and not call.startswith(wire.PLAN_CALL)
+            style = call.removeprefix(wire.PLANNER_CALL)
+            reply = self._reply(request, style if is_stepwise and self.model.replies else "")
         request.called_a_tool = protocol.calls_a_tool(reply)
         return reply
+
+    def _plan(self, request: Request, call: str) -> Any:
+        request.is_planned = True
+        if (text := self.goals.text_of(call)) is None:
+            return Refusal(400, "the case has no plan for this goal")
+        return protocol.reply_of_text(request.kind, text)
+
+    def _loop_for(self, request: Request) -> ToolLoop | None:
+        """Calls that are scripted or recorded are those of a tool loop that the app had before."""
+        if loop := self.goals.loop_under_way(request):
+            return loop
+        text = "\n".join(protocol.texts_of(request)) if tools_of(request.settings) else None
+        if text is None or any(r.calls and re.search(r.match, text) for r in self.model.replies):
+            return None
+        recorded = self._recording.replay(request.kind, request.messages, 0)
+        return None if protocol.calls_a_tool(recorded) else self.goals.begin_loop(request)
+
+    def _round(self, loop: ToolLoop, request: Request) -> Any:
+        try:
+            with self._waiting() if loop.upstream else nullcontext():
+                return loop.answer(request, self.aliases)
+        except PlandiffError as error:
+            return self._break_down(error)
 
     def endpoint_seconds(self) -> float:
         """How long the run has had to wait for a real model."""

@@ -66,7 +66,9 @@ class _Handler(BaseHTTPRequestHandler):
             return
         conversation, network = self.server.runs[token]
         try:
-            if path.startswith(wire.NETWORK_PATH):
+            if path == wire.GOAL_PATH:
+                self._send_json(conversation.goals.choose(json.loads(data)))
+            elif path.startswith(wire.NETWORK_PATH):
                 self._serve_network(network, path.removeprefix(wire.NETWORK_PATH), data)
             else:
                 self._serve_model(conversation, path, data.decode(errors="replace"))

@@ -26,10 +26,16 @@ _FAILURE = "An error occurred while invoking the function {}: "
 class ToolLoop:
     """Answers the runtime's own requests in one run. Those of its steps are none of these."""
 
-    def __init__(self, run: Run, upstream: "Upstream | None") -> None:
+    def __init__(
+        self, run: Run, upstream: "Upstream | None", name: str = "call", answer: str | None = None
+    ) -> None:
+        """Its calls' ids begin with `name`. Without an `answer`, it ends on the last result."""
         self.upstream = upstream
+        self.rounds: list[Json] = []
+        self.call_ids: set[str] = set()
         self._run = run
-        self._rounds: list[Json] = []
+        self._name = name
+        self._answer = answer
         # The number of the call that holds the chat, or "" if the flow itself does.
         self._holder: str | None = None
 
@@ -48,9 +54,10 @@ class ToolLoop:
         reply = self.upstream.ask(request) if self.upstream else self._by_the_plan(calls, tools)
         message = protocol.choices_of(reply)[0]["message"]
         asked = [call["function"] for call in message.get("tool_calls", ())]
-        self._rounds.append(
+        self.call_ids.update(call["id"] for call in message.get("tool_calls", ()))
+        self.rounds.append(
             {
-                "round": len(self._rounds) + 1,
+                "round": len(self.rounds) + 1,
                 "asked_for": [function["name"] for function in asked],
                 "tools": len(tools),
                 "told_of_failure": [call.function for call in calls if call.error],
@@ -65,7 +72,7 @@ class ToolLoop:
 
     def add_to(self, trace: Trace) -> None:
         """Summarise the rounds. A prompt that only held the chat gives way to its calls."""
-        trace.events += self._rounds
+        trace.events += self.rounds
         planned = self._run.plan.steps if self._run.plan else ()
         for index, step in enumerate(trace.steps):
             if str(step.number) == self._holder and not step.requests:
@@ -82,16 +89,20 @@ class ToolLoop:
                     _arguments(position, tools.get(name, {}).get("parameters") or {})
                 )
                 function = {"name": name, "arguments": arguments}
-                call = {"id": f"call-{len(calls) + 1}", "type": "function", "function": function}
+                number = f"{self._name}-{len(calls) + 1}"
+                call = {"id": number, "type": "function", "function": function}
                 return {"role": "assistant", "content": None, "tool_calls": [call]}
-        return {"role": "assistant", "content": calls[-1].text if calls else ""}
+        last = calls[-1].text if calls else ""
+        return {"role": "assistant", "content": last if self._answer is None else self._answer}
 
 
 def _calls_so_far(request: Request) -> list[Call]:
-    """The calls that the chat holds, each with its result as the model reads it."""
+    """The calls since the user last spoke, each with its result as the model reads it."""
     names: dict[str, str] = {}
-    calls = []
+    calls: list[Call] = []
     for message, text in zip(request.messages or (), protocol.texts_of(request), strict=False):
+        if message.get("role") == "user":
+            calls.clear()
         names |= {call["id"]: call["function"]["name"] for call in message.get("tool_calls") or ()}
         if name := names.get(message.get("tool_call_id")):
             failed = text.startswith(_FAILURE.format(name))

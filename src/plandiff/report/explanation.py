@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.text import Text
 
 from plandiff.cases.case import SIDES, Run, Side
-from plandiff.compare.origins import sources, walk_plan
+from plandiff.compare.origins import sources, walk_run
 from plandiff.compare.result import RunResult
 from plandiff.report import terminal
 from plandiff.report.contrast import Line
@@ -17,7 +17,7 @@ from plandiff.report.view import RunView
 def print_explanation(
     console: Console, run: Run, result: RunResult, notes: Sequence[str] = ()
 ) -> None:
-    walks = {side: walk_plan(run, result.side(side).steps, result.old.sdk) for side in SIDES}
+    walks = {s: walk_run(run, result.side(s).steps, result.old, result.old.sdk) for s in SIDES}
 
     def origins(side: Side, step: int) -> dict[str, str]:
         by_executor = side == "old" and not run.old.flow

@@ -11,7 +11,9 @@ from plandiff.worker.wire import Work
 
 
 def print_flow(console: Console, work: Work) -> None:
-    if work["kind"] != "flow":
+    if work["kind"] == "program":
+        source = f"# There is no flow: the program {work['entry']['location']} ran."
+    elif work["kind"] != "flow":
         is_rejected = work["kind"] == "rejected"
         source = "# The plan was rejected, so there is no flow." if is_rejected else work["text"]
     elif work["flow"]["kind"] == "file":

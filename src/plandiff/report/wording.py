@@ -129,6 +129,9 @@ def outcome_of(trace: Trace) -> str:
 
 def place_of(difference: Difference) -> str:
     field = difference.field
+    if difference.label:
+        inner = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in difference.path[1:])
+        return visible(", ".join(filter(None, [difference.label, inner.removeprefix(".")])))
     if field == "messages":
         field = f"request {int(difference.path[0]) + 1} to the model"
     else:
@@ -205,5 +208,8 @@ def totals(report: Report) -> str:
 
 
 def versions(runs: Iterable[RunResult]) -> str:
-    pairs = dict.fromkeys((run.old.sdk, run.modern.sdk) for run in runs if run.modern.sdk)
+    def release(trace: Trace) -> str:
+        return f"{trace.sdk} at {trace.commit[:7]}" if trace.commit else trace.sdk
+
+    pairs = dict.fromkeys((release(run.old), run.modern.sdk) for run in runs if run.modern.sdk)
     return "; ".join(f"old {old}, modern {modern}" for old, modern in pairs)

@@ -1,26 +1,30 @@
 """From a run to the job that one side's worker gets."""
 
+import json
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
 from typing import cast
+from urllib.parse import urlencode
 
-from plandiff.cases.case import Case, Code, Reference, Run, Side
+from plandiff.cases.case import Case, Code, Reference, Run, Side, Visit
 from plandiff.plans.executors import executor_for
 from plandiff.plans.flows import stepwise
 from plandiff.plans.plan import Step
 from plandiff.plans.planners import parse_plan
 from plandiff.plans.targets import target_named
 from plandiff.trace import Trace
-from plandiff.worker import wire
+from plandiff.worker import secrets, wire
 
 
 def work_for(run: Run, side: Side, release: Callable[[], str]) -> wire.Work:
     """`release` is the old side's, and is asked for only if the plan's meaning depends on it."""
+    if run.is_program:
+        return _program(run, run.code(side))
     if flow := run.code(side).flow:
-        return {"kind": "flow", "flow": _reference(flow)}
+        return {"kind": "flow", "flow": _reference(flow), "goal": run.goal}
     if side == "old":
         return {
             "kind": "plan",
@@ -40,6 +44,33 @@ def work_for(run: Run, side: Side, release: Callable[[], str]) -> wire.Work:
     plan = run.plan.text, run.planner, read_by
     source = _translation(run.target, *plan, run.goal, run.allow_missing_functions, tools)
     return {"kind": "translation", "text": source}
+
+
+def _program(run: Run, code: Code) -> wire.ProgramWork:
+    assert code.entry is not None
+    return {
+        "kind": "program",
+        "style": code.style,
+        "entry": _reference(code.entry),
+        "cwd": str(run.cwd or ""),
+        "args": list(run.args),
+        "stdin": run.stdin,
+        "cells": [],
+        "visits": [vars(_visit(visit)) for visit in run.visits],
+    }
+
+
+def _visit(visit: Visit) -> wire.Visit:
+    match visit.content:
+        case {"json": data}:
+            kind, body = "application/json", json.dumps(data)
+        case {"form": fields}:
+            kind, body = "application/x-www-form-urlencoded", urlencode(fields or {}, doseq=True)
+        case _:
+            kind, body = "", visit.content.get("body") or ""
+    headers = {"content-type": kind} if kind else {}
+    headers |= {name.lower(): value for name, value in visit.headers.items()}
+    return wire.Visit(visit.method, visit.path, headers, body)
 
 
 @lru_cache(maxsize=64)
@@ -86,7 +117,7 @@ def build_job(
     has_folder = any(plugin.use.kind == "folder" for plugin in code.plugins.values())
     takes_kernel = any("$kernel" in p.arguments.values() for p in code.plugins.values())
     steered = side == "modern" and target_named(run.target).model_chooses
-    steered |= run.planner in wire.STEPWISE
+    steered |= run.planner in wire.STEPWISE or run.is_program
     expects_model = has_folder or takes_kernel or steered or code.flow or code.kernel or run.memory
     return {
         "id": number,
@@ -112,13 +143,23 @@ def build_job(
         "is_offline": run.network == "replay",
         "memory": cast(wire.Memory, asdict(run.memory)) if run.memory else None,
         "folder": os.path.join(folder, f"{number:08}"),
+        "moved": [],
+        "foreign": None,
         "run_key": f"run-{folder.parent.name[-8:]}-{number:08}",
         "files": {place: str(source) for place, source in run.files.items()},
-        "env": run.env,
+        "env": dict(_variables(run)),
         "clock": run.clock.timestamp() if run.clock else None,
         "seed": run.seed,
         "note_answers": run.has_one_flow,
     }
+
+
+def _variables(run: Run) -> Iterator[tuple[str, str]]:
+    for name, given in run.env.items():
+        if given is not None:
+            yield name, given
+        elif (own := os.environ.get(name)) is not None:
+            yield name, secrets.PLACEHOLDER if secrets.is_secret(name, own) else own
 
 
 def _reference(reference: Reference) -> wire.Reference:

@@ -1,22 +1,32 @@
 """Running the user's own program, with an observer inside it and nothing else changed."""
 
 import json
+import math
 import os
+import selectors
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from plandiff import worker
+from plandiff import temporary
+from plandiff.cases.case import Reference
+from plandiff.cases.notebooks import read_cells
+from plandiff.environments.tools import tools_for
 from plandiff.errors import PlandiffError, UsageError
-from plandiff.worker import support
+from plandiff.worker import channel, ownership, starting, support
 
-_STARTUP = Path(worker.__file__).parent / "capture" / "startup"
-_USAGE = "Write `-- app.py ARGS` or `-- -m module ARGS`, without `python`."
+_USAGE = "Write `-- app.py ARGS`, `-- -m module ARGS` or a notebook, without `python`."
+_RUN_NOTEBOOK = "from _plandiff_worker.capture.entry import run_notebook; run_notebook({})"
+# How long one that outlives the program may go on talking.
+_DAEMON_SECONDS = 5
 
 
 def check_command(command: Sequence[str]) -> None:
@@ -43,22 +53,83 @@ def check_interpreter(python: Path) -> None:
         )
 
 
-def run_observed(python: Path, command: Sequence[str]) -> tuple[int, bytes]:
-    """The program's return code, and the observer's log."""
-    # The log is not yet redacted, so it is a file without a name, which cannot be left behind.
-    with tempfile.TemporaryFile("a+b") as log:
-        own_path = os.environ.get("PYTHONPATH")
-        environment = os.environ | {
-            "PYTHONPATH": os.pathsep.join(filter(None, [str(_STARTUP), own_path])),
-            "PLANDIFF_CAPTURE": json.dumps([log.fileno(), own_path]),
-        }
+@dataclass
+class Ending:
+    code: int = 0
+    # It is not yet redacted, and so is in no file.
+    log: list[bytes] = field(default_factory=list)
+    # Of a whole program alone.
+    printed: bytearray = field(default_factory=bytearray)
+
+
+def run_observed(
+    python: Path,
+    command: Sequence[str],
+    pythonpath: Sequence[Path],
+    say: Callable[[str], None],
+    *,
+    is_whole: bool,
+) -> Ending:
+    environment = dict(os.environ)
+    if pythonpath and is_whole:
+        folders = [*map(str, pythonpath), *filter(None, [environment.get("PYTHONPATH")])]
+        environment["PYTHONPATH"] = os.pathsep.join(folders)
+    with ExitStack() as stack:
+        address = str(stack.enter_context(temporary.folder()) / "log")
+        server = stack.enter_context(socket.create_server(address, family=socket.AF_UNIX))
+        argument = json.dumps([address, is_whole])
+        environment |= starting.variables(str(python), "capture.entry", argument, environment)
+        options: dict[str, Any] = {}
+        if is_whole:
+            # As in a run, and so that a question is on the screen before its answer is read.
+            environment["PYTHONUNBUFFERED"], options["stdout"] = "1", subprocess.PIPE
+        if is_notebook(command):
+            environment[ownership.TOOLS_VARIABLE] = str(tools_for(python, say))
+            cells = stack.enter_context(tempfile.TemporaryFile("w+"))
+            json.dump(read_cells(Path(command[0]), command[0]), cells)
+            cells.seek(0)
+            options |= {"pass_fds": [cells.fileno()], "cwd": Path(command[0]).parent}
+            command = ["-c", _RUN_NOTEBOOK.format(cells.fileno()), *command[1:]]
         try:
-            process = subprocess.Popen([python, *command], env=environment, pass_fds=[log.fileno()])
+            process = subprocess.Popen([python, *command], env=environment, **options)
         except OSError as error:
             raise PlandiffError(f"cannot start {python}: {error.strerror}") from error
-        code = _outlast(process)
-        log.seek(0)
-        return code, log.read()
+        stack.enter_context(process)
+        stack.enter_context(_signals_left_to(process))
+        return _listen(process, server)
+
+
+def is_notebook(command: Sequence[str]) -> bool:
+    return Reference("file", command[0]).is_notebook
+
+
+def _listen(process: subprocess.Popen[bytes], server: socket.socket) -> Ending:
+    """Until the program has ended, and all that it sent by then is read."""
+    ending, deadline = Ending(), math.inf
+    with selectors.DefaultSelector() as selector, ExitStack() as connections:
+        for source in filter(None, [server, process.stdout]):
+            selector.register(source, selectors.EVENT_READ)
+        while time.monotonic() < deadline:
+            has_ended = process.poll() is not None
+            if not (ready := selector.select(0 if has_ended else 0.05)) and has_ended:
+                break
+            if has_ended:
+                deadline = min(deadline, time.monotonic() + _DAEMON_SECONDS)
+            for key, _ in ready:
+                if key.fileobj is server:
+                    connection = connections.enter_context(server.accept()[0])
+                    selector.register(connection, selectors.EVENT_READ, bytearray())
+                elif not (data := os.read(key.fd, 1 << 16)):
+                    selector.unregister(key.fileobj)
+                    ending.log += [bytes(key.data)] if key.data else []
+                elif key.fileobj is process.stdout:
+                    ending.printed += data
+                    with suppress(OSError):
+                        channel.write_all(sys.stdout.fileno(), data)
+                else:
+                    ending.log += channel.whole_lines(key.data, data).splitlines()
+    ending.code = process.wait()
+    return ending
 
 
 def exit_like(code: int) -> NoReturn:
@@ -71,8 +142,9 @@ def exit_like(code: int) -> NoReturn:
     sys.exit(code)
 
 
-def _outlast(process: subprocess.Popen[bytes]) -> int:
-    """Leave signals to the program, so that what it did before one is still saved."""
+@contextmanager
+def _signals_left_to(process: subprocess.Popen[bytes]) -> Iterator[None]:
+    """So that what it did before one is still saved."""
 
     def forward(number: int, _: object) -> None:
         # The terminal has already sent these two to the program.
@@ -82,7 +154,7 @@ def _outlast(process: subprocess.Popen[bytes]) -> int:
     numbers = signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP
     handlers = {number: signal.signal(number, forward) for number in numbers}
     try:
-        return process.wait()
+        yield
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)

@@ -1,7 +1,7 @@
 """The warm workers of one command, one for each environment that its cases use."""
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,6 +12,7 @@ from plandiff import temporary
 from plandiff.cases.case import SIDES, Project, Side
 from plandiff.environments import interpreters
 from plandiff.environments.interpreters import Recipe
+from plandiff.environments.tools import tools_for
 from plandiff.runtime.workers import Worker, start_worker
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ class Choices:
 
     python: str | None = None
     sdk: dict[Side, str | None] = field(default_factory=dict)
+    old_ref: str | None = None
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,12 @@ class Seat:
     recipe: Recipe
     side: Side
     preload: tuple[str, ...]
+    has_tools: bool = False
+
+    def for_style(self, style: str) -> "Seat":
+        """That of a program, whose driver is imported once too."""
+        driver = {"notebook": "..notebooks", "web": "..run.web"}.get(style)
+        return replace(self, preload=(*self.preload, driver), has_tools=True) if driver else self
 
 
 class Pool:
@@ -88,12 +96,14 @@ class Pool:
                 self._pythons[seat.recipe] = python
                 self.worker(seat)
 
-    def prepare(self, seats: Iterable[Seat]) -> None:
+    def prepare(self, seats: Sequence[Seat]) -> None:
         """Build, side by side, every environment that is missing."""
         wanted = dict.fromkeys(seat.recipe for seat in seats)
         # Looked up each time, since under --watch a requirements file may have changed.
         pythons = interpreters.prepare(list(wanted), self.say)
         self._pythons.update(zip(wanted, pythons, strict=True))
+        for seat in seats:
+            self._tools(seat)
 
     def worker(self, seat: Seat, packages: tuple[str, ...] = ()) -> tuple[Worker, Path]:
         """A worker that can take a job, and the folder for its runs' scratch folders."""
@@ -102,11 +112,14 @@ class Pool:
         if key not in self._workers or not self._workers[key][0].is_usable:
             # Equally long on both sides, so that not even a path's length can differ.
             folder = self._scratch / f"{next(self._numbers):03}"
-            worker = start_worker(*key[:3], folder)
+            worker = start_worker(*key[:3], folder, self._tools(seat))
             self._running.append(worker)
             self._workers[key] = worker, folder
         self._in_use.add(self._workers[key][0])
         return self._workers[key]
+
+    def _tools(self, seat: Seat) -> Path | None:
+        return tools_for(self._pythons[seat.recipe], self.say) if seat.has_tools else None
 
     def repair(self, seat: Seat) -> bool:
         """After a worker failed to start: whether its environment was damaged, and is now whole."""

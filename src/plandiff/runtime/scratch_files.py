@@ -47,14 +47,19 @@ def _changes(job: wire.Job, values: Encoding) -> dict[str, Any]:
         original = originals.get(path)
         if path.is_symlink():
             changes[path] = typed("link", values.text(os.readlink(path)))
-        elif not path.is_file() or _is_companion(path):
+        elif not path.is_file() or _is_companion(path) or _is_untouched(original, path):
             continue
-        elif _is_database(path):
-            if rows := _changed_rows(original, path, values):
-                changes[path] = rows
-        elif not (original and filecmp.cmp(original, path, shallow=False)):
+        elif not _is_database(path):
             changes[path] = values.encode(_content(path))
+        elif rows := _changed_rows(original, path, values):
+            changes[path] = rows
     return {values.text(p.relative_to(folder).as_posix()): c for p, c in changes.items()}
+
+
+def _is_untouched(original: Path | None, path: Path) -> bool:
+    is_same = original and filecmp.cmp(original, path, shallow=False)
+    # A database's newest rows may be in its log alone.
+    return bool(is_same) and not os.path.exists(f"{path}-wal")
 
 
 def _content(path: Path) -> str | bytes:

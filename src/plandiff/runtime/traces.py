@@ -7,9 +7,9 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 
-from plandiff.runtime import scratch_files
+from plandiff.runtime import printed, scratch_files
 from plandiff.runtime.workers import Reply
-from plandiff.trace import BlindSpot, Call, Request, Sent, Trace
+from plandiff.trace import BlindSpot, Call, PlanUse, Request, Sent, Trace
 from plandiff.worker import wire
 from plandiff.worker.wire import Failure
 
@@ -25,11 +25,15 @@ def assemble(
         trace.sdk, trace.python = reply.ready.sdk, reply.ready.python
     stubs = reply.job["stubs"] if reply.job else {}
     calls: dict[int, Call] = {}
+    work = reply.job["work"] if reply.job else None
+    style = work["style"] if work and work["kind"] == "program" else ""
+    shown = []
     finished = False
     for event in reply.events:
         match event:
             case wire.Started(number, parent, after, function, given):
-                call = Call(function=function, given=given, number=number, after=after)
+                call = Call(function=function, given=given, number=number)
+                call.after = _in_full(after, calls)
                 call.is_operation, call.context = event.is_operation, event.context
                 # Until it ends. A call that never does must not pass for one that returned None.
                 call.error, call.stubbed = Failure("Unfinished", ""), function in stubs
@@ -58,13 +62,19 @@ def assemble(
                 trace.blind_spots.append(BlindSpot(kind=kind, detail=detail))
             case wire.PlanConsumed():
                 trace.consumed_after.append(len(trace.steps))
+            case wire.PlanBegun(entry, goal, arguments):
+                trace.plans.append(PlanUse(entry, goal, arguments, len(trace.steps)))
+            case wire.Shown():
+                shown.append(event)
+            case wire.Remarked(text):
+                trace.remarks.append(text)
             case wire.Finished():
                 finished = True
                 _finish(trace, event)
             case wire.Exited():
                 trace.output += event.output
                 if not finished:
-                    _cut_short(trace, event)
+                    _cut_short(trace, event, is_program=bool(style))
                 # A resumed run's second process has to finish too.
                 finished = False
     for asker, request in requests:
@@ -73,11 +83,24 @@ def assemble(
         if owner and owner.error and request.status:
             owner.error.injected = True
     for outgoing, item in sent:
+        outgoing.after = _in_full(outgoing.after, calls)
         _place(item, outgoing, calls.get(outgoing.call or 0) or trace)
     # A paused run goes on in the same folder.
     if reply.job and reply.ready and trace.status != "paused":
         _add_files(trace, reply.job)
+    if reply.job and style:
+        printed.add_result(trace, reply.job, style, shown)
+    if reply.job and reply.job["moved"]:
+        copies = tuple(copy for _, copy in reply.job["moved"])
+        trace.sources = [file for file in trace.sources if not file.startswith(copies)]
     return trace
+
+
+def _in_full(after: list[int], calls: dict[int, Call]) -> list[int]:
+    """With a child process's calls in place of the number that stands for them all."""
+    size = wire.CALLS_PER_PROCESS
+    whole = {number for number in after if number and not number % size}
+    return [*after, *(n for n in calls if n - n % size in whole)] if whole else after
 
 
 def _place(sent: Sent, outgoing: wire.Outgoing, owner: Call | Trace) -> None:
@@ -102,6 +125,7 @@ def _finish(trace: Trace, event: wire.Finished) -> None:
     trace.status, trace.error, trace.cursor = event.status, event.error, event.cursor
     trace.result, trace.returned, trace.effects = event.result, event.returned, event.effects
     trace.contracts, trace.imports = event.contracts, event.imports
+    trace.ended_on_an_import = event.failed_to_load
     trace.breakdown = event.breakdown or trace.breakdown
     # Every run of a suite names much the same files.
     trace.sources = [sys.intern(file) for file in event.sources]
@@ -109,7 +133,7 @@ def _finish(trace: Trace, event: wire.Finished) -> None:
         trace.state, trace.resumed_after = event.state, len(trace.steps)
 
 
-def _cut_short(trace: Trace, event: wire.Exited) -> None:
+def _cut_short(trace: Trace, event: wire.Exited, *, is_program: bool) -> None:
     trace.status, trace.effects, trace.was_cut_short = "crashed", None, True
     if event.left_running:
         detail = "a child process was still running at the end"
@@ -119,5 +143,10 @@ def _cut_short(trace: Trace, event: wire.Exited) -> None:
         trace.error = Failure(type="Timeout", message="the run did not end within its `timeout`")
         return
     code = event.code
+    if is_program and trace.loaded and code >= 0:
+        # By `os._exit`, which is one more way for a program to end.
+        trace.status = "failed" if code else "completed"
+        trace.error = wire.exit_failure(code) if code else None
+        return
     how = f"was killed: {signal.strsignal(-code)}" if code < 0 else f"exited with code {code}"
     trace.error = Failure(type="Crash", message=f"the process {how}")

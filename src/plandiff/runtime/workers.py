@@ -7,11 +7,12 @@ import threading
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
 from plandiff.runtime.events import decode
-from plandiff.worker import channel, secrets, wire
+from plandiff.worker import channel, ownership, secrets, wire
 
 _ENTRY = Path(wire.__file__).with_name("__main__.py")
 _STOP_SECONDS = 5
@@ -27,6 +28,15 @@ class Reply:
     ready: wire.Ready | None = None
     failure: str = ""
 
+    def add_kept_events(self) -> None:
+        """A program's are in a file. Its last line may have been cut short."""
+        if self.job and self.job["work"]["kind"] == "program":
+            try:
+                lines = Path(wire.beside(self.job, "events")).read_bytes().split(b"\n")[:-1]
+                self.events[:0] = [decode(line)[1] for line in lines]
+            except (OSError, ValueError, KeyError) as error:
+                self.failure = f"the program's trace was lost or overwritten ({error})"
+
 
 class Worker(Protocol):
     @property
@@ -39,12 +49,15 @@ class Worker(Protocol):
     def wait(self) -> None: ...
 
 
-def start_worker(python: Path, side: str, preload: Sequence[str], scratch: Path) -> Worker:
+def start_worker(
+    python: Path, side: str, preload: Sequence[str], scratch: Path, tools: Path | None = None
+) -> Worker:
     # -I would do for isolation, but it also ignores PYTHONHASHSEED. So -s, and a clean environment.
     command = [str(python), "-s", str(_ENTRY), f"--scratch={scratch}", side, *preload]
+    environment = worker_environment() | ({ownership.TOOLS_VARIABLE: str(tools)} if tools else {})
     if hasattr(os, "fork") and not os.environ.get("PLANDIFF_NO_FORK"):
-        return _Process(command)
-    return _ProcessPerJob([*command, "--once"])
+        return _Process(command, environment)
+    return _ProcessPerJob([*command, "--once"], environment)
 
 
 def worker_environment() -> dict[str, str]:
@@ -76,14 +89,14 @@ def worker_environment() -> dict[str, str]:
 class _Process:
     """One worker process. It runs every job at once, so the caller decides how many to send."""
 
-    def __init__(self, command: list[str]) -> None:
+    def __init__(self, command: list[str], environment: dict[str, str]) -> None:
         # In a session of its own, so that Ctrl-C reaches only the host, which then stops it.
         self.process = subprocess.Popen(
             command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            env=worker_environment(),
+            env=environment,
             start_new_session=True,
         )
         self.has_started = threading.Event()
@@ -160,6 +173,7 @@ class _Process:
         reply, future = self._pending[job]
         reply.events.append(event)
         if isinstance(event, wire.Exited):
+            reply.add_kept_events()
             del self._pending[job]
             reply.ready = self._ready
             future.set_result(reply)
@@ -183,14 +197,14 @@ class _ProcessPerJob:
 
     is_usable = True
 
-    def __init__(self, command: list[str]) -> None:
-        self._command = command
+    def __init__(self, command: list[str], environment: dict[str, str]) -> None:
+        self._start = partial(_Process, command, environment)
         self._threads = ThreadPoolExecutor(64)
         self._running: set[_Process] = set()
         self._lock = threading.Lock()
 
     def submit(self, job: wire.Job) -> Future[Reply]:
-        worker = _Process(self._command)
+        worker = self._start()
         with self._lock:
             self._running.add(worker)
         return self._threads.submit(self._see_through, worker, job)
@@ -220,6 +234,7 @@ class _ProcessPerJob:
             code = worker.process.returncode
             reply.events.append(wire.Exited(code, timed_out, str(worker.output)))
             reply.failure = ""
+            reply.add_kept_events()
         return reply
 
 

@@ -1,5 +1,6 @@
 """Writing to the wire: events, and what a run printed."""
 
+import contextlib
 import json
 import os
 import threading
@@ -23,13 +24,24 @@ def write_all(descriptor: int, data: bytes) -> None:
         rest = rest[os.write(descriptor, rest) :]
 
 
+def whole_lines(buffer: bytearray, data: bytes) -> bytes:
+    """Add `data` to `buffer`, and take out the lines that are now complete."""
+    head, newline, tail = data.rpartition(b"\n")
+    lines = bytes(buffer) + head + newline if newline else b""
+    if newline:
+        buffer.clear()
+    buffer += tail
+    return lines
+
+
 class Channel:
     """Sends one job's events. Nothing is buffered, so a crash keeps all that came before it."""
 
     def __init__(self, descriptor: int, job_id: int = 0, *, from_forks: bool = False) -> None:
         self._descriptor = descriptor
         self._id = job_id
-        self._lock = threading.RLock()
+        # What forks share is a file, whose appends are whole. A lock might be held across a fork.
+        self._lock = contextlib.nullcontext() if from_forks else threading.RLock()
         # A process that a plugin forks inherits this object, but is not the run.
         self._process = None if from_forks else os.getpid()
 

@@ -7,7 +7,10 @@ import sysconfig
 SDK_PACKAGES = ("semantic_kernel", "openai", "httpx", "httpcore")
 
 SITE_PACKAGES = tuple({sysconfig.get_path(key) for key in ("purelib", "platlib")})
-INSTALLED = (*SITE_PACKAGES, sysconfig.get_path("stdlib"))
+# Names a folder with the packages that drive a notebook or a web app, where those are needed.
+TOOLS_VARIABLE = "PLANDIFF_TOOLS"
+TOOLS = [*filter(None, [os.environ.get(TOOLS_VARIABLE)])]
+INSTALLED = (*SITE_PACKAGES, sysconfig.get_path("stdlib"), *TOOLS)
 WORKER = os.path.join(os.path.dirname(__file__), "")
 _NOT_THE_USERS = (*INSTALLED, WORKER, "<frozen ")
 

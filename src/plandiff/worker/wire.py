@@ -5,6 +5,7 @@ The worker speaks first, with `Ready`. The host then sends each `Job` as an obje
 all that came before it. A job's last event is `Exited`. A captured program sends events too.
 """
 
+import os
 import re
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypedDict
@@ -16,14 +17,20 @@ CALL_HEADER = "X-Plandiff-Call"
 SETUP_CALL = "setup"
 # A stepwise planner's own. "tools" follows, or else what it wants between plugin and function.
 PLANNER_CALL = "planner:"
+# A program's planner that asks for a plan. The number of the plan that it is to get follows.
+PLAN_CALL = PLANNER_CALL + "goal:"
 # In place of a run's own part of the model's URL, for a worker that is warming up.
 REHEARSAL = "rehearsal"
 # Below a run's URL: where the worker asks what to do with a request to any other service.
 NETWORK_PATH = "/network/"
+# And where it asks which plan a goal gets.
+GOAL_PATH = "/goal"
 # Azure names the model in the path. Whatever comes before is the real service's own prefix.
 MODEL_PATH = re.compile(
     r"(?:/deployments/([^/]+))?/(chat/completions|completions|embeddings|responses)$"
 )
+
+SCRATCH = "<scratch>"
 
 # The parameters that the SDK fills in itself.
 INJECTED = ("kernel", "service", "execution_settings", "arguments")
@@ -37,6 +44,9 @@ STEPWISE = ("stepwise", "function-calling-stepwise")
 # The type of the error of a body that called `context.fail` with no exception.
 CONTEXT_FAILURE = "ContextFailure"
 
+Observation = Literal[
+    "variables", "values", "notes", "missing_modules", "unfit_uses", "typed", "read", "apps"
+]
 Status = Literal["completed", "failed", "rejected", "timeout", "crashed", "paused"]
 
 
@@ -83,6 +93,7 @@ class PlanWork(TypedDict):
 class FlowWork(TypedDict):
     kind: Literal["flow"]
     flow: Reference
+    goal: str
 
 
 class TextWork(TypedDict):
@@ -92,7 +103,36 @@ class TextWork(TypedDict):
     text: str
 
 
-Work = PlanWork | FlowWork | TextWork
+class Cell(TypedDict):
+    number: int
+    source: str
+    may_raise: bool
+
+
+@dataclass
+class Visit:
+    method: str
+    path: str
+    headers: dict[str, str]
+    body: str
+
+
+class ProgramWork(TypedDict):
+    kind: Literal["program"]
+    style: Literal["script", "notebook", "web"]
+    entry: Reference
+    cwd: str
+    args: list[str]
+    stdin: str
+    cells: list[Cell]
+    # Each with the fields of a `Visit`.
+    visits: list[dict[str, Any]]
+
+
+Work = PlanWork | FlowWork | TextWork | ProgramWork
+
+# A child process numbers its calls from its id times this. That number itself stands for them all.
+CALLS_PER_PROCESS = 2**24
 
 
 class Model(TypedDict):
@@ -133,6 +173,10 @@ class Job(TypedDict):
     is_offline: bool
     memory: Memory | None
     folder: str
+    # Each of the user's folders that this side reads from a copy, and that copy.
+    moved: list[tuple[str, str]]
+    # One whose code is the modern side's, since this side's comes from a commit.
+    foreign: str | None
     run_key: str
     files: dict[str, str]
     env: dict[str, str]
@@ -144,7 +188,18 @@ class Job(TypedDict):
 
 def aliases(job: Job) -> dict[str, str]:
     """The texts that differ between the sides by design, and what stands for each in a trace."""
-    return {job["folder"]: "<scratch>", job["run_key"]: "<run-key>"}
+    copies = {copy: original for original, copy in job["moved"]}
+    return copies | {job["folder"]: SCRATCH, job["run_key"]: "<run-key>"}
+
+
+def beside(job: Job, name: str = "") -> str:
+    """A program's stdin, stdout and events are files, which all of its processes can open."""
+    return os.path.join(f"{job['folder'][:-1]}-{job['folder'][-1]}", name)
+
+
+def response_text(status: int, body: bytes) -> str:
+    """A web app's `result` is these, one after the other."""
+    return f"{status} {body.decode(errors='backslashreplace').rstrip()}".rstrip() + "\n"
 
 
 @dataclass
@@ -162,6 +217,10 @@ class Failure:
 
     def __str__(self) -> str:
         return f"{self.type}: {self.message}" if self.message else self.type
+
+
+def exit_failure(code: int) -> Failure:
+    return Failure("SystemExit", f"the exit code is {code}")
 
 
 @dataclass
@@ -343,6 +402,33 @@ class PlanConsumed(Event):
 
 
 @dataclass
+class PlanBegun(Event):
+    """A program invokes the plan that it was given for this goal."""
+
+    # Which of the run's `plans` that is.
+    entry: int
+    goal: str
+    arguments: dict[str, Any]
+
+
+@dataclass
+class Shown(Event):
+    """A cell has run, or a visit was answered."""
+
+    label: str
+    content: dict[str, Any]
+    # How many bytes had been printed by then.
+    printed: int = 0
+    # For `expect`.
+    text: str = ""
+
+
+@dataclass
+class Remarked(Event):
+    text: str
+
+
+@dataclass
 class Blind(Event):
     kind: str
     detail: str
@@ -364,6 +450,8 @@ class Finished(Event):
     imports: dict[str, float] = field(default_factory=dict)
     # Why it cannot be compared.
     breakdown: str = ""
+    # Whether a program ended on an import, which shows that it is not fit for this side.
+    failed_to_load: bool = False
 
 
 @dataclass
@@ -404,6 +492,8 @@ class SeenExchange:
     body: dict[str, Any] = field(default_factory=dict)
     response: dict[str, Any] | None = None
     chunks: list[dict[str, Any]] | None = None
+    # What a planner asked it for.
+    goal: str | None = None
 
 
 @dataclass
@@ -429,8 +519,31 @@ class Invocation(Event):
 
 
 @dataclass
+class SeenVisit:
+    request: Visit
+    # None until it is answered.
+    status: int | None = None
+    text: str = ""
+
+
+@dataclass
+class Happened(Event):
+    """One thing that a captured whole program did. It is sent again as more is known of it."""
+
+    id: str
+    exchange: SeenExchange | None = None
+    contact: SeenContact | None = None
+    visit: SeenVisit | None = None
+    # A plan that came from no planner, or the steps of a stepwise one, with its answer.
+    plan: SeenPlan | None = None
+    answer: str | None = None
+    # Set for a step alone.
+    has_failed: bool | None = None
+
+
+@dataclass
 class Observed(Event):
     """A captured program's variables and values, which may hold secrets, or a word on it."""
 
-    kind: Literal["variables", "values", "notes", "missing_modules", "unfit_uses"]
+    kind: Observation
     content: Any

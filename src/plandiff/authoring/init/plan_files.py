@@ -24,7 +24,7 @@ from plandiff.cases.text import read_text
 from plandiff.cases.writing import dump_case
 from plandiff.errors import MistakesError, UsageError
 from plandiff.plans.plan import Plan, PlanError
-from plandiff.plans.planners import PLANNERS, parse_plan
+from plandiff.plans.planners import parse_any
 
 
 @dataclass(frozen=True)
@@ -80,10 +80,7 @@ def _may_be_plan(file: Path) -> bool:
 
 
 def _read(file: Path) -> Plan:
-    """By whichever planner finds steps in it."""
-    text = read_text(shown(file))
-    readings = (parse_plan(text, planner) for planner in PLANNERS)
-    return next((plan for plan in readings if plan.steps), parse_plan(text))
+    return parse_any(read_text(shown(file)))
 
 
 def _given_plugins(options: Sequence[str], inventory: Inventory) -> dict[str, Source]:

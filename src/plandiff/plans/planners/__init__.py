@@ -14,6 +14,12 @@ def parse_plan(text: str, planner: str = "sequential") -> Plan:
     return _PARSERS[planner](text)
 
 
+def parse_any(text: str) -> Plan:
+    """By whichever planner finds steps in it."""
+    readings = (parse_plan(text, planner) for planner in PLANNERS)
+    return next((plan for plan in readings if plan.steps), parse_plan(text))
+
+
 def escaped(value: str, planner: str) -> str:
     """As it has to stand between quotes in this planner's reply."""
     return sequential.escaped(value) if planner == "sequential" else replies.escaped(value)

@@ -1,10 +1,12 @@
 """What the observer tells the host, sent as things happen."""
 
 import contextlib
+import itertools
 import os
+import socket
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
-from typing import Any, Literal
+from typing import Any
 
 from .. import wire
 from ..channel import Channel
@@ -12,7 +14,10 @@ from ..channel import Channel
 # The plan that is running, if it is being captured.
 invocation: ContextVar[wire.Invocation | None] = ContextVar("invocation", default=None)
 
-channel = Channel(-1)
+_address = ""
+# Each process has a connection of its own, since long lines would mingle on a shared one.
+_channels: dict[int, Channel] = {}
+_numbers = itertools.count(1)
 _shown: set[int] = set()
 
 _DEEPEST = 6
@@ -20,15 +25,30 @@ _MOST_ITEMS = 200
 _SIGNS_OF_DATA = ("get_secret_value", "model_fields", "__dataclass_fields__")
 
 
-def open_log(descriptor: int) -> None:
-    global channel
-    channel = Channel(descriptor, from_forks=True)
-    os.set_inheritable(descriptor, False)
+def open_log(address: str) -> None:
+    global _address
+    _address = address
     show_variables(os.environ)
 
 
+def send(event: wire.Event) -> None:
+    # A daemon may outlive the host, and goes on unobserved.
+    with contextlib.suppress(OSError):
+        if os.getpid() not in _channels:
+            with socket.socket(socket.AF_UNIX) as connection:
+                connection.settimeout(None)
+                connection.connect(_address)
+                _channels[os.getpid()] = Channel(connection.detach())
+        _channels[os.getpid()].send(event)
+
+
+def new_id() -> str:
+    # A forked child goes on counting from the same number.
+    return f"{os.getpid()}-{next(_numbers)}"
+
+
 def note(text: str) -> None:
-    channel.send(wire.Observed("notes", text))
+    send(wire.Observed("notes", text))
 
 
 @contextlib.contextmanager
@@ -40,23 +60,22 @@ def harmless() -> Iterator[None]:
         problem = f"part of the program could not be observed ({error!r})"
         if seen := invocation.get():
             seen.todos.append(f"{problem}; check the case against the program")
-        with contextlib.suppress(OSError):
-            note(problem)
+        note(problem)
 
 
 def show_variables(variables: Mapping[str, str | None]) -> None:
-    _send_once("variables", {name: value for name, value in variables.items() if value})
+    send_once("variables", {name: value for name, value in variables.items() if value})
 
 
 def show_values(values: Any) -> None:
     """Let the host look for secrets in what the program holds, though no case will."""
-    _send_once("values", _as_data(values, _DEEPEST))
+    send_once("values", _as_data(values, _DEEPEST))
 
 
-def _send_once(kind: Literal["variables", "values"], content: Any) -> None:
-    if (key := hash(repr(content))) not in _shown:
+def send_once(kind: wire.Observation, content: Any) -> None:
+    if (key := hash(repr((kind, content)))) not in _shown:
         _shown.add(key)
-        channel.send(wire.Observed(kind, content))
+        send(wire.Observed(kind, content))
 
 
 def _as_data(value: Any, depth: int) -> Any:

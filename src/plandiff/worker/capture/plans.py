@@ -1,19 +1,15 @@
 """The tracer's consumer in a captured program: it follows each plan from start to end."""
 
-import atexit
 import contextlib
-import itertools
 import os
-import sys
 from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
 from .. import wire
-from ..sdk.adapter import release, sdk
-from ..tracing import http, patching, tracer
-from ..tracing.failures import unfit_use
-from ..tracing.tracer import Asking, Call, PlanRun
+from ..sdk.adapter import sdk
+from ..tracing import tracer
+from ..tracing.tracer import Call, PlanRun
 from . import constructors, log, plugins, requests
 from .data import split_plain
 
@@ -21,23 +17,16 @@ _progress: ContextVar["_Progress | None"] = ContextVar("progress", default=None)
 _is_left_out: ContextVar[bool] = ContextVar("is_left_out", default=False)
 # What the last prompt outside any plan was answered, which is what a planner goes on to parse.
 _last_reply: ContextVar[str] = ContextVar("last_reply", default="")
-_numbers = itertools.count(1)
 
 
-def start(descriptor: int) -> None:
-    log.open_log(descriptor)
-    atexit.register(_report_missing_module)
-    patching.guard, tracer.consumer = log.harmless, _Observer()
-    tracer.trace_libraries()
-    requests.trace_replies()
-    http.trace_clients()
-    # An environment without the SDK is the program's to complain of.
-    with contextlib.suppress(ImportError):
-        sdk().trace_calls()
-        sdk().trace_planners()
-        sdk().trace_planning(_note_outside_plans, _last_reply.get)
-        sdk().trace_loaders(plugins.note_loaded)
-        sdk().trace_marks(constructors.watch_class)
+def install() -> None:
+    tracer.consumer = _PlanObserver()
+
+
+def trace_sdk() -> None:
+    sdk().trace_planning(_note_outside_plans, _last_reply.get)
+    sdk().trace_loaders(plugins.note_loaded)
+    sdk().trace_marks(constructors.watch_class)
 
 
 def _note_outside_plans(text: str) -> None:
@@ -45,7 +34,14 @@ def _note_outside_plans(text: str) -> None:
         log.note(text)
 
 
-class _Observer(tracer.Consumer):
+class _PlanObserver(requests.Observer):
+    def begin_exchange(self, exchange: wire.SeenExchange) -> requests.Tell | None:
+        if not (progress := _progress.get()):
+            return None
+        progress.seen.exchanges.append(exchange)
+        # It is sent with its plan.
+        return lambda: None
+
     @contextlib.contextmanager
     def following(self, run: PlanRun) -> Iterator[None]:
         # A step is a Plan too, and a plan that a step's body runs is part of that step.
@@ -78,21 +74,11 @@ class _Observer(tracer.Consumer):
         if (progress := _progress.get()) and call in progress.steps:
             progress.failed.add(progress.steps[call])
 
-    @log.harmless()
-    def see_request(self, request: Asking) -> None:
-        requests.note_request(request)
-
     def see_http(self, request: wire.Outgoing) -> tracer.Passage:
         if not (progress := _progress.get()) or requests.is_asking_a_model():
             return tracer.UNTRACED
         progress.seen.contacts.append(contact := wire.SeenContact(request))
         return tracer.Passage(keep=lambda answer: setattr(contact, "answer", answer))
-
-    def see_dotenv(self, values: dict[str, str | None]) -> dict[str, str | None]:
-        # The SDK reads its keys from `.env` without putting them into the environment.
-        with log.harmless():
-            log.show_variables(values)
-        return values
 
 
 @log.harmless()
@@ -112,9 +98,8 @@ class _Progress:
         self._steps_run = 0
         self._used: dict[str, dict[str, Any]] = {}
         todos: list[str] = []
-        # A forked child goes on counting from the same number.
-        identity, steps = f"{os.getpid()}-{next(_numbers)}", sdk().read_plan(run, todos)
-        self.seen = wire.Invocation(identity, steps, _arguments(run, todos), todos)
+        steps = sdk().read_plan(run, todos)
+        self.seen = wire.Invocation(log.new_id(), steps, _arguments(run, todos), todos)
         planned = [] if run.plan is None else sdk().functions_of_plan(run.plan)
         self._registered = set(map(id, sdk().registered(run.kernel, planned)))
         for function in planned:
@@ -164,7 +149,7 @@ class _Progress:
 
     def _send(self) -> None:
         log.show_variables(os.environ)
-        log.channel.send(self.seen)
+        log.send(self.seen)
 
     def _use(self, function: Any) -> None:
         name = sdk().plugin_of(function) or function.name
@@ -179,15 +164,3 @@ def _arguments(run: PlanRun, todos: list[str]) -> dict[str, Any]:
     for name, kind in rest.items():
         todos.append(f"the argument {name} ({kind}) is not plain data; make it in a flow")
     return plain
-
-
-def _report_missing_module() -> None:
-    error = getattr(sys, "last_value", None)
-    if error and (use := unfit_use(error)):
-        log.channel.send(wire.Observed("unfit_uses", (use, release())))
-    elif isinstance(error, ModuleNotFoundError) and error.name:
-        log.channel.send(wire.Observed("missing_modules", error.name))
-    elif sys.argv[:1] == ["-m"]:
-        # Python replaces this with the module's file once it has found one.
-        name = sys.orig_argv[1].removeprefix("-m") or sys.orig_argv[2]
-        log.channel.send(wire.Observed("missing_modules", name))

@@ -1,19 +1,45 @@
-"""What a plan's steps ask the model, and what it answers. The planner asks outside any plan."""
+"""What a captured program asks the model, and what it answers."""
 
 import json
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 from urllib.parse import urlsplit
 
+from ..tracing import tracer
 from ..tracing.patching import Function, around
-from ..tracing.tracer import Asking
 from ..wire import SeenExchange
 from . import log
 
+# To be called whenever more is known of an exchange.
+Tell = Callable[[], None]
+
 # One for a call of the client, however often that is retried.
-_exchange: ContextVar[SeenExchange | None] = ContextVar("exchange", default=None)
+_exchange: ContextVar[tuple[SeenExchange, Tell] | None] = ContextVar("exchange", default=None)
+
+
+class Observer(tracer.Consumer):
+    """What is the same whether plans are captured or a whole program."""
+
+    def begin_exchange(self, exchange: SeenExchange) -> Tell | None:
+        """None if it is of no interest."""
+        raise NotImplementedError
+
+    @log.harmless()
+    def see_request(self, request: tracer.Asking) -> None:
+        log.show_values(dict(request.headers))
+        if current := _exchange.get():
+            exchange, tell = current
+            exchange.path = urlsplit(request.url).path
+            exchange.body = json.loads(request.json or "{}")
+            tell()
+
+    def see_dotenv(self, values: dict[str, str | None]) -> dict[str, str | None]:
+        # The SDK reads its keys from `.env` without putting them into the environment.
+        with log.harmless():
+            log.show_variables(values)
+        return values
 
 
 def trace_replies() -> None:
@@ -46,19 +72,11 @@ def is_asking_a_model() -> bool:
     return _exchange.get() is not None
 
 
-def note_request(request: Asking) -> None:
-    log.show_values(dict(request.headers))
-    if exchange := _exchange.get():
-        exchange.path = urlsplit(request.url).path
-        exchange.body = json.loads(request.json or "{}")
-
-
 @contextmanager
 def _asking() -> Iterator[None]:
-    exchange = None
-    if invocation := log.invocation.get():
-        invocation.exchanges.append(exchange := SeenExchange())
-    token = _exchange.set(exchange)
+    assert isinstance(tracer.consumer, Observer)
+    tell = tracer.consumer.begin_exchange(exchange := SeenExchange())
+    token = _exchange.set(tell and (exchange, tell))
     try:
         yield
     finally:
@@ -67,37 +85,49 @@ def _asking() -> Iterator[None]:
 
 @log.harmless()
 def _keep(response: Any) -> None:
-    if (exchange := _exchange.get()) and hasattr(response, "_iterator"):
-        tee = _tee_async if hasattr(response, "__aiter__") else _tee
-        exchange.chunks = []
-        response._iterator = tee(response._iterator, exchange.chunks)
-    elif exchange and hasattr(response, "model_dump"):
-        exchange.response = _as_data(response)
+    if hasattr(response, "_iterator"):
+        response._iterator = _kept(response._iterator, is_stream=True)
+    elif hasattr(response, "model_dump"):
+        _kept(response, is_stream=False)
 
 
 def _keep_early(response: Any, is_stream: bool, key: str) -> tuple[Any, bool, str]:
     with log.harmless():
-        if (exchange := _exchange.get()) and is_stream:
-            exchange.chunks = []
-            tee = _tee_async if hasattr(response, "__aiter__") else _tee
-            response = tee(response, exchange.chunks)
-        elif exchange:
-            exchange.response = _as_data(response)
+        response = _kept(response, is_stream)
     return response, is_stream, key
 
 
-def _tee(chunks: Iterator[Any], kept: list[Any]) -> Iterator[Any]:
-    for chunk in chunks:
-        with log.harmless():
-            kept.append(_as_data(chunk))
-        yield chunk
+def _kept(response: Any, is_stream: bool) -> Any:
+    if not (current := _exchange.get()):
+        return response
+    exchange, tell = current
+    if is_stream:
+        exchange.chunks = []
+        tee = _tee_async if hasattr(response, "__aiter__") else _tee
+        return tee(response, exchange.chunks, tell)
+    exchange.response = _as_data(response)
+    tell()
+    return response
 
 
-async def _tee_async(chunks: AsyncIterator[Any], kept: list[Any]) -> AsyncIterator[Any]:
-    async for chunk in chunks:
-        with log.harmless():
-            kept.append(_as_data(chunk))
-        yield chunk
+def _tee(chunks: Iterator[Any], kept: list[Any], tell: Tell) -> Iterator[Any]:
+    try:
+        for chunk in chunks:
+            with log.harmless():
+                kept.append(_as_data(chunk))
+            yield chunk
+    finally:
+        tell()
+
+
+async def _tee_async(chunks: AsyncIterator[Any], kept: list[Any], tell: Tell) -> AsyncIterator[Any]:
+    try:
+        async for chunk in chunks:
+            with log.harmless():
+                kept.append(_as_data(chunk))
+            yield chunk
+    finally:
+        tell()
 
 
 def _as_data(response: Any) -> Any:

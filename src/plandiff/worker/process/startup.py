@@ -25,6 +25,7 @@ def main(argv: list[str]) -> None:
     options = parser.parse_args(argv)
     jobs, events = _take_wire()
     faulthandler.enable()
+    sys.path += ownership.TOOLS
     os.makedirs(options.scratch, exist_ok=True)
 
     # Full collections would slow the import. With none at all, its garbage would double the
@@ -64,7 +65,7 @@ def _preload(names: list[str]) -> list[str]:
                 "packages that both sides have installed, and not modules from `pythonpath`"
             )
     files = [getattr(sys.modules[name], "__file__", None) for name in sys.modules.keys() - before]
-    installed = (sys.prefix, sys.base_prefix, ownership.WORKER)
+    installed = (sys.prefix, sys.base_prefix, ownership.WORKER, *ownership.TOOLS)
     return [f for f in files if isinstance(f, str) and not f.startswith(installed)]
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from .. import wire
-from ..channel import Channel, Output, write_all
+from ..channel import Channel, Output, whole_lines, write_all
 from . import forks, warming
 
 _CHUNK = 1 << 16
@@ -80,7 +80,7 @@ class Supervisor:
         data = os.read(self._jobs, _CHUNK)
         if not data:
             self._shut_down()
-        for line in _whole_lines(self._unread, data).splitlines():
+        for line in whole_lines(self._unread, data).splitlines():
             self._start(line)
 
     def _start(self, line: bytes) -> None:
@@ -120,7 +120,7 @@ class Supervisor:
         elif pipe == child.fork.output_pipe:
             child.output.add(data)
         else:
-            write_all(self._events, _whole_lines(child.unsent, data))
+            write_all(self._events, whole_lines(child.unsent, data))
         return bool(data)
 
     def _forget(self, pipe: int) -> None:
@@ -177,16 +177,6 @@ class Supervisor:
             remaining = []
         shutil.rmtree(self._scratch, ignore_errors=True)
         os._exit(0)
-
-
-def _whole_lines(buffer: bytearray, data: bytes) -> bytes:
-    """Add `data` to `buffer`, and take out the lines that are now complete."""
-    head, newline, tail = data.rpartition(b"\n")
-    lines = bytes(buffer) + head + newline if newline else b""
-    if newline:
-        buffer.clear()
-    buffer += tail
-    return lines
 
 
 def _kill(pid: int) -> bool:

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import gc
-import logging
 import os
 import sys
 import time
@@ -11,52 +10,22 @@ from importlib import import_module
 from importlib.machinery import PathFinder
 from urllib.parse import urljoin
 
-from .. import ownership, wire
-from ..run import imports, isolation
+from .. import wire
+from ..run import hooks, imports, isolation
 from ..sdk.adapter import sdk
 from ..sdk.services import CONNECTOR
-from ..tracing import blind_spots, http, ordering, tracer
+from ..tracing import tracer
 
 _SETTLED_SECONDS = 2
 _tried: set[str] = set()
 
 
 def prepare(side: str) -> None:
-    _drop_the_sdks_log_lines()
-    tracer.consumer = isolation.Shelter()
-    tracer.trace_libraries()
-    http.trace_clients()
-    isolation.disarm_model_clients()
-    sdk().disarm_connectors(isolation.is_made_up)
-    sdk().trace_calls()
-    sdk().trace_bodies()
-    sdk().steady_names()
-    sdk().trace_planners()
-    sdk().new_kernel()
-    # After the SDK's import, which is to keep the real ones.
-    ordering.follow_tasks()
-    blind_spots.install()
-    isolation.seed_uuids()
+    hooks.install(then=sdk().new_kernel)
     imports.install()
     # Last, since patching a class empties the interpreter's caches for it.
     asyncio.run(_rehearse(side))
     sdk().made_up_names.clear()
-
-
-def _drop_the_sdks_log_lines() -> None:
-    """They differ with each release, so they must not reach the user's handlers and files."""
-    folders = tuple(
-        os.path.join(root, package)
-        for root in ownership.SITE_PACKAGES
-        for package in ownership.SDK_PACKAGES
-    )
-    handle = logging.Logger.handle
-
-    def unless_the_sdks(logger: logging.Logger, record: logging.LogRecord) -> None:
-        if not (record.name.startswith("semantic_kernel.") or record.pathname.startswith(folders)):
-            handle(logger, record)
-
-    logging.Logger.handle = unless_the_sdks  # type: ignore[method-assign,assignment]
 
 
 def import_for(job: wire.Job) -> bool:

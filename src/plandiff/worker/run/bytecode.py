@@ -10,7 +10,6 @@ import os
 from importlib.machinery import SourceFileLoader
 from importlib.util import source_hash
 from types import CodeType
-from typing import cast
 
 from ..ownership import is_the_users
 
@@ -40,10 +39,10 @@ def compiled(source: bytes, file: str) -> CodeType:
     global has_finalisers
     # Known this way, most runs need not be searched for objects that have one.
     has_finalisers |= b"__del__" in source
-    key = source_hash(b"\0".join([os.fsencode(file), source])).hex()
-    entry = f"{store}/{key}"
+    entry = f"{store}/{source_hash(source).hex()}"
     with contextlib.suppress(OSError), open(entry, "rb", buffering=0) as stored:
-        return cast(CodeType, marshal.loads(stored.read()))
+        # Each run of a program has its files in another folder.
+        return _in_file(marshal.loads(stored.read()), file)
     code = compile(source, file, "exec", dont_inherit=True)
     # Other runs are reading meanwhile, so an entry appears whole or not at all.
     with contextlib.suppress(OSError):
@@ -51,3 +50,10 @@ def compiled(source: bytes, file: str) -> CodeType:
             marshal.dump(code, stream)
         os.replace(draft, entry)
     return code
+
+
+def _in_file(code: CodeType, file: str) -> CodeType:
+    if code.co_filename == file:
+        return code
+    inner = (_in_file(c, file) if isinstance(c, CodeType) else c for c in code.co_consts)
+    return code.replace(co_filename=file, co_consts=tuple(inner))

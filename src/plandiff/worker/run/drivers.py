@@ -51,6 +51,10 @@ class Driver(NamedTuple):
         else:
             return self._describe
         module = getattr(run, "__globals__", {})
+        # So that one flow serves the runs of a plan that was made for several goals.
+        takes_goal = "goal" in (getattr(run, "__kwdefaults__", None) or ())
+        if work["kind"] == "flow" and work["goal"] and takes_goal:
+            run = partial(run, goal=work["goal"])
         flow = _Entries(run, module.get("pause"), module.get("resume"))
         if (self.job["pause_after"] is not None or self.job["resume"]) and not all(flow):
             raise AttributeError("the flow cannot resume: its module has no `pause` and `resume`")

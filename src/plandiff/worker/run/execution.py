@@ -1,9 +1,11 @@
 """One run on one side, from an empty folder to its last event. The process ends with it."""
 
+import asyncio
 import os
 import time
 import traceback
-from typing import NoReturn
+from collections.abc import Callable
+from typing import Any, NoReturn
 
 from .. import wire
 from ..channel import Channel
@@ -11,9 +13,9 @@ from ..sdk.adapter import sdk
 from ..sdk.services import CONNECTOR
 from ..tracing import answers, blind_spots, effects, tracer, values
 from ..tracing.failures import describe_error
-from . import bytecode, imports, isolation, kernels, shadowing, usercode
+from . import bytecode, children, imports, isolation, kernels, programs, shadowing, usercode
 from .drivers import Driver
-from .recorder import Recorder
+from .recorder import ProgramRecorder, Recorder
 
 # Of a run's `timeout`, the share that may pass while its background work is waited for.
 _PATIENCE = 0.8
@@ -21,7 +23,7 @@ _PATIENCE = 0.8
 
 def execute(job: wire.Job, channel: Channel) -> NoReturn:
     try:
-        _run(job, channel)
+        _run(job, children.open_channel(job) if job["work"]["kind"] == "program" else channel)
     except BaseException:
         problem = f"the worker failed, which is a bug in plandiff:\n{traceback.format_exc()}"
         channel.send(wire.Finished("crashed", breakdown=values.text(problem)))
@@ -53,16 +55,13 @@ def _run(job: wire.Job, channel: Channel) -> NoReturn:
         loop = isolation.enter(job)
         blind_spots.watch(job, channel, bytecode.store)
         usercode.open_paths(job["pythonpath"])
-        recorder = tracer.consumer = Recorder(channel, job)
+        kind = ProgramRecorder if job["work"]["kind"] == "program" else Recorder
+        recorder = tracer.consumer = kind(channel, job)
         if job["memory"]:
             recorder.is_setting_up = True
             memory, contents = loop.run_until_complete(sdk().seed_memory(job["memory"]))
             stored, recorder.is_setting_up = {"memory": contents}, False
-        kernel = kernels.build(job, memory, loop)
-        if sdk().has_model(kernel):
-            # Even where the SDK has imported it already, its first use is slow.
-            imports.seconds.setdefault(CONNECTOR, 0)
-        drive = Driver(job, kernel, recorder, loop).load()
+        drive = _load(job, memory, recorder, loop)
         readers = ({"observed": usercode.load(job["observe"])} if job["observe"] else {}) | stored
     except (Exception, SystemExit) as error:
         end(wire.Finished("failed", describe_error(error, outermost=True)))
@@ -76,3 +75,15 @@ def _run(job: wire.Job, channel: Channel) -> NoReturn:
     except SystemExit as request:
         outcome = wire.Finished("crashed", describe_error(request))
     wind_down(outcome)
+
+
+def _load(
+    job: wire.Job, memory: Any, recorder: Recorder, loop: asyncio.AbstractEventLoop
+) -> Callable[[], wire.Finished]:
+    if job["work"]["kind"] == "program":
+        return programs.load(job, job["work"], recorder)
+    kernel = kernels.build(job, memory, loop)
+    if sdk().has_model(kernel):
+        # Even where the SDK has imported it already, its first use is slow.
+        imports.seconds.setdefault(CONNECTOR, 0)
+    return Driver(job, kernel, recorder, loop).load()

@@ -32,6 +32,7 @@ class _Watch:
         references = [plugin["use"] for plugin in job["plugins"].values()]
         references += filter(None, [job["kernel"], job["observe"]])
         references += [job["work"]["flow"]] if job["work"]["kind"] == "flow" else []
+        references += [job["work"]["entry"]] if job["work"]["kind"] == "program" else []
         # The user's own package loads afresh, even where it is installed.
         self._own = {reference["location"].partition(".")[0] for reference in references}
         self._is_importing = False

@@ -4,14 +4,16 @@ import asyncio
 import os
 import random
 import shutil
+import ssl
 import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from .. import wire
+from ..ownership import is_the_users
 from ..secrets import MADE_UP, MODEL_PLACEHOLDERS, PLACEHOLDER, is_secret
 from ..tracing import tracer
 from ..tracing.patching import Function, around
@@ -33,11 +35,27 @@ def enter(job: wire.Job) -> asyncio.AbstractEventLoop:
     _case_env.update({"OPENAI_BASE_URL": job["model"]["url"]} | job["env"])
     os.environ.update(_case_env, PLANDIFF_RUN_KEY=job["run_key"], PWD=job["folder"])
     seed_randomness(job["seed"])
-    if job["clock"] is not None:
-        _stop_clock(job["clock"])
+    adopt(job)
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
     return loop
+
+
+def adopt(job: wire.Job) -> None:
+    """What a program's child does not inherit."""
+    _case_env.update({name: os.environ[name] for name in job["env"] if name in os.environ})
+    # An editable install would lead back to the user's own folder.
+    sys.path[:] = [relocated(p, job["moved"]) if is_the_users(p) else p for p in sys.path]
+    if job["clock"] is not None:
+        _stop_clock(job["clock"])
+
+
+def relocated(path: str, moved: Sequence[tuple[str, str]]) -> str:
+    """Where `path` is in the first copy that has it."""
+    for original, copy in moved:
+        if os.path.join(path, "").startswith(os.path.join(original, "")):
+            return copy + path[len(original) :]
+    return path
 
 
 def copies(job: wire.Job) -> Iterator[tuple[Path, Path]]:
@@ -112,13 +130,15 @@ def is_made_up(variable: str) -> bool:
 
 
 def disarm_model_clients() -> None:
-    """Their requests come to loopback, so they need no token and no proxy."""
+    """Their requests come to loopback, so they need no token, proxy or certificates."""
+    # Loading the usual ones takes longer than all the rest of a small program.
+    no_certificates = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
     async def no_token(*_: Any) -> str:
         return PLACEHOLDER
 
     def without_proxies(initialise: Function, /, *args: Any, **options: Any) -> None:
-        initialise(*args, **options | {"trust_env": False})
+        initialise(*args, **options | {"trust_env": False, "verify": no_certificates})
 
     around("openai.lib.azure:AzureOpenAI._get_azure_ad_token", lambda *_: PLACEHOLDER)
     around("openai.lib.azure:AsyncAzureOpenAI._get_azure_ad_token", no_token)

@@ -3,9 +3,11 @@
 import contextlib
 import itertools
 import json
+import os
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from functools import partial
 from http.client import HTTPConnection
 from typing import Any, NamedTuple
@@ -16,9 +18,14 @@ from ..channel import Channel, encode
 from ..sdk.adapter import sdk
 from ..tracing import ordering, values
 from ..tracing.failures import describe_error
-from ..tracing.tracer import UNTRACED, Asking, Call, Passage, PlanRun, current_call, planning
+from ..tracing.tracer import UNTRACED, Asking, Call, Passage, PlanRun, current_call, planners_label
 from .faults import Faults, exception_for
 from .isolation import Shelter
+
+# Tells a child which call it comes after.
+LAST_CALL = "PLANDIFF_LAST_CALL"
+
+_is_in_a_plan: ContextVar[bool] = ContextVar("is_in_a_plan", default=False)
 
 
 class _Record(NamedTuple):
@@ -36,7 +43,7 @@ class Recorder(Shelter):
         self.last_plan: Any = None
         # Ends the run. While the code is loading, only `timeout` can.
         self.stop: Callable[[wire.Finished], None] | None = None
-        self._send = channel.send
+        self.send = channel.send
         self._job = job
         self._numbers = itertools.count(self.calls_made + 1)
         self._records: dict[Call, _Record] = {}
@@ -60,7 +67,7 @@ class Recorder(Shelter):
         own = self._records[call] = _Record(next(self._numbers), ordering.current(), faults, given)
         parent = self._records[call.parent].number if call.parent else None
         place = own.number, parent, own.strand.frontier()
-        self._send(wire.Started(*place, call.name, given, call.is_operation, call.context))
+        self.send(wire.Started(*place, call.name, given, call.is_operation, call.context))
 
     def stub_for(self, call: Call) -> tuple[Any] | None:
         stubs = self._job["stubs"]
@@ -70,7 +77,7 @@ class Recorder(Shelter):
     def receive(self, call: Call, received: dict[str, Any]) -> None:
         # Encoded now, since the body may change it.
         encoded = {name: values.encode(value) for name, value in received.items()}
-        self._send(wire.Received(self._records[call].number, encoded))
+        self.send(wire.Received(self._records[call].number, encoded))
         self._inject(call, "before")
 
     def finish(self, call: Call) -> None:
@@ -85,7 +92,7 @@ class Recorder(Shelter):
     def fail(self, call: Call, error: BaseException) -> None:
         self._end(call, error=(failure := describe_error(error)))
         # A plan's own steps come to an end, however many of them fail alike.
-        if call.parent or self._job["work"]["kind"] == "flow":
+        if call.parent or self._job["work"]["kind"] in ("flow", "program"):
             given, limit = self._records[call].given, self._job["retry_limit"]
             attempt = json.dumps([call.name, given, call.read, failure.type, failure.message])
             self._failures[attempt] += 1
@@ -99,15 +106,15 @@ class Recorder(Shelter):
         if sdk().cursor_of(run.plan) is not None and sdk().functions_of_plan(run.plan):
             self.last_plan = self.last_plan if current_call.get() else run.plan
             if sdk().is_consumed(run.plan):
-                self._send(wire.PlanConsumed())
+                self.send(wire.PlanConsumed())
         return super().following(run)
 
     def see_request(self, request: Asking) -> None:
         super().see_request(request)
         if self.is_setting_up:
             request.headers[wire.CALL_HEADER] = wire.SETUP_CALL
-        elif (planner := planning.get()) and planner[0] is current_call.get():
-            request.headers[wire.CALL_HEADER] = planner[1]
+        elif label := planners_label():
+            request.headers[wire.CALL_HEADER] = label
         elif call := current_call.get():
             request.headers[wire.CALL_HEADER] = str(self._records[call].number)
 
@@ -121,29 +128,67 @@ class Recorder(Shelter):
         )
         is_aside = threading.current_thread() is not threading.main_thread()
         request.is_concurrent = is_aside or strand is not self._strands.setdefault(call, strand)
-        route = wire.Route(**self._tell_host("route", request))
+        route = wire.Route(**self._tell_host(f"{wire.NETWORK_PATH}route", request))
         if route.is_answered:
             return Passage(detour=f"{self.model_url}{wire.NETWORK_PATH}answer/{route.number}")
-        return Passage(
-            keep=partial(self._tell_host, f"keep/{route.number}") if route.is_kept else None
-        )
+        keep = partial(self._tell_host, f"{wire.NETWORK_PATH}keep/{route.number}")
+        return Passage(keep=keep if route.is_kept else None)
 
     def _tell_host(self, path: str, message: object) -> Any:
-        address = urlsplit(f"{self.model_url}{wire.NETWORK_PATH}{path}")
+        address = urlsplit(self.model_url + path)
         with contextlib.closing(HTTPConnection(address.netloc)) as host:
             host.request("POST", address.path, encode(message))
             return json.load(host.getresponse())
 
     def see_runtime(self, event: dict[str, Any]) -> None:
-        self._send(wire.RuntimeActed(values.encode(event)))
+        self.send(wire.RuntimeActed(values.encode(event)))
 
     def _inject(self, call: Call, when: str) -> None:
         for fault in self._records[call].faults:
             if fault["when"] == when:
-                self._send(wire.Injected(fault["index"]))
+                self.send(wire.Injected(fault["index"]))
                 raise exception_for(fault)
 
     def _end(self, call: Call, **fields: Any) -> None:
         own = self._records[call]
         own.strand.passed(own.number)
-        self._send(wire.Ended(own.number, call.read, call.context, **fields))
+        self.send(wire.Ended(own.number, call.read, call.context, **fields))
+
+
+class ProgramRecorder(Recorder):
+    """A program asks its own planner, and may start processes that make calls too."""
+
+    def __init__(self, channel: Channel, job: wire.Job) -> None:
+        super().__init__(channel, job)
+        # With the plan that each was last given. The latest comes last.
+        self._goals: dict[str, int] = {}
+
+    def move_to_child(self) -> None:
+        self.stop = None
+        self._numbers = itertools.count(os.getpid() * wire.CALLS_PER_PROCESS + 1)
+
+    def see_goal(self, goal: str) -> str:
+        self._goals.pop(goal, None)
+        if (entry := self._tell_host(wire.GOAL_PATH, values.text(goal))) is not None:
+            self._goals[goal] = entry
+        return f"{wire.PLAN_CALL}{entry}"
+
+    @contextlib.contextmanager
+    def following(self, run: PlanRun) -> Iterator[None]:
+        # Each of a plan's steps is a plan too.
+        if self._goals and not (_is_in_a_plan.get() or current_call.get()):
+            own = getattr(run.plan, "description", "")
+            given = {} if run.plan is None else sdk().arguments_of(run, [])
+            arguments = {name: values.encode(value) for name, value in dict.items(given)}
+            goal = own if own in self._goals else [*self._goals][-1]
+            self.send(wire.PlanBegun(self._goals[goal], values.text(goal), arguments))
+        token = _is_in_a_plan.set(True)
+        try:
+            with super().following(run):
+                yield
+        finally:
+            _is_in_a_plan.reset(token)
+
+    def _end(self, call: Call, **fields: Any) -> None:
+        super()._end(call, **fields)
+        os.environ[LAST_CALL] = str(self._records[call].number)

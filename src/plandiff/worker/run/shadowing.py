@@ -16,7 +16,14 @@ from . import bytecode, usercode
 
 def find(job: wire.Job) -> str | None:
     """What to tell the user, if this run had such an import."""
-    if len(bytecode.sources) < 2:
+    for file in bytecode.sources if job["foreign"] else ():
+        if file.startswith(os.path.join(job["foreign"] or "", "")):
+            return (
+                f"{file} was imported from the working tree, and not from the commit. "
+                "Name its package's folder in `pythonpath`"
+            )
+    # A program's search order is its own.
+    if len(bytecode.sources) < 2 or job["work"]["kind"] == "program":
         return None
     for (root, package), modules in _imported().items():
         for importer in bytecode.sources:

@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from ..tracing import tracer
+from ..wire import PLAN_CALL
+
 FUNCTIONS = "semantic_kernel.functions"
 
 # A stepwise planner's own. Only the calls that it goes on to make count.
@@ -43,7 +46,8 @@ class Functions:
         return getattr(self.body_of(function), "__name__", "") == "run_openapi_operation"
 
     def is_traced(self, function: Any) -> bool:
-        return self.name_of(function) not in _PLANNERS_OWN
+        is_planning = tracer.planners_label().startswith(PLAN_CALL)
+        return not is_planning and self.name_of(function) not in _PLANNERS_OWN
 
     def functions_in(self, plugin: Any) -> list[Any]:
         return list(getattr(plugin, "functions", plugin or {}).values())

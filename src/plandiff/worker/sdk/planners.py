@@ -30,6 +30,7 @@ _PLANNERS = {
         "0.9.2b1 to 1.32.2",
     ),
 }
+_GOAL = "_plandiff_goal"
 
 
 class Planner(NamedTuple):
@@ -92,15 +93,34 @@ class Planners(Plans):
                 run.result = await original(planner, plan, kernel)
             return run.result
 
+        async def create(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+            goal = _argument("goal", original, args, kwargs)
+            if (label := tracer.consumer.see_goal(str(goal))) is None:
+                return await original(*args, **kwargs)
+            with _planning(label):
+                return await original(*args, **kwargs)
+
+        def keep_goal(original: Function, planner: Any, goal: str) -> Any:
+            vars(planner)[_GOAL] = goal
+            return original(planner, goal)
+
         def asking(style: str) -> Function:
             async def wrapper(original: Function, /, *args: Any, **kwargs: Any) -> Any:
-                with _planning(f"{wire.PLANNER_CALL}{style}"):
-                    return await original(*args, **kwargs)
+                with _failure_shown(), _planning(f"{wire.PLANNER_CALL}{style}"):
+                    result = await original(*args, **kwargs)
+                    goal = vars(args[0]).get(_GOAL) or _argument("question", original, args, kwargs)
+                    answer = self.text_of(getattr(result, "final_answer", result))
+                    tracer.consumer.see_answer(str(goal), answer)
+                return result
 
             return wrapper
 
         self.trace_plans()
         around(f"{self._place('basic')}.execute_plan{self.suffix}", execute)
+        for name in _PLANNERS.keys() - wire.STEPWISE:
+            place = self._place(name).replace("_parser:SequentialPlanParser", ":SequentialPlanner")
+            around(f"{place}.create_plan{self.suffix}", create)
+        around(f"{self._place('stepwise')}.create_plan", keep_goal)
         around(f"{self._place('stepwise')}.execute_plan{self.suffix}", asking(self.separator))
         around(f"{self._place('function-calling-stepwise')}.invoke", asking("tools"))
 
@@ -118,7 +138,7 @@ class Planners(Plans):
         def parse(original: Function, /, *args: Any, **kwargs: Any) -> Any:
             with parsing():
                 plan = original(*args, **kwargs)
-            text = inspect.signature(original).bind(*args, **kwargs).arguments["xml_string"]
+            text = _argument("xml_string", original, args, kwargs)
             remember(plan, wire.SeenPlan(text, self.steps_of(plan, []), "", False))
             return plan
 
@@ -150,15 +170,25 @@ async def _ask(goal: str, planner: Any, kernel: Any, arguments: Any) -> Any:
     return (await planner.invoke(kernel, goal, arguments)).final_answer
 
 
+def _argument(name: str, function: Function, args: Any, kwargs: Any) -> Any:
+    return inspect.signature(function).bind(*args, **kwargs).arguments.get(name)
+
+
 @contextlib.contextmanager
 def _planning(label: str) -> Iterator[None]:
     token = tracer.planning.set((tracer.current_call.get(), label))
     try:
         yield
+    finally:
+        tracer.planning.reset(token)
+
+
+@contextlib.contextmanager
+def _failure_shown() -> Iterator[None]:
+    """The plan around a stepwise planner may swallow its error, which alone says why it stopped."""
+    try:
+        yield
     except Exception as error:
-        # The plan around it may swallow this, and nothing else would show why no call was made.
         tracer.consumer.start(call := tracer.Call("the planner", None, {}, [], is_operation=False))
         tracer.consumer.fail(call, error)
         raise
-    finally:
-        tracer.planning.reset(token)

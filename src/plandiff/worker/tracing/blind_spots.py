@@ -11,7 +11,7 @@ import socket
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial, wraps
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
@@ -32,6 +32,9 @@ _SYNCHRONISERS: tuple[Any, ...] = (
 
 # How often the run has opened a file of its folder, or done something that is noted here.
 touches = 0
+
+# Whether a process with this command and this environment is traced too. A fork has no command.
+is_followed: Callable[[Sequence[str], Any], bool] = lambda *_: False  # noqa: E731
 
 _channel: Channel | None = None
 _own_folders: tuple[str, ...] = ()
@@ -55,7 +58,7 @@ def watch(job: wire.Job, channel: Channel, cache: str) -> None:
     """`cache` is a folder that the worker itself writes to."""
     global _channel, _own_folders, _model, _is_offline
     _is_offline = job["is_offline"]
-    _channel, _own_folders = channel, (job["folder"] + os.sep, cache + os.sep)
+    _channel, _own_folders = channel, (job["folder"] + os.sep, cache + os.sep, wire.beside(job))
     host, _, port = job["model"]["url"].split("/")[2].partition(":")
     _model = host, int(port)
     sys.addaudithook(_audit)
@@ -186,17 +189,18 @@ def _stay_on_this_machine(host: str) -> None:
     )
 
 
-def _started(what: str) -> None:
+def _started(words: Sequence[str] = (), environment: Any = None) -> None:
+    if is_followed(words, environment):
+        return
+    what = f"`{shlex.join(words)}`" if words else "a copy of its process"
     callers = [frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None)]
     if not any(caller in _INQUIRERS for caller in callers):
         note("process", f"started {what}; only what it leaves in the scratch folder is compared")
 
 
-def _ran(program: Any, command: Any, *_: Any) -> None:
+def _ran(program: Any, command: Any, *rest: Any) -> None:
     words = [command] if isinstance(command, (str, bytes, os.PathLike)) else command
-    with contextlib.suppress(TypeError):
-        command = shlex.join(map(os.fsdecode, words))
-    _started(f"`{command}`")
+    _started([*map(os.fsdecode, words)], rest[-1] if rest else None)
 
 
 _HANDLERS: dict[str, Callable[..., None]] = {
@@ -218,5 +222,5 @@ _HANDLERS: dict[str, Callable[..., None]] = {
     **dict.fromkeys(("socket.connect", "socket.sendto", "socket.sendmsg"), _connected),
     **dict.fromkeys(("subprocess.Popen", "os.posix_spawn", "os.exec"), _ran),
     "os.system": partial(_ran, None),
-    "os.fork": partial(_started, "a copy of its process"),
+    "os.fork": _started,
 }

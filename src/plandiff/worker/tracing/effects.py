@@ -30,7 +30,7 @@ def collect(
     """`latest` is when the waiting must end, whatever is left of the grace."""
     deadline = min(time.monotonic() + GRACE_SECONDS, latest)
     # A run that is stopped in the middle of a call has the loop still.
-    free_loop = None if loop.is_running() else loop
+    free_loop = None if loop.is_running() or loop.is_closed() else loop
     background.wait(free_loop, deadline)
     if readers:
         _flush_files(folder)

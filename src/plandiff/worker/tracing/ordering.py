@@ -33,6 +33,11 @@ _main = Strand([])
 _strand: ContextVar[Strand] = ContextVar("strand", default=_main)
 
 
+def follow(calls: list[int]) -> None:
+    """Have what comes next on this strand follow calls that another process made."""
+    current().join(Strand(calls))
+
+
 def current() -> Strand:
     return _strand.get()
 

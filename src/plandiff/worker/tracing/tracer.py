@@ -98,6 +98,13 @@ class Consumer:
     def following(self, run: PlanRun) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext()
 
+    def see_goal(self, goal: str) -> str | None:
+        """A planner is about to ask for a plan. With a label for that, its calls are not traced."""
+        return None
+
+    def see_answer(self, goal: str, answer: str) -> None:
+        """A stepwise planner has come to its end."""
+
     def see_request(self, request: Asking) -> None: ...
 
     def see_http(self, request: wire.Outgoing) -> Passage:
@@ -112,8 +119,14 @@ class Consumer:
 
 consumer = Consumer()
 current_call: ContextVar[Call | None] = ContextVar("current_call", default=None)
-# While a stepwise planner runs: the call that it runs in, and the label of its own requests.
+# While a planner asks the model: the call that it runs in, and the label of its own requests.
 planning: ContextVar[tuple[Call | None, str] | None] = ContextVar("planning", default=None)
+
+
+def planners_label() -> str:
+    """Empty unless it is a planner itself that is at work here, and not one of its steps."""
+    planner = planning.get()
+    return planner[1] if planner and planner[0] is current_call.get() else ""
 
 
 def trace_libraries() -> None:

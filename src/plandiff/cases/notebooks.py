@@ -1,0 +1,41 @@
+"""Reading the cells of a notebook."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+from plandiff.cases.paths import shown
+from plandiff.cases.text import read_text
+from plandiff.errors import UsageError
+from plandiff.worker.wire import Cell
+
+
+def parse_notebook(text: str, name: Path) -> Any:
+    # Slow to import, and few projects have a notebook.
+    import nbformat
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            read: Any = nbformat.reads
+            notebook = read(text, as_version=4, capture_validation_error={})
+        language = notebook.metadata.get("kernelspec", {}).get("language", "python")
+        for cell in notebook.cells:
+            cell.cell_type, cell.source.strip(), cell.metadata.keys()
+    except Exception as error:
+        # It raises whatever a malformed file happens to cause, and quotes the file.
+        reason = error.__cause__ or type(error).__name__
+        raise UsageError(f"{name} cannot be read as a notebook: {reason}") from error
+    if str(language).lower() != "python":
+        raise UsageError(f"{name} is a notebook in {language}, and plandiff runs only Python")
+    return notebook
+
+
+def read_cells(file: Path, name: str) -> list[Cell]:
+    """Those to run. Each is numbered by its place among all the cells, as an editor shows them."""
+    cells = []
+    for number, cell in enumerate(parse_notebook(read_text(file), shown(Path(name))).cells, 1):
+        tags = cell.metadata.get("tags") or ()
+        if cell.cell_type == "code" and cell.source.strip() and "skip-execution" not in tags:
+            may_raise = "raises-exception" in tags
+            cells.append(Cell(number=number, source=cell.source, may_raise=may_raise))
+    return cells

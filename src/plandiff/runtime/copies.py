@@ -1,0 +1,158 @@
+"""Where a side finds the user's code: in place, in a commit, or in a program's own copy of it."""
+
+import itertools
+import os
+from collections.abc import Iterable
+from contextlib import ExitStack
+from fnmatch import fnmatch
+from functools import cache, cached_property
+from pathlib import Path
+
+from plandiff import git, temporary
+from plandiff.cases import notebooks, stored
+from plandiff.cases.case import SIDES, Case, Run, Side
+from plandiff.cases.paths import shown
+from plandiff.errors import UsageError
+from plandiff.runtime import snapshots
+from plandiff.runtime.commits import Checkout, check_out
+from plandiff.worker import wire
+from plandiff.worker.run.isolation import relocated
+
+
+def root_of(case: Case, run: Run) -> Path:
+    """The folder of the settings or else of the case, widened to hold the programs."""
+    entries = [entry for side in SIDES if (entry := run.code(side).entry)]
+    folders = [entry.folder for entry in entries if entry.kind == "file"]
+    own = os.path.dirname(case.project.file or os.path.realpath(case.path))
+    return Path(os.path.commonpath([own, *folders, *filter(None, [run.cwd])]))
+
+
+class Copies:
+    """Each is made once, so that all runs see the same files whatever is saved meanwhile."""
+
+    def __init__(self, old_ref: str | None) -> None:
+        self._old_ref = old_ref
+        self._cleanup = ExitStack()
+        self._numbers = itertools.count()
+        self._cases: set[Path] = set()
+        self._top_of = cache(self._find_top)
+        self._check_out = cache(lambda top, ref: check_out(top, ref, self._new_folder()))
+        self._snapshot = cache(self._take_snapshot)
+        self._cells = cache(notebooks.read_cells)
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def ref_for(self, case: Case) -> str | None:
+        return self._old_ref or case.project.old_ref
+
+    def checkout(self, case: Case, side: Side) -> Checkout | None:
+        if side == "modern" or not (ref := self.ref_for(case)):
+            return None
+        return self._check_out(self._top_of((case.project.file or case.path).parent), ref)
+
+    def prepare(self, selection: Iterable[tuple[Case, Run]]) -> None:
+        """Make them all now, so that a missing file is told of before any run."""
+        runs = [(case, run) for case, run in selection if run.is_program or self.ref_for(case)]
+        for path in {case.path.resolve() for case, _ in runs}:
+            self._cases |= {path, *(stored.beside(path, kind) for kind in stored.KINDS)}
+        for (case, run), side in itertools.product(runs, SIDES):
+            if checkout := self.checkout(case, side):
+                # These are written for the case, and so are often newer than the commit.
+                for reference in filter(None, [run.old.flow, run.old.kernel, run.old.observe]):
+                    if reference.kind == "file":
+                        checkout.borrow(Path(reference.location))
+            if run.is_program:
+                self._check_entry(case, run, side)
+
+    def settle(self, job: wire.Job, case: Case, run: Run, side: Side) -> None:
+        """Have the job's paths lead to this side's copies."""
+        checkout, work = self.checkout(case, side), job["work"]
+        if work["kind"] == "program":
+            root = root_of(case, run)
+            job["moved"].append((str(root), job["folder"]))
+            job["files"] = {".": str(self._project(case, root, side))} | job["files"]
+            is_notebook, file = work["style"] == "notebook", work["entry"]["location"]
+            start = work["cwd"] or (os.path.dirname(file) if is_notebook else str(root))
+            cells = self._cells(self._file(case, run, side), file) if is_notebook else []
+            job["work"] = work = {**work, "cwd": relocated(start, job["moved"]), "cells": cells}
+        if checkout:
+            job["moved"].append((str(checkout.top), str(checkout.folder)))
+            job["foreign"] = str(checkout.top)
+        if job["moved"]:
+            _relocate(job)
+
+    def _check_entry(self, case: Case, run: Run, side: Side) -> None:
+        entry = run.code(side).entry
+        assert entry is not None
+        self._project(case, root_of(case, run), side)
+        if entry.kind == "file" and not (file := self._file(case, run, side)).is_file():
+            checkout = self.checkout(case, side)
+            where = f" in the commit {self.ref_for(case)}" if checkout else ""
+            if (checkout.place_of if checkout else Path)(Path(entry.location)).is_file():
+                where = " in the project's copy, which lacks hidden folders and `leave_out`"
+            name = shown(Path(entry.location))
+            raise UsageError(f"{case.path}:{run.line}: there is no file {name}{where}")
+        if entry.is_notebook:
+            self._cells(file, entry.location)
+
+    def _file(self, case: Case, run: Run, side: Side) -> Path:
+        root, entry = root_of(case, run), run.code(side).entry
+        assert entry is not None
+        return self._project(case, root, side) / os.path.relpath(entry.location, root)
+
+    def _project(self, case: Case, root: Path, side: Side) -> Path:
+        return self._snapshot(root, self.checkout(case, side), case.project.leave_out)
+
+    def _take_snapshot(
+        self, root: Path, checkout: Checkout | None, patterns: tuple[str, ...]
+    ) -> Path:
+        def is_left_out(path: Path) -> bool:
+            names = path.name, path.as_posix()
+            is_named = any(fnmatch(n, p.strip("/")) for p in patterns for n in names)
+            return is_named or root / path in self._cases
+
+        if checkout and not root.is_relative_to(checkout.top):
+            raise UsageError(f"the program's folder, {root}, is not in the repository of its case")
+        source, folder = checkout.place_of(root) if checkout else root, self._new_folder()
+        try:
+            source.mkdir(parents=True, exist_ok=True)
+            snapshots.take(source, folder, is_left_out, root)
+        except OSError as error:
+            raise UsageError(
+                f"cannot copy {error.filename} for the program: {error.strerror}.\n"
+                "Name it under `leave_out` in plandiff.toml."
+            ) from error
+        return folder
+
+    def _find_top(self, folder: Path) -> Path:
+        try:
+            return git.top_of(folder)
+        except git.GitError as error:
+            raise UsageError(f"the old code is to come from a commit, but: {error}") from error
+
+    def _new_folder(self) -> Path:
+        return self._scratch / str(next(self._numbers))
+
+    @cached_property
+    def _scratch(self) -> Path:
+        return self._cleanup.enter_context(temporary.folder())
+
+
+def _relocate(job: wire.Job) -> None:
+    def path(text: str) -> str:
+        return relocated(text, job["moved"])
+
+    def reference(given: wire.Reference) -> wire.Reference:
+        return {**given, "location": path(given["location"])}
+
+    job["pythonpath"] = [*map(path, job["pythonpath"])]
+    job["counterparts"] = [(path(ours), path(theirs)) for ours, theirs in job["counterparts"]]
+    job["kernel"] = job["kernel"] and reference(job["kernel"])
+    job["observe"] = job["observe"] and reference(job["observe"])
+    for plugin in job["plugins"].values():
+        plugin["use"] = reference(plugin["use"])
+    if (work := job["work"])["kind"] == "flow":
+        job["work"] = {**work, "flow": reference(work["flow"])}
+    elif work["kind"] == "program":
+        job["work"] = {**work, "entry": reference(work["entry"])}

@@ -1,0 +1,60 @@
+"""Where observing begins, in each Python process of a captured program."""
+
+import atexit
+import contextlib
+import json
+import sys
+
+from .. import ownership, starting, wire
+from ..sdk.adapter import release, sdk
+from ..tracing import http, patching, tracer
+from ..tracing.failures import unfit_use
+from . import log, plans, programs, requests
+
+
+def start(argument: str) -> None:
+    address, is_whole = json.loads(argument)
+    if not is_whole:
+        starting.forget()
+    log.open_log(address)
+    atexit.register(_report_missing_module)
+    patching.guard = log.harmless
+    observer = programs if is_whole else plans
+    observer.install()
+    tracer.trace_libraries()
+    requests.trace_replies()
+    http.trace_clients()
+    # An environment without the SDK is the program's to complain of.
+    with contextlib.suppress(ImportError):
+        sdk().trace_calls()
+        sdk().trace_planners()
+        observer.trace_sdk()
+
+
+def run_notebook(descriptor: int) -> None:
+    """Its values are printed, as a notebook shows them."""
+
+    def show(event: wire.Event) -> None:
+        if isinstance(event, wire.Remarked):
+            log.note(event.text)
+        elif isinstance(event, wire.Shown):
+            print(event.text, end="", flush=True)
+
+    with open(descriptor, encoding="utf-8") as file:
+        cells = json.load(file)
+    sys.path += ownership.TOOLS
+    from .. import notebooks
+
+    notebooks.run(cells, show)
+
+
+def _report_missing_module() -> None:
+    error = getattr(sys, "last_value", None)
+    if error and (use := unfit_use(error)):
+        log.send(wire.Observed("unfit_uses", (use, release())))
+    elif isinstance(error, ModuleNotFoundError) and error.name:
+        log.send(wire.Observed("missing_modules", error.name))
+    elif sys.argv[:1] == ["-m"]:
+        # Python replaces this with the module's file once it has found one.
+        name = sys.orig_argv[1].removeprefix("-m") or sys.orig_argv[2]
+        log.send(wire.Observed("missing_modules", name))

@@ -1,0 +1,95 @@
+"""The tracer's consumer when a whole program is captured: all that its case will have to supply."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from contextvars import ContextVar
+from functools import partial
+from typing import Any
+
+from .. import wire
+from ..sdk.adapter import sdk
+from ..tracing import tracer
+from ..tracing.tracer import Call, PlanRun
+from . import inputs, log, requests, visits
+from .data import split_plain
+
+_is_in_a_plan: ContextVar[bool] = ContextVar("is_in_a_plan", default=False)
+
+
+def install() -> None:
+    tracer.consumer = _ProgramObserver()
+    inputs.watch()
+    visits.watch()
+
+
+def trace_sdk() -> None:
+    """It needs no hook beyond those that every consumer gets."""
+
+
+class _ProgramObserver(requests.Observer):
+    def __init__(self) -> None:
+        self._has_asked = False
+        self._steps: dict[Call, str] = {}
+        # What each stepwise planner has called so far.
+        self._chosen: dict[int, list[dict[str, Any]]] = {}
+
+    def see_goal(self, goal: str) -> str:
+        self._has_asked = True
+        return wire.PLAN_CALL + goal
+
+    def begin_exchange(self, exchange: wire.SeenExchange) -> requests.Tell:
+        if (label := tracer.planners_label()).startswith(wire.PLAN_CALL):
+            exchange.goal = label.removeprefix(wire.PLAN_CALL)
+        return partial(log.send, wire.Happened(log.new_id(), exchange=exchange))
+
+    def see_http(self, request: wire.Outgoing) -> tracer.Passage:
+        if requests.is_asking_a_model():
+            return tracer.UNTRACED
+        contact = wire.SeenContact(request)
+        log.send(event := wire.Happened(log.new_id(), contact=contact))
+
+        def keep(answer: wire.Incoming) -> None:
+            contact.answer = answer
+            log.send(event)
+
+        return tracer.Passage(keep=keep)
+
+    @log.harmless()
+    def start(self, call: Call) -> None:
+        log.show_values(dict(call.arguments))
+        self._steps[call] = self._steps[call.parent] if call.parent else log.new_id()
+        if not call.parent:
+            log.send(wire.Happened(self._steps[call], has_failed=False))
+        if (planner := tracer.planning.get()) and planner[0] is call.parent:
+            given = dict(dict.items(call.arguments))
+            plain, _ = split_plain({name: given[name] for name in call.declared if name in given})
+            step = {"function": call.name.replace("-", "."), "args": plain}
+            self._chosen.setdefault(id(planner), []).append(step)
+
+    @log.harmless()
+    def succeed(self, call: Call, value: Any, result: Any) -> None:
+        log.show_values(value)
+
+    @log.harmless()
+    def fail(self, call: Call, error: BaseException) -> None:
+        log.send(wire.Happened(self._steps[call], has_failed=True))
+
+    @log.harmless()
+    def see_answer(self, goal: str, answer: str) -> None:
+        self._has_asked = True
+        reply = {"input": goal, "subtasks": self._chosen.pop(id(tracer.planning.get()), [])}
+        plan = wire.SeenPlan(json.dumps(reply, ensure_ascii=False), [], goal, False, "basic")
+        log.send(wire.Happened(log.new_id(), plan=plan, answer=answer))
+
+    @contextlib.contextmanager
+    def following(self, run: PlanRun) -> Iterator[None]:
+        with log.harmless():
+            is_own = not (self._has_asked or _is_in_a_plan.get() or tracer.current_call.get())
+            if is_own and sdk().why_not_captured(run.plan) is None:
+                log.send(wire.Happened(log.new_id(), plan=sdk().read_plan(run, [])))
+        token = _is_in_a_plan.set(True)
+        try:
+            yield
+        finally:
+            _is_in_a_plan.reset(token)

@@ -1,0 +1,106 @@
+"""Running the app's own entry point, as Python would: a script, a module, a notebook, a web app."""
+
+import contextlib
+import os
+import runpy
+import sys
+import threading
+from collections.abc import Callable
+from functools import partial
+from importlib.machinery import SourceFileLoader
+from types import ModuleType
+
+from .. import wire
+from ..sdk.adapter import sdk
+from ..tracing.failures import describe_error
+from . import bytecode, children
+from .recorder import Recorder
+
+# Of any one file, stdout among them. A loop that prints would otherwise fill the disk.
+FILE_BYTES = 512 * 2**20
+
+# The worker's own `__main__`, which the program's displaces.
+_displaced: list[ModuleType] = []
+
+
+def load(job: wire.Job, work: wire.ProgramWork, recorder: Recorder) -> Callable[[], wire.Finished]:
+    children.leave_word(job)
+    children.follow(job)
+    _connect_streams(job, work)
+    os.makedirs(work["cwd"], exist_ok=True)
+    os.chdir(work["cwd"])
+    os.environ["PWD"] = work["cwd"]
+    entry = work["entry"]
+    is_script = work["style"] == "script" and entry["kind"] == "file"
+    sys.path.insert(0, os.path.dirname(entry["location"]) if is_script else work["cwd"])
+    sys.argv = [os.path.relpath(entry["location"]) if is_script else "-m", *work["args"]]
+    return partial(_run, work, recorder)
+
+
+def _connect_streams(job: wire.Job, work: wire.ProgramWork) -> None:
+    with open(wire.beside(job, "stdin"), "w+b", buffering=0) as typed:
+        typed.write(work["stdin"].encode())
+        typed.seek(0)
+        os.dup2(typed.fileno(), 0)
+    if work["style"] != "web":
+        with open(wire.beside(job, "stdout"), "ab", buffering=0) as printed:
+            os.dup2(printed.fileno(), 1)
+    # Python noted at its start that this was a pipe.
+    sys.stdin = open(0, encoding="utf-8", closefd=False)  # noqa: SIM115
+    # Windows has no such limits.
+    with contextlib.suppress(ImportError, ValueError):
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_FSIZE, (FILE_BYTES, FILE_BYTES))
+
+
+def _run(work: wire.ProgramWork, recorder: Recorder) -> wire.Finished:
+    process, error = os.getpid(), None
+    try:
+        _enter(work, recorder.send)
+    except BaseException as raised:
+        error = None if isinstance(raised, SystemExit) and not _code_of(raised) else raised
+    # As Python does at its end: it waits for every thread that is no daemon.
+    threading._shutdown()  # type: ignore[attr-defined]
+    with contextlib.suppress(Exception):
+        sys.stdout.flush()
+    if os.getpid() != process:
+        os._exit(_code_of(error) if error else 0)
+    outcome = wire.Finished("failed" if error else "completed", _failure(error) if error else None)
+    outcome.cursor = sdk().cursor_of(recorder.last_plan)
+    outcome.failed_to_load = isinstance(error, (ImportError, SyntaxError))
+    return outcome
+
+
+def _enter(work: wire.ProgramWork, send: Callable[[wire.Event], None]) -> None:
+    location = work["entry"]["location"]
+    if work["style"] == "web":
+        from . import web
+
+        web.visit(work["entry"], [wire.Visit(**given) for given in work["visits"]], send)
+        return
+    _displaced.append(sys.modules["__main__"])
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    if work["style"] == "notebook":
+        from .. import notebooks
+
+        notebooks.run(work["cells"], send)
+    elif work["entry"]["kind"] == "module":
+        # What `python -m` calls. `run_module` would take `__main__` away again at its end.
+        runpy._run_module_as_main(location)  # type: ignore[attr-defined]
+    else:
+        main.__file__, main.__loader__ = location, SourceFileLoader("__main__", location)
+        with open(location, "rb") as source:
+            code = bytecode.compiled(source.read(), location)
+        exec(code, vars(main))
+
+
+def _code_of(error: BaseException) -> int:
+    code = error.code if isinstance(error, SystemExit) else 1
+    return 0 if code is None else code % 256 if isinstance(code, int) else 1
+
+
+def _failure(error: BaseException) -> wire.Failure:
+    if isinstance(error, SystemExit) and isinstance(error.code, int):
+        return wire.exit_failure(_code_of(error))
+    return describe_error(error)
