@@ -17,8 +17,8 @@ from plandiff.worker.wire import Invocation, SeenPlan, SeenPlugin
 TEXT = SeenPlugin([], module="text", name="Text")
 
 
-def capture(folder, *words, plugins=None):
-    plan = SeenPlan(None, [("T-tag", {})], "go", allow_missing_functions=False)
+def capture(folder, *words, plugins=None, goal="go"):
+    plan = SeenPlan(None, [("T-tag", {})], goal, allow_missing_functions=False)
     invocations = [
         Invocation(
             id=word,
@@ -31,7 +31,7 @@ def capture(folder, *words, plugins=None):
         )
         for word in words
     ]
-    return save(Observations(invocations), folder, Project(), [])
+    return save(Observations(invocations), folder, Project(), []).lines
 
 
 def test_a_case_that_was_completed_and_renamed_gains_only_new_runs(tmp_path):
@@ -76,3 +76,19 @@ def test_bad_input_is_refused_before_the_program_runs(tmp_path):
         compile_patterns(["("])
     with pytest.raises(UsageError, match="without `python`"):
         check_command(["python", "app.py"])
+
+
+def test_a_plan_for_another_goal_is_a_run_of_the_same_case(tmp_path):
+    for goal in "go", "stop", "stop", "go":
+        capture(tmp_path, "a", goal=goal)
+    assert [run.goal for run in load_case(tmp_path / "go.yaml").runs] == ["go", "stop"]
+
+
+def test_a_case_from_when_each_goal_had_its_own_still_gains_runs(tmp_path):
+    header = (
+        "# Captured plan 1490008ae3. Keep this line, and `plandiff capture` adds new runs here."
+    )
+    case = "goal: go\nplan: <plan><function.T-tag/></plan>\nruns:\n  - name: first\n"
+    (tmp_path / "mine.yaml").write_text(f"{header}\n{case}")
+    capture(tmp_path, "a")
+    assert len(load_case(tmp_path / "mine.yaml").runs) == 2

@@ -4,15 +4,19 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from plandiff.authoring.capture import replies
-from plandiff.authoring.capture.captured_case import CapturedCase, CaseMaker, steps_of
+from plandiff.authoring.capture.captured_case import CapturedCase
 from plandiff.authoring.capture.observations import Observations
+from plandiff.authoring.capture.plan_case import CaseMaker, steps_of
+from plandiff.authoring.capture.program_case import ProgramCaseMaker, Use, has_called
 from plandiff.cases.case import Project
 from plandiff.cases.document import read_documents
 from plandiff.cases.nodes import to_data
+from plandiff.cases.program_runs import named_arguments
 from plandiff.cases.project import read_settings
 from plandiff.cases.settings import find_settings
 from plandiff.cases.writing import add_runs, dump_case
@@ -24,9 +28,15 @@ from plandiff.replay import http
 from plandiff.replay.recordings import Recording
 from plandiff.worker.tracing.values import Encoding
 
-_HEADER = "Captured plan {}. Keep this line, and `plandiff capture` adds new runs here."
-_IDENTITY = re.compile(rb"# Captured plan (\w+)\.")
+_HEADER = "Captured {} {}. Keep this line, and `plandiff capture` adds new runs here."
+_IDENTITY = re.compile(rb"# Captured (?:plan|program) (\w+)\.")
 _REQUIREMENTS = "add its package to `requirements` under [old] in plandiff.toml"
+
+
+class Saved(NamedTuple):
+    # They say what was and was not captured.
+    lines: list[str]
+    has_case: bool
 
 
 def project_of(folder: Path) -> Project:
@@ -49,53 +59,59 @@ def save(
     patterns: Sequence[re.Pattern[str]],
     *,
     failed: bool = False,
-) -> list[str]:
-    """Write the cases, and return the lines that say what was and was not captured."""
-    redactor = _redactor_for(seen, patterns)
-    by_case = defaultdict(list)
-    for captured in map(CaseMaker(folder, project, redactor).case_for, seen.invocations):
-        by_case[captured.identity].append(captured)
-    known = _captured_before(folder)
+    use: Use | None = None,
+) -> Saved:
+    """Write the case of this `use` of a whole program, or else those of the plans."""
+    redactor = _redactor_for(seen, patterns, use)
+    made = [*map(CaseMaker(folder, project, redactor).case_for, seen.invocations)]
+    if use and has_called(seen):
+        made.append(ProgramCaseMaker(use, folder, project, redactor).case_for(seen))
+    known, by_case = _captured_before(folder), defaultdict(list)
+    for captured in made:
+        former = captured.former_identity
+        by_case[former if former in known else captured.identity].append(captured)
     lines = [f"warning: {redactor.redact(note)}" for note in dict.fromkeys(seen.notes)]
     for identity, captures in by_case.items():
         # The program has run for real, so its runs get a new case if their own is broken.
         for path in filter(None, [known.get(identity), _new_path(folder, captures[0])]):
             try:
-                lines += [*_add(path, captures), *_replacements(captures)]
+                lines += [*_add(path, [*map(copy, captures)]), *_replacements(captures)]
                 break
             except UsageError as error:
                 lines.append(f"warning: nothing was added to {path}: {error}")
-    if any(captured.replaced for captures in by_case.values() for captured in captures):
+    if any(captured.replaced for captured in made):
         lines.append("a mark is a made-up value; set its variable if a run needs the real one")
     for module in seen.missing_modules:
         lines.append(f"the old environment has no module {module}; {_REQUIREMENTS}")
-    for use, release in seen.unfit_uses:
-        lines.append(f"`{use}` does not work as the program has it. {other_release(release)}")
-    if not (by_case or seen.missing_modules or seen.unfit_uses):
+    for wanted, release in seen.unfit_uses:
+        lines.append(f"`{wanted}` does not work as the program has it. {other_release(release)}")
+    if not (made or seen.missing_modules or seen.unfit_uses):
         hint = f". If it lacks a module, {_REQUIREMENTS}" if failed else ""
-        lines.append(f"no plan was captured from the program{hint}")
-    return lines
+        what = "no call was seen, so no case" if use else "no plan"
+        lines.append(f"{what} was captured from the program{hint}")
+    return Saved(lines, has_case=bool(made))
 
 
-def _redactor_for(seen: Observations, patterns: Sequence[re.Pattern[str]]) -> Redactor:
+def _redactor_for(
+    seen: Observations, patterns: Sequence[re.Pattern[str]], use: Use | None
+) -> Redactor:
     """One that knows every secret before the first is replaced. A mark takes the first name."""
     redactor = Redactor(patterns).learn_environment()
     for variables in seen.variables:
         redactor.learn_variables(variables)
     for invocation in seen.invocations:
         redactor.learn(invocation.arguments, steps_of(invocation.plan), invocation.plugins)
-    redactor.learn(seen.values)
+    redactor.learn(seen.values, use and named_arguments(use.args))
+    exchanges = [event.exchange for event in seen.happened if event.exchange]
+    contacts = [event.contact for event in seen.happened if event.contact]
     for invocation in seen.invocations:
-        answers = replies.answers_of(invocation.exchanges, [])
-        sent = [http.compared(contact.request, Encoding({})) for contact in invocation.contacts]
-        redactor.learn(
-            invocation.plan,
-            invocation.outcome,
-            answers,
-            sent,
-            replies.contacts_of("", invocation, []),
-        )
-    return redactor
+        redactor.learn(invocation.plan, invocation.outcome)
+        exchanges += invocation.exchanges
+        contacts += invocation.contacts
+    sent = [http.compared(contact.request, Encoding({})) for contact in contacts]
+    visits = [event.visit for event in seen.happened if event.visit]
+    redactor.learn(replies.answers_of(exchanges, []), sent, replies.contacts_of(contacts, []))
+    return redactor.learn(visits, use and use.printed.decode(errors="replace"))
 
 
 def _replacements(captures: Sequence[CapturedCase]) -> Iterator[str]:
@@ -128,6 +144,7 @@ def _add(path: Path, captures: Sequence[CapturedCase]) -> list[str]:
     recording = Recording(path)
     runs, warnings, todos = [], [], list(case_todos)
     for captured in captures:
+        captured.join(case)
         name = captured.run["name"]
         if name not in expected:
             expected[name] = captured.run.get("expect")
@@ -137,7 +154,7 @@ def _add(path: Path, captures: Sequence[CapturedCase]) -> list[str]:
             warnings.append(f"  {name} ended differently this time; the case keeps what it had")
     if is_new:
         text = dump_case(
-            _as_keys(case_todos) | case | {"runs": runs}, _HEADER.format(first.identity)
+            _as_keys(case_todos) | case | {"runs": runs}, _HEADER.format(first.kind, first.identity)
         )
     elif runs:
         text = add_runs(path.read_bytes().decode(), runs)
@@ -172,14 +189,14 @@ def _run(
     # Those that only a body calls. The plan's own were settled when the case was written.
     further = [name for name in captured.further_plugins if name not in settled]
     captured.run_todos += _todos_of(captured, further)
-    if plugins := {k: v for k, v in captured.case["plugins"].items() if k in further}:
+    if plugins := {k: v for k, v in captured.case.get("plugins", {}).items() if k in further}:
         run["plugins"] = (case.get("plugins") or {}) | plugins
     inherited = case.get("model") or {}
     model = inherited | captured.case.get("model", {})
     if script := replies.record(captured.answers, recording, captured.run_todos):
         model["replies"] = script
     for contact in captured.contacts:
-        recording.add_contact(contact, Redactor())
+        recording.add_contact(contact.model_copy(update={"run": run["name"]}), Redactor())
     if captured.contacts and case.get("network") != "replay":
         run["network"] = "replay"
     if model != inherited:

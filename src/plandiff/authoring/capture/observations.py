@@ -1,10 +1,11 @@
 """The observer's log, read into values."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from plandiff.runtime.events import decode
-from plandiff.worker.wire import Invocation, Observed
+from plandiff.worker.wire import Happened, Invocation, Observed
 
 
 @dataclass
@@ -17,19 +18,27 @@ class Observations:
     # What the program ended on because the SDK lacks it, and that SDK's release.
     unfit_uses: list[tuple[str, str]] = field(default_factory=list)
     missing_modules: list[str] = field(default_factory=list)
+    # Of a whole program: what it did, its input in hex, the variables it read, and its web apps.
+    happened: list[Happened] = field(default_factory=list)
+    typed: list[str] = field(default_factory=list)
+    read: list[tuple[str, str]] = field(default_factory=list)
+    apps: list[tuple[str, str]] = field(default_factory=list)
 
 
-def read_log(log: bytes) -> Observations:
+def read_log(log: Iterable[bytes]) -> Observations:
     seen = Observations()
     latest: dict[str, Invocation] = {}
-    for line in log.splitlines():
+    happened: dict[str, Happened] = {}
+    for line in log:
         try:
             match decode(line)[1]:
                 case Invocation() as invocation:
                     latest[invocation.id] = invocation
+                case Happened() as event:
+                    happened[event.id] = event
                 case Observed(kind, content):
                     getattr(seen, kind).append(content)
         except (ValueError, KeyError):
             seen.notes.append("one observation was cut short or malformed, and is left out")
-    seen.invocations = list(latest.values())
+    seen.invocations, seen.happened = list(latest.values()), list(happened.values())
     return seen

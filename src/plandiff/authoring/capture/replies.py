@@ -1,7 +1,7 @@
 """What the model and the services answered in a run, in the form that a recording keeps."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from plandiff.replay.network import contact_of
 from plandiff.replay.recordings import Contact, Recording
 from plandiff.trace import Request
 from plandiff.worker.tracing.values import Encoding
-from plandiff.worker.wire import Invocation, SeenExchange
+from plandiff.worker.wire import SeenContact, SeenExchange
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,14 @@ def answers_of(exchanges: Sequence[SeenExchange], todos: list[str]) -> list[Answ
     return answers
 
 
-def contacts_of(run: str, seen: Invocation, todos: list[str]) -> list[Contact]:
+def contacts_of(
+    seen: Sequence[SeenContact], todos: list[str], aliases: Mapping[str, str] = {}
+) -> list[Contact]:
+    """As yet of no run."""
     contacts = []
-    for contact in seen.contacts:
+    for contact in seen:
         if contact.answer:
-            contacts.append(contact_of(run, contact.request, contact.answer, Encoding({})))
+            contacts.append(contact_of("", contact.request, contact.answer, Encoding(aliases)))
         else:
             line = http.request_line(contact.request, Encoding({})).partition("?")[0]
             todos.append(f"no whole answer to {line} was seen; add one under http")
@@ -63,12 +66,15 @@ def record(answers: Sequence[Answer], recording: Recording, todos: list[str]) ->
         elif recorded != replies and kind != "embeddings":
             whole = re.escape("\n".join(protocol.texts_of(answers[index].request)))
             for reply in replies:
-                first, *others = protocol.choices_of(reply) or [{}]
-                text = first.get("text") or first.get("message", {}).get("content") or ""
-                script.append({"match": rf"\A{whole}\Z", "reply": text, "times": 1})
-                if others or not first or protocol.calls_a_tool(reply):
+                script.append({"match": rf"\A{whole}\Z", "reply": text_of(reply), "times": 1})
+                if len(protocol.choices_of(reply)) != 1 or protocol.calls_a_tool(reply):
                     todos.append("another run got more than other text; give this run its own case")
     return script
+
+
+def text_of(reply: Any) -> str:
+    first = (protocol.choices_of(reply) or [{}])[0]
+    return str(first.get("text") or first.get("message", {}).get("content") or "")
 
 
 def _reply(kind: str, exchange: SeenExchange) -> Any:

@@ -1,0 +1,64 @@
+"""A capture from start to end: settings, the old environment, the program, and its cases."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from plandiff.authoring.capture import first_settings, folder
+from plandiff.authoring.capture.observations import read_log
+from plandiff.authoring.capture.program_case import Use
+from plandiff.environments.installed import release_of
+from plandiff.environments.interpreters import prepare, recipe_for
+from plandiff.errors import PlandiffError, UsageError
+from plandiff.runtime.observing import check_command, check_interpreter, run_observed
+
+
+@dataclass(frozen=True)
+class Wanted:
+    command: Sequence[str]
+    output: Path
+    is_whole: bool
+    patterns: Sequence[re.Pattern[str]]
+    python: str | None
+    sdk: str | None
+
+
+def capture(wanted: Wanted, say: Callable[[str], None]) -> int:
+    """The program's return code."""
+    check_command(wanted.command)
+    project = folder.project_of(wanted.output)
+    if is_new := wanted.is_whole and project.file is None:
+        project, source = first_settings.infer(wanted.command, wanted.output, wanted.sdk)
+        say(source)
+    if project.old_ref:
+        say(f"note: this runs the working tree, and a run's old side the commit {project.old_ref}")
+    recipe = recipe_for(project, "old", python=wanted.python, sdk=wanted.sdk)
+    try:
+        (python,) = prepare([recipe], say)
+    except PlandiffError as error:
+        # The remedy is an edit to them.
+        if is_new and not isinstance(error, UsageError):
+            say(first_settings.write(project, project.old.sdk))
+        raise
+    if recipe.settings.interpreter:
+        check_interpreter(python)
+    started = datetime.now(UTC).replace(microsecond=0)
+    ending = run_observed(python, wanted.command, project.pythonpath, say, is_whole=wanted.is_whole)
+    use = Use(wanted.command, started, ending.code, bytes(ending.printed))
+    seen = read_log(ending.log)
+    saved = folder.save(
+        seen,
+        wanted.output,
+        project,
+        wanted.patterns,
+        failed=ending.code != 0,
+        use=use if wanted.is_whole else None,
+    )
+    # Not otherwise, lest a wrong guess at the release be kept.
+    if is_new and (saved.has_case or seen.missing_modules):
+        say(first_settings.write(project, str(release_of(recipe, say))))
+    for line in saved.lines:
+        say(line)
+    return ending.code

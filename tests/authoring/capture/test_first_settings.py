@@ -1,0 +1,47 @@
+"""Settings from what an app declares."""
+
+import pytest
+
+from plandiff.authoring.capture import first_settings
+from plandiff.cases.settings import load_project
+from plandiff.errors import UsageError
+
+POETRY = '[tool.poetry.dependencies]\npython = "^3.10"\nsemantic-kernel = "^0.4.3.dev0"\n'
+LOCK = '[[package]]\nname = "semantic-kernel"\nversion = "0.4.5.dev0"'
+FROZEN = "-e .\r\nSemantic_Kernel == 0.5.1  # ours\r\nopenai==1.9.0\r\nflask==3.0.0\r\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "sdk", "old", "modern"),
+    [
+        ({"requirements.txt": FROZEN}, "0.5.1.dev0", "openai==1.9.0 flask==3.0.0", "flask==3.0.0"),
+        ({"pyproject.toml": POETRY + 'rich = "^13"'}, "0.4.3.dev0", "rich", "rich"),
+        ({"pyproject.toml": POETRY, "poetry.lock": LOCK}, "0.4.5.dev0", "", ""),
+        (
+            {
+                "requirements.txt": "ruff",
+                "pyproject.toml": 'project.dependencies = ["semantic-kernel<1"]',
+            },
+            None,
+            "semantic-kernel<1",
+            "",
+        ),
+        ({}, None, "", ""),
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_they_are_found_and_read_back(tmp_path, monkeypatch, files, sdk, old, modern, encoding):
+    monkeypatch.chdir(tmp_path)
+    for name, text in files.items():
+        (tmp_path / name).write_bytes(text.encode(encoding))
+    project, _ = first_settings.infer(["app/main.py"], tmp_path / "cases", None)
+    first_settings.write(project, project.old.sdk)
+    assert load_project(tmp_path) == project
+    packages = [" ".join(side.requirements) for side in (project.old, project.modern)]
+    assert (project.old.sdk, *packages) == (sdk, old, modern)
+
+
+def test_cases_outside_the_project_are_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(UsageError, match="belong in its project"):
+        first_settings.infer(["main.py"], tmp_path.parent / "cases", None)
