@@ -28,7 +28,7 @@ runs:
     plan: <plan><function.P-items/></plan>
 """
 # No such release exists, so it cannot be built.
-ABSENT = "1.32.0.post9"
+ABSENT = "1.99.9"
 
 
 @pytest.fixture

@@ -98,4 +98,4 @@ def test_an_old_interpreter_without_the_planner_is_named(folder):
     folder.write("plandiff.toml", f"[old]\ninterpreter = '{modern}'")
     result = folder.result(case(UPPER))
     assert (result.verdict, result.old.sdk) == ("error", "1.36.0")
-    assert "has no SequentialPlanner" in result.problems[0]
+    assert "has no sequential planner" in result.problems[0]

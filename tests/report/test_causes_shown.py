@@ -69,6 +69,8 @@ SHOWN = {
     "stale-state": ("P-a", "P-b"),
     "driver-failed": ("LookupError: no such shelf", "no error"),
     "sdk-changed": ("no error", "LookupError: no such shelf"),
+    "program-output": ("Total: 5", "Total: 7"),
+    "program-failed": ("no error", "LookupError: no such shelf"),
     "unstable": ('"x"', '"other"'),
     "unknown": ('"x"', '"other"'),
     "knock-on": ('"x"', '"other"'),

@@ -110,6 +110,8 @@ class Model:
     replies: tuple[Reply, ...] = ()
     # Whether a reply carries token counts. Some compatible servers leave them out.
     usage: bool = True
+    # Whether white space around a prompt is taken off before anything else.
+    trim: bool = False
 
 
 @dataclass(frozen=True)

@@ -155,7 +155,7 @@ def _model(written: schema.Model, place: Place) -> case.Model:
     for reply in written.replies:
         calls = tuple((call.function, call.arguments) for call in reply.calls or ())
         replies.append(case.Reply(reply.match, reply.reply, reply.status, reply.times, calls))
-    return case.Model(written.name, tuple(replies), written.usage)
+    return case.Model(written.name, tuple(replies), written.usage, written.trim)
 
 
 def _http(written: list[schema.Http], place: Place) -> tuple[case.HttpRule, ...]:

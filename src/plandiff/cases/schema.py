@@ -220,6 +220,7 @@ class Reply(Keys):
 class Model(Keys):
     name: Filled = _key("The model's name in requests.", case.Model.name)
     usage: bool = _key("Whether replies carry token counts.", case.Model.usage)
+    trim: bool = _key("Whether white space around a prompt is no difference.", case.Model.trim)
     replies: list[Reply] = _key("Scripted replies. The first that matches is used.", [])
 
 

@@ -17,6 +17,7 @@ from plandiff.cli import (
     explain,
     init,
     migrate,
+    port,
     probe,
     report,
     run,
@@ -30,7 +31,9 @@ from plandiff.errors import PlandiffError
 _CLOSED_PIPE = 141
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command(context_settings=capture.CONTEXT_SETTINGS)(capture.capture)
 for command in (
+    port.port,
     run.run,
     explain.explain,
     accept.accept,
@@ -43,7 +46,6 @@ for command in (
     schema.schema,
 ):
     app.command()(spread(command))
-app.command(context_settings=capture.CONTEXT_SETTINGS)(capture.capture)
 app.add_typer(envs.app, name="envs")
 
 

@@ -15,9 +15,25 @@ def line_up(old: Trace, modern: Trace) -> tuple[Trace, Trace]:
     """Copies, in which what the two styles merely put differently is put alike."""
     if not any(step.context for step in old.steps):
         return old, modern
+    known = {call.function for call in old.walk()}
+    if any("-" not in name for name in known):
+        modern = modern.model_copy(update={"steps": _unnamed(modern.steps, known)})
     olds, moderns = _calls(old.steps, modern.steps, pair_steps(old, modern))
     update = {"steps": olds, "error": _handed_up(old.error, old.steps, olds)}
     return old.model_copy(update=update), modern.model_copy(update={"steps": moderns})
+
+
+def _unnamed(calls: Sequence[Call], known: set[str]) -> list[Call]:
+    """A prompt that had no plugin or no name has to be given them, and any will do."""
+
+    def name_of(call: Call) -> str:
+        choices = call.function, call.function.partition("-")[2], "prompt"
+        return next((n for n in choices if n in known and call.requests), call.function)
+
+    return [
+        call.model_copy(update={"function": name_of(call), "calls": _unnamed(call.calls, known)})
+        for call in calls
+    ]
 
 
 def _calls(

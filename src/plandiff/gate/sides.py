@@ -1,5 +1,6 @@
 """Running one side of one run: a job for its worker, a model to talk to, and then its trace."""
 
+from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cached_property
@@ -37,6 +38,8 @@ class Task:
     is_sample: bool = False
     # What it goes on with after a pause, if the plan is edited in between.
     resumes_with: wire.Work | None = None
+    # Whether a program is to tell of its plans' functions.
+    describes: bool = False
 
     @cached_property
     def code(self) -> str:
@@ -80,12 +83,12 @@ class Sides:
     def check_ranges(self, selection: Selection) -> None:
         ranges.refuse(self._pool, selection)
 
-    def prepare(self, selection: Selection) -> None:
+    def prepare(self, selection: Selection, sides: Sequence[Side] = SIDES) -> None:
         """Build the environments that these runs need, and no others."""
         self.check_ranges(selection)
-        self.copies.prepare(selection)
+        self.copies.prepare(selection, sides)
         kinds = {(c.project, r.target, r.old.style, r.modern.style): (c, r) for c, r in selection}
-        self._pool.prepare([self._seat(*like, side) for like in kinds.values() for side in SIDES])
+        self._pool.prepare([self._seat(*like, side) for like in kinds.values() for side in sides])
 
     def begin(self, task: Task, old: Attempt | None = None) -> Attempt:
         """`old` is the same run's old side, if this is its modern one."""
@@ -105,6 +108,7 @@ class Sides:
         url = self.model.begin(conversation, network)
         job = jobs.build_job(case, run, side, task.work, next(self._pool.job_numbers), folder, url)
         self.copies.settle(job, case, run, side)
+        job["note_contracts"] = task.describes
         job["warm"] = [*self._warming.sdk_modules(seat), *packages]
         conversation.aliases = network.values.aliases = wire.aliases(job)
         job["is_offline"] &= not (records and side == "old")

@@ -13,6 +13,7 @@ from plandiff.replay.recordings import Asker
 from plandiff.runtime import jobs
 from plandiff.trace import Trace
 from plandiff.worker import wire
+from plandiff.worker.wire import Contract
 
 _DESCRIBE: wire.Work = {"kind": "describe", "text": ""}
 
@@ -39,6 +40,15 @@ class Tasks:
             asker.redactor.learn(old.contracts, modern.contracts)
             self._described[key] = asker.redactor.conceal((old, modern), roots_of(case))
         return self._described[key]
+
+    def old_contracts(self, case: Case, run: Run) -> list[Contract]:
+        """A program has to be run for them, and they are those of the plans that it invokes."""
+        if not run.is_program:
+            return self.describe(case, run)[0].contracts
+        run = self._secrets.fill(replace(run, modern=run.old, network="replay"))
+        self._sides.prepare([(case, run)], ["old"])
+        task = replace(self.task_for(case, run, "old", self._secrets.asker(run)), describes=True)
+        return self._sides.finish(self._sides.begin(task)).contracts
 
     def task_for(self, case: Case, run: Run, side: Side, asker: Asker) -> Task:
         edited = run.pause and run.pause.plan

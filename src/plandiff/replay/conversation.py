@@ -65,6 +65,8 @@ class Conversation:
 
     def answer(self, request: Request, call: str) -> Any:
         """A reply in the form that a recording keeps, or a Refusal. `call` says who is asking."""
+        if self.model.trim:
+            protocol.trim(request)
         if call == wire.SETUP_CALL:
             return self._reply(request)
         if self.tool_loop and self.tool_loop.claims(request, call):

@@ -1,5 +1,6 @@
 """The model's part in a program that plans: a plan for each goal, as a text or as tool calls."""
 
+import json
 import re
 import threading
 from collections import Counter
@@ -84,7 +85,9 @@ class Goals:
         old = begun[min(turn, len(begun) - 1)] if begun else wire.PlanBegun(entry, told[-1], {})
 
         def is_told(value: Any) -> bool:
-            return any(str(value).strip() in text for text in told)
+            plain = str(value).strip()
+            forms = plain, *(json.dumps(value, ensure_ascii=a).strip('"') for a in (True, False))
+            return any(form in text for form in forms for text in told)
 
         if not is_told(old.goal):
             self._untold.append(f"did not tell the model the goal, {old.goal!r}")

@@ -38,6 +38,13 @@ def read_request(path: str, body: Json) -> Request:
     return Request(kind=kind, messages=body.get(ASKED[kind]), settings=settings)
 
 
+def trim(request: Request) -> None:
+    """As the modern SDK does to a prompt, which is a chat of one message."""
+    match request.messages:
+        case [{"content": str(text)} as message]:
+            request.messages = [{**message, "content": text.strip()}]
+
+
 def texts_of(request: Request) -> list[str]:
     """The text of each message, or each text to embed."""
     items = request.messages

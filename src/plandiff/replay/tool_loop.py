@@ -113,7 +113,13 @@ def _calls_so_far(request: Request) -> list[Call]:
 
 def _arguments(position: Position, schema: Json) -> dict[str, Any]:
     """The SDK refuses a call with an undeclared argument, or without a required one."""
-    origins = {name: position.as_written(name) for name in schema.get("properties", ())}
+    # A model goes by the tool's own spelling, where a plan for a context did not have to.
+    step, names = position.step, schema.get("properties", ())
+    spelt = {name.lower(): name for name in (*position.written, *step.arguments, *step.values)}
+    folds = bool(step.dotted)
+    origins = {
+        name: position.as_written(spelt.get(name, name) if folds else name) for name in names
+    }
     written = {name: origin.value for name, origin in origins.items() if origin}
     # It requires even those that it then fills in itself.
     return written | {name: None for name in schema.get("required", ()) if name in INJECTED}

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from fnmatch import fnmatch
 from functools import cache, cached_property
@@ -51,12 +51,12 @@ class Copies:
             return None
         return self._check_out(self._top_of((case.project.file or case.path).parent), ref)
 
-    def prepare(self, selection: Iterable[tuple[Case, Run]]) -> None:
+    def prepare(self, selection: Iterable[tuple[Case, Run]], sides: Sequence[Side]) -> None:
         """Make them all now, so that a missing file is told of before any run."""
         runs = [(case, run) for case, run in selection if run.is_program or self.ref_for(case)]
         for path in {case.path.resolve() for case, _ in runs}:
             self._cases |= {path, *(stored.beside(path, kind) for kind in stored.KINDS)}
-        for (case, run), side in itertools.product(runs, SIDES):
+        for (case, run), side in itertools.product(runs, sides):
             if checkout := self.checkout(case, side):
                 # These are written for the case, and so are often newer than the commit.
                 for reference in filter(None, [run.old.flow, run.old.kernel, run.old.observe]):

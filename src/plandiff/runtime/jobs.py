@@ -150,6 +150,7 @@ def build_job(
         "env": dict(_variables(run)),
         "clock": run.clock.timestamp() if run.clock else None,
         "seed": run.seed,
+        "note_contracts": False,
         "note_answers": run.has_one_flow,
     }
 
@@ -158,7 +159,7 @@ def _variables(run: Run) -> Iterator[tuple[str, str]]:
     for name, given in run.env.items():
         if given is not None:
             yield name, given
-        elif (own := os.environ.get(name)) is not None:
+        elif (own := os.environ.get(name, secrets.MODEL_PLACEHOLDERS.get(name))) is not None:
             yield name, secrets.PLACEHOLDER if secrets.is_secret(name, own) else own
 
 

@@ -64,6 +64,8 @@ def assemble(
                 trace.consumed_after.append(len(trace.steps))
             case wire.PlanBegun(entry, goal, arguments):
                 trace.plans.append(PlanUse(entry, goal, arguments, len(trace.steps)))
+            case wire.Described(contract):
+                trace.contracts.append(contract)
             case wire.Shown():
                 shown.append(event)
             case wire.Remarked(text):
@@ -124,7 +126,7 @@ def _add_files(trace: Trace, job: wire.Job) -> None:
 def _finish(trace: Trace, event: wire.Finished) -> None:
     trace.status, trace.error, trace.cursor = event.status, event.error, event.cursor
     trace.result, trace.returned, trace.effects = event.result, event.returned, event.effects
-    trace.contracts, trace.imports = event.contracts, event.imports
+    trace.contracts, trace.imports = trace.contracts + event.contracts, event.imports
     trace.ended_on_an_import = event.failed_to_load
     trace.breakdown = event.breakdown or trace.breakdown
     # Every run of a suite names much the same files.

@@ -45,7 +45,15 @@ STEPWISE = ("stepwise", "function-calling-stepwise")
 CONTEXT_FAILURE = "ContextFailure"
 
 Observation = Literal[
-    "variables", "values", "notes", "missing_modules", "unfit_uses", "typed", "read", "apps"
+    "variables",
+    "values",
+    "notes",
+    "missing_modules",
+    "unfit_uses",
+    "typed",
+    "read",
+    "apps",
+    "release",
 ]
 Status = Literal["completed", "failed", "rejected", "timeout", "crashed", "paused"]
 
@@ -184,6 +192,8 @@ class Job(TypedDict):
     seed: int
     # Whether to send `Answered`, which slows the run.
     note_answers: bool
+    # Whether a program is to send `Described`.
+    note_contracts: bool
 
 
 def aliases(job: Job) -> dict[str, str]:
@@ -409,6 +419,11 @@ class PlanBegun(Event):
     entry: int
     goal: str
     arguments: dict[str, Any]
+
+
+@dataclass
+class Described(Event):
+    contract: Contract
 
 
 @dataclass

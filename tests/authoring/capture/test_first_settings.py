@@ -4,7 +4,6 @@ import pytest
 
 from plandiff.authoring.capture import first_settings
 from plandiff.cases.settings import load_project
-from plandiff.errors import UsageError
 
 POETRY = '[tool.poetry.dependencies]\npython = "^3.10"\nsemantic-kernel = "^0.4.3.dev0"\n'
 LOCK = '[[package]]\nname = "semantic-kernel"\nversion = "0.4.5.dev0"'
@@ -34,14 +33,8 @@ def test_they_are_found_and_read_back(tmp_path, monkeypatch, files, sdk, old, mo
     monkeypatch.chdir(tmp_path)
     for name, text in files.items():
         (tmp_path / name).write_bytes(text.encode(encoding))
-    project, _ = first_settings.infer(["app/main.py"], tmp_path / "cases", None)
+    project, _ = first_settings.infer(tmp_path / "app/main.py", None)
     first_settings.write(project, project.old.sdk)
     assert load_project(tmp_path) == project
     packages = [" ".join(side.requirements) for side in (project.old, project.modern)]
     assert (project.old.sdk, *packages) == (sdk, old, modern)
-
-
-def test_cases_outside_the_project_are_refused(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    with pytest.raises(UsageError, match="belong in its project"):
-        first_settings.infer(["main.py"], tmp_path.parent / "cases", None)

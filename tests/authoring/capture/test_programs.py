@@ -84,9 +84,9 @@ APP = """
     edited = parse("edited", 'Text-tag setContextVariable="X"', "Text-fail", "Text-tag")
     edited.steps[2].parameters["prefix"] = "<$X>"
     run(edited, input="a")
-    for goal, arguments in ("built", {"prefix": "#"}), ("unsupplied", {}):
+    for goal, steps, arguments in ("built", 3, {"prefix": "#"}), ("unsupplied", 4, {}):
         built = Plan(description=goal)
-        built.add_steps([text["tag"], text["tag"]])
+        built.add_steps([text["tag"]] * steps)
         run(built, input="a", **arguments)
     run(parse("installed", 'Math-Add amount="2"', "No-such"), input="1")
     for number in 1, 2:
@@ -98,7 +98,7 @@ APP = """
     run(parse("script", "Own-echo"))
     run(parse("inline", "Inline-ask"))
     run(parse("object", "Text-tag"), thing=object())
-    run(Plan(description="nested", steps=[parse("inner", "Text-tag")]))
+    run(Plan(description="nested", steps=[parse("inner", 'Text-tag prefix="n"')]))
     secret = os.environ["SHOP_TOKEN"]
     step = f'Keyed-tag prefix="{secret.replace("&", "&#38;")}"'
     run(parse(f"secret {secret}", step, "Writer-ask"), input=f"{key} card-1234")
@@ -108,7 +108,7 @@ APP = """
 COMPLETE = {
     "plain": ["##a!!!!", "##b!!!!"],
     "edited": ["<#a!!>!!"],
-    "built": ["##a!!!!"],
+    "built": ["###a!!!!!!"],
     "installed": [""],
     "streamed": ["reply number 1", "reply number 2"],
     "failed": [None],

@@ -152,6 +152,8 @@ def test_a_web_app(app, model, source, name):
         number = probe.getsockname()[1]
     command = app.command("capture", "--program", "--", "server.py", number)
     options = {"cwd": app.path, "env": os.environ | model.env, "start_new_session": True}
+    # A shell's background job, which this may be, ignores Ctrl-C.
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(command, **options) as capture:
         try:
             while socket.socket().connect_ex(("127.0.0.1", number)):

@@ -38,6 +38,7 @@ def test_nothing_in_a_plan_becomes_code(steps, goal, allow_missing):
     assert set(called) <= {
         *("kernel.invoke", "kernel.get_function", "arguments.get", "arguments.setdefault"),
         *("copy", "str", "text_of", "merged", "find", "combined.update", "RuntimeError"),
+        *("as_arguments", "isinstance", "arguments.update", "KernelArguments"),
     }
 
 

@@ -1,7 +1,7 @@
 """The settings of a project that has none yet, from what its app declares."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,16 +13,13 @@ from plandiff.cases.paths import shown
 from plandiff.environments import declared
 from plandiff.environments.recipes import Recipe
 from plandiff.environments.requirements import SDK, package_name
-from plandiff.errors import UsageError
 from plandiff.files import write_atomically
 
 
-def infer(command: Sequence[str], output: Path, sdk: str | None) -> tuple[Project, str]:
+def infer(program: Path, sdk: str | None) -> tuple[Project, str]:
     """Also a line on where they come from. The project is the folder that the command runs in."""
     root = Path.cwd()
-    if not output.resolve().is_relative_to(root):
-        raise UsageError(f"a program's cases belong in its project, and {output} is outside {root}")
-    found = next(filter(None, _declarations(Path(command[0]).resolve(), root)), None)
+    found = next(filter(None, _declarations(program.resolve(), root)), None)
     packages = found.packages if found else ()
     old = SideSettings(sdk or (found.sdk if found else None), packages)
     modern = SideSettings(requirements=tuple(filter(None, map(_on_the_modern_side, packages))))
@@ -39,6 +36,12 @@ def infer(command: Sequence[str], output: Path, sdk: str | None) -> tuple[Projec
 def write(project: Project, sdk: str | None) -> str:
     """`sdk` is the release that the program ran on."""
     assert project.file is not None
+    write_atomically(project.file, text_of(project, sdk))
+    return f"wrote {shown(project.file)}"
+
+
+def text_of(project: Project, sdk: str | None) -> str:
+    assert project.file is not None
     document = tomlkit.document()
     if project.pythonpath:
         root = project.file.parent
@@ -49,8 +52,7 @@ def write(project: Project, sdk: str | None) -> str:
             document[side] = table
         if settings.requirements[3:]:
             document[side]["requirements"].multiline(True)
-    write_atomically(project.file, tomlkit.dumps(document))
-    return f"wrote {shown(project.file)}"
+    return tomlkit.dumps(document)
 
 
 def _declarations(program: Path, root: Path) -> Iterator[declared.Declared | None]:

@@ -30,7 +30,9 @@ def capture(wanted: Wanted, say: Callable[[str], None]) -> int:
     check_command(wanted.command)
     project = folder.project_of(wanted.output)
     if is_new := wanted.is_whole and project.file is None:
-        project, source = first_settings.infer(wanted.command, wanted.output, wanted.sdk)
+        if not wanted.output.resolve().is_relative_to(Path.cwd()):
+            raise UsageError(f"a program's cases belong in its project, and {wanted.output} is not")
+        project, source = first_settings.infer(Path(wanted.command[0]), wanted.sdk)
         say(source)
     if project.old_ref:
         say(f"note: this runs the working tree, and a run's old side the commit {project.old_ref}")

@@ -17,9 +17,11 @@ from plandiff.authoring.capture.observations import Observations
 from plandiff.authoring.capture.plan_case import text_of_steps
 from plandiff.cases.case import Project, Reference
 from plandiff.cases.schema import METHODS
+from plandiff.environments.history import Api
 from plandiff.redaction import marks
 from plandiff.redaction.redactor import Redactor
 from plandiff.redaction.walking import rewrite
+from plandiff.replay import protocol
 from plandiff.worker import wire
 from plandiff.worker.secrets import is_secret
 from plandiff.worker.tracing.values import Encoding, steady
@@ -78,6 +80,10 @@ class ProgramCaseMaker:
         answers = replies.answers_of(exchanges, todos)
         for answer in answers:
             answer.request.messages = rewrite(answer.request.messages, self._steady)
+        # No port can keep the modern SDK from trimming what this one sent as it was.
+        is_trimmed = any(Api(release).has_context for release in seen.release if answers)
+        for answer in answers if is_trimmed else ():
+            protocol.trim(answer.request)
         sent = [event.contact for event in seen.happened if event.contact]
         contacts = replies.contacts_of(sent, todos, self._values.aliases)
 
@@ -98,6 +104,8 @@ class ProgramCaseMaker:
         }
         run |= given | {key: value for key, value in rest.items() if value}
         captured.add_traffic(answers, contacts)
+        if is_trimmed:
+            captured.case["model"] = captured.case.get("model", {}) | {"trim": True}
         return captured
 
     def _add_entry(self, captured: CapturedCase, seen: Observations, *, is_web: bool) -> None:

@@ -38,17 +38,21 @@ def find(kernel: Kernel, plugin: str | None, name: str) -> KernelFunction | None
 """
 _STANDARD_LIBRARY = {
     "collections": ["UserDict"],
-    "collections.abc": ["Awaitable", "Mapping"],
+    "collections.abc": ["Awaitable", "Collection", "Mapping"],
     "copy": ["copy"],
     "typing": ["Any"],
 }
 _SDK = {
     "semantic_kernel": ["Kernel"],
+    "semantic_kernel.connectors.ai": ["FunctionChoiceBehavior"],
+    "semantic_kernel.connectors.ai.chat_completion_client_base": ["ChatCompletionClientBase"],
+    "semantic_kernel.contents": ["ChatHistory", "FunctionResultContent"],
     "semantic_kernel.exceptions": [
         "KernelFunctionNotFoundError",
         "KernelInvokeException",
         "KernelPluginNotFoundError",
     ],
+    "semantic_kernel.filters": ["AutoFunctionInvocationContext", "FilterTypes"],
     "semantic_kernel.functions": [
         "FunctionResult",
         "KernelArguments",
@@ -75,7 +79,11 @@ def assemble(body: Sequence[str], helpers: Sequence[str], goal: str, returns: st
     # Last first, since a helper may call one that stands before it.
     for helper in reversed(helpers):
         used |= _names_in(helper) if _name_of(helper) in used else set()
-    code = "\n\n".join([run, *(helper[1:] for helper in helpers if _name_of(helper) in used)])
+    return with_imports("\n\n".join([run, *(h[1:] for h in helpers if _name_of(h) in used)]))
+
+
+def with_imports(code: str) -> str:
+    used = _names_in(code)
     standard = [f"import {name}" for name in ("json", "re") if name in used] + _imports(
         _STANDARD_LIBRARY, used
     )

@@ -10,7 +10,7 @@ NAMES = (
     *("requiring", "invoke_operation", "keep_dicts_whole", "as_result"),
 )
 
-_AS_RESULT = """
+AS_RESULT = """
 def as_result(text: str) -> FunctionResult:
     plan = KernelFunctionMetadata(name="plan", is_prompt=False)
     return FunctionResult(function=plan, value=text)
@@ -114,7 +114,7 @@ def expand(text: str, variables: Mapping[str, str]) -> str:
 def sources(executor: Executor, used: Set[str]) -> list[str]:
     """All that a flow with these quirks could call."""
     return [
-        *(AS_ARGUMENTS, _AS_RESULT, _ATTEMPT),
+        *(AS_ARGUMENTS, AS_RESULT, _ATTEMPT),
         _TEXT_OR_BLANK if "swallowed-error" in used else TEXT_OF,
         *(_TEXT_OR_INPUT, _FIRST_ITEM, _FOLDED, _RENAMED, _REQUIRING),
         _expand(executor),

@@ -1,40 +1,54 @@
 """A stepwise planner's modern form: the model gets the goal, and calls functions by itself."""
 
+from plandiff.plans.flows import any_goal
 from plandiff.plans.flows import python_text as py
+from plandiff.plans.flows.as_written import with_imports
 
-_SOURCE = '''\
-from semantic_kernel import Kernel
-from semantic_kernel.connectors.ai.chat_completion_client_base import (
-    ChatCompletionClientBase,
-)
-from semantic_kernel.connectors.ai.function_choice_behavior import (
-    FunctionChoiceBehavior,
-)
-from semantic_kernel.contents import ChatHistory
-from semantic_kernel.functions import KernelArguments
-
+_CHAT = '''
+async def chat(
+    kernel: Kernel, arguments: KernelArguments, goal: str, tools: list[str], rounds: int
+) -> str:
+    """A function's error goes to the model, and not to the caller."""
+    service = kernel.get_service(type=ChatCompletionClientBase)
+    # By default the SDK stops after five rounds, in silence.
+    behavior = FunctionChoiceBehavior.Auto(
+        filters={"included_functions": tools}, maximum_auto_invoke_attempts=rounds
+    )
+    # To the SDK, an empty filter means every function.
+    settings = service.instantiate_prompt_execution_settings(
+        function_choice_behavior=behavior if tools else None
+    )
+    history = ChatHistory()
+    history.add_user_message(goal)
+    replies = await service.get_chat_message_contents(
+        history, settings, kernel=kernel, arguments=arguments
+    )
+    return str(replies[0])
+'''
+_RUN = """\
 GOAL = {goal}
-# The planner's own limit. By default the SDK stops after five rounds, in silence.
+# The planner's own limit.
 MAX_ROUNDS = {rounds}
 
 
 async def run(kernel: Kernel, arguments: KernelArguments) -> str:
-    """As with the planner, a function's error goes to the model and not to the caller."""
-    service = kernel.get_service(type=ChatCompletionClientBase)
-    behavior = FunctionChoiceBehavior.Auto(maximum_auto_invoke_attempts=MAX_ROUNDS)
-    settings = service.instantiate_prompt_execution_settings(
-        function_choice_behavior=behavior
-    )
-    history = ChatHistory()
-    history.add_user_message(GOAL)
-    replies = await service.get_chat_message_contents(
-        history, settings, kernel=kernel, arguments={arguments}
-    )
-    return str(replies[0])
-'''
+    functions = kernel.get_full_list_of_function_metadata()
+    tools = [function.fully_qualified_name for function in functions]
+    return await chat(kernel, {arguments}, GOAL, tools, MAX_ROUNDS)
+
+"""
 
 
 def translate(planner: str, goal: str) -> str:
     # The first never showed its functions the caller's arguments.
-    rounds, arguments = (100, "KernelArguments()") if planner == "stepwise" else (15, "arguments")
-    return _SOURCE.format(goal=py.literal(goal), rounds=rounds, arguments=arguments)
+    arguments = "KernelArguments()" if planner == "stepwise" else "arguments"
+    run = _RUN.format(goal=py.literal(goal), rounds=_rounds(planner), arguments=arguments)
+    return with_imports(run + _CHAT)
+
+
+def for_any_goal(planner: str) -> str:
+    return any_goal.module(_CHAT, "chat", _rounds(planner))
+
+
+def _rounds(planner: str) -> int:
+    return 100 if planner == "stepwise" else 15

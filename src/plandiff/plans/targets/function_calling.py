@@ -3,26 +3,14 @@
 from collections.abc import Iterable, Sequence
 from functools import partial
 
+from plandiff.plans.flows import any_goal
 from plandiff.plans.flows import python_text as py
-from plandiff.plans.flows.as_written import INDENT, lookup_arguments
+from plandiff.plans.flows.as_written import INDENT, lookup_arguments, with_imports
 from plandiff.plans.plan import Plan
 from plandiff.plans.targets._target import Floor, Target
 from plandiff.trace import Finding, Trace
 
-_IMPORTS = """\
-import json
-
-from semantic_kernel import Kernel
-from semantic_kernel.connectors.ai import FunctionChoiceBehavior
-from semantic_kernel.connectors.ai.chat_completion_client_base import (
-    ChatCompletionClientBase,
-)
-from semantic_kernel.contents import ChatHistory, FunctionResultContent
-from semantic_kernel.filters import AutoFunctionInvocationContext, FilterTypes
-from semantic_kernel.functions import FunctionResult, KernelArguments
-"""
-
-_WIRING = '''
+_CALLS = '''
 INSTRUCTIONS = (
     "Reach the goal by calling the tools, one at a time. "
     "The result of your last call is the answer."
@@ -32,8 +20,9 @@ INSTRUCTIONS = (
 class Calls:
     """A filter that makes the model's calls, and lets a failure reach the caller."""
 
-    def __init__(self, history: ChatHistory) -> None:
+    def __init__(self, history: ChatHistory, max_rounds: int) -> None:
         self.history = history
+        self.max_rounds = max_rounds
         self.made: set[str | None] = set()
         self.last_text = ""
 
@@ -43,8 +32,8 @@ class Calls:
             await next(context)
             return
         self.check()
-        if context.request_sequence_index + 1 >= MAX_ROUNDS:
-            raise RuntimeError(f"the model was not done after {MAX_ROUNDS} rounds")
+        if context.request_sequence_index + 1 >= self.max_rounds:
+            raise RuntimeError(f"the model was not done after {self.max_rounds} rounds")
         # `next` would catch the function's error, and send its text to the model.
         result = await context.kernel.invoke(context.function, context.arguments)
         if result is None:
@@ -64,6 +53,38 @@ class Calls:
                     raise RuntimeError(f"{item.name} was not called: {item.result}")
 
 
+async def call_tools(
+    kernel: Kernel, arguments: KernelArguments, goal: str, tools: list[str], rounds: int
+) -> str:
+    if not tools:
+        # To the SDK, an empty filter means every function.
+        return ""
+    service = kernel.get_service(type=ChatCompletionClientBase)
+    settings = service.instantiate_prompt_execution_settings(
+        function_choice_behavior=FunctionChoiceBehavior.Auto(
+            filters={"included_functions": tools},
+            maximum_auto_invoke_attempts=rounds,
+        )
+    )
+    given = json.dumps(dict(arguments), ensure_ascii=False, default=str)
+    history = ChatHistory()
+    history.add_system_message(INSTRUCTIONS)
+    history.add_user_message(f"Goal: {goal}\\nArguments: {given}")
+
+    calls = Calls(history, rounds)
+    kernel.add_filter(FilterTypes.AUTO_FUNCTION_INVOCATION, calls)
+    try:
+        await service.get_chat_message_contents(
+            history, settings, kernel=kernel, arguments=arguments
+        )
+    finally:
+        kernel.remove_filter(FilterTypes.AUTO_FUNCTION_INVOCATION, id(calls))
+    calls.check()
+    return calls.last_text
+'''
+
+_FOR_A_PLAN = '''
+
 def tools_of(kernel: Kernel) -> list[str]:
     """An unknown function is rejected here, before the model is asked."""
     for plugin, name in NEEDED:
@@ -76,32 +97,7 @@ def tools_of(kernel: Kernel) -> list[str]:
 
 
 async def run(kernel: Kernel, arguments: KernelArguments) -> str:
-    tools = tools_of(kernel)
-    if not tools:
-        # To the SDK, an empty filter means every function.
-        return ""
-    service = kernel.get_service(type=ChatCompletionClientBase)
-    settings = service.instantiate_prompt_execution_settings(
-        function_choice_behavior=FunctionChoiceBehavior.Auto(
-            filters={"included_functions": tools},
-            maximum_auto_invoke_attempts=MAX_ROUNDS,
-        )
-    )
-    given = json.dumps(dict(arguments), ensure_ascii=False, default=str)
-    history = ChatHistory()
-    history.add_system_message(INSTRUCTIONS)
-    history.add_user_message(f"Goal: {GOAL}\\nArguments: {given}")
-
-    calls = Calls(history)
-    kernel.add_filter(FilterTypes.AUTO_FUNCTION_INVOCATION, calls)
-    try:
-        await service.get_chat_message_contents(
-            history, settings, kernel=kernel, arguments=arguments
-        )
-    finally:
-        kernel.remove_filter(FilterTypes.AUTO_FUNCTION_INVOCATION, id(calls))
-    calls.check()
-    return calls.last_text
+    return await call_tools(kernel, arguments, GOAL, tools_of(kernel), MAX_ROUNDS)
 '''
 
 _SPARE_ROUNDS = 10
@@ -120,7 +116,12 @@ def _translate(
         "# By default the SDK stops after five rounds, in silence.",
         f"MAX_ROUNDS = {len(plan.steps) + _SPARE_ROUNDS}",
     ]
-    return "\n".join([_IMPORTS, *constants]) + _WIRING
+    return with_imports("\n".join(constants) + _CALLS + _FOR_A_PLAN)
+
+
+def for_any_goal() -> str:
+    """In place of a planner that is asked anew for each request."""
+    return any_goal.module(_CALLS, "call_tools", rounds=20)
 
 
 def _listed(functions: Iterable[str] | None) -> str:

@@ -3,9 +3,11 @@
 import io
 import os
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 from .. import ownership, wire
+from ..secrets import MODEL_PLACEHOLDERS
 from ..tracing.patching import Function, around
 from . import log
 
@@ -41,6 +43,8 @@ class _Typed(io.RawIOBase):
 def watch() -> None:
     if sys.stdin:
         _watch_stdin(_Typed())
+    # The SDK and its clients read these.
+    note_read({name: os.environ[name] for name in MODEL_PLACEHOLDERS if name in os.environ})
     around("os:_Environ.__getitem__", _read_variable)
 
 
@@ -61,9 +65,14 @@ def _watch_stdin(typed: _Typed) -> None:
 def _read_variable(original: Function, variables: Any, name: Any) -> Any:
     value = original(variables, name)
     if isinstance(name, str) and _is_named_by_the_user():
-        log.show_variables({name: value})
-        log.send_once("read", (name, value))
+        note_read({name: value})
     return value
+
+
+def note_read(variables: Mapping[str, str | None]) -> None:
+    log.show_variables(variables)
+    for name, value in variables.items():
+        log.send_once("read", (name, value or ""))
 
 
 def _is_named_by_the_user() -> bool:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from .. import wire
-from ..sdk.adapter import sdk
+from ..sdk.adapter import release, sdk
 from ..tracing import tracer
 from ..tracing.tracer import Call, PlanRun
 from . import inputs, log, requests, visits
@@ -24,7 +24,7 @@ def install() -> None:
 
 
 def trace_sdk() -> None:
-    """It needs no hook beyond those that every consumer gets."""
+    log.send_once("release", release())
 
 
 class _ProgramObserver(requests.Observer):
@@ -33,6 +33,10 @@ class _ProgramObserver(requests.Observer):
         self._steps: dict[Call, str] = {}
         # What each stepwise planner has called so far.
         self._chosen: dict[int, list[dict[str, Any]]] = {}
+
+    def see_dotenv(self, values: dict[str, str | None]) -> dict[str, str | None]:
+        inputs.note_read(values)
+        return super().see_dotenv(values)
 
     def see_goal(self, goal: str) -> str:
         self._has_asked = True

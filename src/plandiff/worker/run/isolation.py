@@ -22,6 +22,7 @@ uuids = random.Random()
 _numpy_seed: int | None = None
 _MADE_UP = os.environ.get(MADE_UP, "").split()
 _case_env: dict[str, str] = {}
+_dotenv_defaults = dict(MODEL_PLACEHOLDERS)
 
 
 def enter(job: wire.Job) -> asyncio.AbstractEventLoop:
@@ -32,6 +33,8 @@ def enter(job: wire.Job) -> asyncio.AbstractEventLoop:
     os.chdir(job["folder"])
     for source, place in copies(job) if is_new else ():
         _copy(source, place)
+    for name in _MADE_UP if _has_its_own_model(job) else ():
+        os.environ.pop(name, None)
     _case_env.update({"OPENAI_BASE_URL": job["model"]["url"]} | job["env"])
     os.environ.update(_case_env, PLANDIFF_RUN_KEY=job["run_key"], PWD=job["folder"])
     seed_randomness(job["seed"])
@@ -43,11 +46,18 @@ def enter(job: wire.Job) -> asyncio.AbstractEventLoop:
 
 def adopt(job: wire.Job) -> None:
     """What a program's child does not inherit."""
+    if _has_its_own_model(job):
+        _dotenv_defaults.clear()
     _case_env.update({name: os.environ[name] for name in job["env"] if name in os.environ})
     # An editable install would lead back to the user's own folder.
     sys.path[:] = [relocated(p, job["moved"]) if is_the_users(p) else p for p in sys.path]
     if job["clock"] is not None:
         _stop_clock(job["clock"])
+
+
+def _has_its_own_model(job: wire.Job) -> bool:
+    """An app may choose its vendor by the variables that are set, so it then gets no others."""
+    return job["work"]["kind"] == "program" and not MODEL_PLACEHOLDERS.keys().isdisjoint(job["env"])
 
 
 def relocated(path: str, moved: Sequence[tuple[str, str]]) -> str:
@@ -164,4 +174,4 @@ class Shelter(tracer.Consumer):
         # `load_dotenv` searches upwards from its caller, and would find the project's real keys.
         found = {k: PLACEHOLDER if is_secret(k, v or "") else v for k, v in values.items()}
         ours = {name: os.environ[name] for name in _case_env if name in os.environ}
-        return MODEL_PLACEHOLDERS | found | ours
+        return _dotenv_defaults | found | ours

@@ -6,7 +6,7 @@ import json
 import os
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from functools import partial
 from http.client import HTTPConnection
@@ -163,6 +163,15 @@ class ProgramRecorder(Recorder):
         # With the plan that each was last given. The latest comes last.
         self._goals: dict[str, int] = {}
 
+    def start(self, call: Call) -> None:
+        super().start(call)
+        if self._job["note_contracts"]:
+            self._describe(filter(None, [call.function]))
+
+    def _describe(self, functions: Iterable[Any]) -> None:
+        for function in functions:
+            self.send(wire.Described(sdk().contract(function)))
+
     def move_to_child(self) -> None:
         self.stop = None
         self._numbers = itertools.count(os.getpid() * wire.CALLS_PER_PROCESS + 1)
@@ -175,6 +184,8 @@ class ProgramRecorder(Recorder):
 
     @contextlib.contextmanager
     def following(self, run: PlanRun) -> Iterator[None]:
+        if self._job["note_contracts"] and run.plan is not None:
+            self._describe(sdk().functions_of_plan(run.plan))
         # Each of a plan's steps is a plan too.
         if self._goals and not (_is_in_a_plan.get() or current_call.get()):
             own = getattr(run.plan, "description", "")

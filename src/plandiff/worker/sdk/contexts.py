@@ -20,6 +20,7 @@ from .adapter import Adapter
 _VARIABLES = "semantic_kernel.orchestration.context_variables"
 # What the SDK calls a prompt that was given no name.
 _MADE_UP = re.compile(r"f_([0-9a-f_]{36}|[A-Za-z]{16})")
+_MADE_UP_PLUGIN = re.compile(r"^p_[A-Za-z]{16}-")
 _GIVES_TEXT = re.compile(r"Out(Task)?String|Generator")
 _END = object()
 
@@ -49,6 +50,9 @@ class Contexts(Adapter):
 
     def is_nameless(self, function: Any) -> bool:
         return function.is_semantic and bool(_MADE_UP.fullmatch(function.name))
+
+    def name_of(self, function: Any) -> str:
+        return _MADE_UP_PLUGIN.sub("", super().name_of(function))
 
     def text_parameter(self, function: Any) -> str:
         """The body's own name for the input, if it takes that as text."""

@@ -1,0 +1,45 @@
+"""The plans that a project's cases hold."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import cache, partial
+
+from plandiff.cases.case import Case, Run
+from plandiff.checks.locations import is_the_sdks
+from plandiff.gate.main import Gate
+from plandiff.porting.app import Captured
+from plandiff.worker.wire import GROUPED_ARGUMENTS, Contract
+
+Opener = Callable[[], AbstractContextManager[Gate]]
+
+
+def captured_in(cases: Sequence[Case], open_gate: Opener) -> Iterator[Captured]:
+    for case in cases:
+        for run in case.runs:
+            contracts = cache(partial(_contracts, open_gate, case, run))
+            for entry in run.plans:
+                yield Captured(
+                    entry.match, re.sub(r"\\(.)", r"\1", entry.match), entry.plan, contracts
+                )
+            if run.plan and not run.edited:
+                yield Captured(rf"\A{re.escape(run.goal)}\Z", run.goal, run.plan, contracts)
+
+
+def _contracts(open_gate: Opener, case: Case, run: Run) -> list[Contract]:
+    with open_gate() as gate:
+        return gate.tasks.old_contracts(case, run)
+
+
+def as_ported(old: Contract) -> Contract:
+    """What the function will be once it is rewritten, as far as a flow depends on that."""
+    parameters = [
+        p for p in old.parameters if not (old.is_operation and p.name in GROUPED_ARGUMENTS)
+    ]
+    if old.text_name and is_the_sdks(old):
+        # Some of the SDK's own have kept their name for the text, so it is passed under both.
+        parameters = [
+            replace(p, name=old.text_name) if p.name == "input" else p for p in parameters
+        ]
+    return replace(old, parameters=parameters, takes_context=False, text_name="")

@@ -1,0 +1,26 @@
+"""Rewriting one file, with no project around it."""
+
+from functools import cache
+from pathlib import Path
+
+from plandiff.environments.history import Api
+from plandiff.environments.interpreters import Recipe, prepare
+from plandiff.porting import rewrites
+from plandiff.porting.app import App
+from plandiff.porting.editor import Editor
+from plandiff.porting.sdk_names import SdkNames
+from plandiff.porting.sources import Source
+from plandiff.porting.values import Values
+
+
+@cache
+def modern_names():
+    return SdkNames(*prepare([Recipe("modern")], print))
+
+
+def rewritten(code, release, name="app.py"):
+    """Text for text, and bytes for bytes."""
+    source = Source(Path("/nowhere", name), code.encode() if isinstance(code, str) else code)
+    app = App(Values([source]), Api(release), modern_names())
+    content = source.content_with(Editor(app, source, rewrites.rules()).run())
+    return content.decode() if isinstance(code, str) else content
