@@ -15,6 +15,7 @@ _API_DEFAULTS = {
     "presence_penalty": 0,
     "frequency_penalty": 0,
     "logit_bias": {},
+    "stop": None,
     "stream": False,
 }
 

@@ -57,7 +57,7 @@ def name_causes(evidence: Evidence, differences: list[Difference]) -> None:
     Cause(
         "plugin-load",
         "the user's code loads on the old side only",
-        "port its imports, or name a ported copy with {old: ..., modern: ...}",
+        "port it with `plandiff port`, or name a ported copy with {old: ..., modern: ...}",
     )
 )
 def _plugin_load(evidence: Evidence, difference: Difference) -> Finding | None:

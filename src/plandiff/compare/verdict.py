@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 from plandiff.cases.acceptances import Acceptance
 from plandiff.cases.case import SIDES, Case, Fault, Run
@@ -21,6 +22,9 @@ from plandiff.compare.unseen import find_unseen
 from plandiff.errors import other_release
 from plandiff.plans.executors import executor_for
 from plandiff.trace import Trace
+
+# The characters that are shown before the place where two outputs part.
+_CONTEXT = 40
 
 
 def judge(
@@ -176,9 +180,21 @@ def _unmet_expectations(run: Run, old: Trace) -> Iterator[str]:
         if wanted is not None and wanted != found:
             problem = f"expected {key} {_shown(wanted)}, but the old side gave {_shown(found)}"
             if key == "result" and run.is_program:
-                problem += ". If part of it varies by itself, add a `compare.mask` for that part"
+                problem = _other_output(str(wanted), str(found or ""))
             is_stopped = old.status == "timeout" != expect.status
             yield f"{problem}. {stop_advice(old)}" if is_stopped else problem
+
+
+def _other_output(wanted: str, found: str) -> str:
+    alike = takewhile(lambda pair: pair[0] == pair[1], zip(wanted, found, strict=False))
+    start = max(len([*alike]) - _CONTEXT, 0)
+    was, now = (
+        _shown("…" * bool(start) + t[start : start + 3 * _CONTEXT]) for t in (wanted, found)
+    )
+    return (
+        f"expected the result {was}, but the old side gave {now}. "
+        "If that part varies by itself, add a `compare.mask` for it"
+    )
 
 
 def _unfired_faults(run: Run, old: Trace, modern: Trace) -> Iterator[str]:

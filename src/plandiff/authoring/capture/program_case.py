@@ -18,12 +18,11 @@ from plandiff.authoring.capture.plan_case import text_of_steps
 from plandiff.cases.case import Project, Reference
 from plandiff.cases.schema import METHODS
 from plandiff.environments.history import Api
-from plandiff.redaction import marks
 from plandiff.redaction.redactor import Redactor
 from plandiff.redaction.walking import rewrite
 from plandiff.replay import protocol
 from plandiff.worker import wire
-from plandiff.worker.secrets import is_secret
+from plandiff.worker.secrets import MODEL_PLACEHOLDERS, is_secret
 from plandiff.worker.tracing.values import Encoding, steady
 
 # The test client sets these itself, and keeps the app's cookies.
@@ -159,11 +158,13 @@ class ProgramCaseMaker:
         variables: dict[str, str | None] = {}
         for name, value in reversed(seen.read):
             if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) and not _THE_RUNS.fullmatch(name):
-                cleaned = captured.clean({name: value}, "env")[name]
-                is_shown = value in shown and not is_secret(name, value)
-                is_machines = str(self._root) in value
-                has_value = marks.MARK.fullmatch(cleaned) or (is_shown and not is_machines)
-                variables[name] = cleaned if has_value else None
+                is_shown = value in shown and str(self._root) not in value
+                # A run makes up the model's own key.
+                is_marked = self._redactor.redact({name: value})[name] != value
+                is_needed = is_shown or (is_marked and name not in MODEL_PLACEHOLDERS)
+                is_safe = is_marked or not is_secret(name, value)
+                cleaned = captured.clean({name: value}, "env") if is_needed and is_safe else {}
+                variables[name] = cleaned.get(name)
         return dict(sorted(variables.items()))
 
     def _steady(self, item: Any, _: str) -> Any:

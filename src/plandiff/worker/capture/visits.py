@@ -48,10 +48,20 @@ def watch() -> None:
 
         config.loaded_app = serve
 
+    async def call_hypercorn(
+        original: Function, wrapper: Any, scope: Any, receive: Any, send: Any, *rest: Any
+    ) -> None:
+        if scope["type"] != "http":
+            await original(wrapper, scope, receive, send, *rest)
+            return
+        _name(wrapper.app)
+        await _serve_asgi(lambda *args: original(wrapper, *args, *rest), scope, receive, send)
+
     for place in ("flask.app:Flask", "fastapi.applications:FastAPI"):
         around(f"{place}.__init__", made)
     around("flask.app:Flask.__call__", call_flask)
     around("wsgiref.handlers:BaseHandler.run", run_handler)
+    around("hypercorn.app_wrappers:ASGIWrapper.__call__", call_hypercorn)
     around("uvicorn.config:Config.load", load)
 
 
