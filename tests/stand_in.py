@@ -14,8 +14,14 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         request = protocol.read_request(self.path, body)
-        text = self.server.answer("\n".join(protocol.texts_of(request)))
-        reply = protocol.reply_of_text(request.kind, text)
+        self.server.asked.append((request, self.headers))
+        said = self.server.answer("\n".join(protocol.texts_of(request)))
+        if request.kind == "embeddings":
+            reply = [[1.0, len(text)] for text in protocol.texts_of(request)]
+        elif isinstance(said, str):
+            reply = protocol.reply_of_text(request.kind, said)
+        else:
+            reply = protocol.reply_of_calls(request, None, [said])
         if body.get("stream"):
             kind = "text/event-stream"
             chunks = rendering.stream(request, reply)
@@ -30,8 +36,9 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def model():
-    """Set `answer` to a function of the prompt, and give the program `env`."""
+    """Set `answer` to a function from the prompt to a text or a call. Give the program `env`."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.asked = []
         server.env = {
             "OPENAI_BASE_URL": f"http://127.0.0.1:{server.server_port}/v1",
             "OPENAI_API_KEY": "made-up-model-key",

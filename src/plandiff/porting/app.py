@@ -56,4 +56,5 @@ class App:
     choices: list[Choice] = field(default_factory=list)
     # The new modules, with their source.
     modules: dict[Path, str] = field(default_factory=dict)
+    keeps_azure_version: bool = False
     notes: list[str] = field(default_factory=list)

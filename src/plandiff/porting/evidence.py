@@ -1,22 +1,39 @@
 """The plans that a project's cases hold."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 
 from plandiff.cases.case import Case, Run
+from plandiff.cases.discovery import find_candidates
+from plandiff.cases.loading import load_case
+from plandiff.cases.paths import shown
 from plandiff.checks.locations import is_the_sdks
+from plandiff.errors import UsageError
 from plandiff.gate.main import Gate
 from plandiff.porting.app import Captured
 from plandiff.worker.wire import GROUPED_ARGUMENTS, Contract
 
+_MAY_BE_A_CASE = re.compile(rb"\bplan(s|_file)?\W?:")
+
 Opener = Callable[[], AbstractContextManager[Gate]]
 
 
-def captured_in(cases: Sequence[Case], open_gate: Opener) -> Iterator[Captured]:
-    for case in cases:
+def _cases_in(root: Path, notes: list[str]) -> Iterator[Case]:
+    """One by one, since a project has other YAML too, which need not even parse."""
+    for file in (candidate.path for candidate in find_candidates([root])):
+        if file.is_file() and _MAY_BE_A_CASE.search(file.read_bytes()):
+            try:
+                yield load_case(shown(file))
+            except UsageError:
+                notes.append(f"{shown(file)} does not load as a case, so its plans do not count")
+
+
+def captured_in(root: Path, open_gate: Opener, notes: list[str]) -> Iterator[Captured]:
+    for case in _cases_in(root, notes):
         for run in case.runs:
             contracts = cache(partial(_contracts, open_gate, case, run))
             for entry in run.plans:

@@ -45,7 +45,7 @@ class Layout:
 
     def fitted(self, statement: cst.CSTNode) -> cst.CSTNode:
         if type(statement) is cst.SimpleStatementLine:
-            return self._broken_up(statement, statement.with_changes(leading_lines=()), 0)
+            return self._broken_up(statement, 0)
         if type(statement) is cst.FunctionDef and _is_unspaced(statement.params):
             head = statement.with_changes(
                 body=cst.IndentedBlock([]), decorators=(), leading_lines=()
@@ -55,25 +55,30 @@ class Layout:
         return statement
 
     def _noted(self, made: N) -> N:
-        self._new.update(node for node in walk(made) if type(node) is cst.Call)
+        self._new.update(node for node in walk(made) if type(node) is cst.Call and node.args)
         return made
 
     def _is_too_long(self, node: cst.CSTNode, level: int) -> bool:
-        first = self._module.code_for_node(node).partition("\n")[0].partition("  #")[0]
-        return 4 * (self._depth + level) + len(first) > WIDTH
+        return not self._fits(self._module.code_for_node(node).partition("\n")[0], level)
 
-    def _broken_up(self, node: N, line: cst.CSTNode, level: int) -> N:
-        """Its last new call with several parts gets a line for each, if `line` is too long."""
-        calls = [inner for inner in walk(node) if inner in self._new]
-        if not (calls and self._is_too_long(line, level)):
-            return node
-        call: Any = next((c for c in calls if c.args), None)  # type: ignore[attr-defined]
+    def _fits(self, line: str, level: int) -> bool:
+        return 4 * (self._depth + level) + len(line.partition("  #")[0].rstrip()) <= WIDTH
+
+    def _broken_up(self, node: N, level: int) -> N:
+        """Its first new call is spread over several lines, if it begins on a long one."""
+        call: Any = next((inner for inner in walk(node) if inner in self._new), None)
         if call is None:
+            return node
+        text, unit = self._module.code_for_node(node), self._module.default_indent
+        start = self._module.code_for_node(call).partition("\n")[0]
+        line = next((line for line in text.split("\n") if start in line), "")
+        level += (len(line) - len(line.lstrip())) // len(unit)
+        if self._fits(line.lstrip(), level):
             return node
         whole = call.with_changes(func=cst.Name("_"))
         is_one_line = "\n" not in self._module.code_for_node(whole)
         fits = is_one_line and not self._is_too_long(whole, level + 1)
-        args = [a if fits else self._broken_up(a, a, level + 1) for a in call.args]
+        args = [a if fits else self._broken_up(a, level + 1) for a in call.args]
         if fits:
             args[-1] = args[-1].with_changes(whitespace_after_arg=self._break(level))
         else:

@@ -10,7 +10,6 @@ from pathlib import Path
 from plandiff import limits
 from plandiff.authoring.capture import first_settings
 from plandiff.cases.case import Project
-from plandiff.cases.loading import load_suite
 from plandiff.cases.paths import shown
 from plandiff.cases.settings import load_project
 from plandiff.environments import history, releases
@@ -65,7 +64,7 @@ def prepare_port(wanted: Wanted, project: Project, say: Say) -> Port:
 
     (python,) = prepare([Recipe("modern", python=wanted.python)], say)
     app = App(Values(sources), Api(port.release), SdkNames(python), forced=wanted.planner)
-    app.captured = cache(lambda: [*captured_in(load_suite([root]).cases, open_gate)])
+    app.captured = cache(lambda: [*captured_in(root, open_gate, app.notes)])
     rules, is_chosen = rewrites.rules(), set(chosen)
     for source in (source for source in sources if source.path in is_chosen):
         _add_source(port, source, Editor(app, source, rules).run())
@@ -73,6 +72,13 @@ def prepare_port(wanted: Wanted, project: Project, say: Say) -> Port:
     for file in chosen:
         _add_other(port, file, app.api)
     port.choices, port.notes = app.choices, [*dict.fromkeys(app.notes)]
+    if app.keeps_azure_version and any(choice.form != "flow" for choice in app.choices):
+        port.notes.append("Azure keeps its old api_version; raise that for function calling")
+    if app.api.prompts_as_system and port.changes:
+        port.notes.append(
+            f"{port.release} sent a lone prompt as a system message, which the modern SDK never "
+            "does. `plandiff run` shows each one, for you to accept"
+        )
     return port
 
 

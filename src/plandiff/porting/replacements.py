@@ -41,7 +41,8 @@ def replacement(app: App, wanted: Wanted) -> Replacement:
 def _replacement(app: App, wanted: Wanted) -> Replacement:
     form, reason, agreed = _decide(app, wanted)
     if agreed:
-        words = re.findall(r"[a-z][a-z0-9]*", (wanted.goal or "").lower())[:_NAME_WORDS]
+        words = re.findall(r"[^\W\d_]\w*", (wanted.goal or "").lower())[:_NAME_WORDS]
+        words *= all(map(str.isascii, words))
         while words and words[-1] in _SMALL_WORDS:
             words.pop()
         name = py.Names(()).new("_".join(words) or "run_plan")

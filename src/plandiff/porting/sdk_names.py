@@ -53,6 +53,7 @@ class SdkNames:
         for node in ast.parse(file.read_bytes()).body if file and file.is_file() else ():
             if isinstance(node, ast.ImportFrom):
                 names |= {alias.asname or alias.name for alias in node.names}
+                names |= self._names_in(node.module) if node.names[0].name == "*" else set()
             elif isinstance(node, ast.Assign | ast.AnnAssign):
                 names |= {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
             elif isinstance(node, ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):

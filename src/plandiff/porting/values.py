@@ -5,7 +5,7 @@ Where two ways to it disagree, it is unknown, and no rewrite touches it.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import reduce
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import NamedTuple
 
@@ -61,6 +61,17 @@ class Values(Scopes):
             for aliases in self.imports.values()
             for alias in aliases
             if type(statement := self.parent[alias]) is cst.ImportFrom
+        }
+
+    @cached_property
+    def patched(self) -> dict[str, cst.BaseExpression]:
+        """What the app adds to the class of all kernels, by name."""
+        targets = (a for each in self.attributes.values() for a in each)
+        assigned = (a for a in targets if type(self.parent[a]) is cst.AssignTarget)
+        return {
+            a.attr.value: self.parent[self.parent[a]].value  # type: ignore[attr-defined]
+            for a in assigned
+            if dotted(a.value).endswith("Kernel") and self.of(a.value).leaf == "Kernel"
         }
 
     def of(self, node: cst.CSTNode | None) -> Value:
@@ -329,6 +340,10 @@ class Values(Scopes):
         name = parameter.name.value
         if isinstance(owner, cst.ClassDef) and not is_static and names and names.pop(0) == name:
             return Value("instance", owner)
+        if names[:1] == [name] and any(
+            self.of(f).origin is function for f in self.patched.values()
+        ):
+            return Value("kernel")
         position = names.index(name) if name in names else len(names) + 1000
         given = [
             argument(call, position, name) or parameter.default for call in self.callers(function)

@@ -20,6 +20,7 @@ _RESPELT = {
     "^ContextVariables$|^SKContext$|^KernelContext$": "KernelArguments",
     "^AIRequestSettings$": "PromptExecutionSettings",
     "(?<=Chat|Text)RequestSettings$": "PromptExecutionSettings",
+    "^SKBaseModel$": "KernelBaseModel",
     "^ChatRole$": "AuthorRole",
     "^OpenAIChatMessageContent$": "ChatMessageContent",
 }
@@ -50,7 +51,7 @@ def _name(code: Editor, node: cst.Name | cst.Attribute) -> cst.CSTNode | str | N
     if type(node) is cst.Name and (not values.is_a_variable(node) or values.is_binding(node)):
         return node
     value = values.of(node)
-    if value.kind != "sdk" or not _is_imported(code, node):
+    if value.kind != "sdk" or values.is_binding(node) or not _is_imported(code, node):
         return None
     is_another_thing = code.api.has_context and value.leaf in _FALSE_FRIENDS
     is_another_thing &= ".prompt_template." not in value.name and ".exceptions." not in value.name
@@ -109,7 +110,8 @@ def _quoted(code: Editor, node: cst.SimpleString) -> cst.CSTNode | None:
 def _member(code: Editor, node: cst.Attribute) -> None:
     owner, name = code.values.of(node.value), node.attr.value
     is_the_sdks_own = owner.kind == "kernel" and (owner.name or not owner.origin)
-    is_gone = not _STILL_THE_KERNELS.fullmatch(name) if is_the_sdks_own else False
+    is_known = _STILL_THE_KERNELS.fullmatch(name) or name in code.values.patched
+    is_gone = is_the_sdks_own and not is_known
     if is_gone or (owner.kind == "kernel" and _UNMISTAKABLE.fullmatch(name)):
         raise ByHand(f"a modern kernel has no `{name}`")
     if not owner.kind and _UNMISTAKABLE.fullmatch(name):

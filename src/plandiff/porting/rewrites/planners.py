@@ -84,7 +84,7 @@ def _run(code: Editor, call: cst.Call) -> str | None:
     options = {} if new.form == "flow" else _options(code, site, call)
     function = replacements.adopt(code, new, call)
     text = code.call(function, kernel, arguments, goal=goal, **options)
-    if method in _EXECUTES and type(values.parent[call]) is not cst.Await:
+    if method in _EXECUTES and values.waited_for(call) is call:
         code.mark("this gave text, and now gives a result; put `str` around it")
     return awaited(code, call, text) if not method and blocks(code, call) else text
 
@@ -204,12 +204,24 @@ def _asked(code: Editor, node: cst.Await | cst.Call) -> str | None:
     return code.text(site.goal)
 
 
-def _as_text(code: Editor, node: cst.Await) -> str | None:
+def _as_text(code: Editor, node: cst.Await | cst.Call) -> str | None:
     """The basic planner gave text."""
-    if code.values.method(node.expression, "planner") not in _EXECUTES:
+    inner = node.expression if isinstance(node, cst.Await) else argument(node, 0)
+    if not inner or code.values.method(inner, "planner") not in _EXECUTES:
         return None
-    made = code.inside(node)
+    made = code.inside(node) if code.values.waited_for(inner) is node else node
     return None if made is node else f"str({code.as_written(made)})"
+
+
+def _annotated(code: Editor, annotation: cst.Annotation) -> cst.Annotation | None:
+    """What held a plan now holds its goal."""
+    values, outer = code.values, code.values.parent[annotation]
+    if values.declared(annotation).name != "Plan":
+        return None
+    holder = outer.name if isinstance(outer, cst.Param) else getattr(outer, "target", None)
+    held = values.returned(outer) if isinstance(outer, cst.FunctionDef) else values.of(holder)
+    is_a_goal = isinstance(held.origin, cst.Call) and _is_replaced(code, held.origin)
+    return annotation.with_changes(annotation=cst.Name("str")) if is_a_goal else None
 
 
 def _made_ahead(code: Editor, statement: cst.Assign | cst.AnnAssign) -> cst.CSTNode | None:
@@ -275,7 +287,8 @@ def _looked_into(code: Editor, node: cst.Attribute) -> None:
 
 RULES = [
     (cst.Call, _run),
-    (cst.Await, _as_text),
+    *((kind, _as_text) for kind in (cst.Await, cst.Call)),
+    (cst.Annotation, _annotated),
     (cst.Parameters, _taken),
     (cst.Call, _passed),
     *((kind, _asked) for kind in (cst.Await, cst.Call)),

@@ -14,7 +14,7 @@ from plandiff.plans.flows import python_text as py
 from plandiff.porting import kinds
 from plandiff.porting.editor import ByHand, Editor
 from plandiff.porting.rewrites.variables import Access, access
-from plandiff.porting.trees import DROP, dotted, walk, without
+from plandiff.porting.trees import DROP, argument, dotted, walk, without
 from plandiff.worker.wire import INJECTED
 
 _DECORATORS = ("sk_function", "kernel_function")
@@ -25,8 +25,12 @@ class _Entry:
     description: str | None = None
     default: str | None = None
 
-    def as_parameter(self, code: Editor, name: str) -> str:
-        kind = "str | None" if self.default == "None" else "str"
+    def as_parameter(self, code: Editor, name: str, given: set[type]) -> str:
+        """A context held whatever it was `given`, which the modern SDK converts to this type."""
+        given = given | {str} if self.default not in (None, "None") or not given else given
+        is_plain = len(given) == 1 and given <= {str, int, float, bool}
+        kind = next(iter(given)).__name__ if is_plain else code.name("typing.Any")
+        kind += " | None" * (self.default == "None" and is_plain)
         if self.description:
             kind = f"{code.name('typing.Annotated')}[{kind}, {self.description}]"
         return f"{name}: {kind}" + (f" = {self.default}" if self.default else "")
@@ -53,11 +57,15 @@ def _function(code: Editor, function: cst.FunctionDef) -> cst.FunctionDef | None
         name: entries.get(name, _Entry()) for name in [*["input"] * ("input" in read), *entries]
     }
     for name in entries.keys() - read:
-        entries[name].default = entries[name].default or '""'
-    _check(code, function, entries, renamed=text.name.value if text else "", adds=needs_arguments)
+        entries[name].default = entries[name].default or "None"
+    _check(
+        code, function, entries, read, renamed=text.name.value if text else "", adds=needs_arguments
+    )
 
     ordered = sorted(entries, key=lambda name: entries[name].default is not None)
-    listed = [entries[name].as_parameter(code, name) for name in ordered]
+    listed = [
+        entries[name].as_parameter(code, name, _given(code, function, name)) for name in ordered
+    ]
     if needs_arguments:
         kind = code.sdk("KernelArguments")
         hidden = (
@@ -143,6 +151,10 @@ def _read_entries(
         if type(code.values.parent[use]) is cst.Return:
             found = Access(use, "read", "input")
         name = found.key if found and found.kind in ("read", "get") else None
+        if found and name and found.kind == "read" and _may_be_missing(code, use, name):
+            # It is a parameter as well, or no model could pass it.
+            entries.setdefault(name, _Entry())
+            name = None
         if found and name and _can_be_a_parameter(name) and not writes & {name, None}:
             settled[found.node] = _as_read(
                 code, found, name, entries.setdefault(name, _Entry()), name in read
@@ -153,6 +165,23 @@ def _read_entries(
             settled[use] = 'arguments["input"]' if is_returned else "arguments"
             needs_arguments = True
     return needs_arguments
+
+
+def _may_be_missing(code: Editor, use: cst.CSTNode, name: str) -> bool:
+    """Whether the body is ready for the KeyError."""
+    block = code.values.enclosing(use, cst.Try, cst.FunctionDef)
+    return name != "input" and isinstance(block, cst.Try) and code.values.is_inside(use, block.body)
+
+
+def _given(code: Editor, function: cst.FunctionDef, entry: str) -> set[type]:
+    """The types of what the captured plans pass for it."""
+    calls = (d.decorator for d in function.decorators if isinstance(d.decorator, cst.Call))
+    marks = (c for c in calls if code.values.of(c.func).leaf in _DECORATORS)
+    name = code.values.literal(argument(next(marks), 0, "name")) or function.name.value
+    steps = (step for each in code.app.captured() for step in each.plan.steps)
+    own = (step for step in steps if step.function.lower().endswith(f"-{name.lower()}"))
+    passed = (pair for step in own for pair in (step.values | step.arguments).items())
+    return {type(value) for key, value in passed if key.lower() == entry and value is not None}
 
 
 def _as_read(code: Editor, found: Access, name: str, entry: _Entry, is_read_already: bool) -> str:
@@ -172,7 +201,13 @@ def _can_be_a_parameter(name: str) -> bool:
 
 
 def _check(
-    code: Editor, function: cst.FunctionDef, entries: dict[str, _Entry], *, renamed: str, adds: bool
+    code: Editor,
+    function: cst.FunctionDef,
+    entries: dict[str, _Entry],
+    read: set[str],
+    *,
+    renamed: str,
+    adds: bool,
 ) -> None:
     values = code.values
     if odd := [name for name in entries if not _can_be_a_parameter(name)]:
@@ -186,7 +221,7 @@ def _check(
         name = dotted(node) if is_a_variable else ""
         if name == renamed and name not in ("", "input") and values.is_binding(node):
             code.settled[node] = "input"
-        elif name in (*entries, *["arguments"] * adds) and name != renamed:
+        elif name in (*read, *["arguments"] * adds) and name != renamed:
             # `count = context["count"]` may go on hiding the parameter, but nothing else may.
             own = values.bindings_in(function, name)
             if not own or not _is_taken_from_its_entry(code, own[0], name):
@@ -219,4 +254,13 @@ def _echo(code: Editor, statement: cst.Assign) -> cst.CSTNode | None:
     return DROP if is_idle and statement.value in code.settled else None
 
 
-RULES = [(cst.FunctionDef, _function), (cst.Assign, _echo)]
+def _base(code: Editor, kind: cst.ClassDef) -> cst.ClassDef | None:
+    """It only marked a class as one that the old SDK's models might hold."""
+    marks = [base for base in kind.bases if code.values.of(base.value).leaf == "PydanticField"]
+    if not marks:
+        return None
+    bare = dict.fromkeys(("lpar", "rpar"), cst.MaybeSentinel.DEFAULT)
+    return code.inside(kind.with_changes(bases=without(kind.bases, *marks), **bare))
+
+
+RULES = [(cst.ClassDef, _base), (cst.FunctionDef, _function), (cst.Assign, _echo)]

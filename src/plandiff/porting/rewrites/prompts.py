@@ -25,8 +25,6 @@ _SETTINGS = (
 # Where each is given its template.
 _PROMPTS = {
     _MAKER: (0, "prompt_template"),
-    "create_function_from_prompt": (3, "prompt"),
-    "invoke_prompt": (2, "prompt"),
     "PromptTemplateConfig": (0, "template"),
 }
 _TYPED = (
@@ -58,16 +56,14 @@ def _early(code: Editor, call: cst.Call) -> str | None:
 
 
 def _template(code: Editor, text: cst.SimpleString | cst.FormattedStringText) -> cst.CSTNode | None:
-    may_change = "{{" in text.value or "<" in text.value or code.api.prompts_as_system
+    may_change = "{{" in text.value or "<" in text.value
     if not (may_change and _is_a_template(code, text)):
         return None
     if isinstance(text, cst.SimpleString):
-        is_whole = type(code.values.parent[text]) is not cst.ConcatenatedString
-        quote = "'" if text.quote[0] == '"' else '"'
-        inner = templates.ported(text.raw_value, code.api, quote if is_whole else "")
+        inner = templates.ported(text.raw_value, code.api)
         new = text.value[: len(text.prefix)] + text.quote + inner + text.quote
     else:
-        new = templates.ported(text.value, code.api, "")
+        new = templates.ported(text.value, code.api)
     return None if new == text.value else text.with_changes(value=new)
 
 

@@ -32,8 +32,7 @@ def _service(code: Editor, call: cst.Call, service_id: str | None = None) -> str
     version = kind.startswith("Azure") and code.api.azure_version(kind)
     if version and not (spread or {"api_version", "async_client"} & named.keys()):
         named["api_version"] = py.literal(version)
-        note = f"Azure keeps api_version {version}, as before. Tools need 2024-02-01 or later"
-        code.app.notes.append(note)
+        code.app.keeps_azure_version = True
     if service_id:
         named["service_id"] = service_id
     if [*named] == [given.keyword and given.keyword.value for given in own.args]:
