@@ -1,6 +1,7 @@
 """Measure plandiff beside the floor, and say which targets hold. Exits 1 on a miss.
 
-Usage: run.py [suites] [shapes] [scale]. A ratio is the median of those of paired rounds.
+Usage: run.py [suites] [shapes] [programs] [port] [scale]
+A ratio is the median of those of paired rounds.
 """
 
 import os
@@ -43,6 +44,33 @@ SHAPES = {
     "sleeper": {"header": "import time", "statement": "time.sleep(1)"},
     "kernel": {"more": ", kernel: Kernel"},
     "frames": {"header": "import pandas"},
+}
+
+PROGRAM = """
+import asyncio, sys
+from semantic_kernel import Kernel
+from semantic_kernel.functions import KernelArguments
+from text import Text
+
+async def main():
+    kernel = Kernel()
+    text = kernel.add_plugin(Text(), "Text")
+    {work}
+
+asyncio.run(main())
+"""
+PROGRAMS = {
+    "old": """
+    from semantic_kernel.connectors.ai.open_ai import OpenAIChatCompletion
+    from semantic_kernel.planners import SequentialPlanner
+    kernel.add_service(OpenAIChatCompletion("gpt-4o", "made-up"))
+    plan = await SequentialPlanner(kernel, "gpt-4o").create_plan("Label the input")
+    print(await plan.invoke(kernel, KernelArguments(input=sys.argv[1])))
+    """,
+    "modern": """
+    upper = await kernel.invoke(text["upper"], input=sys.argv[1])
+    print(await kernel.invoke(text["tag"], input=str(upper), prefix="id:"))
+    """,
 }
 
 # Prints the host's own peak memory. The workers are other processes, and do not count.
@@ -193,10 +221,48 @@ def shapes(folder):
     yield "probe, 200 examples, against 200 runs", probing, with_kernel, 1.5
 
 
+def programs(folder):
+    """The label plan as an app that asks its planner, and the port of that app."""
+    plan = write_case(folder / "programs/plan.yaml", 200)
+    (app := folder / "app").mkdir()
+    shutil.copy(folder / "text.py", app)
+    for side, work in PROGRAMS.items():
+        (app / f"{side}.py").write_text(PROGRAM.format(work=work.strip()))
+    listed = "".join(f"  - {{name: r{n}, args: [abc{n}]}}\n" for n in range(200))
+    (app / "case.yaml").write_text(
+        f"plan: <plan>{STEPS}</plan>\nprogram: {{old: old.py, modern: modern.py}}\nruns:\n{listed}"
+    )
+    yield (
+        "200 runs: a program, against its plan",
+        *rounds(5, lambda: run(app), lambda: run(plan)),
+        2,
+    )
+
+
+def port(folder):
+    """Each file is one of the example's, and has something to rewrite."""
+    example = HERE.parent / "examples/gifts"
+    (app := folder / "old").mkdir()
+    shutil.copy(example / "requirements.txt", app)
+    for number in range(500):
+        for name in ("main", "shelf"):
+            text = (example / f"{name}.py").read_text().replace("from shelf", f"from shelf{number}")
+            (app / f"{name}{number}.py").write_text(text)
+
+    def once():
+        started = time.perf_counter()
+        printed = subprocess.check_output([PLANDIFF, "port"], cwd=app, text=True)
+        assert printed.count("\n+++ ") == 1001
+        return time.perf_counter() - started
+
+    yield "port, 1,000 files", *rounds(3, once, lambda: 30), 1
+
+
 def main(names):
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}; seconds unless marked")
     print(f"{'work':40}{'plandiff':>9}{'against':>9}{'ratio':>7}{'at most':>9}")
-    groups = [group for group in (suites, shapes, scale) if group.__name__ in names or not names]
+    groups = (suites, shapes, programs, port, scale)
+    groups = [group for group in groups if group.__name__ in names or not names]
     missed = False
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
