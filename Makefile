@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PYTEST := $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
-.PHONY: run test test-fast equivalence bench releases lint format docs lock
+.PHONY: run test test-fast equivalence mutants bench releases lint format docs lock
 
 run: $(INSTALLED)
 	$(BIN)/plandiff run cases/
@@ -18,6 +18,9 @@ test-fast: $(INSTALLED)
 
 equivalence: $(INSTALLED)
 	PLANDIFF_PLANS=2000 $(BIN)/pytest --quiet --capture=no tests/plans/flows/test_equivalence.py
+
+mutants: $(INSTALLED)
+	$(BIN)/python bench/mutants.py
 
 bench: $(INSTALLED)
 	$(BIN)/python -m compileall -q src
@@ -36,7 +39,7 @@ format: $(INSTALLED)
 	$(BIN)/ruff check --fix .
 
 docs: $(INSTALLED)
-	$(BIN)/python docs/causes.py
+	$(BIN)/python docs/generate.py
 
 lock: $(INSTALLED)
 	sh envs/lock.sh "$(CURDIR)/$(BIN)/uv"

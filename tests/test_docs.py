@@ -9,14 +9,15 @@ import sys
 from pathlib import Path
 
 import pytest
+from labels import commit
 from ruamel.yaml import YAML
 
 ROOT = Path(__file__).parents[1]
 
 
-def test_the_table_of_causes_is_current():
-    written = runpy.run_path(ROOT / "docs/causes.py")["page"]()
-    assert (ROOT / "docs/causes.md").read_text("utf-8") == written, "run `make docs`"
+def test_the_generated_pages_are_current():
+    for page, text in runpy.run_path(ROOT / "docs/generate.py")["pages"]():
+        assert page.read_text("utf-8") == text, "run `make docs`"
 
 
 def test_every_page_is_listed_and_every_link_leads_somewhere():
@@ -49,20 +50,25 @@ def commands_of(text):
             yield from ((line, "") for script in scripts for line in script)
 
 
-# The tutorial has a test of its own.
-PAGES = [ROOT / "README.md", *(p for p in sorted(ROOT.glob("docs/*.md")) if p.stem != "tutorial")]
+FIRST_SCREEN, _, REST_OF_README = (ROOT / "README.md").read_text().partition("## Install")
+PAGES = {page.stem: page.read_text() for page in sorted(ROOT.glob("docs/*.md"))}
+# Each of these has a test of its own.
+TUTORIAL, ONE_PLAN = PAGES.pop("tutorial"), PAGES.pop("plans")
+PAGES["README"] = REST_OF_README
+TERMINAL = {
+    "PATH": os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"],
+    "COLUMNS": "80",
+    "GITHUB_ACTIONS": "",
+}
 PLAN = '<plan><function.Orders-items/><function.Writer-thank tone="warm"/></plan>'
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if any(commands_of(p.read_text()))], ids=lambda p: p.stem
-)
+@pytest.mark.parametrize("page", [name for name, text in PAGES.items() if any(commands_of(text))])
 def test_every_command_runs_as_printed(page, folder, model):
-    """In a project with the sample cases, the tutorial's app, and the files that the pages name."""
+    """In a project with the sample cases, a small app, and the files that the pages name."""
     shutil.copytree(ROOT / "cases", folder.path / "cases")
-    tutorial = (ROOT / "docs/tutorial.md").read_text()
-    for name, text in re.findall(r"`(\S+)`:\n\n```\w+\n(.*?)```", tutorial, re.DOTALL):
+    for name, text in re.findall(r"`(\S+)`:\n\n```\w+\n(.*?)```", ONE_PLAN, re.DOTALL):
         folder.write(name, text.replace("sys.argv[1]", "sys.argv[-1]"))
     folder.write(
         "shop/orders.py", (ROOT / "cases/plugins/orders.py").read_text().replace("skus", "codes")
@@ -74,15 +80,13 @@ def test_every_command_runs_as_printed(page, folder, model):
     )
     model.answer = lambda prompt: "Enjoy it!" if prompt.startswith("Write a warm") else PLAN
     variables = {
-        "PATH": os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"],
-        "COLUMNS": "80",
-        "GITHUB_ACTIONS": "",
+        **TERMINAL,
         "GITHUB_STEP_SUMMARY": "step.md",
         "CI_NODE_INDEX": "1",
         "CI_NODE_TOTAL": "1",
         **model.env,
     }
-    for command, printed in commands_of(page.read_text()):
+    for command, printed in commands_of(PAGES[page]):
         done = subprocess.run(
             command,
             shell=True,
@@ -94,3 +98,39 @@ def test_every_command_runs_as_printed(page, folder, model):
         # 1 is a verdict.
         assert done.returncode in (0, 1) and "Traceback" not in done.stderr, (command, done)
         assert printed.strip() in done.stdout + done.stderr, command
+
+
+def follow(page, gifts, prefix=""):
+    """The exit codes of the page's commands. Each prints the lines under it, among others."""
+    who = {
+        f"GIT_{role}_{part}": "t" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")
+    }
+    codes = []
+    for command, shown in re.findall(r"^\$ (.*)\n((?:[^$`].*\n)*)", page, re.MULTILINE):
+        done = subprocess.run(
+            f"{prefix}{command} 2>&1",
+            shell=True,
+            cwd=gifts,
+            env=os.environ | TERMINAL | who,
+            capture_output=True,
+            text=True,
+        )
+        assert [line for line in shown.split("\n") if line not in done.stdout] == [], done
+        codes.append(done.returncode)
+    return codes
+
+
+@pytest.fixture
+def gifts(tmp_path):
+    return shutil.copytree(ROOT / "examples", tmp_path / "examples") / "gifts"
+
+
+@pytest.mark.slow
+def test_the_first_screen_is_real(gifts):
+    commit(gifts)
+    assert follow(FIRST_SCREEN, gifts, "python ../pretend.py ") == [0, 0, 0]
+
+
+@pytest.mark.slow
+def test_the_tutorial_ends_in_a_gate_that_passes_and_can_fail(gifts):
+    assert follow(TUTORIAL, gifts) == [0, 0, 0, 0, 0, 0, 0, 1]

@@ -8,6 +8,7 @@ import venv
 from pathlib import Path
 
 import pytest
+from labels import commit
 from uv import find_uv_bin
 
 pytestmark = pytest.mark.slow
@@ -78,3 +79,13 @@ def test_it_runs_read_only_cases_from_anywhere(sources, source, install, tmp_pat
     assert "as planned" in report.read_text(encoding="utf-8")
     # Root can write anywhere, so look as well.
     assert sorted(cases.rglob("*")) == before
+
+
+def test_the_wheel_captures_ports_and_gates_the_example(sources, tmp_path):
+    with_uv_tool(sources["wheel"], tmp_path)
+    gifts = shutil.copytree(ROOT / "examples/gifts", tmp_path / "gifts")
+    commit(gifts)
+    plandiff, pretend = tmp_path / "bin/plandiff", (sys.executable, ROOT / "examples/pretend.py")
+    call(*pretend, plandiff, "capture", "--program", "main.py", "baking", cwd=gifts)
+    call(plandiff, "port", "--write", cwd=gifts)
+    assert "1 run: 1 same" in call(plandiff, "run", "cases", "--strict", cwd=gifts)
