@@ -106,7 +106,7 @@ def follow(page, gifts, prefix=""):
         f"GIT_{role}_{part}": "t" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")
     }
     codes = []
-    for command, shown in re.findall(r"^\$ (.*)\n((?:[^$`].*\n)*)", page, re.MULTILINE):
+    for command, shown in re.findall(r"^\$ (.*)\n((?:[^$`\n].*\n)*)", page, re.MULTILINE):
         done = subprocess.run(
             f"{prefix}{command} 2>&1",
             shell=True,

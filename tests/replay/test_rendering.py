@@ -2,16 +2,19 @@
 
 import base64
 from array import array
+from dataclasses import replace
 from pathlib import Path
 
 import openai
 import pytest
+from sketches import run_of
 
 from plandiff.authoring.capture.replies import answers_of
 from plandiff.cases.case import Model, Reply
 from plandiff.redaction.redactor import Redactor
 from plandiff.replay import protocol, rendering
 from plandiff.replay.conversation import Conversation
+from plandiff.replay.goals import Goals
 from plandiff.replay.recordings import Asker, Recording
 from plandiff.replay.server import ModelServer
 from plandiff.trace import Request
@@ -27,9 +30,9 @@ def client():
     """It refuses a response that does not fit its types."""
     server = ModelServer()
     asker = Asker("run", Redactor())
-    url = server.begin(
-        Conversation(Model(replies=SCRIPT), Recording(Path("none")), asker, None), None
-    )
+    run = replace(run_of(), model=Model(replies=SCRIPT))
+    goals = Goals(run, None, list)
+    url = server.begin(Conversation(run.model, Recording(Path("none")), asker, None, goals), None)
     yield openai.OpenAI(api_key="none", base_url=url, _strict_response_validation=True)
     server.close()
 
