@@ -5,8 +5,10 @@ The worker speaks first, with `Ready`. The host then sends each `Job` as an obje
 all that came before it. A job's last event is `Exited`. A captured program sends events too.
 """
 
+import json
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypedDict
 
@@ -209,7 +211,12 @@ def beside(job: Job, name: str = "") -> str:
 
 def response_text(status: int, body: bytes) -> str:
     """A web app's `result` is these, one after the other."""
-    return f"{status} {body.decode(errors='backslashreplace').rstrip()}".rstrip() + "\n"
+    text = body.decode(errors="backslashreplace")
+    # A server in debug mode, as a captured one often is, indents its JSON.
+    with suppress(ValueError, RecursionError):
+        if isinstance(data := json.loads(text), dict | list):
+            text = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
+    return f"{status} {text}".rstrip() + "\n"
 
 
 @dataclass

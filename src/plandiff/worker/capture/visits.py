@@ -70,10 +70,14 @@ class _Visit:
         path += f"?{query}" * bool(query)
         self.seen = wire.SeenVisit(wire.Visit(method, path, headers, ""))
         self.status, self.asked, self.answered = 500, bytearray(), bytearray()
-        log.send(event := wire.Happened(log.new_id(), visit=self.seen))
-        self._event = event
+        self.declared_length: str | None = None
+        self._event = wire.Happened(log.new_id(), visit=self.seen)
+        log.send(self._event)
 
     def end(self) -> None:
+        """Due before the last bytes go: a client that has them may stop the server at once."""
+        if self.seen.status:
+            return
         self.seen.request.body = self.asked.decode(errors="backslashreplace")
         if self.seen.request.body.encode() != self.asked:
             log.note("a request's body is not text, so its visit has it in escapes")
@@ -100,9 +104,10 @@ def _serve_wsgi(app: Any, call: Function, environ: dict[str, Any], respond: Func
         visit.asked += environ["wsgi.input"].read(int(length) if length.isdigit() else -1)
         environ["wsgi.input"] = io.BytesIO(visit.asked)
 
-    def note_status(status: str, *rest: Any, **options: Any) -> Any:
+    def note_status(status: str, headers: list[tuple[str, str]], *rest: Any, **more: Any) -> Any:
         visit.status = int(status.split()[0])
-        return respond(status, *rest, **options)
+        visit.declared_length = {k.lower(): v for k, v in headers}.get("content-length")
+        return respond(status, headers, *rest, **more)
 
     return _passing_on(visit, lambda: call(environ, note_status))
 
@@ -112,6 +117,8 @@ def _passing_on(visit: _Visit, answer: Callable[[], Iterable[bytes]]) -> Iterato
     try:
         for chunk in (chunks := answer()):
             visit.answered += chunk
+            if visit.declared_length == str(len(visit.answered)):
+                visit.end()
             yield chunk
     finally:
         visit.end()
@@ -130,6 +137,8 @@ async def _serve_asgi(app: Any, scope: Any, receive: Any, send: Any) -> None:
     async def sending(message: Any) -> None:
         visit.status = message.get("status", visit.status)
         visit.answered += message.get("body", b"")
+        if message["type"] == "http.response.body" and not message.get("more_body"):
+            visit.end()
         await send(message)
 
     try:
