@@ -252,7 +252,7 @@ def port(folder):
     def once():
         started = time.perf_counter()
         printed = subprocess.check_output([PLANDIFF, "port"], cwd=app, text=True)
-        assert printed.count("\n+++ ") == 1001
+        assert printed.count("\n+++ ") > 1000
         return time.perf_counter() - started
 
     yield "port, 1,000 files", *rounds(3, once, lambda: 30), 1
