@@ -23,9 +23,6 @@ class SdkNames:
         module, _, leaf = name.rpartition(".")
         return self._file(name) is not None or leaf in self._names_in(module)
 
-    def is_a_module(self, name: str) -> bool:
-        return self._file(name) is not None
-
     def find(self, leaf: str) -> str | None:
         """Its shortest dotted name. Of two definitions, the deeper is left over from a move."""
         homes = sorted(self._homes.get(leaf, []), key=len)
