@@ -75,6 +75,10 @@ def assemble(
                 _finish(trace, event)
             case wire.Exited():
                 trace.output += event.output
+                # A plan or a flow that has finished has listed its own background work.
+                if event.left_running and (style or not finished):
+                    detail = "a child process was still running at the end"
+                    trace.blind_spots.append(BlindSpot(kind="work", detail=detail))
                 if not finished:
                     _cut_short(trace, event, is_program=bool(style))
                 # A resumed run's second process has to finish too.
@@ -137,9 +141,6 @@ def _finish(trace: Trace, event: wire.Finished) -> None:
 
 def _cut_short(trace: Trace, event: wire.Exited, *, is_program: bool) -> None:
     trace.status, trace.effects, trace.was_cut_short = "crashed", None, True
-    if event.left_running:
-        detail = "a child process was still running at the end"
-        trace.blind_spots.append(BlindSpot(kind="work", detail=detail))
     if event.timed_out:
         trace.status = "timeout"
         trace.error = Failure(type="Timeout", message="the run did not end within its `timeout`")

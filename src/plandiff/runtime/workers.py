@@ -4,6 +4,7 @@ import contextlib
 import os
 import subprocess
 import threading
+import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -225,6 +226,8 @@ class _ProcessPerJob:
             worker.process.wait(job["timeout"])
         except subprocess.TimeoutExpired:
             timed_out = True
+        if job["work"]["kind"] == "program" and not timed_out:
+            _wait_for_group(worker.process)
         _kill_tree(worker.process)
         worker.wait()
         with self._lock:
@@ -240,6 +243,16 @@ class _ProcessPerJob:
 
 def _versions(files: Iterable[str]) -> dict[str, float | None]:
     return {file: os.path.getmtime(file) if os.path.exists(file) else None for file in files}
+
+
+def _wait_for_group(process: subprocess.Popen[bytes]) -> None:
+    """Give the processes that a program has left running some time to end."""
+    deadline = time.monotonic() + wire.GRACE_SECONDS
+    # Windows has no process groups.
+    with contextlib.suppress(OSError, AttributeError):
+        while time.monotonic() < deadline:
+            os.killpg(process.pid, 0)
+            time.sleep(0.01)
 
 
 def _kill_tree(process: subprocess.Popen[bytes]) -> None:

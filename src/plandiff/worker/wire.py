@@ -33,6 +33,10 @@ MODEL_PATH = re.compile(
 )
 
 SCRATCH = "<scratch>"
+# How long a run waits for work that goes on in the background.
+GRACE_SECONDS = 5.0
+# Beside a program's scratch folder: the ids of the processes that it left running.
+ORPHANS_FILE = "orphans"
 
 # The parameters that the SDK fills in itself.
 INJECTED = ("kernel", "service", "execution_settings", "arguments")

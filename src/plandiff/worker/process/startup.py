@@ -1,7 +1,6 @@
 """Taking over the wire, importing the SDK once, and saying that the worker is ready."""
 
 import argparse
-import atexit
 import faulthandler
 import gc
 import importlib
@@ -38,7 +37,6 @@ def main(argv: list[str]) -> None:
     warming.prepare(options.side)
     bytecode.keep_in(os.path.join(options.scratch, "bytecode"))
     preloaded = _preload(options.preload)
-    atexit._clear()
     # Keeps a run's collections away from the SDK's objects, and their pages shared.
     gc.freeze()
     gc.set_threshold(*usual)

@@ -11,11 +11,11 @@ import time
 import traceback
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import NoReturn
 
 from .. import wire
 from ..channel import Channel, Output, whole_lines, write_all
+from ..tracing import background
 from . import forks, warming
 
 _CHUNK = 1 << 16
@@ -35,8 +35,13 @@ class _Child:
     output: Output = field(default_factory=Output)
     is_young: bool = True
     timed_out: bool = False
+    # Set once the process has ended. A program's children then get some time to end too.
+    exit_code: int | None = None
+    ended: float = math.inf
 
     def next_deadline(self) -> float:
+        if self.exit_code is not None and not self.is_young:
+            return min(self.ended + wire.GRACE_SECONDS, self.started + self.job["timeout"])
         if self.timed_out:
             return math.inf
         timeout = self.job["timeout"]
@@ -131,13 +136,21 @@ class Supervisor:
         os.read(self._woken, _CHUNK)
         with contextlib.suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                if child := self._children.pop(ended[0], None):
-                    self._finish(child, os.waitstatus_to_exitcode(ended[1]))
+                if child := self._children.get(ended[0]):
+                    child.exit_code = os.waitstatus_to_exitcode(ended[1])
+                    child.ended = time.monotonic()
                 elif spare := self._spares.pop(ended[0], None):
                     spare.close()
+        for child in [child for child in self._children.values() if child.exit_code is not None]:
+            is_program = child.job["work"]["kind"] == "program"
+            if child.timed_out or not (is_program and _has_survivors(child)):
+                self._finish(child)
 
-    def _finish(self, child: _Child, code: int) -> None:
-        left_running = _kill(-child.fork.pid)
+    def _finish(self, child: _Child) -> None:
+        assert child.exit_code is not None
+        del self._children[child.fork.pid]
+        is_program = child.job["work"]["kind"] == "program"
+        left_running = _kill(-child.fork.pid) or (is_program and _has_survivors(child))
         for pipe in (child.fork.events_pipe, child.fork.output_pipe):
             # Bounded, since a daemon that left the group may write for ever.
             for _ in range(32):
@@ -145,7 +158,7 @@ class Supervisor:
                     break
             self._forget(pipe)
         child.fork.close()
-        ending = wire.Exited(code, child.timed_out, str(child.output), left_running)
+        ending = wire.Exited(child.exit_code, child.timed_out, str(child.output), left_running)
         Channel(self._events, child.job["id"]).send(ending)
 
     def _time_to_next_deadline(self) -> float:
@@ -153,7 +166,7 @@ class Supervisor:
         return min([3600, *(deadline - time.monotonic() for deadline in deadlines)])
 
     def _meet_deadlines(self) -> None:
-        for child in self._children.values():
+        for child in list(self._children.values()):
             if child.next_deadline() > time.monotonic():
                 continue
             if child.is_young:
@@ -161,6 +174,8 @@ class Supervisor:
                 for pipe in (child.fork.events_pipe, child.fork.output_pipe):
                     relay = partial(self._relay, child, pipe)
                     self._selector.register(pipe, selectors.EVENT_READ, relay)
+            elif child.exit_code is not None:
+                self._finish(child)
             else:
                 child.timed_out = True
                 _kill(child.fork.pid)
@@ -168,7 +183,7 @@ class Supervisor:
     def _shut_down(self) -> NoReturn:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         remaining = [*self._children, *self._spares]
-        while remaining := remaining or _adopted():
+        while remaining := remaining or background.child_processes():
             for pid in remaining:
                 _kill(-pid)
                 _kill(pid)
@@ -179,19 +194,17 @@ class Supervisor:
         os._exit(0)
 
 
-def _kill(pid: int) -> bool:
-    """Whether there was anything to kill."""
+def _kill(pid: int, number: int = signal.SIGKILL) -> bool:
+    """Send a signal, and return whether there was any process to get it."""
     with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.kill(pid, signal.SIGKILL)
+        os.kill(pid, number)
         return True
     return False
 
 
-def _adopted() -> list[int]:
-    """Our children according to /proc, where there is one."""
-    children = []
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        with contextlib.suppress(OSError, IndexError):
-            if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
-                children.append(int(stat.parent.name))
-    return children
+def _has_survivors(child: _Child) -> bool:
+    """Check whether a process that the run started is still there, in its group or outside it."""
+    targets = [-child.fork.pid]
+    with contextlib.suppress(OSError), open(wire.beside(child.job, wire.ORPHANS_FILE)) as orphans:
+        targets += map(int, orphans.read().split())
+    return any(_kill(target, 0) for target in targets)

@@ -5,6 +5,7 @@ import os
 import time
 import traceback
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NoReturn
 
 from .. import wire
@@ -13,7 +14,7 @@ from ..sdk.adapter import sdk
 from ..sdk.services import CONNECTOR
 from ..tracing import answers, blind_spots, effects, tracer, values
 from ..tracing.failures import describe_error
-from . import bytecode, children, imports, isolation, kernels, programs, shadowing, usercode
+from . import bytecode, children, imports, isolation, kernels, programs, shadowing, shutdown, usercode
 from .drivers import Driver
 from .recorder import ProgramRecorder, Recorder
 
@@ -31,21 +32,19 @@ def execute(job: wire.Job, channel: Channel) -> NoReturn:
 
 
 def _run(job: wire.Job, channel: Channel) -> NoReturn:
-    def end(outcome: wire.Finished) -> NoReturn:
+    def report(outcome: wire.Finished) -> None:
         outcome.sources, outcome.imports = bytecode.sources, imports.seconds
         outcome.breakdown = shadowing.find(job) or outcome.breakdown
         channel.send(outcome)
+
+    def end(outcome: wire.Finished) -> NoReturn:
+        report(outcome)
         os._exit(0)
 
     def wind_down(outcome: wire.Finished) -> NoReturn:
-        try:
-            outcome.effects = effects.collect(
-                job["folder"], readers, loop, latest, has_finalisers=bytecode.has_finalisers
-            )
-        except (Exception, SystemExit) as error:
-            outcome = wire.Finished("failed", describe_error(error, outermost=True))
-            outcome.breakdown = f"the run's effects could not be read: {outcome.error}"
-        end(outcome)
+        has_finalisers = bytecode.has_finalisers
+        collect = partial(effects.collect, job["folder"], readers, loop, latest)
+        end(_with_effects(outcome, lambda: collect(has_finalisers=has_finalisers)))
 
     imports.job = job
     values.current.aliases = wire.aliases(job)
@@ -74,7 +73,23 @@ def _run(job: wire.Job, channel: Channel) -> NoReturn:
         outcome = drive()
     except SystemExit as request:
         outcome = wire.Finished("crashed", describe_error(request))
-    wind_down(outcome)
+    if job["work"]["kind"] != "program":
+        wind_down(outcome)
+    outcome = _with_effects(outcome, lambda: effects.observe(job["folder"], readers, loop))
+    shutdown.run_exit_functions()
+    report(outcome)
+    readers.clear()
+    recorder.release_objects()
+    shutdown.leave(job)
+
+
+def _with_effects(outcome: wire.Finished, read: Callable[[], dict[str, Any]]) -> wire.Finished:
+    try:
+        outcome.effects = read()
+    except (Exception, SystemExit) as error:
+        outcome = wire.Finished("failed", describe_error(error, outermost=True))
+        outcome.breakdown = f"the run's effects could not be read: {outcome.error}"
+    return outcome
 
 
 def _load(

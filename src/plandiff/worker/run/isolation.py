@@ -40,7 +40,11 @@ def enter(job: wire.Job) -> asyncio.AbstractEventLoop:
     seed_randomness(job["seed"])
     adopt(job)
     loop = asyncio.new_event_loop()
-    asyncio.set_event_loop(loop)
+    if job["work"]["kind"] == "program":
+        # A fresh interpreter has no loop yet, and makes one when the main thread asks for it.
+        asyncio.set_event_loop_policy(type(asyncio.get_event_loop_policy())())
+    else:
+        asyncio.set_event_loop(loop)
     return loop
 
 

@@ -3,8 +3,8 @@
 import contextlib
 import os
 import runpy
+import signal
 import sys
-import threading
 from collections.abc import Callable
 from functools import partial
 from importlib.machinery import SourceFileLoader
@@ -13,7 +13,7 @@ from types import ModuleType
 from .. import wire
 from ..sdk.adapter import sdk
 from ..tracing.failures import describe_error
-from . import bytecode, children
+from . import bytecode, children, shutdown
 from .recorder import Recorder
 
 # Of any one file, stdout among them. A loop that prints would otherwise fill the disk.
@@ -27,6 +27,8 @@ def load(job: wire.Job, work: wire.ProgramWork, recorder: Recorder) -> Callable[
     children.leave_word(job)
     children.follow(job)
     _connect_streams(job, work)
+    # A worker that was started in the background has inherited a Ctrl-C that is ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     os.makedirs(work["cwd"], exist_ok=True)
     os.chdir(work["cwd"])
     os.environ["PWD"] = work["cwd"]
@@ -60,11 +62,12 @@ def _run(work: wire.ProgramWork, recorder: Recorder) -> wire.Finished:
         _enter(work, recorder.send)
     except BaseException as raised:
         error = None if isinstance(raised, SystemExit) and not _code_of(raised) else raised
-    # As Python does at its end: it waits for every thread that is no daemon.
-    threading._shutdown()  # type: ignore[attr-defined]
-    with contextlib.suppress(Exception):
-        sys.stdout.flush()
+    if error and not isinstance(error, SystemExit) and sys.excepthook is not sys.__excepthook__:
+        with contextlib.suppress(Exception):
+            sys.excepthook(type(error), error, error.__traceback__)
+    shutdown.join_threads()
     if os.getpid() != process:
+        shutdown.run_exit_functions()
         os._exit(_code_of(error) if error else 0)
     outcome = wire.Finished("failed" if error else "completed", _failure(error) if error else None)
     outcome.cursor = sdk().cursor_of(recorder.last_plan)

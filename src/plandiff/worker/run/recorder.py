@@ -143,6 +143,13 @@ class Recorder(Shelter):
     def see_runtime(self, event: dict[str, Any]) -> None:
         self.send(wire.RuntimeActed(values.encode(event)))
 
+    def release_objects(self) -> None:
+        """Let go of the program's objects, so that the interpreter can destroy them."""
+        self._records.clear()
+        self._strands.clear()
+        self.last_plan = None
+        sdk().release_functions()
+
     def _inject(self, call: Call, when: str) -> None:
         for fault in self._records[call].faults:
             if fault["when"] == when:

@@ -52,6 +52,10 @@ class Calls(Functions):
         around(f"{_METHOD}.gather_function_parameters", self._gather)
         when_imported(f"{FUNCTIONS}.kernel_arguments", lambda m: reads.follow(m.KernelArguments))
 
+    def release_functions(self) -> None:
+        """Drop every reference that the tracer holds to the user's functions."""
+        _signature.cache_clear()
+
     def steady_names(self) -> None:
         around("semantic_kernel.utils.naming:generate_random_ascii_name", self._make_up_name)
 

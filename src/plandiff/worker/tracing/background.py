@@ -14,6 +14,7 @@ import threading
 import time
 import traceback
 from collections.abc import Iterator
+from pathlib import Path
 from types import FrameType
 from typing import Any
 
@@ -81,6 +82,20 @@ def _is_idle(thread: threading.Thread, frame: FrameType) -> bool:
     files = (caller.f_code.co_filename for caller, _ in traceback.walk_stack(frame))
     is_the_users = isinstance(thread, threading.Timer) or any(map(ownership.is_the_users, files))
     return waiting["timeout"] is None or (thread.daemon and not is_the_users)
+
+
+def child_processes() -> list[int]:
+    """Return the ids of this process's children, on a system that has /proc."""
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except (ChildProcessError, AttributeError):
+        return []
+    children = []
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError, IndexError):
+            if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
+                children.append(int(stat.parent.name))
+    return children
 
 
 def _has_children() -> bool:

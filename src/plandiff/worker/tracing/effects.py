@@ -6,15 +6,14 @@ import concurrent.futures
 import contextlib
 import gc
 import io
-import logging
 import os
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from .. import wire
 from . import background, values
 
-GRACE_SECONDS = 5.0
 # Plain files are flushed, and the rest would only complain that they were left open.
 _NEED_NO_FINALISER = ("builtins", "_io", "_asyncio", "asyncio", "_plandiff_worker", "openai")
 
@@ -28,23 +27,28 @@ def collect(
     has_finalisers: bool,
 ) -> dict[str, Any]:
     """`latest` is when the waiting must end, whatever is left of the grace."""
-    deadline = min(time.monotonic() + GRACE_SECONDS, latest)
+    deadline = min(time.monotonic() + wire.GRACE_SECONDS, latest)
     # A run that is stopped in the middle of a call has the loop still.
     free_loop = None if loop.is_running() or loop.is_closed() else loop
     background.wait(free_loop, deadline)
-    if readers:
-        _flush_files(folder)
-    effects = {name: values.encode(_read(read, free_loop)) for name, read in readers.items()}
+    effects = observe(folder, readers, free_loop)
     # The process ends without Python's own shutdown, where such writes would happen.
-    if atexit._ncallbacks():
-        atexit._run_exitfuncs()
-        background.wait(free_loop, deadline)
-    logging.shutdown()
+    atexit._run_exitfuncs()
+    background.wait(free_loop, deadline)
     if has_finalisers or os.listdir(folder):
         _flush_files(folder)
         _run_finalisers()
         _flush_files(folder)
     return effects
+
+
+def observe(
+    folder: str, readers: Mapping[str, Callable[[], Any]], loop: asyncio.AbstractEventLoop | None
+) -> dict[str, Any]:
+    """Call each function that reports on the run's state, and encode what it returns."""
+    if readers:
+        _flush_files(folder)
+    return {name: values.encode(_read(read, loop)) for name, read in readers.items()}
 
 
 def _read(read: Callable[[], Any], loop: asyncio.AbstractEventLoop | None) -> Any:
