@@ -23,7 +23,7 @@ HOST = """
     cases
     redaction
     plans
-    trace files temporary git
+    trace files temporary git bodies cookies
     errors limits __init__ worker
 """
 WORKER = """

@@ -177,13 +177,14 @@ class GoalPlan:
 
 @dataclass(frozen=True)
 class Visit:
-    """A request to a web app."""
+    """A request to a server."""
 
     method: str
     path: str
     headers: dict[str, str] = field(default_factory=dict)
-    # Its `json`, `form` or `body`, if it has one.
+    # Its `json`, `form`, `parts`, `body` or `base64`, if it has one.
     content: dict[str, Any] = field(default_factory=dict)
+    port: int | None = None
 
 
 def run_key(name: str, target: str) -> str:

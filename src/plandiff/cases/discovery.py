@@ -60,9 +60,13 @@ def _refuse(error: OSError) -> None:
 
 
 def is_the_projects_own(folder: Path) -> bool:
-    if folder.name.startswith(".") or folder.name in _SKIPPED_FOLDERS:
-        return False
-    return not any(os.path.exists(folder / mark) for mark in ("pyvenv.cfg", "conda-meta"))
+    return not (folder.name.startswith(".") or is_installed(folder))
+
+
+def is_installed(folder: Path) -> bool:
+    """Check whether a folder holds an environment, installed packages or compiled code."""
+    marks = "pyvenv.cfg", "conda-meta"
+    return folder.name in _SKIPPED_FOLDERS or any(os.path.exists(folder / mark) for mark in marks)
 
 
 def is_case(root: object) -> bool:

@@ -124,8 +124,9 @@ def _visits(written: list[schema.Visit], place: Place) -> tuple[case.Visit, ...]
     for visit in written:
         given = visit.model_dump(by_alias=True, exclude_unset=True)
         method = next(name for name in schema.METHODS if given.get(name))
-        content = {key: part for key, part in given.items() if key in ("json", "form", "body")}
-        visits.append(case.Visit(method.upper(), given[method], visit.headers, content))
+        bodies = "json", "form", "parts", "body", "base64"
+        content = {key: part for key, part in given.items() if key in bodies}
+        visits.append(case.Visit(method.upper(), given[method], visit.headers, content, visit.port))
     return tuple(visits)
 
 

@@ -16,7 +16,7 @@ _FOR_PLANS = (
 _NEEDS = {
     "args": "program",
     "stdin": "program",
-    "visits": "web",
+    "visits": "program or web",
     "cwd": "program or web",
     "plans": "program or web",
 }

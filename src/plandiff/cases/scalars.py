@@ -1,5 +1,6 @@
 """The kinds of single value that a case holds, each with its check."""
 
+import base64
 import builtins
 import re
 from datetime import UTC, datetime
@@ -71,6 +72,14 @@ def _moment(value: object) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
+def _base64(text: str) -> str:
+    try:
+        base64.b64decode("".join(text.split()), validate=True)
+    except ValueError as error:
+        raise WrongValueError(f"this is not base64: {error}") from error
+    return text
+
+
 def _version(text: str) -> str:
     try:
         return str(Version(text))
@@ -87,6 +96,7 @@ Data = Annotated[Any, AfterValidator(to_data)]
 Count = Annotated[int, Field(ge=0)]
 Positive = Annotated[int, Field(ge=1)]
 Regex = Annotated[Text, AfterValidator(_regex)]
+Base64 = Annotated[Text, AfterValidator(_base64)]
 ExceptionName = Annotated[str, AfterValidator(_exception)]
 Moment = Annotated[datetime, BeforeValidator(_moment, json_schema_input_type=str)]
 Release = Annotated[str, AfterValidator(_version)]

@@ -7,6 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 from plandiff.cases import case
 from plandiff.cases.scalars import (
     FORMAT,
+    Base64,
     Count,
     Data,
     ExceptionName,
@@ -117,6 +118,28 @@ _Entries = Annotated[Entries, BeforeValidator(_on_both_sides, json_schema_input_
 METHODS = ("get", "post", "put", "patch", "delete", "head", "options")
 
 
+class Upload(Keys):
+    file: Text | None = _key("The file's name.")
+    type: HeaderValue | None = _key("Its content type.")
+    content: Text | None = _key("Its content, as text.")
+    base64: Base64 | None = _key("Its content, as bytes in base64.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        suggestion = "Give content or base64."
+        return self._require("content", "base64", among="content base64", suggestion=suggestion)
+
+
+_Part = Annotated[Upload, _short_for("content", str, str | Upload)]
+_Parts = Annotated[
+    list[_Part],
+    BeforeValidator(
+        lambda value: value if isinstance(value, list) else [value],
+        json_schema_input_type=_Part | list[_Part],
+    ),
+]
+
+
 class Visit(Keys):
     get: UrlPath | None = _key("The path to get, with any query.")
     post: UrlPath | None = _key("The path to post to.")
@@ -127,14 +150,17 @@ class Visit(Keys):
     options: UrlPath | None = _key("The path whose options to get.")
     json_: Data = _key("The body as JSON.", alias="json")
     form: dict[str, Text | list[Text]] | None = _key("The body as a form's fields.")
+    parts: dict[str, _Parts] | None = _key("The body as a multipart form's fields and files.")
     body: Text | None = _key("The body as text.")
+    base64: Base64 | None = _key("The body as bytes in base64.")
     headers: dict[HeaderName, HeaderValue] = _key("The request's headers.", {})
+    port: int | None = _key("The port to visit, if the program has several.", ge=1, le=65535)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         self._require(*METHODS, among=" ".join(METHODS), suggestion="Write one, as in get: /path.")
-        bodies = "json_", "form", "body"
-        suggestion = "Give one of json, form and body."
+        bodies = "json_", "form", "parts", "body", "base64"
+        suggestion = "Give one of json, form, parts, body and base64."
         return self._require("", *bodies, among=" ".join(bodies), suggestion=suggestion)
 
 
@@ -314,7 +340,7 @@ class CaseKeys(Keys):
     web: _Entries | None = _key(
         "A WSGI or ASGI app or its factory, as file.py:name or module:name."
     )
-    visits: list[Visit] | None = _key("The requests to the web app, in order.", min_length=1)
+    visits: list[Visit] | None = _key("The requests to the server, in order.", min_length=1)
     plans: list[GoalPlan] | None = _key("What a program's planner is answered, by goal.")
     edits: list[Edit] | None = _key("Changes to the plan, applied in order.")
     faults: list[Fault] | None = _key("Errors to inject on both sides.")

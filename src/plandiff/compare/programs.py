@@ -4,12 +4,24 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from plandiff.cases.case import Compare, Run
 from plandiff.compare.differences import Difference
 from plandiff.compare.evidence import OUTCOME, Evidence
 from plandiff.trace import Finding, Trace
 
 # Python names the file of the module that lacks a name, which is a place in our cache.
 _MODULES_FILE = re.compile(r"(?<=') \(.*\)$")
+_TIMINGS = (
+    r"(?<=CPU times: ).*|(?<=Wall time: ).*"
+    r"|(?:The slowest run took .*\n)?\S+ \S+ \S+ \S+ \S+ per loop \(mean .*"
+)
+
+
+def rules_for(run: Run) -> Compare:
+    """Return the run's `compare` rules. A notebook's also mask what `%time` and `%timeit` print."""
+    if "notebook" not in (run.old.style, run.modern.style):
+        return run.compare
+    return replace(run.compare, mask=(*run.compare.mask, _TIMINGS))
 
 
 def note_unloaded(olds: Sequence[Trace], moderns: Sequence[Trace]) -> None:

@@ -14,7 +14,7 @@ from plandiff.compare.differences import Difference, find_differences
 from plandiff.compare.earning import failed_steps, stop_advice, why_unearned
 from plandiff.compare.evidence import Evidence, retry_loops
 from plandiff.compare.noise import Filter
-from plandiff.compare.programs import missing_plans, note_unloaded
+from plandiff.compare.programs import missing_plans, note_unloaded, rules_for
 from plandiff.compare.result import RunResult, Verdict
 from plandiff.compare.resuming import stale_state
 from plandiff.compare.tool_rounds import set_aside
@@ -44,7 +44,7 @@ def judge(
     if result.problems:
         return result
 
-    noise = Filter(run.compare)
+    noise = Filter(rules_for(run))
     lined_up = line_up(old, modern)
     compared = noise.quieten(lined_up[0]), noise.quieten(lined_up[1])
     result.differences = [*_instability(run, noise, "old", olds)]
@@ -169,7 +169,7 @@ def _unmet_expectations(run: Run, old: Trace) -> Iterator[str]:
     expect = run.expect
     failed = None if expect.failed_steps is None else sorted(set(expect.failed_steps))
     # A program prints times and ids, which one rule is to cover here and between the sides.
-    mask = Filter(run.compare).mask if run.is_program else str
+    mask = Filter(rules_for(run)).mask if run.is_program else str
     for key, wanted, found in (
         ("status", expect.status, old.status),
         ("result", *(text and mask(text) for text in (expect.result, old.result))),

@@ -23,10 +23,10 @@ def tools_for(python: Path, say: Callable[[str], None]) -> Path:
     key = f"tools-{digest[:16]}"
     folder = cache.folder(key) / "packages"
     if not folder.is_dir():
-        waiting = partial(say, "waiting for another command that is installing IPython and httpx")
+        waiting = partial(say, "waiting for another command that is installing ipykernel")
         with cache.usable(), cache.exclusive(key, waiting):
             if not folder.is_dir():
-                say("installing IPython and httpx, which is needed only once")
+                say("installing ipykernel and uvicorn, which is needed only once")
                 cache.discard(key)
                 _install(python, draft := folder.with_name(uuid.uuid4().hex[:8]), say)
                 draft.rename(folder)

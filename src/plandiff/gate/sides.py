@@ -21,6 +21,7 @@ from plandiff.replay.tool_loop import ToolLoop
 from plandiff.runtime import jobs, traces
 from plandiff.runtime.copies import Copies
 from plandiff.runtime.pool import Pool, Seat
+from plandiff.runtime.visitor import Visitor
 from plandiff.runtime.warming import Warming
 from plandiff.runtime.workers import Reply
 from plandiff.trace import Trace
@@ -60,6 +61,7 @@ class Attempt:
     conversation: Conversation
     network: Network
     old: "Attempt | None" = None
+    visitor: Visitor | None = None
 
 
 def is_steered(run: Run) -> bool:
@@ -117,12 +119,20 @@ class Sides:
             refusal: Future[Reply] = Future()
             refusal.set_result(Reply(failure=f"{run.target} cannot resume: {obstacle}"))
             return Attempt(task, job, refusal, conversation, network)
-        return Attempt(task, job, worker.submit(job), conversation, network, old)
+        if not (run.visits and job["work"]["kind"] == "program"):
+            return Attempt(task, job, worker.submit(job), conversation, network, old)
+        visitor = Visitor(run.visits)
+        job["work"]["visitor"] = visitor.port
+        visitor.start(job)
+        reply = worker.submit(job)
+        reply.add_done_callback(lambda _: visitor.note_end())
+        return Attempt(task, job, reply, conversation, network, old, visitor)
 
     def finish(self, attempt: Attempt, *, retry: bool = True) -> Trace:
         task, conversation, reply = attempt.task, attempt.conversation, attempt.reply.result()
         seat = self._seat(task.case, task.run, task.side)
-        trace = traces.assemble(reply, conversation.requests, attempt.network.sent)
+        visits = attempt.visitor.result() if attempt.visitor else None
+        trace = traces.assemble(reply, conversation.requests, attempt.network.sent, visits)
         if trace.status == "paused":
             is_same = task.resumes_with in (None, task.work)
             work = attempt.job["work"] if is_same else task.resumes_with or task.work
@@ -141,6 +151,7 @@ class Sides:
         conversation.goals.add_to(trace)
         if checkout := self.copies.checkout(task.case, task.side):
             trace.commit = checkout.commit
+        trace.blind_spots += self.copies.blind_spots(task.case, task.run, task.side)
         trace.breakdown = trace.breakdown or conversation.breakdown
         waited = conversation.endpoint_seconds()
         if trace.status == "timeout" and waited > task.run.timeout / 2 and not trace.breakdown:

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from fnmatch import fnmatch
 from functools import cache, cached_property
@@ -10,13 +10,15 @@ from pathlib import Path
 
 from plandiff import git, temporary
 from plandiff.cases import notebooks, stored
-from plandiff.cases.case import SIDES, Case, Run, Side
+from plandiff.cases.case import SIDES, Case, Reference, Run, Side
 from plandiff.cases.paths import shown
 from plandiff.errors import UsageError
 from plandiff.runtime import snapshots
 from plandiff.runtime.commits import Checkout, check_out
+from plandiff.runtime.snapshots import Snapshot
+from plandiff.trace import BlindSpot
 from plandiff.worker import wire
-from plandiff.worker.run.isolation import relocated
+from plandiff.worker.run.isolation import copies, relocated
 
 
 def root_of(case: Case, run: Run) -> Path:
@@ -37,6 +39,7 @@ class Copies:
         self._cases: set[Path] = set()
         self._top_of = cache(self._find_top)
         self._check_out = cache(lambda top, ref: check_out(top, ref, self._new_folder()))
+        self._checked: set[str] = set()
         self._snapshot = cache(self._take_snapshot)
         self._cells = cache(notebooks.read_cells)
 
@@ -58,6 +61,7 @@ class Copies:
             self._cases |= {path, *(stored.beside(path, kind) for kind in stored.KINDS)}
         for (case, run), side in itertools.product(runs, sides):
             if checkout := self.checkout(case, side):
+                self._check_commit(checkout, case, run)
                 # These are written for the case, and so are often newer than the commit.
                 for reference in filter(None, [run.old.flow, run.old.kernel, run.old.observe]):
                     if reference.kind == "file":
@@ -71,7 +75,8 @@ class Copies:
         if work["kind"] == "program":
             root = root_of(case, run)
             job["moved"].append((str(root), job["folder"]))
-            job["files"] = {".": str(self._project(case, root, side))} | job["files"]
+            snapshot = self._project(case, root, side)
+            job["files"] = {".": str(snapshot.folder)} | job["files"]
             is_notebook, file = work["style"] == "notebook", work["entry"]["location"]
             start = work["cwd"] or (os.path.dirname(file) if is_notebook else str(root))
             cells = self._cells(self._file(case, run, side), file) if is_notebook else []
@@ -79,8 +84,53 @@ class Copies:
         if checkout:
             job["moved"].append((str(checkout.top), str(checkout.folder)))
             job["foreign"] = str(checkout.top)
+            job["changed_files"] = dict(self._ways_to_changed_files(checkout, job, case, run))
         if job["moved"]:
             _relocate(job)
+
+    def blind_spots(self, case: Case, run: Run, side: Side) -> list[BlindSpot]:
+        if run.is_program and self._project(case, root_of(case, run), side).lacks_hidden_folders:
+            detail = "ran without the project's hidden folders, which are past the limit of a copy"
+            return [BlindSpot(kind="file", detail=f"{detail}; name the large ones in `leave_out`")]
+        return []
+
+    def _ways_to_changed_files(
+        self, checkout: Checkout, job: wire.Job, case: Case, run: Run
+    ) -> Iterator[tuple[str, str]]:
+        """Yield each path at which the old side would find today's version of a changed file.
+
+        Each comes with the name by which a message is to call that file.
+        """
+        real_files = {file: file for file in checkout.changed}
+        if run.is_program:
+            linked = self._project(case, root_of(case, run), "old").linked
+            real_files |= {Path(job["folder"], name): real for name, real in linked.items()}
+        given = {place: str(source) for place, source in run.files.items()}
+        real_files |= {place: file.resolve() for file, place in copies({**job, "files": given})}
+        for path, real in real_files.items():
+            if real in checkout.changed:
+                yield str(path), real.relative_to(checkout.top).as_posix()
+
+    def _check_commit(self, checkout: Checkout, case: Case, run: Run) -> None:
+        """Refuse a commit that lacks the old code, since today's would then run on both sides."""
+        folders = [root := root_of(case, run), *case.project.pythonpath]
+        if (key := repr((checkout, folders, run.old))) in self._checked:
+            return
+        self._checked.add(key)
+        plugins = [plugin.use for plugin in run.old.plugins.values()]
+        for reference in filter(None, [run.old.entry, *plugins]):
+            for file in _files_for(reference, folders):
+                # Only an ignored file is in the checkout without being in the commit.
+                is_todays = checkout.place_of(file).resolve() == file.resolve()
+                if is_todays and file.is_relative_to(checkout.top) and file.is_file():
+                    problem = f"there is no file {shown(file)} in the commit {self.ref_for(case)}"
+                    raise UsageError(f"{case.path}:{run.line}: {problem}")
+        is_module = run.old.entry is not None and run.old.entry.kind == "module"
+        if is_module and not any(map(checkout.has_code_in, folders)):
+            raise UsageError(
+                f"the commit {self.ref_for(case)} has no code in {root}, so it is not the old app. "
+                "Give `ref` under [old] a commit that has the app as it was before the port."
+            )
 
     def _check_entry(self, case: Case, run: Run, side: Side) -> None:
         entry = run.code(side).entry
@@ -90,7 +140,7 @@ class Copies:
             checkout = self.checkout(case, side)
             where = f" in the commit {self.ref_for(case)}" if checkout else ""
             if (checkout.place_of if checkout else Path)(Path(entry.location)).is_file():
-                where = " in the project's copy, which lacks hidden folders and `leave_out`"
+                where = " in the project's copy, which lacks environments and `leave_out`"
             name = shown(Path(entry.location))
             raise UsageError(f"{case.path}:{run.line}: there is no file {name}{where}")
         if entry.is_notebook:
@@ -99,14 +149,14 @@ class Copies:
     def _file(self, case: Case, run: Run, side: Side) -> Path:
         root, entry = root_of(case, run), run.code(side).entry
         assert entry is not None
-        return self._project(case, root, side) / os.path.relpath(entry.location, root)
+        return self._project(case, root, side).folder / os.path.relpath(entry.location, root)
 
-    def _project(self, case: Case, root: Path, side: Side) -> Path:
+    def _project(self, case: Case, root: Path, side: Side) -> Snapshot:
         return self._snapshot(root, self.checkout(case, side), case.project.leave_out)
 
     def _take_snapshot(
         self, root: Path, checkout: Checkout | None, patterns: tuple[str, ...]
-    ) -> Path:
+    ) -> Snapshot:
         def is_left_out(path: Path) -> bool:
             names = path.name, path.as_posix()
             is_named = any(fnmatch(n, p.strip("/")) for p in patterns for n in names)
@@ -117,13 +167,12 @@ class Copies:
         source, folder = checkout.place_of(root) if checkout else root, self._new_folder()
         try:
             source.mkdir(parents=True, exist_ok=True)
-            snapshots.take(source, folder, is_left_out, root)
+            return snapshots.take(source, folder, is_left_out, root)
         except OSError as error:
             raise UsageError(
                 f"cannot copy {error.filename} for the program: {error.strerror}.\n"
                 "Name it under `leave_out` in plandiff.toml."
             ) from error
-        return folder
 
     def _find_top(self, folder: Path) -> Path:
         try:
@@ -137,6 +186,15 @@ class Copies:
     @cached_property
     def _scratch(self) -> Path:
         return self._cleanup.enter_context(temporary.folder())
+
+
+def _files_for(reference: Reference, folders: Sequence[Path]) -> list[Path]:
+    """Return the files that a reference to code may stand for."""
+    if reference.kind != "module":
+        return [Path(reference.location)]
+    places = [folder.joinpath(*reference.location.split(".")) for folder in folders]
+    endings = ".py", f"{os.sep}__init__.py", f"{os.sep}__main__.py"
+    return [Path(f"{place}{ending}") for place in places for ending in endings]
 
 
 def _relocate(job: wire.Job) -> None:

@@ -1,15 +1,13 @@
 """From a run to the job that one side's worker gets."""
 
-import json
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
 from typing import cast
-from urllib.parse import urlencode
 
-from plandiff.cases.case import Case, Code, Reference, Run, Side, Visit
+from plandiff.cases.case import Case, Code, Reference, Run, Side
 from plandiff.plans.executors import executor_for
 from plandiff.plans.flows import stepwise
 from plandiff.plans.plan import Step
@@ -56,21 +54,8 @@ def _program(run: Run, code: Code) -> wire.ProgramWork:
         "args": list(run.args),
         "stdin": run.stdin,
         "cells": [],
-        "visits": [vars(_visit(visit)) for visit in run.visits],
+        "visitor": 0,
     }
-
-
-def _visit(visit: Visit) -> wire.Visit:
-    match visit.content:
-        case {"json": data}:
-            kind, body = "application/json", json.dumps(data)
-        case {"form": fields}:
-            kind, body = "application/x-www-form-urlencoded", urlencode(fields or {}, doseq=True)
-        case _:
-            kind, body = "", visit.content.get("body") or ""
-    headers = {"content-type": kind} if kind else {}
-    headers |= {name.lower(): value for name, value in visit.headers.items()}
-    return wire.Visit(visit.method, visit.path, headers, body)
 
 
 @lru_cache(maxsize=64)
@@ -145,6 +130,7 @@ def build_job(
         "folder": os.path.join(folder, f"{number:08}"),
         "moved": [],
         "foreign": None,
+        "changed_files": {},
         "run_key": f"run-{folder.parent.name[-8:]}-{number:08}",
         "files": {place: str(source) for place, source in run.files.items()},
         "env": dict(_variables(run)),

@@ -21,12 +21,15 @@ from plandiff.cases.case import Reference
 from plandiff.cases.notebooks import read_cells
 from plandiff.environments.tools import tools_for
 from plandiff.errors import PlandiffError, UsageError
+from plandiff.runtime.relay import Relay
 from plandiff.worker import channel, ownership, starting, support
+from plandiff.worker.tracing.ports import Binding
 
 _USAGE = "Write `-- app.py ARGS`, `-- -m module ARGS` or a notebook, without `python`."
 _RUN_NOTEBOOK = "from _plandiff_worker.capture.entry import run_notebook; run_notebook({})"
 # How long one that outlives the program may go on talking.
 _DAEMON_SECONDS = 5
+_NEW_BINDING = b'[0,"Observed",{"kind":"bindings"'
 
 
 def check_command(command: Sequence[str]) -> None:
@@ -60,6 +63,7 @@ class Ending:
     log: list[bytes] = field(default_factory=list)
     # Of a whole program alone.
     printed: bytearray = field(default_factory=bytearray)
+    relay: Relay = field(default_factory=Relay)
 
 
 def run_observed(
@@ -107,6 +111,7 @@ def _listen(process: subprocess.Popen[bytes], server: socket.socket) -> Ending:
     """Until the program has ended, and all that it sent by then is read."""
     ending, deadline = Ending(), math.inf
     with selectors.DefaultSelector() as selector, ExitStack() as connections:
+        connections.callback(ending.relay.close)
         for source in filter(None, [server, process.stdout]):
             selector.register(source, selectors.EVENT_READ)
         while time.monotonic() < deadline:
@@ -127,9 +132,18 @@ def _listen(process: subprocess.Popen[bytes], server: socket.socket) -> Ending:
                     with suppress(OSError):
                         channel.write_all(sys.stdout.fileno(), data)
                 else:
-                    ending.log += channel.whole_lines(key.data, data).splitlines()
+                    for line in channel.whole_lines(key.data, data).splitlines():
+                        _take(ending, line)
     ending.code = process.wait()
     return ending
+
+
+def _take(ending: Ending, line: bytes) -> None:
+    """Keep a line of the log for later, unless it says that the program waits for visitors."""
+    if line.startswith(_NEW_BINDING):
+        ending.relay.listen_for(Binding(*json.loads(line)[2]["content"]))
+    else:
+        ending.log.append(line)
 
 
 def exit_like(code: int) -> NoReturn:

@@ -1,15 +1,28 @@
-"""The project as a program gets it: without environments, hidden folders, cases and real keys."""
+"""The project as a program gets it: without environments, caches, cases and real keys."""
 
 import io
 import os
 import shutil
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from plandiff import limits
-from plandiff.cases.discovery import is_the_projects_own
+from plandiff.cases.discovery import is_installed
 from plandiff.errors import UsageError
 from plandiff.worker.secrets import PLACEHOLDER, is_secret
+
+# Version control, and what development tools keep beside the code without tagging it as a cache.
+_TOOLS_FOLDERS = (".git", ".hg", ".svn", ".jj", ".tox", ".nox", ".ipynb_checkpoints")
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    folder: Path
+    # For each file that was reached through a link: its place in the copy, and the real file.
+    linked: dict[Path, Path]
+    # Whether the hidden folders had to be left out for the copy to stay within the limits.
+    lacks_hidden_folders: bool
 
 
 def is_dotenv(path: str) -> bool:
@@ -17,27 +30,59 @@ def is_dotenv(path: str) -> bool:
     return name.startswith(".env.") or name.endswith(".env")
 
 
-def take(source: Path, folder: Path, is_left_out: Callable[[Path], bool], name: Path) -> None:
-    """`is_left_out` is asked of paths inside `source`, which the user knows as `name`."""
-    paths, size = [], 0
-    for path in _walk(source, source, is_left_out):
-        paths.append(path)
-        size += path.stat().st_size
-        if len(paths) > limits.PROJECT_FILES or size > limits.PROJECT_BYTES:
-            raise UsageError(
-                f"a program runs in a copy of {name}, which is past the limit of "
-                f"{limits.PROJECT_FILES:,} files or {limits.PROJECT_BYTES // 2**20} MiB.\n"
-                "Name what it can do without under `leave_out` in plandiff.toml."
-            )
+def is_copied(folder: Path) -> bool:
+    is_a_cache = os.path.exists(folder / "CACHEDIR.TAG")
+    return not (is_a_cache or folder.name in _TOOLS_FOLDERS or is_installed(folder))
+
+
+def take(source: Path, folder: Path, is_left_out: Callable[[Path], bool], root: Path) -> Snapshot:
+    """Copy `source` to `folder`. It is the project at `root`, as it is today or in a commit.
+
+    `is_left_out` is given paths that are relative to `source`.
+    """
+
+    def is_hidden_or_left_out(path: Path) -> bool:
+        return is_left_out(path) or (path.name.startswith(".") and (source / path).is_dir())
+
+    whole = _within_limits(_walk(source, source, is_left_out))
+    paths = _within_limits(_walk(source, source, is_hidden_or_left_out)) if whole is None else whole
+    if paths is None:
+        raise UsageError(
+            f"a program runs in a copy of {root}, which is past the limit of "
+            f"{limits.PROJECT_FILES:,} files or {limits.PROJECT_BYTES // 2**20} MiB.\n"
+            "Name what it can do without under `leave_out` in plandiff.toml."
+        )
     folder.mkdir()
+    linked = {}
     for path in paths:
-        place = folder / path.relative_to(source)
+        name = path.relative_to(source)
         if path.is_dir():
-            place.mkdir()
-        elif is_dotenv(path.name):
-            place.write_bytes(_without_secrets(path.read_bytes()))
-        else:
-            shutil.copy(path, place)
+            (folder / name).mkdir()
+            continue
+        _copy_file(path, folder / name, todays=root / name)
+        if (real := path.resolve()) != path:
+            linked[name] = real
+    return Snapshot(folder, linked, lacks_hidden_folders=whole is None)
+
+
+def _within_limits(paths: Iterator[Path]) -> list[Path] | None:
+    listed, size = [], 0
+    for path in paths:
+        listed.append(path)
+        size += path.stat().st_size
+        if len(listed) > limits.PROJECT_FILES or size > limits.PROJECT_BYTES:
+            return None
+    return listed
+
+
+def _copy_file(file: Path, place: Path, todays: Path) -> None:
+    if is_dotenv(file.name):
+        place.write_bytes(_without_secrets(file.read_bytes()))
+    else:
+        shutil.copy(file, place)
+    # A commit keeps no times, and an app may well ask whether one file is older than another.
+    times = (todays if todays.is_file() else file).stat()
+    os.utime(place, ns=(times.st_atime_ns, times.st_mtime_ns))
 
 
 def _walk(
@@ -45,11 +90,12 @@ def _walk(
 ) -> Iterator[Path]:
     above = (*above, folder.resolve())
     for path in sorted(folder.iterdir()):
-        if is_left_out(path.relative_to(top)):
+        # In a submodule or a worktree, `.git` is a file.
+        if path.name == ".git" or is_left_out(path.relative_to(top)):
             continue
         if path.is_file():
             yield path
-        elif path.is_dir() and is_the_projects_own(path) and path.resolve() not in above:
+        elif path.is_dir() and is_copied(path) and path.resolve() not in above:
             yield path
             yield from _walk(path, top, is_left_out, above)
 

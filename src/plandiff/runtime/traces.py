@@ -6,8 +6,10 @@ import sqlite3
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from plandiff.runtime import printed, scratch_files
+from plandiff.runtime.visitor import Visits
 from plandiff.runtime.workers import Reply
 from plandiff.trace import BlindSpot, Call, PlanUse, Request, Sent, Trace
 from plandiff.worker import wire
@@ -18,6 +20,7 @@ def assemble(
     reply: Reply,
     requests: Sequence[tuple[int | None, Request]],
     sent: Sequence[tuple[wire.Outgoing, Sent]],
+    visits: Visits | None = None,
 ) -> Trace:
     """`requests` are those that the model saw, each with the number of the call that made it."""
     trace = Trace(status="crashed", loaded=False, breakdown=reply.failure)
@@ -27,7 +30,7 @@ def assemble(
     calls: dict[int, Call] = {}
     work = reply.job["work"] if reply.job else None
     style = work["style"] if work and work["kind"] == "program" else ""
-    shown = []
+    shown, writes = [], []
     finished = False
     for event in reply.events:
         match event:
@@ -68,6 +71,14 @@ def assemble(
                 trace.contracts.append(contract)
             case wire.Shown():
                 shown.append(event)
+            case wire.RowsWritten():
+                writes.append(event)
+            case wire.ReadChangedFile(name):
+                trace.breakdown = (
+                    f"the code read today's {name}, and not the commit's, so a change to that file "
+                    "would go unnoticed. Have it read the file by a path inside the project, with "
+                    "no link to the working tree and no entry under `files`"
+                )
             case wire.Remarked(text):
                 trace.remarks.append(text)
             case wire.Finished():
@@ -80,7 +91,9 @@ def assemble(
                     detail = "a child process was still running at the end"
                     trace.blind_spots.append(BlindSpot(kind="work", detail=detail))
                 if not finished:
-                    _cut_short(trace, event, is_program=bool(style))
+                    is_stopped = visits and visits.was_stopped and event.code == -signal.SIGINT
+                    ending = replace(event, code=0) if is_stopped else event
+                    _cut_short(trace, ending, is_program=bool(style))
                 # A resumed run's second process has to finish too.
                 finished = False
     for asker, request in requests:
@@ -91,11 +104,16 @@ def assemble(
     for outgoing, item in sent:
         outgoing.after = _in_full(outgoing.after, calls)
         _place(item, outgoing, calls.get(outgoing.call or 0) or trace)
+    if visits and visits.failure and trace.status == "completed":
+        trace.status, trace.error = "failed", visits.failure
+    elif visits and not visits.has_listened and trace.status == "timeout":
+        message = "the program did not listen on a fixed port within its `timeout`"
+        trace.error = Failure(type="Timeout", message=message)
     # A paused run goes on in the same folder.
     if reply.job and reply.ready and trace.status != "paused":
-        _add_files(trace, reply.job)
+        _add_files(trace, reply.job, writes)
     if reply.job and style:
-        printed.add_result(trace, reply.job, style, shown)
+        printed.add_result(trace, reply.job, [*shown, *(visits.shown if visits else ())])
     if reply.job and reply.job["moved"]:
         copies = tuple(copy for _, copy in reply.job["moved"])
         trace.sources = [file for file in trace.sources if not file.startswith(copies)]
@@ -120,9 +138,9 @@ def _place(sent: Sent, outgoing: wire.Outgoing, owner: Call | Trace) -> None:
     owner.http.append(sent)
 
 
-def _add_files(trace: Trace, job: wire.Job) -> None:
+def _add_files(trace: Trace, job: wire.Job, writes: Sequence[wire.RowsWritten]) -> None:
     try:
-        trace.effects = (trace.effects or {}) | {"files": scratch_files.take_changes(job)}
+        trace.effects = (trace.effects or {}) | {"files": scratch_files.take_changes(job, writes)}
     except (OSError, sqlite3.Error) as error:
         trace.breakdown = trace.breakdown or f"the run's files could not be read: {error}"
 

@@ -1,6 +1,5 @@
 """Writing to the wire: events, and what a run printed."""
 
-import contextlib
 import json
 import os
 import threading
@@ -11,6 +10,7 @@ from . import wire
 # How much of a run's stdout and stderr is kept, half from the start and half from the end.
 OUTPUT_BYTES = 64 * 1024
 
+_APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT
 _ENCODER = json.JSONEncoder(separators=(",", ":"), default=vars)
 
 
@@ -37,19 +37,46 @@ def whole_lines(buffer: bytearray, data: bytes) -> bytes:
 class Channel:
     """Sends one job's events. Nothing is buffered, so a crash keeps all that came before it."""
 
-    def __init__(self, descriptor: int, job_id: int = 0, *, from_forks: bool = False) -> None:
+    def __init__(self, descriptor: int, job_id: int = 0) -> None:
         self._descriptor = descriptor
         self._id = job_id
-        # What forks share is a file, whose appends are whole. A lock might be held across a fork.
-        self._lock = contextlib.nullcontext() if from_forks else threading.RLock()
-        # A process that a plugin forks inherits this object, but is not the run.
-        self._process = None if from_forks else os.getpid()
+        self._lock = threading.RLock()
+        self._process = os.getpid()
 
     def send(self, event: wire.Event) -> None:
-        if self._process in (None, os.getpid()):
-            line = encode([self._id, type(event).__name__, vars(event)])
+        # A process that a plugin forks inherits this object, but is not the run.
+        if self._process == os.getpid():
+            line = _line(self._id, event)
             with self._lock:
                 write_all(self._descriptor, line)
+
+
+class FileChannel(Channel):
+    """Appends events to a file that all of a program's processes share.
+
+    An append is written whole, so this needs no lock, which a fork might inherit while it is held.
+    """
+
+    def __init__(self, path: str, job_id: int) -> None:
+        super().__init__(os.open(path, _APPEND), job_id)
+        self._path = path
+        self._file = os.fstat(self._descriptor)
+
+    def send(self, event: wire.Event) -> None:
+        # A child may close all its descriptors, as one does before it runs another program.
+        if not self._is_open():
+            self._descriptor = os.open(self._path, _APPEND)
+        write_all(self._descriptor, _line(self._id, event))
+
+    def _is_open(self) -> bool:
+        try:
+            return os.path.samestat(os.fstat(self._descriptor), self._file)
+        except OSError:
+            return False
+
+
+def _line(job_id: int, event: wire.Event) -> bytes:
+    return encode([job_id, type(event).__name__, vars(event)])
 
 
 class Output:

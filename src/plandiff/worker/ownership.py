@@ -2,6 +2,7 @@
 
 import os
 import sysconfig
+from types import FrameType
 
 # The SDK, and the clients that it asks a model through.
 SDK_PACKAGES = ("semantic_kernel", "openai", "httpx", "httpcore")
@@ -17,3 +18,8 @@ _NOT_THE_USERS = (*INSTALLED, WORKER, "<frozen ")
 
 def is_the_users(file: str) -> bool:
     return not file.startswith(_NOT_THE_USERS)
+
+
+def package_of(frame: FrameType) -> str:
+    """Return the top-level package of the code that a frame runs."""
+    return str(frame.f_globals.get("__name__")).partition(".")[0]

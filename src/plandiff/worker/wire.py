@@ -5,10 +5,8 @@ The worker speaks first, with `Ready`. The host then sends each `Job` as an obje
 all that came before it. A job's last event is `Exited`. A captured program sends events too.
 """
 
-import json
 import os
 import re
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypedDict
 
@@ -37,6 +35,8 @@ SCRATCH = "<scratch>"
 GRACE_SECONDS = 5.0
 # Beside a program's scratch folder: the ids of the processes that it left running.
 ORPHANS_FILE = "orphans"
+# Also beside it: the addresses that the program listens on.
+PORTS_FOLDER = "ports"
 
 # The parameters that the SDK fills in itself.
 INJECTED = ("kernel", "service", "execution_settings", "arguments")
@@ -58,7 +58,7 @@ Observation = Literal[
     "unfit_uses",
     "typed",
     "read",
-    "apps",
+    "bindings",
     "release",
 ]
 Status = Literal["completed", "failed", "rejected", "timeout", "crashed", "paused"]
@@ -123,14 +123,6 @@ class Cell(TypedDict):
     may_raise: bool
 
 
-@dataclass
-class Visit:
-    method: str
-    path: str
-    headers: dict[str, str]
-    body: str
-
-
 class ProgramWork(TypedDict):
     kind: Literal["program"]
     style: Literal["script", "notebook", "web"]
@@ -139,8 +131,8 @@ class ProgramWork(TypedDict):
     args: list[str]
     stdin: str
     cells: list[Cell]
-    # Each with the fields of a `Visit`.
-    visits: list[dict[str, Any]]
+    # The host's port for the processes of a server that is to be visited, or else 0.
+    visitor: int
 
 
 Work = PlanWork | FlowWork | TextWork | ProgramWork
@@ -191,6 +183,8 @@ class Job(TypedDict):
     moved: list[tuple[str, str]]
     # One whose code is the modern side's, since this side's comes from a commit.
     foreign: str | None
+    # The paths that lead to today's version of a file that the commit has otherwise, with its name.
+    changed_files: dict[str, str]
     run_key: str
     files: dict[str, str]
     env: dict[str, str]
@@ -213,16 +207,6 @@ def beside(job: Job, name: str = "") -> str:
     return os.path.join(f"{job['folder'][:-1]}-{job['folder'][-1]}", name)
 
 
-def response_text(status: int, body: bytes) -> str:
-    """A web app's `result` is these, one after the other."""
-    text = body.decode(errors="backslashreplace")
-    # A server in debug mode, as a captured one often is, indents its JSON.
-    with suppress(ValueError, RecursionError):
-        if isinstance(data := json.loads(text), dict | list):
-            text = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
-    return f"{status} {text}".rstrip() + "\n"
-
-
 @dataclass
 class Failure:
     type: str
@@ -242,6 +226,21 @@ class Failure:
 
 def exit_failure(code: int) -> Failure:
     return Failure("SystemExit", f"the exit code is {code}")
+
+
+# What the host asks of a server's processes: to note what is under way before the first visit, to
+# wait for the work that a visit has set off, and to wait for the last time.
+ServerOrder = Literal["mark", "wait", "finish"]
+
+
+@dataclass
+class VisitReport:
+    """What one process of a server has seen since the host's last order."""
+
+    # The first exception that was logged.
+    error: Failure | None = None
+    # The ETags that a framework made from a file's size and time.
+    file_etags: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -455,6 +454,26 @@ class Remarked(Event):
 
 
 @dataclass
+class ReadChangedFile(Event):
+    """The old side has opened today's version of a file, and not that of its commit."""
+
+    name: str
+
+
+@dataclass
+class RowsWritten(Event):
+    """Rows of a SQLite database were written and committed, whether or not they changed."""
+
+    file: str
+    # None if the whole database is new.
+    table: str | None
+    # An SQL expression that tells the table's rows apart, and its value for each written row.
+    # If there is no expression, the whole table is new.
+    key: str = ""
+    rows: list[str] = field(default_factory=list)
+
+
+@dataclass
 class Blind(Event):
     kind: str
     detail: str
@@ -545,21 +564,12 @@ class Invocation(Event):
 
 
 @dataclass
-class SeenVisit:
-    request: Visit
-    # None until it is answered.
-    status: int | None = None
-    text: str = ""
-
-
-@dataclass
 class Happened(Event):
     """One thing that a captured whole program did. It is sent again as more is known of it."""
 
     id: str
     exchange: SeenExchange | None = None
     contact: SeenContact | None = None
-    visit: SeenVisit | None = None
     # A plan that came from no planner, or the steps of a stepwise one, with its answer.
     plan: SeenPlan | None = None
     answer: str | None = None

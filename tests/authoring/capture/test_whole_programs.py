@@ -142,10 +142,8 @@ def test_a_notebook(app, model):
     assert len(port(app, "book.ipynb")) == 1
 
 
-@pytest.mark.parametrize(
-    ("source", "name"), [(FLASK, "create_app"), (FASTAPI, "app")], ids=["flask", "fastapi"]
-)
-def test_a_web_app(app, model, source, name):
+@pytest.mark.parametrize("source", [FLASK, FASTAPI], ids=["flask", "fastapi"])
+def test_a_web_app(app, model, source):
     app.write("server.py", source)
     app.write("requirements.txt", "semantic-kernel==0.9.6b1\nflask\nfastapi\nuvicorn\n")
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -167,7 +165,7 @@ def test_a_web_app(app, model, source, name):
         finally:
             os.killpg(capture.pid, signal.SIGINT)
 
-    assert f"web: ../server.py:{name}" in (app.path / "cases/server.yaml").read_text()
+    assert "program: ../server.py" in (app.path / "cases/server.yaml").read_text()
     (result,) = port(app, "server.py")
     assert [visit["body"]["json"]["n"] for visit in result.modern.returned] == [1, 2]
     edit(app.path / "server.py", '"one"', '"two"')

@@ -265,6 +265,38 @@ class TestNotebooks:
         assert result.causes() == ["program-failed"]
         assert "<cell 3>" in result.modern.error.traceback
 
+    def test_a_loop_is_running_as_in_jupyter(self, app):
+        result = self.judge(app, "import asyncio\nprint(1)\nasyncio.run(explicit('a'))")
+        assert "running event loop" in result.modern.error.message
+
+    def test_magics_commands_and_input_behave_as_in_jupyter(self, app):
+        app.write("helper.py", "word = 'tea'")
+        app.write("other.ipynb", notebook("more = 'milk'"))
+        cells = (
+            "from labels import *\n%run helper.py\n%run other.ipynb",
+            "%%time\nprint(word, more, type(get_ipython()).__name__)",
+            "%timeit -n1 -r1 1",
+            "%%capture held\nprint('not shown')\n!echo nor this",
+            "!echo {word} '{{b}}'\nprint(held.stdout.split(), input('Name: '))\n7;",
+            ("input()", "raises-exception"),
+            "await explicit('a')",
+            "await explicit('b')",
+        )
+        app.write("main.ipynb", notebook(*cells))
+        result = app.result('program: main.ipynb\nstdin: "Ada\\n"')
+        assert (result.verdict, result.differences) == ("same", [])
+        assert {item.kind for item in result.unseen} == {"process"}
+        lines = result.modern.result.splitlines()
+        assert lines[0] == "tea milk ZMQInteractiveShell" and lines[2].startswith("Wall time: ")
+        assert lines[4:] == ["tea {b}", "Name: ['not', 'shown', 'nor', 'this'] Ada", "id:A", "id:B"]
+        assert result.modern.returned[-3] == {"error": "EOFError"}
+
+    def test_cells_that_change_places_are_a_difference(self, app):
+        cells = "from labels import *", "_ = await explicit('a')", "_ = await explicit('b')"
+        app.write("old.ipynb", notebook(*cells))
+        app.write("modern.ipynb", notebook(cells[0], cells[2], cells[1]))
+        assert app.result(self.CASE).verdict == "diverged"
+
     @pytest.mark.parametrize("text", ["print(1)", "{}", '{"nbformat": 4, "cells": [1]}'])
     def test_what_is_no_notebook_is_refused(self, app, text):
         app.write("main.ipynb", text)

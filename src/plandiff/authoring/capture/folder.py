@@ -109,9 +109,10 @@ def _redactor_for(
         exchanges += invocation.exchanges
         contacts += invocation.contacts
     sent = [http.compared(contact.request, Encoding({})) for contact in contacts]
-    visits = [event.visit for event in seen.happened if event.visit]
     redactor.learn(replies.answers_of(exchanges, []), sent, replies.contacts_of(contacts, []))
-    return redactor.learn(visits, use and use.printed.decode(errors="replace"))
+    if use:
+        redactor.learn(use.visits.entries, use.visits.text, use.printed.decode(errors="replace"))
+    return redactor
 
 
 def _replacements(captures: Sequence[CapturedCase]) -> Iterator[str]:

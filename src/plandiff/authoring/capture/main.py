@@ -9,6 +9,7 @@ from pathlib import Path
 from plandiff.authoring.capture import first_settings, folder
 from plandiff.authoring.capture.observations import read_log
 from plandiff.authoring.capture.program_case import Use
+from plandiff.authoring.capture.visits import capture_visits
 from plandiff.environments.installed import release_of
 from plandiff.environments.interpreters import prepare, recipe_for
 from plandiff.errors import PlandiffError, UsageError
@@ -48,8 +49,11 @@ def capture(wanted: Wanted, say: Callable[[str], None]) -> int:
         check_interpreter(python)
     started = datetime.now(UTC).replace(microsecond=0)
     ending = run_observed(python, wanted.command, project.pythonpath, say, is_whole=wanted.is_whole)
-    use = Use(wanted.command, started, ending.code, bytes(ending.printed))
+    relay = ending.relay
+    visits = capture_visits(relay.visits(), has_several_ports=len(relay.ports) > 1)
+    use = Use(wanted.command, started, ending.code, bytes(ending.printed), visits)
     seen = read_log(ending.log)
+    seen.notes += [*relay.warnings, *visits.warnings]
     saved = folder.save(
         seen,
         wanted.output,

@@ -18,12 +18,11 @@ class Observations:
     # What the program ended on because the SDK lacks it, and that SDK's release.
     unfit_uses: list[tuple[str, str]] = field(default_factory=list)
     missing_modules: list[str] = field(default_factory=list)
-    # Of a whole program: what it did, its SDK, its input in hex, the variables it read, its apps.
+    # Of a whole program: what it did, its SDK, its input in hex, and the variables it read.
     happened: list[Happened] = field(default_factory=list)
     release: list[str] = field(default_factory=list)
     typed: list[str] = field(default_factory=list)
     read: list[tuple[str, str]] = field(default_factory=list)
-    apps: list[tuple[str, str]] = field(default_factory=list)
 
 
 def read_log(log: Iterable[bytes]) -> Observations:

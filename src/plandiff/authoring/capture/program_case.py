@@ -1,22 +1,20 @@
 """One use of a whole program as a case."""
 
-import json
 import os
 import re
+import signal
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qs
 
 from plandiff.authoring.capture import replies
 from plandiff.authoring.capture.captured_case import CapturedCase, digest, run_name, stem_of
 from plandiff.authoring.capture.observations import Observations
 from plandiff.authoring.capture.plan_case import text_of_steps
+from plandiff.authoring.capture.visits import CapturedVisits
 from plandiff.cases.case import Project, Reference
-from plandiff.cases.schema import METHODS
 from plandiff.environments.history import Api
 from plandiff.redaction.redactor import Redactor
 from plandiff.redaction.walking import rewrite
@@ -25,13 +23,10 @@ from plandiff.worker import wire
 from plandiff.worker.secrets import MODEL_PLACEHOLDERS, is_secret
 from plandiff.worker.tracing.values import Encoding, steady
 
-# The test client sets these itself, and keeps the app's cookies.
-_THE_CLIENTS = re.compile(
-    r"host|user-agent|accept-encoding|connection|content-length|transfer-encoding|cookie|expect"
-    r"|origin|referer|sec-.*|upgrade-insecure-requests|cache-control|pragma|priority|dnt|if-.*"
-)
 # A run has its own of these.
 _THE_RUNS = re.compile(r"PATH|PWD|HOME|TMPDIR|PYTHON.*|PLANDIFF_.*|WERKZEUG_.*|OPENAI_BASE_URL")
+# How a server ends that was stopped from outside: by the signal, or by the shell's code for it.
+_STOPPED = {0, *(code for s in (signal.SIGINT, signal.SIGTERM) for code in (-s, 128 + s))}
 
 
 @dataclass(frozen=True)
@@ -42,6 +37,7 @@ class Use:
     started: datetime
     code: int
     printed: bytes
+    visits: CapturedVisits
 
     @property
     def module(self) -> str:
@@ -73,8 +69,7 @@ class ProgramCaseMaker:
     def case_for(self, seen: Observations) -> CapturedCase:
         captured = CapturedCase(self._redactor, "program")
         run, todos = captured.run, captured.run_todos
-        visits = [event.visit for event in seen.happened if event.visit and event.visit.status]
-        self._add_entry(captured, seen, is_web=bool(visits))
+        self._add_entry(captured)
         exchanges = [e.exchange for e in seen.happened if e.exchange and not _is_a_plan(e.exchange)]
         answers = replies.answers_of(exchanges, todos)
         for answer in answers:
@@ -86,14 +81,14 @@ class ProgramCaseMaker:
         sent = [event.contact for event in seen.happened if event.contact]
         contacts = replies.contacts_of(sent, todos, self._values.aliases)
 
-        given: dict[str, Any]
-        given = {"visits": [*_visits(visits, todos)]} if visits else self._inputs(seen, todos)
+        visits = self._use.visits.entries
+        given: dict[str, Any] = self._inputs(seen, todos) | {"visits": visits}
         given = {key: captured.clean(value, key) for key, value in given.items() if value}
         plans = _by_goal(captured.clean([*self._plans(seen, todos)], "a plan"))
-        expect = captured.clean(self._expect(seen, visits), "expect")
+        expect = captured.clean(self._expect(seen), "expect")
         env = self._variables(seen, repr([given, plans, expect, answers, contacts]), captured)
         words = " ".join([*given.get("args", ()), given.get("stdin", "")]) or "run"
-        words = visits[0].request.path if visits else words
+        words = next(iter(visits[0].values())) if visits else words
         run["name"] = run_name(captured.clean(words, "its name"), given, plans, env, expect)
         rest = {
             "plans": plans,
@@ -107,20 +102,13 @@ class ProgramCaseMaker:
             captured.case["model"] = captured.case.get("model", {}) | {"trim": True}
         return captured
 
-    def _add_entry(self, captured: CapturedCase, seen: Observations, *, is_web: bool) -> None:
+    def _add_entry(self, captured: CapturedCase) -> None:
         case, module = captured.case, self._use.module
-        if not is_web:
-            case["program"] = self._relative(self._file) if self._file else f"-m {module}"
-        elif seen.apps:
-            file, name = seen.apps[0]
-            case["web"] = f"{self._relative(Path(file).resolve())}:{name}"
-        else:
-            captured.case_todos.append("the app has no name on import; give `web: file.py:factory`")
+        case["program"] = self._relative(self._file) if self._file else f"-m {module}"
         if self._cwd != self._usual_cwd:
             case["cwd"] = self._relative(self._cwd)
         captured.identity = digest(case)
-        named = Path(seen.apps[0][0]) if is_web and seen.apps else self._file
-        captured.stem = stem_of(named.stem if named else module) or "program"
+        captured.stem = stem_of(self._file.stem if self._file else module) or "program"
         case["network"] = "replay"
 
     def _inputs(self, seen: Observations, todos: list[str]) -> dict[str, Any]:
@@ -141,14 +129,16 @@ class ProgramCaseMaker:
                 entry = {"plan": plan.text or text_of_steps(plan.steps, todos)}
                 yield plan.goal, entry | ({} if event.answer is None else {"answer": event.answer})
 
-    def _expect(self, seen: Observations, visits: list[wire.SeenVisit]) -> dict[str, Any]:
+    def _expect(self, seen: Observations) -> dict[str, Any]:
         steps = [event.has_failed for event in seen.happened if event.has_failed is not None]
-        has_failed = any((v.status or 0) >= 500 for v in visits) if visits else self._use.code != 0
+        visits, code = self._use.visits, self._use.code
+        if visits.entries:
+            has_failed, text = bool(visits.failures) or code not in _STOPPED, visits.text
+        else:
+            has_failed, text = code != 0, self._use.printed.decode(errors="surrogateescape")
         expect: dict[str, Any] = {"status": "failed" if has_failed else "completed"}
-        printed = self._use.printed.decode(errors="surrogateescape")
         # A debugger's page and an interrupted output do not come again.
-        if not (has_failed and (visits or self._use.code < 0)):
-            text = "".join(visit.text for visit in visits) if visits else printed
+        if not (visits.failures or (has_failed and code < 0)):
             expect["result"] = self._values.text(text)
         failed = [number for number, has_failed in enumerate(steps, 1) if has_failed]
         return expect | {"steps": len(steps)} | ({"failed_steps": failed} if failed else {})
@@ -187,29 +177,3 @@ def _by_goal(plans: list[tuple[str, dict[str, str]]]) -> list[dict[str, Any]]:
 def _literal(text: str) -> str:
     # `re.escape` would put a backslash before each space. A chat trims the text's ends.
     return re.sub(r"[\\.^$*+?{}()|[\]]", r"\\\g<0>", text.strip())
-
-
-def _visits(visits: list[wire.SeenVisit], todos: list[str]) -> Iterator[dict[str, Any]]:
-    for request in (visit.request for visit in visits):
-        if (method := request.method.lower()) not in METHODS:
-            todos.append(f"a case cannot make a {request.method} request; mend `expect`")
-            continue
-        headers = {
-            name: value
-            for name, value in request.headers.items()
-            if value not in ("", "*/*") and not _THE_CLIENTS.fullmatch(name)
-        }
-        body = _body(request.body, headers.get("content-type", ""))
-        if "body" not in body:
-            headers.pop("content-type", None)
-        yield {method: request.path, **body, **({"headers": headers} if headers else {})}
-
-
-def _body(text: str, kind: str) -> dict[str, Any]:
-    with suppress(ValueError):
-        if kind.startswith("application/json"):
-            return {"json": json.loads(text, parse_constant=int)}
-        if kind.startswith("application/x-www-form-urlencoded"):
-            fields = parse_qs(text, keep_blank_values=True, strict_parsing=True, errors="strict")
-            return {"form": {k: each if each[1:] else each[0] for k, each in fields.items()}}
-    return {"body": text} if text else {}

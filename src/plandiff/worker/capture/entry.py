@@ -45,7 +45,7 @@ def run_notebook(descriptor: int) -> None:
     sys.path += ownership.TOOLS
     from .. import notebooks
 
-    notebooks.run(cells, show)
+    notebooks.run(cells, show, log.folder())
 
 
 def _report_missing_module() -> None:

@@ -31,6 +31,11 @@ def open_log(address: str) -> None:
     show_variables(os.environ)
 
 
+def folder() -> str:
+    """Return the host's temporary folder for this capture."""
+    return os.path.dirname(_address)
+
+
 def send(event: wire.Event) -> None:
     # A daemon may outlive the host, and goes on unobserved.
     with contextlib.suppress(OSError):

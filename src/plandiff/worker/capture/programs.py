@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 from collections.abc import Iterator
 from contextvars import ContextVar
 from functools import partial
@@ -9,9 +10,9 @@ from typing import Any
 
 from .. import wire
 from ..sdk.adapter import release, sdk
-from ..tracing import tracer
+from ..tracing import ports, tracer
 from ..tracing.tracer import Call, PlanRun
-from . import inputs, log, requests, visits
+from . import inputs, log, requests
 from .data import split_plain
 
 _is_in_a_plan: ContextVar[bool] = ContextVar("is_in_a_plan", default=False)
@@ -20,7 +21,13 @@ _is_in_a_plan: ContextVar[bool] = ContextVar("is_in_a_plan", default=False)
 def install() -> None:
     tracer.consumer = _ProgramObserver()
     inputs.watch()
-    visits.watch()
+    ports.install()
+    ports.move_from_now(os.path.join(log.folder(), wire.PORTS_FOLDER), _announce)
+
+
+def _announce(binding: ports.Binding) -> None:
+    """Have the host listen on the real port, and pass each visit on."""
+    log.send(wire.Observed("bindings", binding))
 
 
 def trace_sdk() -> None:
@@ -48,7 +55,7 @@ class _ProgramObserver(requests.Observer):
         return partial(log.send, wire.Happened(log.new_id(), exchange=exchange))
 
     def see_http(self, request: wire.Outgoing) -> tracer.Passage:
-        if requests.is_asking_a_model():
+        if requests.is_asking_a_model() or ports.serves(request.url):
             return tracer.UNTRACED
         contact = wire.SeenContact(request)
         log.send(event := wire.Happened(log.new_id(), contact=contact))

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import starting, wire
-from ..channel import Channel
-from ..tracing import blind_spots, ordering, tracer, values
+from ..channel import Channel, FileChannel
+from ..tracing import blind_spots, ordering, ports, rows, tracer, values
 from ..tracing.patching import Function, around
 from . import bytecode, hooks, isolation
 from .recorder import LAST_CALL, ProgramRecorder
@@ -22,13 +22,15 @@ _ISOLATING = re.compile(r"-[A-Za-z]*[EIS]")
 
 def open_channel(job: wire.Job) -> Channel:
     os.makedirs(wire.beside(job), exist_ok=True)
-    return Channel(os.open(wire.beside(job, "events"), _APPEND), job["id"], from_forks=True)
+    return FileChannel(wire.beside(job, "events"), job["id"])
 
 
 def leave_word(job: wire.Job) -> None:
     """Before anything is audited. A child finds the job by way of its environment."""
     # Its variables are inherited, and may hold secrets.
-    told = {**job, "work": {"kind": "program"}, "env": dict.fromkeys(job["env"])}
+    assert job["work"]["kind"] == "program"
+    work = {"kind": "program", "visitor": job["work"]["visitor"]}
+    told = {**job, "work": work, "env": dict.fromkeys(job["env"])}
     with open(wire.beside(job, "job"), "w", encoding="utf-8") as file:
         json.dump(told, file)
     os.environ.update(PYTHONDONTWRITEBYTECODE="1", PYTHONNOUSERSITE="1")
@@ -48,6 +50,11 @@ def follow(job: wire.Job) -> None:
     blind_spots.is_followed = _is_followed
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=lambda: _become_a_child(job))
+    ports.move_from_now(wire.beside(job, wire.PORTS_FOLDER))
+    if job["work"]["kind"] == "program" and job["work"]["visitor"]:
+        from . import serving
+
+        serving.start(job, job["work"]["visitor"])
 
 
 def start(job_file: str) -> None:
@@ -59,6 +66,7 @@ def start(job_file: str) -> None:
     isolation.adopt(job)
     channel = open_channel(job)
     blind_spots.watch(job, channel, bytecode.store or job["folder"])
+    rows.watch(job, channel.send)
     tracer.consumer = ProgramRecorder(channel, job)
     ordering.follow([int(os.environ.get(LAST_CALL, "0"))])
     _become_a_child(job)

@@ -12,9 +12,19 @@ from .. import wire
 from ..channel import Channel
 from ..sdk.adapter import sdk
 from ..sdk.services import CONNECTOR
-from ..tracing import answers, blind_spots, effects, tracer, values
+from ..tracing import answers, blind_spots, effects, rows, tracer, values
 from ..tracing.failures import describe_error
-from . import bytecode, children, imports, isolation, kernels, programs, shadowing, shutdown, usercode
+from . import (
+    bytecode,
+    children,
+    imports,
+    isolation,
+    kernels,
+    programs,
+    shadowing,
+    shutdown,
+    usercode,
+)
 from .drivers import Driver
 from .recorder import ProgramRecorder, Recorder
 
@@ -53,6 +63,7 @@ def _run(job: wire.Job, channel: Channel) -> NoReturn:
     try:
         loop = isolation.enter(job)
         blind_spots.watch(job, channel, bytecode.store)
+        rows.watch(job, channel.send)
         usercode.open_paths(job["pythonpath"])
         kind = ProgramRecorder if job["work"]["kind"] == "program" else Recorder
         recorder = tracer.consumer = kind(channel, job)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from .. import ownership
 from ..sdk.adapter import sdk
-from ..tracing import blind_spots, http, ordering, tracer
+from ..tracing import blind_spots, http, ordering, ports, rows, tracer
 from . import isolation
 
 
@@ -25,6 +25,8 @@ def install(then: Callable[[], object] = lambda: None) -> None:
     then()
     # Later, so that the SDK keeps the real ones.
     ordering.follow_tasks()
+    ports.install()
+    rows.install()
     blind_spots.install()
     isolation.seed_uuids()
 

@@ -94,8 +94,11 @@ def _copy(source: Path, place: Path) -> None:
         return
     place.parent.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(source, place)
+    status = source.stat()
     # The case's own files may be read-only.
-    place.chmod(source.stat().st_mode | 0o600)
+    place.chmod(status.st_mode | 0o600)
+    # A later time is then the sign of a write, even one of the bytes that were there.
+    os.utime(place, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
 def seed_randomness(seed: int) -> None:

@@ -25,8 +25,8 @@ _displaced: list[ModuleType] = []
 
 def load(job: wire.Job, work: wire.ProgramWork, recorder: Recorder) -> Callable[[], wire.Finished]:
     children.leave_word(job)
-    children.follow(job)
     _connect_streams(job, work)
+    children.follow(job)
     # A worker that was started in the background has inherited a Ctrl-C that is ignored.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     os.makedirs(work["cwd"], exist_ok=True)
@@ -36,7 +36,10 @@ def load(job: wire.Job, work: wire.ProgramWork, recorder: Recorder) -> Callable[
     is_script = work["style"] == "script" and entry["kind"] == "file"
     sys.path.insert(0, os.path.dirname(entry["location"]) if is_script else work["cwd"])
     sys.argv = [os.path.relpath(entry["location"]) if is_script else "-m", *work["args"]]
-    return partial(_run, work, recorder)
+    # A server's reloader starts the program again from this.
+    command = sys.argv[:1] if is_script else ["-m", entry["location"]]
+    sys.orig_argv = [sys.executable, *command, *work["args"]]
+    return partial(_run, job, work, recorder)
 
 
 def _connect_streams(job: wire.Job, work: wire.ProgramWork) -> None:
@@ -44,7 +47,8 @@ def _connect_streams(job: wire.Job, work: wire.ProgramWork) -> None:
         typed.write(work["stdin"].encode())
         typed.seek(0)
         os.dup2(typed.fileno(), 0)
-    if work["style"] != "web":
+    # A server's stdout is its log. `serving` keeps what the app itself prints.
+    if not work["visitor"]:
         with open(wire.beside(job, "stdout"), "ab", buffering=0) as printed:
             os.dup2(printed.fileno(), 1)
     # Python noted at its start that this was a pipe.
@@ -56,12 +60,14 @@ def _connect_streams(job: wire.Job, work: wire.ProgramWork) -> None:
         resource.setrlimit(resource.RLIMIT_FSIZE, (FILE_BYTES, FILE_BYTES))
 
 
-def _run(work: wire.ProgramWork, recorder: Recorder) -> wire.Finished:
+def _run(job: wire.Job, work: wire.ProgramWork, recorder: Recorder) -> wire.Finished:
     process, error = os.getpid(), None
     try:
-        _enter(work, recorder.send)
+        _enter(job, work, recorder.send)
     except BaseException as raised:
-        error = None if isinstance(raised, SystemExit) and not _code_of(raised) else raised
+        is_stopped = isinstance(raised, KeyboardInterrupt) and bool(work["visitor"])
+        is_done = isinstance(raised, SystemExit) and not _code_of(raised)
+        error = None if is_stopped or is_done else raised
     if error and not isinstance(error, SystemExit) and sys.excepthook is not sys.__excepthook__:
         with contextlib.suppress(Exception):
             sys.excepthook(type(error), error, error.__traceback__)
@@ -75,19 +81,19 @@ def _run(work: wire.ProgramWork, recorder: Recorder) -> wire.Finished:
     return outcome
 
 
-def _enter(work: wire.ProgramWork, send: Callable[[wire.Event], None]) -> None:
+def _enter(job: wire.Job, work: wire.ProgramWork, send: Callable[[wire.Event], None]) -> None:
     location = work["entry"]["location"]
     if work["style"] == "web":
         from . import web
 
-        web.visit(work["entry"], [wire.Visit(**given) for given in work["visits"]], send)
+        web.serve(work["entry"])
         return
     _displaced.append(sys.modules["__main__"])
     main = sys.modules["__main__"] = ModuleType("__main__")
     if work["style"] == "notebook":
         from .. import notebooks
 
-        notebooks.run(work["cells"], send)
+        notebooks.run(work["cells"], send, wire.beside(job))
     elif work["entry"]["kind"] == "module":
         # What `python -m` calls. `run_module` would take `__main__` away again at its end.
         runpy._run_module_as_main(location)  # type: ignore[attr-defined]

@@ -16,7 +16,7 @@ from urllib.parse import urljoin, urlsplit
 from .. import wire
 from ..channel import Channel, encode
 from ..sdk.adapter import sdk
-from ..tracing import ordering, values
+from ..tracing import ordering, ports, values
 from ..tracing.failures import describe_error
 from ..tracing.tracer import UNTRACED, Asking, Call, Passage, PlanRun, current_call, planners_label
 from .faults import Faults, exception_for
@@ -119,7 +119,7 @@ class Recorder(Shelter):
             request.headers[wire.CALL_HEADER] = str(self._records[call].number)
 
     def see_http(self, request: wire.Outgoing) -> Passage:
-        if request.url.startswith(urljoin(self.model_url, "/")):
+        if request.url.startswith(urljoin(self.model_url, "/")) or ports.serves(request.url):
             return UNTRACED
         call, strand = current_call.get(), ordering.current()
         request.call, request.after = (

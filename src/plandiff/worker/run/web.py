@@ -1,107 +1,66 @@
-"""Driving a WSGI or ASGI app in this process, through httpx's transports."""
+"""Serving the app that a case names under `web`: on uvicorn if it is ASGI, else on threads."""
 
 import asyncio
-import contextlib
 import inspect
-import json
 import logging
 import sys
-from collections.abc import Callable
+from socketserver import ThreadingMixIn
 from typing import Any
+from wsgiref.simple_server import WSGIServer, make_server
 
-import httpx
-from asgi_lifespan import LifespanManager, LifespanNotSupported
+import uvicorn
 
 from .. import wire
-from ..tracing import values
-from ..tracing.background import settle
-from ..tracing.patching import around
+from ..tracing.patching import Function, around
 from . import usercode
 
-_ORIGIN = "http://localhost"
-# Each release of httpx has its own.
-_HEADERS = {"user-agent": "plandiff", "accept-encoding": "identity"}
-_NOT_THE_APPS = ("content-length", "date")
-# They are made from a served file's path and time, which differ between two copies of it.
-_OF_A_FILE = ("last-modified", "etag")
+# The server's port is moved, as any other is. The app takes itself to be on this one.
+_HOST, _PORT = "localhost", 80
 
 
-class ServerError(Exception):
-    """The app answered with a status from 500 up, and no exception was seen."""
+class _ThreadedServer(ThreadingMixIn, WSGIServer):
+    daemon_threads = True
 
 
-class _Session:
-    def __init__(self, send: Callable[[wire.Event], None]) -> None:
-        self.failure: BaseException | None = None
-        self._send = send
-        self._raised: BaseException | None = None
-        self._visits = 0
-        make_record = logging.getLogRecordFactory()
-
-        def noting(*args: Any, **kwargs: Any) -> logging.LogRecord:
-            # Flask and Django only log what a view raises.
-            record = make_record(*args, **kwargs)
-            self._raised = (record.exc_info and record.exc_info[1]) or self._raised
-            return record
-
-        logging.setLogRecordFactory(noting)
-
-    def drive_wsgi(self, app: Any, visits: list[wire.Visit]) -> None:
-        transport = httpx.WSGITransport(app, raise_app_exceptions=False)
-        with httpx.Client(transport=transport, headers=_HEADERS, trust_env=False) as client:
-            for visit in visits:
-                try:
-                    response = client.send(_request(client, visit))
-                except Exception as error:
-                    self._raised, response = error, httpx.Response(500)
-                self._show(visit, response)
-
-    async def drive_asgi(self, app: Any, visits: list[wire.Visit]) -> None:
-        async def noting(*args: Any) -> None:
-            try:
-                await app(*args)
-            except Exception as error:
-                self._raised = self.failure = self.failure or error
-                raise
-
-        async with contextlib.AsyncExitStack() as stack:
-            with contextlib.suppress(LifespanNotSupported):
-                app = (await stack.enter_async_context(LifespanManager(app, None, None))).app
-            transport = httpx.ASGITransport(noting, raise_app_exceptions=False)
-            client = httpx.AsyncClient(transport=transport, headers=_HEADERS, trust_env=False)
-            for visit in visits:
-                self._show(visit, await client.send(_request(client, visit)))
-
-    def _show(self, visit: wire.Visit, response: httpx.Response) -> None:
-        self._visits += 1
-        label = f"visit {self._visits} ({visit.method} {visit.path.partition('?')[0]})"
-        status = response.status_code
-        content = {"status": status, "headers": _headers(response), "body": _body(response)}
-        text = values.text(wire.response_text(status, response.content))
-        self._send(wire.Shown(label, {k: values.encode(v) for k, v in content.items()}, text=text))
-        if status >= 500 and not self.failure:
-            self.failure = self._raised or ServerError(f"{label} was answered {status}")
-        self._raised = None
-
-
-def visit(entry: wire.Reference, visits: list[wire.Visit], send: Callable[..., None]) -> None:
-    """All the visits are made. The error behind the first that the app failed is then raised."""
-    # An app may start its server with no `__main__` guard.
+def serve(entry: wire.Reference) -> None:
+    """Load the app, or call its factory, and serve it until Ctrl-C."""
+    # An app may start its own server with no `__main__` guard.
     for server in ("flask.app:Flask.run", "uvicorn:run"):
         around(server, lambda *_, **__: None)
     sys.argv = [entry["location"]]
-    session, app = _Session(send), usercode.load(entry)
+    app = usercode.load(entry)
     if inspect.isroutine(app) and _takes(app, 0):
-        app = settle(app(), asyncio.get_event_loop())
-    is_async = any(map(inspect.iscoroutinefunction, (app, type(app).__call__)))
-    if is_async or (_takes(app, 3) and not _takes(app, 2)):
-        asyncio.run(session.drive_asgi(app, visits))
+        app = app()
+    if inspect.isawaitable(app):
+        asyncio.run(_serve_when_built(app))
+    elif _is_asgi(app):
+        _asgi_server(app).run()
     elif _takes(app, 2):
-        session.drive_wsgi(app, visits)
+        around("wsgiref.handlers:BaseHandler.log_exception", _log_exception)
+        make_server(_HOST, _PORT, app, _ThreadedServer).serve_forever()
     else:
         raise TypeError(f"{entry['name']} is no WSGI or ASGI app, and no factory of one")
-    if session.failure:
-        raise session.failure
+
+
+async def _serve_when_built(building: Any) -> None:
+    await _asgi_server(await building).serve()
+
+
+def _asgi_server(app: Any) -> Any:
+    # Without `log_config`, uvicorn leaves the app's own logging as it is.
+    return uvicorn.Server(
+        uvicorn.Config(app, "127.0.0.1", _PORT, interface="asgi3", log_config=None)
+    )
+
+
+def _log_exception(_: Function, handler: object, error: Any) -> None:
+    """Log an app's exception as other servers do, since that is where a visit's error is found."""
+    logging.getLogger("wsgiref").error("Exception in WSGI application", exc_info=error)
+
+
+def _is_asgi(app: Any) -> bool:
+    is_async = any(map(inspect.iscoroutinefunction, (app, type(app).__call__)))
+    return is_async or (_takes(app, 3) and not _takes(app, 2))
 
 
 def _takes(function: Any, count: int) -> bool:
@@ -110,25 +69,3 @@ def _takes(function: Any, count: int) -> bool:
     except (TypeError, ValueError):
         return False
     return True
-
-
-def _request(client: httpx.Client | httpx.AsyncClient, visit: wire.Visit) -> httpx.Request:
-    url, body = _ORIGIN + visit.path, visit.body.encode()
-    return client.build_request(visit.method, url, headers=visit.headers, content=body)
-
-
-def _headers(response: httpx.Response) -> dict[str, Any]:
-    headers = response.headers
-    passed_over = _NOT_THE_APPS + _OF_A_FILE * all(name in headers for name in _OF_A_FILE)
-    listed = {name: headers.get_list(name) for name in headers if name not in passed_over}
-    return {name: each if each[1:] else each[0] for name, each in listed.items()}
-
-
-def _body(response: httpx.Response) -> Any:
-    with contextlib.suppress(ValueError):
-        text = response.content.decode()
-        with contextlib.suppress(ValueError):
-            if "json" in response.headers.get("content-type", ""):
-                return {"json": json.loads(text)}
-        return text
-    return response.content

@@ -43,16 +43,24 @@ def wait(loop: asyncio.AbstractEventLoop | None, deadline: float) -> None:
 def _work(loop: asyncio.AbstractEventLoop | None) -> Iterator[str]:
     for task in asyncio.all_tasks(loop) if loop else ():
         yield f"the task {getattr(task.get_coro(), '__qualname__', '')}"
-    for timer in getattr(loop, "_scheduled", ()):
-        # A library's timers, such as those that close idle connections, would never let us go.
-        code = getattr(getattr(timer._callback, "func", timer._callback), "__code__", None)
-        if code and ownership.is_the_users(code.co_filename):
-            yield f"the callback {code.co_name}"
+    for _, name in users_timers(loop):
+        yield f"the callback {name}"
     threads = list(_busy_threads()) if threading.active_count() > 1 else []
     yield from threads
     # Not sooner, or we would take an exit code that a task or a thread is waiting for.
     if not (threads or (loop and asyncio.all_tasks(loop))) and _has_children():
         yield "a child process"
+
+
+def users_timers(loop: asyncio.AbstractEventLoop | None) -> Iterator[tuple[object, str]]:
+    """Yield each timer of a loop that is to call the user's code, with that function's name.
+
+    A library's timers, such as those that close idle connections, would never let a wait end.
+    """
+    for timer in list(getattr(loop, "_scheduled", ())):
+        code = getattr(getattr(timer._callback, "func", timer._callback), "__code__", None)
+        if code and ownership.is_the_users(code.co_filename):
+            yield timer, code.co_name
 
 
 def _busy_threads() -> Iterator[str]:
@@ -63,7 +71,7 @@ def _busy_threads() -> Iterator[str]:
         frame = frames.get(thread.ident or 0)
         if frame and frame.f_globals.get("__name__") == "concurrent.futures.thread":
             has_pool = True
-        elif not (frame and _is_idle(thread, frame)):
+        elif not (frame and is_idle(thread, frame)):
             yield f"the thread {thread.name}"
             return
     # A pool's threads wait for work for ever, so it is the work that is waited for.
@@ -72,7 +80,7 @@ def _busy_threads() -> Iterator[str]:
         yield "a thread pool's work"
 
 
-def _is_idle(thread: threading.Thread, frame: FrameType) -> bool:
+def is_idle(thread: threading.Thread, frame: FrameType) -> bool:
     """Whether it waits to be woken, as on an empty queue, or is a library's own timekeeper."""
     if frame.f_code is not threading.Condition.wait.__code__:
         return False

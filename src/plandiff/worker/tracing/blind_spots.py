@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import errno
-import ipaddress
 import os
 import queue
 import shlex
@@ -18,11 +17,11 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from .. import ownership, wire
 from ..channel import Channel
-from . import values
+from . import ports, values
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
-# They run a program only to ask about the machine.
-_INQUIRERS = ("platform", "ctypes.util", "uuid")
+# These modules, and this function of Werkzeug's, reach out only to ask about the machine.
+_INQUIRERS = ("platform", "ctypes.util", "uuid", "get_interface_ip")
 _SYNCHRONISERS: tuple[Any, ...] = (
     *(asyncio.Event, asyncio.Lock, asyncio.Semaphore, asyncio.BoundedSemaphore),
     *(asyncio.Condition, asyncio.Queue, queue.Queue, threading.Event, threading.Condition),
@@ -36,14 +35,17 @@ touches = 0
 # Whether a process with this command and this environment is traced too. A fork has no command.
 is_followed: Callable[[Sequence[str], Any], bool] = lambda *_: False  # noqa: E731
 
+# The ports on loopback where plandiff itself listens.
+host_ports: set[int] = set()
+
 _channel: Channel | None = None
 _own_folders: tuple[str, ...] = ()
-_model: tuple[str | None, int | None] = None, None
 _noted: set[tuple[str, str]] = set()
 _ports_looked_up: set[Any] = set()
 # The ports to which a traced request is on its way.
 _excused: list[int | None] = []
 _is_offline = False
+_changed_files: dict[str, str] = {}
 
 
 def install() -> None:
@@ -56,11 +58,11 @@ def install() -> None:
 
 def watch(job: wire.Job, channel: Channel, cache: str) -> None:
     """`cache` is a folder that the worker itself writes to."""
-    global _channel, _own_folders, _model, _is_offline
+    global _channel, _own_folders, _is_offline
     _is_offline = job["is_offline"]
+    _changed_files.update(job["changed_files"])
     _channel, _own_folders = channel, (job["folder"] + os.sep, cache + os.sep, wire.beside(job))
-    host, _, port = job["model"]["url"].split("/")[2].partition(":")
-    _model = host, int(port)
+    host_ports.add(int(job["model"]["url"].split("/")[2].partition(":")[2]))
     sys.addaudithook(_audit)
 
 
@@ -132,9 +134,17 @@ def _opened(path: Any, mode: Any, flags: int) -> None:
     global touches
     if not isinstance(path, int):
         touches += not os.path.isabs(path) or os.fsdecode(path).startswith(_own_folders[0])
+        if not flags & (os.O_WRONLY | os.O_TRUNC):
+            _note_reading(os.fsdecode(path))
     # tempfile names the folder here, and the file after that.
     if flags & _WRITING and not os.path.isdir(path):
         _changed("wrote", path)
+
+
+def _note_reading(path: str) -> None:
+    may_be_changed = _changed_files and not path.startswith(ownership.INSTALLED)
+    if _channel and may_be_changed and (name := _changed_files.get(os.path.realpath(path))):
+        _channel.send(wire.ReadChangedFile(name))
 
 
 def _made_folder(path: Any, mode: int, folder: int) -> None:
@@ -151,50 +161,69 @@ def _connected_to_database(database: Any) -> None:
     name = os.fsdecode(database)
     if name.startswith("file:"):
         address = urlsplit(name)
+        _note_reading(unquote(address.path))
         is_harmless = parse_qs(address.query).get("mode") in (["ro"], ["memory"])
         name = "" if is_harmless else unquote(address.path)
     if name not in ("", ":memory:"):
+        _note_reading(name)
         _changed("opened the database", name)
 
 
 def _looked_up(host: Any, port: Any, *_: Any) -> None:
     """Where there is no network, a connection gets no further than this."""
-    if host:
-        _stay_on_this_machine(os.fsdecode(host))
-    if host and port and port not in _excused:
-        _connected(None, (os.fsdecode(host), port))
-        _ports_looked_up.add(port if (host, port) != _model else None)
+    if not host:
+        return
+    # A server looks up its own address too, so a local one counts only once it is connected to.
+    if not ports.is_local(host):
+        _refuse_if_offline(os.fsdecode(host))
+        if port and port not in _excused:
+            _note_connection(f"{os.fsdecode(host)}:{port}")
+            _ports_looked_up.add(port)
 
 
 def _connected(connection: socket.socket | None, address: Any) -> None:
-    if isinstance(address, tuple):
-        _stay_on_this_machine(str(address[0]))
-        is_told = address[1] in _excused or (connection and address[1] in _ports_looked_up)
-        if address[:2] == _model or is_told:
-            return
-        address = f"{address[0]}:{address[1]}"
-    if address:
-        note("socket", f"connected to {os.fsdecode(address)}; what it sent is not compared")
-
-
-def _stay_on_this_machine(host: str) -> None:
-    if not _is_offline or host in ("", "localhost", socket.gethostname()):
+    if not address or ports.is_own(address):
         return
-    with contextlib.suppress(ValueError):
-        if (address := ipaddress.ip_address(host)).is_loopback or address.is_unspecified:
-            return
-    note("socket", f"was kept from connecting to {host}; what it would send is not compared")
+    if not isinstance(address, tuple):
+        _refuse_if_offline(os.fsdecode(address))
+        _note_connection(os.fsdecode(address))
+        return
+    host, port = os.fsdecode(address[0]), address[1]
+    if host == "127.0.0.1" and port in host_ports:
+        return
+    _refuse_if_offline(f"{host}:{port}" if ports.is_local(host) else host)
+    if port not in _excused and port not in _ports_looked_up:
+        _note_connection(f"{host}:{port}")
+
+
+def _note_connection(place: str) -> None:
+    if not _is_an_inquiry():
+        note("socket", f"connected to {place}; what it sent is not compared")
+
+
+def _refuse_if_offline(place: str) -> None:
+    if not _is_offline:
+        return
+    if not _is_an_inquiry():
+        note("socket", f"was kept from connecting to {place}; what it would send is not compared")
     raise _OfflineError(
-        errno.ECONNREFUSED, f"plandiff refused a connection to {host}, since `network` is `replay`"
+        errno.ECONNREFUSED, f"plandiff refused a connection to {place}, since `network` is `replay`"
     )
+
+
+def _is_an_inquiry() -> bool:
+    """Check whether the caller is a library's function that only asks about this machine."""
+    for frame, _ in traceback.walk_stack(None):
+        if frame.f_globals.get("__name__") in _INQUIRERS or frame.f_code.co_name in _INQUIRERS:
+            return True
+    return False
 
 
 def _started(words: Sequence[str] = (), environment: Any = None) -> None:
     if is_followed(words, environment):
         return
     what = f"`{shlex.join(words)}`" if words else "a copy of its process"
-    callers = [frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None)]
-    if not any(caller in _INQUIRERS for caller in callers):
+    if not _is_an_inquiry():
         note("process", f"started {what}; only what it leaves in the scratch folder is compared")
 
 
@@ -216,9 +245,10 @@ _HANDLERS: dict[str, Callable[..., None]] = {
     "os.symlink": lambda _, path, folder: _changed("made", path, folder),
     "os.link": lambda _, path, __, folder: _changed("made", path, folder),
     "sqlite3.connect": _connected_to_database,
-    "syslog.syslog": lambda *_: _connected(None, "syslog"),
+    "syslog.syslog": lambda *_: _note_connection("syslog"),
     "socket.getaddrinfo": _looked_up,
-    **dict.fromkeys(("socket.gethostbyname", "socket.gethostbyaddr"), _stay_on_this_machine),
+    "socket.gethostbyname": lambda host: _looked_up(host, None),
+    "socket.gethostbyaddr": lambda host: _looked_up(host, None),
     **dict.fromkeys(("socket.connect", "socket.sendto", "socket.sendmsg"), _connected),
     **dict.fromkeys(("subprocess.Popen", "os.posix_spawn", "os.exec"), _ran),
     "os.system": partial(_ran, None),

@@ -6,10 +6,12 @@ inherits, and the last calls of the ended strands that its strand started or wai
 """
 
 import asyncio
+import weakref
 from collections.abc import Generator
 from contextvars import ContextVar
-from functools import wraps
 from typing import Any
+
+from .patching import Function, around
 
 
 class Strand:
@@ -30,6 +32,8 @@ class Strand:
 
 
 _main = Strand([])
+# Each loop that has had a task, by its id. A WeakSet could not be read from another thread.
+_loops: dict[int, weakref.ref[asyncio.AbstractEventLoop]] = {}
 _strand: ContextVar[Strand] = ContextVar("strand", default=_main)
 
 
@@ -61,21 +65,27 @@ class _Task(asyncio.Task[Any]):
         super().add_done_callback(*args, **kwargs)
 
 
+def running_loops() -> list[asyncio.AbstractEventLoop]:
+    """Return the running event loops of all threads."""
+    loops = (reference() for reference in _loops.copy().values())
+    return [loop for loop in loops if loop and loop.is_running()]
+
+
 def follow_tasks() -> None:
     asyncio.tasks.Task = _Task  # type: ignore[misc]
-    create_task = asyncio.BaseEventLoop.create_task
+    around("asyncio:BaseEventLoop.create_task", _create_in_own_strand)
+    around("uvloop:Loop.create_task", _create_in_own_strand)
 
-    @wraps(create_task)
-    def in_own_strand(loop: Any, *args: Any, **kwargs: Any) -> Any:
-        parent = current()
-        strand = Strand(parent.frontier())
-        # A task copies the context as it stands when the task is made.
-        token = _strand.set(strand)
-        try:
-            task = create_task(loop, *args, **kwargs)
-        finally:
-            _strand.reset(token)
-        task.add_done_callback(lambda _: parent.join(strand))
-        return task
 
-    asyncio.BaseEventLoop.create_task = in_own_strand  # type: ignore[method-assign,assignment]
+def _create_in_own_strand(create_task: Function, loop: Any, /, *args: Any, **kwargs: Any) -> Any:
+    _loops[id(loop)] = weakref.ref(loop)
+    parent = current()
+    strand = Strand(parent.frontier())
+    # A task copies the context as it stands when the task is made.
+    token = _strand.set(strand)
+    try:
+        task = create_task(loop, *args, **kwargs)
+    finally:
+        _strand.reset(token)
+    task.add_done_callback(lambda _: parent.join(strand))
+    return task
