@@ -132,8 +132,9 @@ def test_no_token_is_fetched_and_no_proxy_is_used(folder):
     folder.plugin(body, header="import contextlib, openai\ndef fetch(): raise PermissionError")
     result = folder.result(PLUGIN_CASE + "env: {ALL_PROXY: 'socks5://127.0.0.1:1'}")
     assert (result.verdict, result.old.result) == ("same", "asked")
-    chat, other = result.modern.steps[0].requests
-    assert (chat.settings, other.kind) == ({"model": "chat", "api-version": "1"}, "/models")
+    (chat,), (other,) = result.modern.steps[0].requests, result.modern.steps[0].http
+    assert chat.settings == {"model": "chat", "api-version": "1"}
+    assert other.request["url"] == "https://api.openai.com/v1/models"
 
 
 TOOLS = """

@@ -187,6 +187,31 @@ def test_under_replay_another_machine_is_refused(folder, connect):
     assert (result.passed, result.unseen[0].kind) == (False, "socket")
 
 
+def test_under_replay_loopback_is_refused_too(folder, service):
+    port = service.url.rpartition(":")[2]
+    result = run(folder, f"socket.create_connection(('127.0.0.1', {port}))")
+    assert f"refused a connection to 127.0.0.1:{port}" in result.old.steps[0].error.message
+
+
+@pytest.mark.parametrize(
+    ("request_", "error"),
+    [
+        ("httpx.get(URL, headers={'X-Key': 'a\\n'})", "LocalProtocolError"),
+        ("urllib.request.urlopen(URL + '/a b')", "InvalidURL"),
+        ("urllib3.request('GET', URL, headers={'X-Key': 'a\\nb'})", "ValueError"),
+        ("requests.get(URL, verify='missing.pem')", "OSError"),
+        ("requests.get(URL, timeout=0)", "ValueError"),
+    ],
+)
+def test_a_clients_own_checks_still_run(folder, request_, error):
+    assert run(folder, request_).modern.steps[0].error.type == error
+
+
+def test_a_proxy_is_not_asked_for_an_answer_that_the_case_has(folder):
+    result = run(folder, "requests.get(URL, proxies={'https': 'http://proxy.invalid'}).text")
+    assert (result.modern.result, result.unseen) == ("done", [])
+
+
 def test_recording_sends_the_old_sides_request_alone_and_then_none(folder, service):
     run(
         folder,

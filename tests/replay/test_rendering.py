@@ -1,6 +1,7 @@
 """The loopback model's answers, held to the `openai` package's own types."""
 
 import base64
+import json
 from array import array
 from dataclasses import replace
 from pathlib import Path
@@ -9,16 +10,14 @@ import openai
 import pytest
 from sketches import run_of
 
-from plandiff.authoring.capture.replies import answers_of
-from plandiff.cases.case import Model, Reply
+from plandiff.cases.case import Answer, Model, Reply
 from plandiff.redaction.redactor import Redactor
-from plandiff.replay import protocol, rendering
+from plandiff.replay import protocol, rendering, verbatim
 from plandiff.replay.conversation import Conversation
 from plandiff.replay.goals import Goals
 from plandiff.replay.recordings import Asker, Recording
 from plandiff.replay.server import ModelServer
 from plandiff.trace import Request
-from plandiff.worker.wire import SeenExchange
 
 SCRIPT = Reply("Sort", calls=(("Post-sort", {"codes": ["B"]}),)), Reply('say "hi"', "hello there")
 HI = [{"role": "user", "content": [{"type": "text", "text": 'say "hi"'}]}]
@@ -113,7 +112,6 @@ def test_a_whole_reply_survives_a_recording_whether_streamed_or_not():
     settings = {"n": len(choices), "stream_options": {"include_usage": True}}
     request = Request(kind="chat/completions", messages=HI, settings=settings)
     assert protocol.unwrap(request.kind, rendering.wrap(request, reply)) == reply
-    streamed = SeenExchange(
-        "/chat/completions", {"messages": HI}, chunks=[*rendering.stream(request, reply)]
-    )
-    assert answers_of([streamed], [])[0].reply == reply
+    events = [f"data: {json.dumps(event)}\n\n" for event in rendering.stream(request, reply)]
+    streamed = verbatim.reply_of(Answer(200, {}, events), {"stream": True})
+    assert verbatim.content_of(request.kind, streamed) == reply

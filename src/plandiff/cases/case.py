@@ -120,8 +120,17 @@ class Answer:
 
     status: int
     headers: dict[str, Any]
-    body: str
+    # A stream's is the list of its pieces.
+    body: str | list[str]
+    # If so, the body is the very bytes that came. If not, it is their text, and the rest says how
+    # that was encoded.
     is_base64: bool = False
+    charset: str = "utf-8"
+    compression: str = ""
+    # Whether it was compressed only because the client had offered to take it so.
+    is_negotiated: bool = False
+    # Given if it is not the usual phrase for its status.
+    reason: str = ""
 
 
 @dataclass(frozen=True)

@@ -66,6 +66,7 @@ class Gate:
             if self.options.record:
                 # So that it is the old side that asks, and the modern one that gets its replies.
                 attempts[-1].reply.result()
+                attempts[-1].network.record()
         return attempts
 
     def _collect(self, attempts: list[Attempt]) -> list[Trace]:

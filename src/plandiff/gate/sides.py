@@ -140,6 +140,7 @@ class Sides:
             rest = self._pool.worker(seat)[0].submit(job).result()
             rest.events[:0] = reply.events
             trace = traces.assemble(rest, conversation.requests, attempt.network.sent)
+        attempt.network.record()
         self._warming.learn(seat, task.code, trace.imports)
         self.model.end(attempt.job["model"]["url"])
         if reply.job and not reply.ready:

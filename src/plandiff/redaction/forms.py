@@ -1,14 +1,20 @@
 """Finding secrets in one text: by the name that it goes under, and by what it says."""
 
+import html
 import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from urllib.parse import unquote
 
 from plandiff.worker.secrets import PLACEHOLDER, holds_secret, suspicion
 
 # A name, and the secret that goes by it.
 Found = Iterator[tuple[str, str]]
+
+# These names are ordinary ones anywhere but in a URL's query. There they go by this prefix.
+QUERY_KEYS = ("code", "key", "appid", "ticket", "signature", "session", "sid", "jwt")
+IN_QUERY = "?"
 
 _LONG = 256
 # What stands where a secret would, and is none: a variable, a template's slot, a mask, a remark.
@@ -32,13 +38,29 @@ _CODE = re.compile(r"[A-Za-z_]++(?:\.[A-Za-z_]++)*+[(\[].*|[A-Za-z_]+\.[A-Za-z_.
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----")
 _KEY_BODY = re.compile(r"(?:\s|\\n)*+((?:[\w+/=:,\s]|\\[rn]|-(?!-))*+)")
 _IN_URL = re.compile(r"://[^/\s:@]*+:([^/\s]{1,256})@|://(\w{20,}+)@")
+_ELEMENT = re.compile(
+    r"<(?:[\w.-]{1,32}:)?([\w.-]{3,64}+)(?:\s[^<>]{0,256}+)?>(?:<!\[CDATA\[([^]]*+)]]>|([^<]*+))</"
+)
+_NAMED_TAG = re.compile(
+    r"""(?i)\s(?:name|key)=["']([\w.:-]{3,64})["'][^<>]{0,128}?"""
+    r"""(?:\s(?:value|content)=["']([^"'<>]*+)|>([^<]*+)</)"""
+)
+_IN_MULTIPART = re.compile(
+    r'form-data; name="([^"]{3,64})"\r\n(?:[^\r]{1,256}\r\n){0,4}\r\n([^\r]*+)'
+)
+_IN_QUERY = re.compile(rf"(?i)[?&]({'|'.join(QUERY_KEYS)})=([\w%.~+/=-]++)")
+# It has a digit and a letter, or is too long to be a word.
+_QUERY_KEY = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{8,}|\S{20,}")
 _BEARER = re.compile(r"[Bb]earer +(?=[\w.~+/=-]{20}|[A-Za-z]*+[\d_.~+/-]\w)([\w.~+/=-]{8,}+)")
 
 
 def secrets_named(name: str, value: str) -> Found:
     """The secret part of a value that goes by this name. What gives it its shape stays."""
     value = value.strip()
-    if "cookie" in name.lower() and "=" in value.rstrip("="):
+    if name.startswith(IN_QUERY):
+        if name != IN_QUERY and _QUERY_KEY.fullmatch(value) and not is_stand_in(value):
+            yield name.removeprefix(IN_QUERY), value
+    elif "cookie" in name.lower() and "=" in value.rstrip("="):
         for crumb, content in _CRUMB.findall(value):
             if suspicion(crumb) != "ordinary" and not is_stand_in(content):
                 yield crumb, content
@@ -51,6 +73,12 @@ def secrets_named(name: str, value: str) -> Found:
 def secrets_within(text: str) -> Found:
     if ":" in text or "=" in text:
         yield from _assigned(text)
+    if "<" in text:
+        yield from _in_markup(text)
+    for name, value in _IN_MULTIPART.findall(text) if "form-data" in text else ():
+        yield from secrets_named(name, value)
+    for name, value in _IN_QUERY.findall(text) if "?" in text else ():
+        yield from secrets_named(IN_QUERY + name, unquote(value))
     found = []
     if "://" in text:
         found += [("password", password or token) for password, token in _IN_URL.findall(text)]
@@ -64,6 +92,15 @@ def secrets_within(text: str) -> Found:
 
 def is_stand_in(value: str) -> bool:
     return "[redacted" in value or PLACEHOLDER in value or bool(_STAND_IN.fullmatch(value))
+
+
+def _in_markup(text: str) -> Found:
+    """Find the secrets in XML elements, and in tags that give a name and a value."""
+    pairs = [(name, data or html.unescape(plain)) for name, data, plain in _ELEMENT.findall(text)]
+    pairs += [(name, html.unescape(a or b)) for name, a, b in _NAMED_TAG.findall(text)]
+    for name, value in pairs:
+        if len(value.strip()) >= 4:
+            yield from secrets_named(name, value)
 
 
 def _assigned(text: str) -> Found:

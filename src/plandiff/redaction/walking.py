@@ -7,6 +7,7 @@ from typing import Any, Literal, get_origin
 
 from pydantic import BaseModel
 
+from plandiff.redaction.forms import IN_QUERY, QUERY_KEYS
 from plandiff.worker.secrets import suspicion
 
 # Gets a text or a number, and the name that it goes by if that may be a secret's.
@@ -86,6 +87,10 @@ def _entries(entries: dict[Any, Any], change: Change, name: str) -> dict[Any, An
 
 def _below(name: str, key: str) -> str:
     """What is under `credentials` goes by that name, unless its own says more."""
+    if key == "query" and not name:
+        return IN_QUERY
+    if name == IN_QUERY:
+        return IN_QUERY + key if key.lower() in QUERY_KEYS else _below("", key)
     if key == WRAPPED or name.endswith(WRAPPED):
         return name.removesuffix(WRAPPED) + WRAPPED
     level = suspicion(key)

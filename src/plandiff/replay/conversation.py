@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from plandiff.cases.case import Model, Reply
 from plandiff.cases.model_settings import tools_of
 from plandiff.errors import PlandiffError
-from plandiff.replay import protocol, recordings
+from plandiff.replay import protocol, recordings, verbatim
 from plandiff.replay.goals import Goals
 from plandiff.replay.recordings import Asker, Exchange, Recording
 from plandiff.replay.stepwise import Stepwise
@@ -82,7 +82,7 @@ class Conversation:
             is_stepwise = request.is_a_planners and not call.startswith(wire.PLAN_CALL)
             style = call.removeprefix(wire.PLANNER_CALL)
             reply = self._reply(request, style if is_stepwise and self.model.replies else "")
-        request.called_a_tool = protocol.calls_a_tool(reply)
+        request.called_a_tool = protocol.calls_a_tool(verbatim.content_of(request.kind, reply))
         return reply
 
     def _plan(self, request: Request, call: str) -> Any:
@@ -98,8 +98,11 @@ class Conversation:
         text = "\n".join(protocol.texts_of(request)) if tools_of(request.settings) else None
         if text is None or any(r.calls and re.search(r.match, text) for r in self.model.replies):
             return None
-        recorded = self._recording.replay(request.kind, request.messages, 0)
-        return None if protocol.calls_a_tool(recorded) else self.goals.begin_loop(request)
+        recorded = self._recording.replies_to(request.kind, request.messages, self.asker.run)
+        # The first may be an error, after which the client asked again.
+        contents = (verbatim.content_of(request.kind, reply) for reply in recorded)
+        first = next(filter(None, contents), None)
+        return None if protocol.calls_a_tool(first) else self.goals.begin_loop(request)
 
     def _round(self, loop: ToolLoop, request: Request) -> Any:
         try:
@@ -177,14 +180,14 @@ class Conversation:
         if not self._recording.is_renewed(*asked, repetition):
             try:
                 with self._waiting():
-                    self._recording.add(*asked, upstream.ask(request))
+                    self._recording.add(*asked, upstream.ask_verbatim(request))
             except PlandiffError as error:
                 return self._break_down(error)
         self._recording.note_asker(*asked, self.asker)
         return self._recording.replay(*asked, repetition)
 
     def _replay(self, request: Request, repetition: int) -> Any:
-        reply = self._recording.replay(request.kind, request.messages, repetition)
+        reply = self._recording.replay(request.kind, request.messages, repetition, self.asker.run)
         if reply is None and (exchange := self._guess(request)):
             reply = recordings.restored_reply(exchange, request.messages, repetition)
         if reply is not None:

@@ -15,6 +15,9 @@ from plandiff.worker.tracing.values import Encoding
 
 # A status that no client tries again.
 _NO_ANSWER = Answer(421, {}, "plandiff: `network` is `replay`, and the case has no answer to this")
+_NOT_SERVED = Answer(404, {}, "plandiff's model does not serve this; give an answer under `http`")
+# What may be an id that the program drew: a word of some length with a digit in it, or a UUID.
+_ID = re.compile(r"(?<![\w-])(?=[\w-]*\d)[\w-]{6,}")
 
 
 class Network:
@@ -30,32 +33,46 @@ class Network:
         self._records = records
         self._leads = leads
         self._answers: dict[int, Answer] = {}
+        self._received: dict[int, wire.Incoming] = {}
         self._uses: Counter[int] = Counter()
         self._lock = threading.Lock()
 
     def route(self, outgoing: wire.Outgoing) -> wire.Route:
         sent = Sent(request=http.compared(outgoing, self.values))
         line, body = http.request_line(outgoing, self.values), http.body_of(sent.request)
+        is_recorded = self._records and self._leads
+        # Only a key that the user has supplied for `--record` lets a model's client out.
+        is_kept_in = outgoing.is_from_model_client and not (is_recorded and _has_real_key(sent))
         with self._lock:
             number = len(self.sent)
             self.sent.append((outgoing, sent))
             answer = self._scripted(line)
-            goes_out = self._run.network == "live" or (self._records and self._leads)
-            if answer is None and goes_out:
-                return wire.Route(number, is_answered=False, is_kept=self._records and self._leads)
-            answer = answer or self._recorded(line, body)
+            if answer is None and (self._run.network == "live" or is_recorded) and not is_kept_in:
+                return wire.Route(number, is_answered=False, is_kept=is_recorded)
+            answer = answer or self._recorded(line, body, outgoing.is_from_model_client)
+        if answer is None and self._run.network == "live":
+            answer = _NOT_SERVED
         sent.is_unanswered = answer is None
         self._answers[number] = answer or _NO_ANSWER
         return wire.Route(number, is_answered=True)
 
-    def answer(self, number: int) -> tuple[int, list[tuple[str, str]], bytes]:
-        return http.on_the_wire(self._answers[number])
+    def answer(self, number: int) -> Answer:
+        return self._answers[number]
 
-    def keep(self, number: int, received: wire.Incoming) -> None:
-        outgoing, sent = self.sent[number]
-        self._asker.redactor.learn(sent.request)
-        contact = contact_of(self._run.name, outgoing, received, self.values)
-        self._recording.add_contact(contact, self._asker.redactor)
+    def keep_head(self, number: int, received: wire.Incoming) -> None:
+        self._received[number] = received
+
+    def keep_piece(self, number: int, piece: str) -> None:
+        self._received[number].pieces.append(piece)
+
+    def record(self) -> None:
+        """Add the real answers to the recording. The side that got them must have ended."""
+        for number, received in sorted(self._received.items()):
+            outgoing, sent = self.sent[number]
+            self._asker.redactor.learn(sent.request)
+            contact = contact_of(self._run.name, outgoing, received, self.values)
+            self._recording.add_contact(contact, self._asker.redactor)
+        self._received.clear()
 
     def _scripted(self, line: str) -> Answer | None:
         for rule in self._run.http:
@@ -65,13 +82,14 @@ class Network:
                 return rule.answer
         return None
 
-    def _recorded(self, line: str, body: object) -> Answer | None:
-        """By its URL, and if it can be by its body, which may hold a time or a random id."""
-        contacts = [
-            v
-            for v in self._recording.contacts
-            if _fits(unquote_plus(v.request), unquote_plus(line))
-        ]
+    def _recorded(self, line: str, body: object, is_for_a_model: bool) -> Answer | None:
+        """Find an answer by URL, and if it can be by body too, which may hold a time or an id."""
+        everything = self._recording.contacts
+        contacts = [v for v in everything if _fits(_plain(v.request), _plain(line))]
+        if not contacts:
+            vague = _last_of_path if is_for_a_model else _without_ids
+            ours = (contact for contact in everything if contact.run == self._run.name)
+            contacts = [v for v in ours if _fits(vague(_plain(v.request)), vague(_plain(line)))]
         exact = [contact for contact in contacts if _fits(canonical(contact.body), canonical(body))]
         own = [[v for v in found if v.run == self._run.name] for found in (exact, contacts)]
         # Another run's answer will do only if it is to the very same request.
@@ -86,7 +104,29 @@ def contact_of(
     run: str, outgoing: wire.Outgoing, received: wire.Incoming, values: Encoding
 ) -> Contact:
     line, body = http.request_line(outgoing, values), http.body_of(http.compared(outgoing, values))
-    return Contact(run=run, request=line, body=body, answer=http.kept(received))
+    return Contact(run=run, request=line, body=body, answer=http.kept(outgoing, received))
+
+
+def _has_real_key(sent: Sent) -> bool:
+    supplied = marks.supplied().values()
+    return any(credential in supplied for credential in sent.request["credentials"])
+
+
+def _plain(line: str) -> str:
+    """Spell a request's line the same way whichever client has sent it."""
+    line = re.sub(r"^(\S+ (?:http://[^/?]*?(?=:80\b)|https://[^/?]*?(?=:443\b))):\d+", r"\1", line)
+    return unquote_plus(re.sub(r"^(\S+ \w+://[^/?]*)(?=\?|$)", r"\1/", line.partition("#")[0]))
+
+
+def _without_ids(line: str) -> str:
+    method, _, rest = line.partition("://")
+    host, _, path = rest.partition("/")
+    return f"{method}://{host}/{_ID.sub('<id>', path)}"
+
+
+def _last_of_path(line: str) -> str:
+    """Drop a model's address from a line. A captured plan does not say where its model was."""
+    return line.split()[0] + re.split("/(?:v1|openai)(?=/)", line)[-1]
 
 
 def _fits(recorded: str, asked: str) -> bool:

@@ -14,14 +14,15 @@ from plandiff.cases import stored
 from plandiff.cases.case import Answer
 from plandiff.redaction import marks
 from plandiff.redaction.redactor import Redactor
+from plandiff.replay import http, verbatim
 
 
 class Exchange(BaseModel, extra="forbid"):
     kind: str
     messages: Any
-    # One for each time that a run asks this: assistant messages, texts or lists of embeddings.
+    # One for each time that a run asks this, in a form of `verbatim` or of `protocol`.
     replies: list[Any]
-    # The runs that asked, if secrets were taken out. Others may ask the same with other secrets.
+    # The runs that asked, if other runs got other replies, or may ask the same with other secrets.
     runs: list[str] = []
 
 
@@ -36,7 +37,7 @@ class Contact(BaseModel, extra="forbid"):
 
 
 class _File(BaseModel, extra="forbid"):
-    format: int = 2
+    format: int = 3
     exchanges: list[Exchange] = []
     http: list[Contact] = []
 
@@ -58,17 +59,32 @@ class Recording:
         # Whether the model is to be replayed.
         self.exists = bool(saved or (file and not file.http))
         self._lock = threading.Lock()
+        self._has_additions = False
         self._senders: dict[str, Redactor] = {}
         self._exchanges = {_key(e.kind, e.messages): e for e in saved if not e.runs}
         keyed = ((_key(e.kind, e.messages), e) for e in saved)
         self._marked = [(key, e) for key, e in keyed if e.runs or marks.START in key]
-        self.has_marks = bool(self._marked)
+        self.has_marks = any(marks.START in key for key, _ in self._marked)
         # What is added stays as it is until it is saved, when its runs' secrets are all known.
         self._renewed: dict[str, list[Asker]] = {}
 
-    def replay(self, kind: str, messages: Any, repetition: int) -> Any:
-        exchange = self._exchanges.get(_key(kind, messages))
-        return None if exchange is None else _reply(exchange.replies, repetition)
+    def replay(self, kind: str, messages: Any, repetition: int, run: str = "") -> Any:
+        return _reply(self.replies_to(kind, messages, run), repetition)
+
+    def replies_to(self, kind: str, messages: Any, run: str = "") -> list[Any]:
+        """Return the replies that this run got, or else those that all runs share."""
+        key = _key(kind, messages)
+        own = (
+            exchange for other, exchange in self._marked if other == key and run in exchange.runs
+        )
+        exchange = next(own, None) or self._exchanges.get(key)
+        return exchange.replies if exchange else []
+
+    def add_for_run(self, kind: str, messages: Any, replies: list[Any], run: str) -> None:
+        """Keep the replies of a run that got others than the runs before it."""
+        exchange = Exchange(kind=kind, messages=messages, replies=replies, runs=[run])
+        self._marked.append((_key(kind, messages), exchange))
+        self._has_additions = True
 
     def redacted(self, kind: str, messages: Any, asker: Asker) -> list[Exchange]:
         """The exchanges that may be this one with its secrets taken out, the likeliest first."""
@@ -98,7 +114,7 @@ class Recording:
         with self._lock:
             if not self.has_renewed_contacts(contact.run):
                 self.contacts = [other for other in self.contacts if other.run != contact.run]
-            self._senders[contact.run] = redactor.learn(contact)
+            self._senders[contact.run] = redactor.learn(contact, http.text_of(contact.answer))
             self.contacts.append(contact)
 
     def has_renewed_contacts(self, run: str) -> bool:
@@ -117,12 +133,14 @@ class Recording:
 
     def save(self) -> bool:
         """Write the file if anything was recorded. What other runs recorded stays."""
-        if not (self._renewed or self._senders):
+        if not (self._renewed or self._senders or self._has_additions):
             return False
         fresh = [_for_file(self._exchanges[key], askers) for key, askers in self._renewed.items()]
         renewers: defaultdict[str, set[str]] = defaultdict(set)
         for exchange in fresh:
             renewers[_key(exchange.kind, exchange.messages)].update(exchange.runs)
+        for key, askers in self._renewed.items():
+            renewers[key].update(asker.run for asker in askers)
         stale = renewers.keys() | self._renewed.keys()
         kept = [exchange for key, exchange in self._exchanges.items() if key not in stale]
         for key, exchange in self._marked:
@@ -130,12 +148,21 @@ class Recording:
                 kept.append(exchange.model_copy(update={"runs": runs}))
         exchanges = sorted(kept + fresh, key=lambda e: (_key(e.kind, e.messages), e.runs))
         contacts = [
-            self._senders[v.run].redact(v) if v.run in self._senders else v for v in self.contacts
+            redacted_contact(contact, self._senders[contact.run])
+            if contact.run in self._senders
+            else contact
+            for contact in self.contacts
         ]
         stored.write(
             self.path, _File(exchanges=exchanges, http=sorted(contacts, key=lambda v: v.run))
         )
         return True
+
+
+def redacted_contact(contact: Contact, redactor: Redactor) -> Contact:
+    answer = http.redacted(contact.answer, redactor)
+    request, body = redactor.redact((contact.request, contact.body))
+    return contact.model_copy(update={"request": request, "body": body, "answer": answer})
 
 
 def restored_reply(exchange: Exchange, messages: Any, repetition: int) -> Any:
@@ -154,9 +181,10 @@ def is_redaction_of(exchange: Exchange, messages: Any, redactor: Redactor) -> bo
 def _for_file(exchange: Exchange, askers: list[Asker]) -> Exchange:
     clean = exchange
     for redactor in dict.fromkeys(asker.redactor for asker in askers):
-        # An embedding's numbers are many, and none is a secret.
-        names = ["messages"] if exchange.kind == "embeddings" else ["messages", "replies"]
-        clean = clean.model_copy(update=redactor.redact({n: getattr(clean, n) for n in names}))
+        redactor.learn(clean.messages)
+        replies = [verbatim.redacted(clean.kind, reply, redactor) for reply in clean.replies]
+        messages = redactor.redact(clean.messages)
+        clean = clean.model_copy(update={"messages": messages, "replies": replies})
     if clean.messages == exchange.messages:
         return clean
     return clean.model_copy(update={"runs": sorted({asker.run for asker in askers})})

@@ -3,15 +3,20 @@
 import json
 import secrets
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from socketserver import TCPServer
 from typing import Any
 
-from plandiff.replay import protocol, rendering
+from plandiff.cases.case import Answer
+from plandiff.replay import http, protocol, rendering, verbatim
 from plandiff.replay.conversation import Conversation, Refusal
 from plandiff.replay.network import Network
 from plandiff.worker import wire
 from plandiff.worker.tracing.values import steady
+
+# With this, an OpenAI client retries as it would, without its seconds of waiting.
+_NO_WAIT = {"retry-after-ms": "1"}
 
 
 class ModelServer(ThreadingHTTPServer):
@@ -47,6 +52,8 @@ class ModelServer(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     server: ModelServer
     disable_nagle_algorithm = True
+    # For the sake of chunks. Each connection still carries one request.
+    protocol_version = "HTTP/1.1"
 
     def __getattr__(self, name: str) -> Any:
         """A request that is answered from here may have any method."""
@@ -56,6 +63,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _serve(self) -> None:
         token, _, path = self.path[1:].partition("/v1")
+        if answer := self.headers.get(wire.ANSWER_HEADER):
+            token, _, number = answer.partition("/")
+            path = f"{wire.NETWORK_PATH}answer/{number}"
         data = self._read()
         if token == wire.REHEARSAL:
             request = protocol.read_request(path, {"model": token})
@@ -82,16 +92,20 @@ class _Handler(BaseHTTPRequestHandler):
     def _serve_model(self, conversation: Conversation, path: str, text: str) -> None:
         body = _body(text, conversation.aliases)
         request = protocol.read_request(path, body)
-        reply = conversation.answer(request, self.headers.get(wire.CALL_HEADER, ""))
+        call = self.headers.get(wire.CALL_HEADER, "")
+        given = conversation.answer(request, call)
+        reply = verbatim.content_of(request.kind, given)
         if isinstance(reply, Refusal):
             self._refuse(reply)
+        elif answer := verbatim.answer_to(request.kind, given, body):
+            self._send_answer(replace(answer, headers=answer.headers | _NO_WAIT))
         elif body.get("stream"):
             events = [
                 (f"event: {e['type']}\n" if "type" in e else "") + f"data: {json.dumps(e)}\n\n"
                 for e in rendering.stream(request, reply)
             ]
             events += ["data: [DONE]\n\n"] * (request.kind != "responses")
-            self._send(200, [("Content-Type", "text/event-stream")], "".join(events).encode())
+            self._send_answer(Answer(200, {"content-type": "text/event-stream"}, "".join(events)))
         else:
             usage, encoding = conversation.model.usage, body.get("encoding_format", "float")
             self._send_json(rendering.wrap(request, reply, usage=usage, encoding=encoding))
@@ -101,11 +115,14 @@ class _Handler(BaseHTTPRequestHandler):
         verb, _, number = path.partition("/")
         if verb == "route":
             self._send_json(vars(network.route(wire.Outgoing(**json.loads(data)))))
-        elif verb == "keep":
-            network.keep(int(number), wire.Incoming(**json.loads(data)))
+        elif verb == "head":
+            network.keep_head(int(number), wire.Incoming(**json.loads(data)))
+            self._send_json({})
+        elif verb == "piece":
+            network.keep_piece(int(number), json.loads(data))
             self._send_json({})
         else:
-            self._send(*network.answer(int(number)))
+            self._send_answer(network.answer(int(number)))
 
     def log_message(self, format: str, *args: Any) -> None:
         """Requests go into the trace, not onto the terminal."""
@@ -124,17 +141,26 @@ class _Handler(BaseHTTPRequestHandler):
         self._send_json({"error": error}, refusal.status)
 
     def _send_json(self, content: object, status: int = 200) -> None:
-        # The clients retry as they would, without their seconds of waiting.
-        headers = [("Content-Type", "application/json"), ("retry-after-ms", "1")]
-        self._send(status, headers, json.dumps(content).encode())
+        headers = {"content-type": "application/json"} | _NO_WAIT
+        self._send_answer(Answer(status, headers, json.dumps(content)))
 
-    def _send(self, status: int, headers: list[tuple[str, str]], data: bytes) -> None:
-        self.send_response_only(status)
-        for name, value in (*headers, ("Content-Length", str(len(data)))):
+    def _send_answer(self, answer: Answer) -> None:
+        response = http.on_the_wire(answer, self.command, self.headers.get("Accept-Encoding", ""))
+        has_body = self.command != "HEAD" and response.status not in (204, 304)
+        is_chunked = has_body and len(response.pieces) > 1
+        self.send_response_only(response.status, response.reason or None)
+        for name, value in (*response.headers, ("Connection", "close")):
             self.send_header(name, value)
+        if is_chunked:
+            self.send_header("Transfer-Encoding", "chunked")
+        elif all(name.lower() != "content-length" for name, _ in response.headers):
+            self.send_header("Content-Length", str(sum(map(len, response.pieces))))
         self.end_headers()
-        if self.command != "HEAD":
-            self.wfile.write(data)
+        if is_chunked:
+            framed = (b"%x\r\n%s\r\n" % (len(piece), piece) for piece in [*response.pieces, b""])
+            self.wfile.write(b"".join(framed))
+        elif has_body:
+            self.wfile.write(b"".join(response.pieces))
 
 
 def _body(text: str, aliases: dict[str, str]) -> protocol.Json:

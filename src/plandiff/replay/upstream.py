@@ -1,19 +1,21 @@
 """The real endpoint that `--record` and `--samples` ask: the only place where a key is used."""
 
-import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+from plandiff.cases.case import Answer
 from plandiff.errors import PlandiffError, UsageError
-from plandiff.replay import protocol
+from plandiff.replay import protocol, verbatim
 from plandiff.trace import Request
 
 _TIMEOUT_SECONDS = 300
 _RETRIES = 3
-# The reply is asked for whole, and streamed from here.
-_NOT_PASSED_ON = ("stream", "stream_options", "api-version")
+_OF_A_STREAM = ("stream", "stream_options")
+_REFUSALS = ("content_filter", "content_policy_violation")
+_JSON = {"content-type": "application/json"}
 
 
 @dataclass(frozen=True)
@@ -26,17 +28,31 @@ class Upstream:
             raise UsageError("the endpoint must be a URL that begins with http:// or https://")
 
     def ask(self, request: Request) -> Any:
+        """Return the content of the model's reply, which is asked for whole."""
+        content = verbatim.content_of(request.kind, self._ask(request, _OF_A_STREAM))
+        if content is None:
+            raise PlandiffError("the endpoint's content filter refused a request")
+        return content
+
+    def ask_verbatim(self, request: Request) -> Any:
+        """Return the model's answer as it came, to the request as the app made it."""
+        return self._ask(request, ())
+
+    def _ask(self, request: Request, left_out: Sequence[str]) -> Any:
         # Slow to import, and most commands never ask.
         import openai
 
-        body = {k: v for k, v in request.settings.items() if k not in _NOT_PASSED_ON}
+        body = {k: v for k, v in request.settings.items() if k not in ("api-version", *left_out)}
         body[protocol.ASKED[request.kind]] = request.messages
         key = self.key.strip()
         try:
             client = _client(self.url, key, request.settings.get("api-version"))
             text = client.post(f"/{request.kind}", body=body, cast_to=str)
-            return protocol.unwrap(request.kind, json.loads(text))
         except openai.APIStatusError as error:
+            # That is an answer to the prompt. Any other error is about the endpoint or the key.
+            if error.code in _REFUSALS:
+                answer = Answer(error.status_code, _JSON, error.response.text)
+                return verbatim.reply_of(answer, body)
             text = " ".join(error.response.text.split())
             # A refusal may quote the key.
             said = (text.replace(key, "[the key]") if key else text)[:500]
@@ -44,8 +60,13 @@ class Upstream:
         except (openai.APIConnectionError, ImportError) as error:
             reason = error.__cause__ or error
             raise PlandiffError(f"the endpoint could not be reached: {reason}") from error
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
-            raise PlandiffError("the endpoint's answer is not in OpenAI's format") from error
+        headers = {"content-type": "text/event-stream"} if body.get("stream") else _JSON
+        reply = verbatim.reply_of(Answer(200, headers, text), body)
+        if (content := verbatim.content_of(request.kind, reply)) is None:
+            raise PlandiffError("the endpoint's answer is not in OpenAI's format")
+        # Some compatible servers leave out token counts, without which an old SDK fails.
+        lacks_counts = "usage" not in content and request.kind != "embeddings"
+        return content if lacks_counts and not body.get("stream") else reply
 
 
 @cache

@@ -15,6 +15,12 @@ PROTOCOL = 2
 # Tells the loopback model which call a request belongs to, or that it is no part of the run.
 CALL_HEADER = "X-Plandiff-Call"
 SETUP_CALL = "setup"
+# Tells the loopback model where a request would have gone.
+ADDRESS_HEADER = "X-Plandiff-Address"
+# Names the answer that a request to any other service is to get, as RUN/NUMBER.
+ANSWER_HEADER = "X-Plandiff-Answer"
+# Where an OpenAI client goes that is told of no other place.
+OPENAI_URL = "https://api.openai.com/v1"
 # A stepwise planner's own. "tools" follows, or else what it wants between plugin and function.
 PLANNER_CALL = "planner:"
 # A program's planner that asks for a plan. The number of the plan that it is to get follows.
@@ -333,13 +339,17 @@ class Outgoing:
     # The calls that it had to wait for, and whether it has a task or a thread of its own.
     after: list[int] = field(default_factory=list)
     is_concurrent: bool = False
+    is_from_model_client: bool = False
 
 
 @dataclass
 class Incoming:
+    """An HTTP response. Its body is in the pieces in which it came, each in base64."""
+
     status: int
+    reason: str
     headers: list[tuple[str, str]]
-    body: str
+    pieces: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -532,19 +542,13 @@ class SeenPlugin:
 
 
 @dataclass
-class SeenExchange:
-    path: str = ""
-    body: dict[str, Any] = field(default_factory=dict)
-    response: dict[str, Any] | None = None
-    chunks: list[dict[str, Any]] | None = None
-    # What a planner asked it for.
-    goal: str | None = None
-
-
-@dataclass
 class SeenContact:
+    """A request to a model or a service, and its answer once that has begun."""
+
     request: Outgoing
     answer: Incoming | None = None
+    # The goal, if it is a planner's request for a plan.
+    goal: str | None = None
 
 
 @dataclass
@@ -557,7 +561,6 @@ class Invocation(Event):
     # What could not be worked out, each with what to add.
     todos: list[str]
     plugins: dict[str, SeenPlugin] = field(default_factory=dict)
-    exchanges: list[SeenExchange] = field(default_factory=list)
     contacts: list[SeenContact] = field(default_factory=list)
     # In the terms of `expect`.
     outcome: dict[str, Any] | None = None
@@ -568,13 +571,20 @@ class Happened(Event):
     """One thing that a captured whole program did. It is sent again as more is known of it."""
 
     id: str
-    exchange: SeenExchange | None = None
     contact: SeenContact | None = None
     # A plan that came from no planner, or the steps of a stepwise one, with its answer.
     plan: SeenPlan | None = None
     answer: str | None = None
     # Set for a step alone.
     has_failed: bool | None = None
+
+
+@dataclass
+class Piece(Event):
+    """More of the answer to the request that `Happened` under this id, in base64."""
+
+    id: str
+    data: str
 
 
 @dataclass

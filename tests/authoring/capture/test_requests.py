@@ -43,17 +43,15 @@ def test_each_client_is_recorded_replayed_and_compared(folder, service):
     adding = "from plugin import P; kernel.add_plugin(P(), 'P')"
     folder.write("app.py", APP.format(adding=adding, plan="<plan><function.P-pay/></plan>"))
     captured = folder.plandiff("capture", "--output", "cases", "--", "app.py", *CLIENTS)
-    assert (captured.stdout.split(), len(service.seen)) == (["1", "2", "3", "4"], 4), (
-        captured.stderr
-    )
+    assert (captured.stdout.split(), len(service.seen)) == (list("123456"), 6), captured.stderr
     assert "network: replay" in (folder.path / "cases/go.yaml").read_text()
     assert not any("made-up-" in file.read_text() for file in (folder.path / "cases").iterdir())
 
-    assert "4 runs: 4 same " in folder.plandiff("run", "cases").stdout
+    assert "6 runs: 6 same " in folder.plandiff("run", "cases").stdout
     folder.plugin(pay, header=header + "AMOUNT = 500")
     changed = folder.plandiff("run", "cases")
-    assert (changed.returncode, changed.stdout.count("request-changed: ")) == (1, 4)
-    assert len(service.seen) == 4
+    assert (changed.returncode, changed.stdout.count("request-changed: ")) == (1, 6)
+    assert len(service.seen) == 6
 
 
 def test_an_openapi_plugin_is_found_by_capture_and_init(folder, service):

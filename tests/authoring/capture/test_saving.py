@@ -25,7 +25,6 @@ def capture(folder, *words, plugins=None, goal="go"):
             plan=plan,
             arguments={"input": word},
             plugins=plugins or {"T": TEXT},
-            exchanges=[],
             todos=[],
             outcome={"status": "completed", "result": word},
         )

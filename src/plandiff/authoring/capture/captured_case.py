@@ -10,7 +10,8 @@ from typing import Any
 from plandiff.authoring.capture import replies
 from plandiff.redaction import marks
 from plandiff.redaction.redactor import Redactor
-from plandiff.replay.recordings import Contact
+from plandiff.replay import verbatim
+from plandiff.replay.recordings import Contact, redacted_contact
 
 _NAME_LENGTH = 40
 
@@ -32,6 +33,7 @@ class CapturedCase:
     run_todos: list[str] = field(default_factory=list)
     answers: list[replies.Answer] = field(default_factory=list)
     contacts: list[Contact] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     # Each mark, and a place where it was put.
     replaced: list[tuple[str, str]] = field(default_factory=list)
 
@@ -41,19 +43,28 @@ class CapturedCase:
             self.replaced += [(mark, place) for mark in marks.MARK.findall(repr(cleaned))]
         return cleaned
 
-    def add_traffic(self, answers: Iterable[replies.Answer], contacts: Iterable[Contact]) -> None:
-        """The last thing to be added."""
-        for answer in answers:
-            request, reply = answer.request, answer.reply
+    def add_traffic(self, traffic: replies.Traffic) -> None:
+        """Add the requests and their answers. Nothing more is to be added after them."""
+        for answer in traffic.answers:
+            request = answer.request
             request.messages = self.clean(request.messages, "the recording")
-            if request.kind != "embeddings":
-                reply = self.clean(reply, "the recording")
+            reply = verbatim.redacted(request.kind, answer.reply, self.redactor)
             self.answers.append(replies.Answer(request, reply))
-        self.contacts = [self.clean(contact, "the recording") for contact in contacts]
+        self.contacts = [redacted_contact(contact, self.redactor) for contact in traffic.contacts]
+        recorded = repr([[answer.reply for answer in self.answers], self.contacts])
+        self.replaced += [(mark, "the recording") for mark in marks.MARK.findall(recorded)]
+        self.run_todos += traffic.todos
+        self.warn_of_unsearched(traffic.unsearched)
         if name := replies.model_name(self.answers):
             self.case["model"] = {"name": self.clean(name, "the model's name")}
         for todos in self.case_todos, self.run_todos, *self.plugin_todos.values():
             todos[:] = self.redactor.redact(todos)
+
+    def warn_of_unsearched(self, bodies: Iterable[str]) -> None:
+        self.warnings += [
+            f"{self.redactor.redact(body)} is not text, so it is written as it is, with any secret"
+            for body in bodies
+        ]
 
     def join(self, case: dict[str, Any]) -> None:
         """Become a run of this case, which may have another goal."""

@@ -71,6 +71,8 @@ def save(
         former = captured.former_identity
         by_case[former if former in known else captured.identity].append(captured)
     lines = [f"warning: {redactor.redact(note)}" for note in dict.fromkeys(seen.notes)]
+    warnings = (warning for captured in made for warning in captured.warnings)
+    lines += [f"warning: {warning}" for warning in dict.fromkeys(warnings)]
     for identity, captures in by_case.items():
         # The program has run for real, so its runs get a new case if their own is broken.
         for path in filter(None, [known.get(identity), _new_path(folder, captures[0])]):
@@ -102,14 +104,16 @@ def _redactor_for(
     for invocation in seen.invocations:
         redactor.learn(invocation.arguments, steps_of(invocation.plan), invocation.plugins)
     redactor.learn(seen.values, use and named_arguments(use.args))
-    exchanges = [event.exchange for event in seen.happened if event.exchange]
-    contacts = [event.contact for event in seen.happened if event.contact]
+    contacts = seen.contacts
     for invocation in seen.invocations:
         redactor.learn(invocation.plan, invocation.outcome)
-        exchanges += invocation.exchanges
         contacts += invocation.contacts
-    sent = [http.compared(contact.request, Encoding({})) for contact in contacts]
-    redactor.learn(replies.answers_of(exchanges, []), sent, replies.contacts_of(contacts, []))
+    redactor.learn([http.compared(contact.request, Encoding({})) for contact in contacts])
+    traffic = replies.traffic_of(contacts)
+    redactor.learn(
+        [answer.content for answer in traffic.answers if answer.request.kind != "embeddings"]
+    )
+    redactor.learn(traffic.contacts, [http.text_of(contact.answer) for contact in traffic.contacts])
     if use:
         redactor.learn(use.visits.entries, use.visits.text, use.printed.decode(errors="replace"))
     return redactor
@@ -194,8 +198,7 @@ def _run(
         run["plugins"] = (case.get("plugins") or {}) | plugins
     inherited = case.get("model") or {}
     model = inherited | captured.case.get("model", {})
-    if script := replies.record(captured.answers, recording, captured.run_todos):
-        model["replies"] = script
+    replies.record(captured.answers, recording, run["name"])
     for contact in captured.contacts:
         recording.add_contact(contact.model_copy(update={"run": run["name"]}), Redactor())
     if captured.contacts and case.get("network") != "replay":

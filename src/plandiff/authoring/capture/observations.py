@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from plandiff.runtime.events import decode
-from plandiff.worker.wire import Happened, Invocation, Observed
+from plandiff.worker.wire import Happened, Invocation, Observed, Piece, SeenContact
 
 
 @dataclass
@@ -24,6 +24,11 @@ class Observations:
     typed: list[str] = field(default_factory=list)
     read: list[tuple[str, str]] = field(default_factory=list)
 
+    @property
+    def contacts(self) -> list[SeenContact]:
+        """Return a whole program's requests, in the order in which it sent them."""
+        return [event.contact for event in self.happened if event.contact]
+
 
 def read_log(log: Iterable[bytes]) -> Observations:
     seen = Observations()
@@ -36,6 +41,9 @@ def read_log(log: Iterable[bytes]) -> Observations:
                     latest[invocation.id] = invocation
                 case Happened() as event:
                     happened[event.id] = event
+                case Piece(name, data):
+                    if (contact := happened[name].contact) and contact.answer:
+                        contact.answer.pieces.append(data)
                 case Observed(kind, content):
                     getattr(seen, kind).append(content)
         except (ValueError, KeyError):

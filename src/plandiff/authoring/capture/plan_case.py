@@ -28,9 +28,7 @@ class CaseMaker:
         captured = CapturedCase(self._redactor, "plan", run_todos=list(seen.todos))
         self._add_case(captured, seen)
         self._add_run(captured, seen)
-        todos = captured.run_todos
-        answers = replies.answers_of(seen.exchanges, todos)
-        captured.add_traffic(answers, replies.contacts_of(seen.contacts, todos))
+        captured.add_traffic(replies.traffic_of(seen.contacts))
         return captured
 
     def _add_case(self, captured: CapturedCase, seen: Invocation) -> None:

@@ -50,7 +50,8 @@ class Use:
 
 
 def has_called(seen: Observations) -> bool:
-    return any(event.exchange or event.has_failed is not None for event in seen.happened)
+    asks_a_model = any(contact.request.is_from_model_client for contact in seen.contacts)
+    return asks_a_model or any(event.has_failed is not None for event in seen.happened)
 
 
 class ProgramCaseMaker:
@@ -70,16 +71,15 @@ class ProgramCaseMaker:
         captured = CapturedCase(self._redactor, "program")
         run, todos = captured.run, captured.run_todos
         self._add_entry(captured)
-        exchanges = [e.exchange for e in seen.happened if e.exchange and not _is_a_plan(e.exchange)]
-        answers = replies.answers_of(exchanges, todos)
+        sent = [contact for contact in seen.contacts if not _is_a_plan(contact)]
+        traffic = replies.traffic_of(sent, self._values.aliases)
+        answers, contacts = traffic.answers, traffic.contacts
         for answer in answers:
             answer.request.messages = rewrite(answer.request.messages, self._steady)
         # No port can keep the modern SDK from trimming what this one sent as it was.
         is_trimmed = any(Api(release).has_context for release in seen.release if answers)
         for answer in answers if is_trimmed else ():
             protocol.trim(answer.request)
-        sent = [event.contact for event in seen.happened if event.contact]
-        contacts = replies.contacts_of(sent, todos, self._values.aliases)
 
         visits = self._use.visits.entries
         given: dict[str, Any] = self._inputs(seen, todos) | {"visits": visits}
@@ -97,7 +97,8 @@ class ProgramCaseMaker:
             "expect": expect,
         }
         run |= given | {key: value for key, value in rest.items() if value}
-        captured.add_traffic(answers, contacts)
+        captured.warn_of_unsearched(self._use.visits.unsearched)
+        captured.add_traffic(traffic)
         if is_trimmed:
             captured.case["model"] = captured.case.get("model", {}) | {"trim": True}
         return captured
@@ -120,11 +121,12 @@ class ProgramCaseMaker:
 
     def _plans(self, seen: Observations, todos: list[str]) -> Iterator[tuple[str, dict[str, str]]]:
         for event in seen.happened:
-            if event.exchange and _is_a_plan(event.exchange):
-                # One that failed was asked again, or ended the program.
-                for answer in replies.answers_of([event.exchange], []):
-                    goal = self._values.text(event.exchange.goal or "")
-                    yield goal, {"plan": replies.text_of(answer.reply)}
+            if event.contact and _is_a_plan(event.contact):
+                goal = self._values.text(event.contact.goal or "")
+                for answer in replies.traffic_of([event.contact]).answers:
+                    # One that failed was asked again, or ended the program.
+                    if answer.content is not None:
+                        yield goal, {"plan": replies.text_of(answer.content)}
             elif plan := event.plan:
                 entry = {"plan": plan.text or text_of_steps(plan.steps, todos)}
                 yield plan.goal, entry | ({} if event.answer is None else {"answer": event.answer})
@@ -164,8 +166,9 @@ class ProgramCaseMaker:
         return Path(os.path.relpath(path, self._folder)).as_posix()
 
 
-def _is_a_plan(exchange: wire.SeenExchange) -> bool:
-    return exchange.goal is not None and not exchange.path.endswith("embeddings")
+def _is_a_plan(contact: wire.SeenContact) -> bool:
+    is_a_prompt = replies.is_for_the_model(contact) and "/embeddings" not in contact.request.url
+    return is_a_prompt and contact.goal is not None
 
 
 def _by_goal(plans: list[tuple[str, dict[str, str]]]) -> list[dict[str, Any]]:

@@ -1,16 +1,17 @@
 """What the model and the services answered in a run, in the form that a recording keeps."""
 
-import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import urlsplit
 
-from plandiff.replay import http, protocol
+from plandiff.replay import http, protocol, verbatim
 from plandiff.replay.network import contact_of
 from plandiff.replay.recordings import Contact, Recording
 from plandiff.trace import Request
 from plandiff.worker.tracing.values import Encoding
-from plandiff.worker.wire import SeenContact, SeenExchange
+from plandiff.worker.wire import MODEL_PATH, SeenContact
 
 
 @dataclass(frozen=True)
@@ -18,32 +19,59 @@ class Answer:
     request: Request
     reply: Any
 
-
-def answers_of(exchanges: Sequence[SeenExchange], todos: list[str]) -> list[Answer]:
-    answers = []
-    for exchange in exchanges:
-        request = protocol.read_request(exchange.path, exchange.body)
-        if request.kind not in protocol.ASKED:
-            todos.append(f"a step called {request.kind}, which cannot be replayed; add it to stubs")
-        elif (reply := _reply(request.kind, exchange)) is None:
-            todos.append("no reply to a request was seen; add its text or status to model.replies")
-        else:
-            answers.append(Answer(request, reply))
-    return answers
+    @property
+    def content(self) -> Any:
+        return verbatim.content_of(self.request.kind, self.reply)
 
 
-def contacts_of(
-    seen: Sequence[SeenContact], todos: list[str], aliases: Mapping[str, str] = {}
-) -> list[Contact]:
-    """As yet of no run."""
-    contacts = []
+@dataclass
+class Traffic:
+    """A run's requests with their answers. The contacts are not yet of any run."""
+
+    answers: list[Answer] = field(default_factory=list)
+    contacts: list[Contact] = field(default_factory=list)
+    todos: list[str] = field(default_factory=list)
+    # The bodies that are not text, and so could not be searched for secrets.
+    unsearched: list[str] = field(default_factory=list)
+
+
+def is_for_the_model(seen: SeenContact) -> bool:
+    path = urlsplit(seen.request.url).path
+    return seen.request.is_from_model_client and bool(MODEL_PATH.search(path))
+
+
+def traffic_of(seen: Iterable[SeenContact], aliases: Mapping[str, str] = {}) -> Traffic:
+    traffic = Traffic()
     for contact in seen:
-        if contact.answer:
-            contacts.append(contact_of("", contact.request, contact.answer, Encoding(aliases)))
+        if is_for_the_model(contact):
+            _add_exchange(traffic, contact)
         else:
-            line = http.request_line(contact.request, Encoding({})).partition("?")[0]
-            todos.append(f"no whole answer to {line} was seen; add one under http")
-    return contacts
+            _add_contact(traffic, contact, Encoding(aliases))
+    return traffic
+
+
+def _add_exchange(traffic: Traffic, seen: SeenContact) -> None:
+    if seen.answer is None:
+        todo = "no reply to a request was seen; add its text or status to model.replies"
+        # The client tries again by itself.
+        traffic.todos += [] if todo in traffic.todos else [todo]
+        return
+    body = json.loads(http.decoded_body(seen.request).text or "{}")
+    request = protocol.read_request(urlsplit(seen.request.url).path, body)
+    reply = verbatim.reply_of(http.kept(seen.request, seen.answer), body)
+    traffic.answers.append(Answer(request, reply))
+
+
+def _add_contact(traffic: Traffic, seen: SeenContact, values: Encoding) -> None:
+    line = http.request_line(seen.request, values).partition("?")[0]
+    if seen.answer is None:
+        traffic.todos.append(f"no whole answer to {line} was seen; add one under http")
+        return
+    traffic.contacts.append(contact := contact_of("", seen.request, seen.answer, values))
+    if '"$type": "bytes"' in json.dumps(contact.body):
+        traffic.unsearched.append(f"the body of {line}")
+    if contact.answer.is_base64:
+        traffic.unsearched.append(f"the answer to {line}")
 
 
 def model_name(answers: Sequence[Answer]) -> str | None:
@@ -51,64 +79,28 @@ def model_name(answers: Sequence[Answer]) -> str | None:
     return next(names, None)
 
 
-def record(answers: Sequence[Answer], recording: Recording, todos: list[str]) -> list[Any]:
-    """Add a run's replies. Where earlier runs got others, return a script of this run's own."""
-    script = []
-    asked = [(answer.request.kind, answer.request.messages) for answer in answers]
-    for index, (kind, messages) in enumerate(asked):
-        if asked.index((kind, messages)) < index:
-            continue
-        replies = [a.reply for a, key in zip(answers, asked, strict=True) if key == asked[index]]
-        recorded = [recording.replay(kind, messages, n) for n in range(len(replies))]
-        if recorded[0] is None:
+def record(answers: Sequence[Answer], recording: Recording, run: str) -> None:
+    """Add a run's replies. They are kept for that run alone where an earlier one got others."""
+    by_request: dict[str, list[Answer]] = {}
+    for answer in answers:
+        key = json.dumps([answer.request.kind, answer.request.messages], sort_keys=True)
+        by_request.setdefault(key, []).append(answer)
+    for group in by_request.values():
+        kind, messages = group[0].request.kind, group[0].request.messages
+        replies = [answer.reply for answer in group]
+        shared = recording.replies_to(kind, messages)
+        if not shared:
             for reply in replies:
                 recording.add(kind, messages, reply)
-        elif recorded != replies and kind != "embeddings":
-            whole = re.escape("\n".join(protocol.texts_of(answers[index].request)))
-            for reply in replies:
-                script.append({"match": rf"\A{whole}\Z", "reply": text_of(reply), "times": 1})
-                if len(protocol.choices_of(reply)) != 1 or protocol.calls_a_tool(reply):
-                    todos.append("another run got more than other text; give this run its own case")
-    return script
+        # An embedding is large, and the same text has much the same one each time.
+        elif shared != replies and not (kind == "embeddings" and _all_succeeded(kind, shared)):
+            recording.add_for_run(kind, messages, replies, run)
 
 
-def text_of(reply: Any) -> str:
-    first = (protocol.choices_of(reply) or [{}])[0]
+def _all_succeeded(kind: str, replies: Iterable[Any]) -> bool:
+    return all(verbatim.content_of(kind, reply) is not None for reply in replies)
+
+
+def text_of(content: Any) -> str:
+    first = (protocol.choices_of(content) or [{}])[0]
     return str(first.get("text") or first.get("message", {}).get("content") or "")
-
-
-def _reply(kind: str, exchange: SeenExchange) -> Any:
-    try:
-        response = _joined(kind, exchange.chunks) if exchange.chunks else exchange.response
-        return response and protocol.unwrap(kind, response)
-    except (LookupError, TypeError):
-        return None
-
-
-def _joined(kind: str, chunks: Sequence[dict[str, Any]]) -> Any:
-    """The response that a stream adds up to."""
-    if kind == "responses":
-        return chunks[-1]["response"]
-    choices: dict[int, dict[str, Any]] = {}
-    for piece in (choice for chunk in chunks for choice in chunk.get("choices") or ()):
-        _add(choices.setdefault(piece.get("index", 0), {}), piece)
-    whole = [{"message" if k == "delta" else k: v for k, v in c.items()} for c in choices.values()]
-    for call in (
-        call for choice in whole for call in choice.get("message", {}).get("tool_calls", ())
-    ):
-        del call["index"]
-    return {"choices": whole, "usage": chunks[-1].get("usage")}
-
-
-def _add(whole: dict[str, Any], piece: dict[str, Any]) -> None:
-    for key, part in piece.items():
-        if isinstance(part, dict):
-            _add(whole.setdefault(key, {}), part)
-        elif key == "tool_calls":
-            for call in part or ():
-                calls, index = whole.setdefault(key, []), call.get("index", 0)
-                calls += [{"index": index}] * all(other["index"] != index for other in calls)
-                _add(next(other for other in calls if other["index"] == index), call)
-        elif part is not None:
-            grows = key in ("content", "text", "refusal", "arguments", "name") and key in whole
-            whole[key] = whole[key] + part if grows else part

@@ -9,7 +9,7 @@ from .. import ownership, starting, wire
 from ..sdk.adapter import release, sdk
 from ..tracing import http, patching, tracer
 from ..tracing.failures import unfit_use
-from . import log, plans, programs, requests
+from . import log, plans, programs
 
 
 def start(argument: str) -> None:
@@ -22,7 +22,6 @@ def start(argument: str) -> None:
     observer = programs if is_whole else plans
     observer.install()
     tracer.trace_libraries()
-    requests.trace_replies()
     http.trace_clients()
     # An environment without the SDK is the program's to complain of.
     with contextlib.suppress(ImportError):

@@ -1,5 +1,6 @@
 """The tracer's consumer in a captured program: it follows each plan from start to end."""
 
+import base64
 import contextlib
 import os
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from .. import wire
 from ..sdk.adapter import sdk
 from ..tracing import tracer
 from ..tracing.tracer import Call, PlanRun
-from . import constructors, log, plugins, requests
+from . import constructors, log, observer, plugins
 from .data import split_plain
 
 _progress: ContextVar["_Progress | None"] = ContextVar("progress", default=None)
@@ -34,14 +35,7 @@ def _note_outside_plans(text: str) -> None:
         log.note(text)
 
 
-class _PlanObserver(requests.Observer):
-    def begin_exchange(self, exchange: wire.SeenExchange) -> requests.Tell | None:
-        if not (progress := _progress.get()):
-            return None
-        progress.seen.exchanges.append(exchange)
-        # It is sent with its plan.
-        return lambda: None
-
+class _PlanObserver(observer.Observer):
     @contextlib.contextmanager
     def following(self, run: PlanRun) -> Iterator[None]:
         # A step is a Plan too, and a plan that a step's body runs is part of that step.
@@ -75,10 +69,19 @@ class _PlanObserver(requests.Observer):
             progress.failed.add(progress.steps[call])
 
     def see_http(self, request: wire.Outgoing) -> tracer.Passage:
-        if not (progress := _progress.get()) or requests.is_asking_a_model():
+        if not (progress := _progress.get()) or not observer.is_replayed(request):
             return tracer.UNTRACED
+        # It is sent with its plan.
         progress.seen.contacts.append(contact := wire.SeenContact(request))
-        return tracer.Passage(keep=lambda answer: setattr(contact, "answer", answer))
+
+        def keep_head(answer: wire.Incoming) -> None:
+            contact.answer = answer
+
+        def keep_piece(data: bytes) -> None:
+            assert contact.answer is not None
+            contact.answer.pieces.append(base64.b64encode(data).decode())
+
+        return tracer.Passage(keeper=tracer.Keeper(keep_head, keep_piece))
 
 
 @log.harmless()

@@ -1,18 +1,18 @@
 """The tracer's consumer when a whole program is captured: all that its case will have to supply."""
 
+import base64
 import contextlib
 import json
 import os
 from collections.abc import Iterator
 from contextvars import ContextVar
-from functools import partial
 from typing import Any
 
 from .. import wire
 from ..sdk.adapter import release, sdk
 from ..tracing import ports, tracer
 from ..tracing.tracer import Call, PlanRun
-from . import inputs, log, requests
+from . import inputs, log, observer
 from .data import split_plain
 
 _is_in_a_plan: ContextVar[bool] = ContextVar("is_in_a_plan", default=False)
@@ -34,37 +34,37 @@ def trace_sdk() -> None:
     log.send_once("release", release())
 
 
-class _ProgramObserver(requests.Observer):
+class _ProgramObserver(observer.Observer):
     def __init__(self) -> None:
         self._has_asked = False
         self._steps: dict[Call, str] = {}
         # What each stepwise planner has called so far.
         self._chosen: dict[int, list[dict[str, Any]]] = {}
 
-    def see_dotenv(self, values: dict[str, str | None]) -> dict[str, str | None]:
+    def see_dotenv(self, path: str, values: dict[str, str | None]) -> dict[str, str | None]:
         inputs.note_read(values)
-        return super().see_dotenv(values)
+        return super().see_dotenv(path, values)
 
     def see_goal(self, goal: str) -> str:
         self._has_asked = True
         return wire.PLAN_CALL + goal
 
-    def begin_exchange(self, exchange: wire.SeenExchange) -> requests.Tell:
-        if (label := tracer.planners_label()).startswith(wire.PLAN_CALL):
-            exchange.goal = label.removeprefix(wire.PLAN_CALL)
-        return partial(log.send, wire.Happened(log.new_id(), exchange=exchange))
-
     def see_http(self, request: wire.Outgoing) -> tracer.Passage:
-        if requests.is_asking_a_model() or ports.serves(request.url):
+        if not observer.is_replayed(request):
             return tracer.UNTRACED
         contact = wire.SeenContact(request)
+        if (label := tracer.planners_label()).startswith(wire.PLAN_CALL):
+            contact.goal = label.removeprefix(wire.PLAN_CALL)
         log.send(event := wire.Happened(log.new_id(), contact=contact))
 
-        def keep(answer: wire.Incoming) -> None:
+        def keep_head(answer: wire.Incoming) -> None:
             contact.answer = answer
             log.send(event)
 
-        return tracer.Passage(keep=keep)
+        def keep_piece(data: bytes) -> None:
+            log.send(wire.Piece(event.id, base64.b64encode(data).decode()))
+
+        return tracer.Passage(keeper=tracer.Keeper(keep_head, keep_piece))
 
     @log.harmless()
     def start(self, call: Call) -> None:

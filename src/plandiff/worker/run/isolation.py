@@ -174,10 +174,8 @@ class Shelter(tracer.Consumer):
         known = wire.MODEL_PATH.search(url.path)
         path = known[0] if known else url.path.removeprefix(urlsplit(self.model_url).path)
         request.url = self.model_url + path + f"?{url.query}" * bool(url.query)
-        for credential in ("Authorization", "api-key"):
-            request.headers.pop(credential, None)
 
-    def see_dotenv(self, values: dict[str, str | None]) -> dict[str, str | None]:
+    def see_dotenv(self, path: str, values: dict[str, str | None]) -> dict[str, str | None]:
         # `load_dotenv` searches upwards from its caller, and would find the project's real keys.
         found = {k: PLACEHOLDER if is_secret(k, v or "") else v for k, v in values.items()}
         ours = {name: os.environ[name] for name in _case_env if name in os.environ}

@@ -1,9 +1,11 @@
 """The tracer's consumer in a run: it sends the calls as they happen, and steps in where told to."""
 
+import base64
 import contextlib
 import itertools
 import json
 import os
+import string
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -11,14 +13,24 @@ from contextvars import ContextVar
 from functools import partial
 from http.client import HTTPConnection
 from typing import Any, NamedTuple
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import quote, urljoin, urlsplit
 
 from .. import wire
 from ..channel import Channel, encode
 from ..sdk.adapter import sdk
 from ..tracing import ordering, ports, values
 from ..tracing.failures import describe_error
-from ..tracing.tracer import UNTRACED, Asking, Call, Passage, PlanRun, current_call, planners_label
+from ..tracing.tracer import (
+    UNTRACED,
+    Asking,
+    Call,
+    Detour,
+    Keeper,
+    Passage,
+    PlanRun,
+    current_call,
+    planners_label,
+)
 from .faults import Faults, exception_for
 from .isolation import Shelter
 
@@ -110,6 +122,13 @@ class Recorder(Shelter):
         return super().following(run)
 
     def see_request(self, request: Asking) -> None:
+        # plandiff's own address stands for the one that a client has by default.
+        if request.url.startswith(self.model_url):
+            request.url = wire.OPENAI_URL + request.url.removeprefix(self.model_url)
+        # Pictures, moderation and the rest are requests to a service, like any other.
+        if not wire.MODEL_PATH.search(urlsplit(request.url).path):
+            return
+        request.headers[wire.ADDRESS_HEADER] = quote(request.url, safe=string.punctuation)
         super().see_request(request)
         if self.is_setting_up:
             request.headers[wire.CALL_HEADER] = wire.SETUP_CALL
@@ -130,9 +149,16 @@ class Recorder(Shelter):
         request.is_concurrent = is_aside or strand is not self._strands.setdefault(call, strand)
         route = wire.Route(**self._tell_host(f"{wire.NETWORK_PATH}route", request))
         if route.is_answered:
-            return Passage(detour=f"{self.model_url}{wire.NETWORK_PATH}answer/{route.number}")
-        keep = partial(self._tell_host, f"{wire.NETWORK_PATH}keep/{route.number}")
-        return Passage(keep=keep if route.is_kept else None)
+            host = urlsplit(self.model_url)
+            run = host.path.split("/")[1]
+            return Passage(detour=Detour(host.port or 0, f"{run}/{route.number}"))
+        return Passage(keeper=self._keeper(route.number) if route.is_kept else None)
+
+    def _keeper(self, number: int) -> Keeper:
+        def keep_piece(data: bytes) -> None:
+            self._tell_host(f"{wire.NETWORK_PATH}piece/{number}", base64.b64encode(data).decode())
+
+        return Keeper(partial(self._tell_host, f"{wire.NETWORK_PATH}head/{number}"), keep_piece)
 
     def _tell_host(self, path: str, message: object) -> Any:
         address = urlsplit(self.model_url + path)

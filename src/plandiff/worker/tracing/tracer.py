@@ -4,10 +4,12 @@ The hooks on the SDK are in `sdk`, since their places differ with the release.
 """
 
 import contextlib
+import os
 from collections.abc import Callable, Iterator, MutableMapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 from .. import wire
 from .patching import around
@@ -59,18 +61,28 @@ class Asking:
 
     url: str
     headers: MutableMapping[str, str]
-    # Empty unless it posts JSON.
-    json: bytes
+
+
+class Detour(NamedTuple):
+    """The host's port, and the value of the header that tells it which answer to give."""
+
+    port: int
+    answer: str
+
+
+class Keeper(NamedTuple):
+    """Takes an answer's status and headers, and then each piece of its body as that arrives."""
+
+    head: Callable[[wire.Incoming], None]
+    piece: Callable[[bytes], None]
 
 
 class Passage(NamedTuple):
     """What is to become of an HTTP request."""
 
     is_traced: bool = True
-    # Where to send it instead.
-    detour: str = ""
-    # Takes its answer.
-    keep: Callable[[wire.Incoming], None] | None = None
+    detour: Detour | None = None
+    keeper: Keeper | None = None
 
 
 UNTRACED = Passage(is_traced=False)
@@ -110,7 +122,7 @@ class Consumer:
     def see_http(self, request: wire.Outgoing) -> Passage:
         return UNTRACED
 
-    def see_dotenv(self, values: dict[str, str | None]) -> dict[str, str | None]:
+    def see_dotenv(self, path: str, values: dict[str, str | None]) -> dict[str, str | None]:
         return values
 
     def see_runtime(self, event: dict[str, Any]) -> None:
@@ -121,6 +133,7 @@ consumer = Consumer()
 current_call: ContextVar[Call | None] = ContextVar("current_call", default=None)
 # While a planner asks the model: the call that it runs in, and the label of its own requests.
 planning: ContextVar[tuple[Call | None, str] | None] = ContextVar("planning", default=None)
+_model_clients_host: ContextVar[str] = ContextVar("model_clients_host", default="")
 
 
 def planners_label() -> str:
@@ -129,23 +142,35 @@ def planners_label() -> str:
     return planner[1] if planner and planner[0] is current_call.get() else ""
 
 
+def is_from_model_client(url: str) -> bool:
+    """Check whether a request that is being sent is the one that an OpenAI client just built."""
+    is_the_one = urlsplit(url).hostname == _model_clients_host.get()
+    if is_the_one:
+        _model_clients_host.set("")
+    return is_the_one
+
+
 def trace_libraries() -> None:
+    def see(url: str, headers: MutableMapping[str, str]) -> str:
+        consumer.see_request(asking := Asking(url, headers))
+        _model_clients_host.set(urlsplit(asking.url).hostname or "")
+        return asking.url
+
     def build_request(build: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         request = build(*args, **kwargs)
-        is_json = request.method == "POST" and "json" in request.headers.get("content-type", "")
-        asking = Asking(str(request.url), request.headers, request.content if is_json else b"")
-        consumer.see_request(asking)
-        if asking.url != str(request.url):
-            request.url = type(request.url)(asking.url)
+        if (url := see(str(request.url), request.headers)) != str(request.url):
+            request.url = type(request.url)(url)
             request.headers["Host"] = request.url.netloc.decode()
         return request
 
     def prepare(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         url, headers, data = original(*args, **kwargs)
-        consumer.see_request(asking := Asking(url, headers, data if type(data) is bytes else b""))
-        return asking.url, headers, data
+        return see(url, headers), headers, data
+
+    def read_dotenv(read: Callable[..., Any], file: Any) -> Any:
+        return consumer.see_dotenv(os.fspath(file.dotenv_path or ""), read(file))
 
     # The second is openai's client before its first major version.
     around("openai._base_client:BaseClient._build_request", build_request)
     around("openai.api_requestor:APIRequestor._prepare_request_raw", prepare)
-    around("dotenv.main:DotEnv.dict", lambda read, file: consumer.see_dotenv(read(file)))
+    around("dotenv.main:DotEnv.dict", read_dotenv)
