@@ -8,7 +8,7 @@ from sketches import asked, call, failure, run_of, trace
 from plandiff.cases.case import Code, Model, Pause, Reference, Run
 from plandiff.plans.edits import reorder
 from plandiff.plans.planners import parse_plan
-from plandiff.trace import Sent
+from plandiff.trace import Request, Sent
 from plandiff.worker.wire import ContextUse
 
 A, B, BAD = call("a", "x"), call("b", "y"), call("bad", error=failure())
@@ -167,6 +167,12 @@ SCENES = {
     "model-settings": inside(asked("q", max_tokens=256), asked("q")),
     "tool-schema": inside(
         *(asked("q", tools=[{"name": "f", "description": d}]) for d in ("sort", "tidy"))
+    ),
+    "model-destination": inside(
+        *(
+            {"requests": [Request(kind="completions", messages="q", destination={"address": url})]}
+            for url in ("https://gateway.example/v1", "https://api.openai.com/v1")
+        )
     ),
     "request-changed": inside(
         *({"http": [Sent(request=PAY | {"json": {"amount": n}})]} for n in (5, 99))

@@ -34,7 +34,7 @@ WORKER = """
     sdk
     tracing
     channel
-    wire eras ownership secrets starting startup support __init__
+    wire eras ownership placeholders secrets starting startup support __init__
 """
 
 

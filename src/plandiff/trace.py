@@ -36,6 +36,8 @@ class Request(BaseModel):
     kind: str
     messages: Any
     settings: dict[str, Any] = Field(default_factory=dict)
+    # Its `address`, `headers` and `credentials`. None if the service is one that plandiff added.
+    destination: dict[str, Any] | None = None
     # The HTTP status that the case scripted, if it did.
     status: int | None = None
     # Set when a recording lacks this request: the messages of the nearest one that it has.

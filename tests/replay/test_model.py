@@ -6,7 +6,6 @@ import pytest
 
 from plandiff.environments.interpreters import Recipe, prepare
 from plandiff.runtime.workers import worker_environment
-from plandiff.worker.secrets import PLACEHOLDER
 
 FLOW = """
 import openai, semantic_kernel
@@ -102,7 +101,7 @@ def test_keys_in_a_dotenv_file_are_replaced(folder):
     body = "def f(self): return os.environ['SHOP_TOKEN'] + ' ' + os.environ['SHOP_REGION']"
     folder.plugin(body, header="import os, dotenv\ndotenv.load_dotenv()")
     result = folder.result(PLUGIN_CASE)
-    assert result.old.result == result.modern.result == f"{PLACEHOLDER} north"
+    assert result.old.result == result.modern.result == "plandiff-placeholder-shop-token north"
 
 
 def test_a_failure_of_the_loopback_model_is_an_error(folder):

@@ -228,6 +228,12 @@ class Run:
     files: dict[str, Path] = field(default_factory=dict)
     # None stands for the value that the variable has where plandiff runs.
     env: dict[str, str | None] = field(default_factory=dict)
+    # Patterns for the names of variables that are not set, unless `env` has them.
+    unset: Sequence[str] = ()
+    # The variables of each `.env` file, by its path in the project.
+    dotenv: dict[str, dict[str, str]] = field(default_factory=dict)
+    # What stands for each mark whose secret is not supplied, by the mark's name.
+    placeholders: dict[str, str] = field(default_factory=dict)
     # What each stubbed function returns.
     stubs: dict[str, Any] = field(default_factory=dict)
     clock: datetime | None = None

@@ -17,6 +17,7 @@ _NEEDS = {
     "args": "program",
     "stdin": "program",
     "visits": "program or web",
+    "dotenv": "program or web",
     "cwd": "program or web",
     "plans": "program or web",
 }

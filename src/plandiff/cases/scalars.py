@@ -115,6 +115,15 @@ VariableName = Annotated[
 VariableValue = Annotated[
     Text, _matching(r"[^\x00]*", "a variable's value", "Take out the NUL character.")
 ]
+MarkName = Annotated[str, _matching(r"[A-Z0-9_]+", "a mark's name", "Write it as DB_PWD.")]
+InnerPath = Annotated[
+    str,
+    _matching(
+        r"(?!(.*/)?\.\.(/|$))[^/\\:\x00][^\\\x00]*",
+        "a path inside the project",
+        "Write it as .env.",
+    ),
+]
 UrlPath = Annotated[str, _matching(r"/[^\x00-\x1f\x7f]*", "a path", "Start it with /, as /ask.")]
 HeaderName = Annotated[str, _matching(r"[!-9;-~]+", "a header's name", "Write it as Content-Type.")]
 HeaderValue = Annotated[Text, _matching(r"[\t -~]*", "a header's value", "Use one line of ASCII.")]

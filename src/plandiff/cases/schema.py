@@ -15,6 +15,8 @@ from plandiff.cases.scalars import (
     FunctionName,
     HeaderName,
     HeaderValue,
+    InnerPath,
+    MarkName,
     ModuleName,
     Moment,
     PluginName,
@@ -355,8 +357,19 @@ class CaseKeys(Keys):
     env: dict[VariableName, VariableValue | None] | None = _key(
         "Environment variables. One that is null keeps the value that it has."
     )
+    unset: Annotated[list[VariableName], _ONE_OR_MORE] | None = _key(
+        "Variables that are not set, unless env has them. * stands for any text."
+    )
+    dotenv: dict[InnerPath, dict[VariableName, VariableValue]] | None = _key(
+        "The variables of each .env file, by its path in the project."
+    )
+    placeholders: dict[MarkName, VariableValue] | None = _key(
+        "The made-up value of each [redacted:NAME], by NAME."
+    )
     stubs: dict[FunctionName, Stub] | None = _key("Functions whose bodies are replaced.")
-    clock: Moment | None = _key("The fixed time, as ISO text; UTC if it has no zone.")
+    clock: Moment | None = _key(
+        "When a program starts, or a plan's fixed time. ISO text; UTC if it has no zone."
+    )
     seed: Count | None = _key("The seed of random numbers and uuid4.")
     compare: Compare | None = _key("Rules for noise.")
     target: Literal[*TARGETS] | None = _key("The runtime of the modern side.")  # type: ignore[valid-type]

@@ -82,6 +82,21 @@ def _model_settings(evidence: Evidence, difference: Difference) -> Finding | Non
     return settings_cause(difference) if difference.field == "settings" else None
 
 
+@_rule(
+    Cause(
+        "model-destination",
+        "the model is asked at another address, with another secret or with other headers",
+        "give the modern service the endpoint, the key and the headers that the old one had",
+    )
+)
+def _model_destination(evidence: Evidence, difference: Difference) -> Finding | None:
+    if difference.field != "destination":
+        return None
+    ways = {"address": "at another address", "credentials": "with another secret"}
+    way = ways.get(str(difference.path[0]), "with other headers")
+    return "model-destination", f"the modern side asks the model {way}"
+
+
 @_rule()
 def _request(evidence: Evidence, difference: Difference) -> Finding | None:
     if difference.field != "http":

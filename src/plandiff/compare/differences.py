@@ -73,7 +73,9 @@ def find_differences(old: Trace, modern: Trace, rules: Compare) -> list[Differen
     finder = _Finder(rules)
     if not modern.loaded:
         return list(finder.compare(Place(), "load", None, finder.error(modern.error)))
-    return [*finder.steps(old, modern), *finder.outcome(old, modern), *finder.settings.values()]
+    found = [*finder.steps(old, modern), *finder.outcome(old, modern)]
+    finder.note_planning(old.planning, modern.planning)
+    return [*found, *finder.destinations.values(), *finder.settings.values()]
 
 
 class _Finder:
@@ -81,6 +83,19 @@ class _Finder:
         self._rules = rules
         # Settings change alike for every prompt, so each change is listed once a run.
         self.settings: dict[str, Difference] = {}
+        self.destinations: dict[str, Difference] = {}
+
+    def note_planning(self, old: list[Request], modern: list[Request]) -> None:
+        """Hold the tool rounds in a planner's place to the model that the planner asked."""
+        asked = [request for request in old if request.kind != "embeddings"]
+        for request in modern if asked else ():
+            if not any(same(request.destination, other.destination) for other in old):
+                self._note_destination(asked[0], request)
+
+    def _note_destination(self, old: Request, modern: Request) -> None:
+        if old.destination is not None and modern.destination is not None:
+            for change in self.compare(Place(), "destination", old.destination, modern.destination):
+                self.destinations.setdefault(canonical(change.records()), change)
 
     def steps(self, old: Trace, modern: Trace) -> Iterator[Difference]:
         for i, j in pair_steps(old, modern):
@@ -177,12 +192,13 @@ class _Finder:
     ) -> Iterator[Difference]:
         # A body may send its requests at once, and they then arrive in any order.
         if len(old) > 1 and sorted(map(_asked, old)) == sorted(map(_asked, modern)):
-            old, modern = sorted(old, key=_asked), sorted(modern, key=_asked)
+            old, modern = sorted(old, key=_asked_where), sorted(modern, key=_asked_where)
         for number, (left, right) in enumerate(zip_longest(old, modern)):
             if left is None or right is None or _asked(left) != _asked(right):
                 was, now = (request.messages if request else ABSENT for request in (left, right))
                 yield _difference(place, "messages", was, now, [number])
             if left and right:
+                self._note_destination(left, right)
                 self._note_settings((place, number), left.settings, right.settings)
 
     def _note_settings(
@@ -219,6 +235,10 @@ def _sent(sent: Sent) -> dict[str, Any]:
 
 def _asked(request: Request) -> str:
     return canonical([request.kind, request.messages])
+
+
+def _asked_where(request: Request) -> tuple[str, str]:
+    return _asked(request), canonical(request.destination)
 
 
 def _at(calls: Sequence[Call], index: int | None) -> Call | None:

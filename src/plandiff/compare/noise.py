@@ -48,6 +48,7 @@ class Filter:
             "error": self._failure(trace.error),
             "steps": steps,
             "requests": self._requests(trace.requests, [""]),
+            "planning": [self._with_quiet_destination(request) for request in trace.planning],
             "http": self._http(trace.http, [""]),
             "effects": effects,
         }
@@ -75,8 +76,14 @@ class Filter:
                 # What a model may do is more than a setting, and takes a rule of its own.
                 tools = {name: item for name, item in request.settings.items() if name in TOOLS}
                 settings = self._entries(tools, [f"{p}settings" for p in prefixes])
-            quiet.append(request.model_copy(update={"messages": messages, "settings": settings}))
+            destination = self._value(request.destination, [f"{p}destination" for p in prefixes])
+            parts = {"messages": messages, "settings": settings, "destination": destination}
+            quiet.append(request.model_copy(update=parts))
         return quiet
+
+    def _with_quiet_destination(self, request: Request) -> Request:
+        destination = self._value(request.destination, ["destination"])
+        return request.model_copy(update={"destination": destination})
 
     def _http(self, requests: list[Sent], prefixes: list[str]) -> list[Sent]:
         quiet = [

@@ -29,17 +29,25 @@ class Secrets:
         self._known.learn(runs)
 
     def fill(self, run: Run) -> Run:
+        if not (values := self._values_for(run)):
+            return run
         # `expect` waits, as its mark may stand for the secret in an escaped form.
-        return replace(filled(run, self._supplied), expect=run.expect) if self._supplied else run
+        made_up = {name: values[marks.mark_for(name)] for name in run.placeholders}
+        return replace(filled(run, values), expect=run.expect, placeholders=made_up)
 
     def fill_expect(self, run: Run, old: Trace, redactor: Redactor) -> Run:
         expected = run.expect.result or ""
         if marks.START in expected and redactor.fits(expected, old.result or ""):
             run = replace(run, expect=replace(run.expect, result=old.result))
-        return replace(run, expect=filled(run, self._supplied).expect) if self._supplied else run
+        values = self._values_for(run)
+        return replace(run, expect=filled(run, values).expect) if values else run
 
     def asker(self, run: Run) -> Asker:
-        return Asker(run.name, self._known.copy().learn(run, named_arguments(run.args)))
+        redactor = self._known.copy().supply(marks.by_mark(run.placeholders))
+        return Asker(run.name, redactor.learn(run, named_arguments(run.args)))
+
+    def _values_for(self, run: Run) -> dict[str, str]:
+        return marks.by_mark(run.placeholders) | self._supplied
 
     def conceal(self, selection: Selection, value: T) -> T:
         """For what is printed of these runs and is no result: findings, warnings, a flow's text."""

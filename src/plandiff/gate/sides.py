@@ -46,9 +46,9 @@ class Task:
     def code(self) -> str:
         """All that may bear on what its imports do."""
         run = self.run
-        return repr(
-            (self.case.project.pythonpath, run.code(self.side), run.env, run.files, run.clock)
-        )
+        variables = run.env, run.unset, run.dotenv
+        pythonpath = self.case.project.pythonpath
+        return repr((pythonpath, run.code(self.side), variables, run.files, run.clock))
 
 
 @dataclass(frozen=True)
@@ -110,6 +110,7 @@ class Sides:
         url = self.model.begin(conversation, network)
         job = jobs.build_job(case, run, side, task.work, next(self._pool.job_numbers), folder, url)
         self.copies.settle(job, case, run, side)
+        job["draws"] = recording.draws.get(run.name, job["draws"])
         job["note_contracts"] = task.describes
         job["warm"] = [*self._warming.sdk_modules(seat), *packages]
         conversation.aliases = network.values.aliases = wire.aliases(job)

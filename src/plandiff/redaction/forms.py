@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from urllib.parse import unquote
 
-from plandiff.worker.secrets import PLACEHOLDER, holds_secret, suspicion
+from plandiff.worker.placeholders import PLACEHOLDER
+from plandiff.worker.secrets import holds_secret, suspicion
 
 # A name, and the secret that goes by it.
 Found = Iterator[tuple[str, str]]

@@ -13,14 +13,22 @@ def mark_for(name: str) -> str:
     return f"{START}{name}]"
 
 
+def name_of(mark: str) -> str:
+    return mark[len(START) : -1]
+
+
 def variable_for(mark: str) -> str:
-    return _VARIABLE + mark[len(START) : -1]
+    return _VARIABLE + name_of(mark)
 
 
 def supplied() -> dict[str, str]:
     """The values that the environment gives, by mark. CI sets a secret that it lacks to nothing."""
     names = sorted(name for name in os.environ if name.startswith(_VARIABLE) and os.environ[name])
     return {mark_for(name.removeprefix(_VARIABLE)): os.environ[name] for name in names}
+
+
+def by_mark(by_name: Mapping[str, str]) -> dict[str, str]:
+    return {mark_for(name): value for name, value in by_name.items()}
 
 
 def fill(text: str, values: Mapping[str, str]) -> str:

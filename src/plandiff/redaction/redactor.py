@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -13,7 +13,8 @@ from plandiff.errors import UsageError
 from plandiff.redaction import forms, marks, paths, vendors
 from plandiff.redaction.spellings import SHORTEST, Spellings
 from plandiff.redaction.walking import WRAPPED, rewrite
-from plandiff.worker.secrets import PLACEHOLDER, words_of
+from plandiff.worker.placeholders import PLACEHOLDER
+from plandiff.worker.secrets import words_of
 
 T = TypeVar("T")
 
@@ -50,13 +51,21 @@ class Redactor:
         return other
 
     def learn_environment(self) -> "Redactor":
-        self._supplied = marks.supplied()
-        self._taken.update(self._supplied)
-        for mark, value in self._supplied.items():
+        return self.supply(marks.supplied()).learn_variables(dict(os.environ))
+
+    def supply(self, values: Mapping[str, str]) -> "Redactor":
+        """Learn the values that a run gets in place of these marks."""
+        self._supplied = {**self._supplied, **values}
+        self._taken.update(values)
+        for mark, value in values.items():
             self._add("", value)
             self._waiting.pop(value, None)
             self._marks.setdefault(value, mark)
-        return self.learn_variables(dict(os.environ))
+        return self
+
+    def secrets_by_mark(self) -> dict[str, str]:
+        """Return each secret that has been taken out of something so far."""
+        return {mark: secret for secret, mark in self._marks.items()}
 
     def learn_variables(self, variables: dict[str, str]) -> "Redactor":
         # Not by a vendor's shape: that finds a token wherever it turns up, and costs an import.
@@ -176,7 +185,7 @@ class Redactor:
 def _named(item: Any, name: str) -> Iterable[tuple[str, str]]:
     text = str(item)
     if name.endswith(WRAPPED):
-        is_real = text and marks.START not in text and text != PLACEHOLDER
+        is_real = text and marks.START not in text and PLACEHOLDER not in text
         return [(name.removesuffix(WRAPPED), text)] if is_real else []
     if isinstance(item, str) or (isinstance(item, int) and len(text) >= SHORTEST):
         return forms.secrets_named(name, text)

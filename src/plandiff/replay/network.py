@@ -7,6 +7,7 @@ from urllib.parse import unquote_plus
 
 from plandiff.cases.case import Answer, Run
 from plandiff.redaction import marks
+from plandiff.redaction.walking import rewrite
 from plandiff.replay import http
 from plandiff.replay.recordings import Asker, Contact, Recording
 from plandiff.trace import Sent, canonical
@@ -57,7 +58,14 @@ class Network:
         return wire.Route(number, is_answered=True)
 
     def answer(self, number: int) -> Answer:
-        return self._answers[number]
+        """Return the answer to a request. A secret that it gives back is the run's own."""
+        answer, values = self._answers[number], marks.by_mark(self._run.placeholders)
+        if not values:
+            return answer
+        filled: Answer = rewrite(
+            answer, lambda item, _: marks.fill(item, values) if isinstance(item, str) else item
+        )
+        return filled
 
     def keep_head(self, number: int, received: wire.Incoming) -> None:
         self._received[number] = received

@@ -6,15 +6,16 @@ from collections import defaultdict
 from contextlib import suppress
 from difflib import SequenceMatcher
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from plandiff.cases import stored
 from plandiff.cases.case import Answer
 from plandiff.redaction import marks
 from plandiff.redaction.redactor import Redactor
 from plandiff.replay import http, verbatim
+from plandiff.worker.wire import Draws
 
 
 class Exchange(BaseModel, extra="forbid"):
@@ -36,10 +37,36 @@ class Contact(BaseModel, extra="forbid"):
     answer: Answer
 
 
+class _StoredDraws(BaseModel, extra="forbid"):
+    """The `wire.Draws` of a run, with each entry on one line, as `VALUE FUNCTION`."""
+
+    zone: str = ""
+    clock: list[Annotated[str, Field(pattern=r"^-?\d+ ")]] = []
+    random: list[Annotated[str, Field(pattern=r"^([0-9a-f]{2})* ")]] = []
+
+    @classmethod
+    def of(cls, draws: Draws) -> "_StoredDraws":
+        clock = [f"{value} {site}" for site, value in draws["clock"]]
+        random = [f"{value} {site}" for site, value in draws["random"]]
+        return cls(zone=draws["zone"], clock=clock, random=random)
+
+    def loaded(self) -> Draws:
+        clock, random = (
+            [line.split(" ", 1) for line in lines] for lines in (self.clock, self.random)
+        )
+        return {
+            "zone": self.zone,
+            "clock": [(site, int(value)) for value, site in clock],
+            "random": [(site, value) for value, site in random],
+        }
+
+
 class _File(BaseModel, extra="forbid"):
     format: int = 3
     exchanges: list[Exchange] = []
     http: list[Contact] = []
+    # By the name of the run.
+    draws: dict[str, _StoredDraws] = {}
 
 
 class Asker(NamedTuple):
@@ -57,7 +84,8 @@ class Recording:
         file = stored.read(self.path, _File) if self.path.exists() else None
         saved, self.contacts = (file.exchanges, file.http) if file else ([], [])
         # Whether the model is to be replayed.
-        self.exists = bool(saved or (file and not file.http))
+        self.exists = bool(saved or (file and not (file.http or file.draws)))
+        self.draws = {run: kept.loaded() for run, kept in (file.draws if file else {}).items()}
         self._lock = threading.Lock()
         self._has_additions = False
         self._senders: dict[str, Redactor] = {}
@@ -117,6 +145,10 @@ class Recording:
             self._senders[contact.run] = redactor.learn(contact, http.text_of(contact.answer))
             self.contacts.append(contact)
 
+    def add_draws(self, run: str, draws: Draws) -> None:
+        self.draws[run] = draws
+        self._has_additions = True
+
     def has_renewed_contacts(self, run: str) -> bool:
         return run in self._senders
 
@@ -153,9 +185,9 @@ class Recording:
             else contact
             for contact in self.contacts
         ]
-        stored.write(
-            self.path, _File(exchanges=exchanges, http=sorted(contacts, key=lambda v: v.run))
-        )
+        contacts.sort(key=lambda contact: contact.run)
+        draws = {run: _StoredDraws.of(self.draws[run]) for run in sorted(self.draws)}
+        stored.write(self.path, _File(exchanges=exchanges, http=contacts, draws=draws))
         return True
 
 

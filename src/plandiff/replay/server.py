@@ -1,18 +1,22 @@
 """The server on loopback: a model, and the answers to other requests. Each side has its own URL."""
 
 import json
+import re
 import secrets
 import threading
 from dataclasses import replace
+from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from socketserver import TCPServer
 from typing import Any
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from plandiff.cases.case import Answer
 from plandiff.replay import http, protocol, rendering, verbatim
 from plandiff.replay.conversation import Conversation, Refusal
 from plandiff.replay.network import Network
 from plandiff.worker import wire
+from plandiff.worker.placeholders import PLACEHOLDER
 from plandiff.worker.tracing.values import steady
 
 # With this, an OpenAI client retries as it would, without its seconds of waiting.
@@ -92,6 +96,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _serve_model(self, conversation: Conversation, path: str, text: str) -> None:
         body = _body(text, conversation.aliases)
         request = protocol.read_request(path, body)
+        request.destination = _destination(self.headers, conversation.aliases)
         call = self.headers.get(wire.CALL_HEADER, "")
         given = conversation.answer(request, call)
         reply = verbatim.content_of(request.kind, given)
@@ -161,6 +166,20 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(b"".join(framed))
         elif has_body:
             self.wfile.write(b"".join(response.pieces))
+
+
+def _destination(headers: Message, aliases: dict[str, str]) -> dict[str, Any] | None:
+    """Return where a request to the model would have gone, and in whose name."""
+    if not (url := headers.get(wire.ADDRESS_HEADER)):
+        return None
+    sent = [(name, steady(value, aliases)) for name, value in headers.items() if name != "Host"]
+    own = http.own_headers(url, sent, is_from_model_client=True)
+    if own["credentials"] == [PLACEHOLDER]:
+        return None
+    # The deployment and the API's version are compared among the settings.
+    address = re.sub("(?<!:)/+", "/", wire.MODEL_PATH.sub("", http.plain_url(url))).rstrip("/")
+    query = sorted(pair for pair in parse_qsl(urlsplit(url).query) if pair[0] != "api-version")
+    return {"address": f"{address}?{urlencode(query)}" if query else address, **own}
 
 
 def _body(text: str, aliases: dict[str, str]) -> protocol.Json:

@@ -41,6 +41,7 @@ class Copies:
         self._check_out = cache(lambda top, ref: check_out(top, ref, self._new_folder()))
         self._checked: set[str] = set()
         self._snapshot = cache(self._take_snapshot)
+        self._dotenv = cache(self._write_dotenv)
         self._cells = cache(notebooks.read_cells)
 
     def close(self) -> None:
@@ -76,11 +77,19 @@ class Copies:
             root = root_of(case, run)
             job["moved"].append((str(root), job["folder"]))
             snapshot = self._project(case, root, side)
-            job["files"] = {".": str(snapshot.folder)} | job["files"]
+            missing = {
+                name: str(self._dotenv(tuple(entries.items())))
+                for name, entries in run.dotenv.items()
+                if not (snapshot.folder / name).exists()
+            }
+            job["files"] = {".": str(snapshot.folder)} | missing | job["files"]
+            job["env"] = {k: v.replace(wire.SCRATCH, job["folder"]) for k, v in job["env"].items()}
+            args = [arg.replace(wire.SCRATCH, job["folder"]) for arg in work["args"]]
             is_notebook, file = work["style"] == "notebook", work["entry"]["location"]
             start = work["cwd"] or (os.path.dirname(file) if is_notebook else str(root))
             cells = self._cells(self._file(case, run, side), file) if is_notebook else []
-            job["work"] = work = {**work, "cwd": relocated(start, job["moved"]), "cells": cells}
+            start = relocated(start, job["moved"])
+            job["work"] = work = {**work, "cwd": start, "cells": cells, "args": args}
         if checkout:
             job["moved"].append((str(checkout.top), str(checkout.folder)))
             job["foreign"] = str(checkout.top)
@@ -173,6 +182,10 @@ class Copies:
                 f"cannot copy {error.filename} for the program: {error.strerror}.\n"
                 "Name it under `leave_out` in plandiff.toml."
             ) from error
+
+    def _write_dotenv(self, entries: tuple[tuple[str, str], ...]) -> Path:
+        snapshots.write_dotenv(file := self._new_folder(), dict(entries))
+        return file
 
     def _find_top(self, folder: Path) -> Path:
         try:

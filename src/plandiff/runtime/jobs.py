@@ -15,6 +15,7 @@ from plandiff.plans.planners import parse_plan
 from plandiff.plans.targets import target_named
 from plandiff.trace import Trace
 from plandiff.worker import secrets, wire
+from plandiff.worker.placeholders import MODEL_PLACEHOLDERS, placeholder_for
 
 
 def work_for(run: Run, side: Side, release: Callable[[], str]) -> wire.Work:
@@ -134,6 +135,11 @@ def build_job(
         "run_key": f"run-{folder.parent.name[-8:]}-{number:08}",
         "files": {place: str(source) for place, source in run.files.items()},
         "env": dict(_variables(run)),
+        "unset": list(run.unset),
+        "dotenv": {
+            name: value for entries in run.dotenv.values() for name, value in entries.items()
+        },
+        "draws": {"zone": "", "clock": [], "random": []},
         "clock": run.clock.timestamp() if run.clock else None,
         "seed": run.seed,
         "note_contracts": False,
@@ -145,8 +151,8 @@ def _variables(run: Run) -> Iterator[tuple[str, str]]:
     for name, given in run.env.items():
         if given is not None:
             yield name, given
-        elif (own := os.environ.get(name, secrets.MODEL_PLACEHOLDERS.get(name))) is not None:
-            yield name, secrets.PLACEHOLDER if secrets.is_secret(name, own) else own
+        elif (own := os.environ.get(name, MODEL_PLACEHOLDERS.get(name))) is not None:
+            yield name, placeholder_for(name, own) if secrets.is_secret(name, own) else own
 
 
 def _reference(reference: Reference) -> wire.Reference:

@@ -22,7 +22,7 @@ from plandiff.cases.notebooks import read_cells
 from plandiff.environments.tools import tools_for
 from plandiff.errors import PlandiffError, UsageError
 from plandiff.runtime.relay import Relay
-from plandiff.worker import channel, ownership, starting, support
+from plandiff.worker import channel, ownership, starting, support, wire
 from plandiff.worker.tracing.ports import Binding
 
 _USAGE = "Write `-- app.py ARGS`, `-- -m module ARGS` or a notebook, without `python`."
@@ -71,28 +71,31 @@ def run_observed(
     command: Sequence[str],
     pythonpath: Sequence[Path],
     say: Callable[[str], None],
-    *,
-    is_whole: bool,
+    told: wire.CaptureOptions,
+    folder: Path,
 ) -> Ending:
-    environment = dict(os.environ)
+    """Run a command in `folder`. `told` is for its observer, whose `address` is filled in here."""
+    environment, is_whole = dict(os.environ) | {"PWD": str(folder)}, told["is_whole"]
     if pythonpath and is_whole:
         folders = [*map(str, pythonpath), *filter(None, [environment.get("PYTHONPATH")])]
         environment["PYTHONPATH"] = os.pathsep.join(folders)
     with ExitStack() as stack:
         address = str(stack.enter_context(temporary.folder()) / "log")
         server = stack.enter_context(socket.create_server(address, family=socket.AF_UNIX))
-        argument = json.dumps([address, is_whole])
+        argument = json.dumps(told | {"address": address})
         environment |= starting.variables(str(python), "capture.entry", argument, environment)
-        options: dict[str, Any] = {}
+        options: dict[str, Any] = {"cwd": folder}
         if is_whole:
             # As in a run, and so that a question is on the screen before its answer is read.
             environment["PYTHONUNBUFFERED"], options["stdout"] = "1", subprocess.PIPE
+            # As in a run too, so that a set is printed in the same order.
+            environment.setdefault("PYTHONHASHSEED", "0")
         if is_notebook(command):
             environment[ownership.TOOLS_VARIABLE] = str(tools_for(python, say))
             cells = stack.enter_context(tempfile.TemporaryFile("w+"))
-            json.dump(read_cells(Path(command[0]), command[0]), cells)
+            json.dump(read_cells(folder / command[0], command[0]), cells)
             cells.seek(0)
-            options |= {"pass_fds": [cells.fileno()], "cwd": Path(command[0]).parent}
+            options |= {"pass_fds": [cells.fileno()], "cwd": (folder / command[0]).parent}
             command = ["-c", _RUN_NOTEBOOK.format(cells.fileno()), *command[1:]]
         try:
             process = subprocess.Popen([python, *command], env=environment, **options)

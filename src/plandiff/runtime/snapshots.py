@@ -2,15 +2,17 @@
 
 import io
 import os
+import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from plandiff import limits
 from plandiff.cases.discovery import is_installed
 from plandiff.errors import UsageError
-from plandiff.worker.secrets import PLACEHOLDER, is_secret
+from plandiff.worker.placeholders import placeholder_for
+from plandiff.worker.secrets import is_secret
 
 # Version control, and what development tools keep beside the code without tagging it as a cache.
 _TOOLS_FOLDERS = (".git", ".hg", ".svn", ".jj", ".tox", ".nox", ".ipynb_checkpoints")
@@ -100,12 +102,25 @@ def _walk(
             yield from _walk(path, top, is_left_out, above)
 
 
+def write_dotenv(file: Path, entries: Mapping[str, str]) -> None:
+    """Write a `.env` file for a project that lacks it, with a placeholder for each secret."""
+    text = "".join(_dotenv_line(name, value) for name, value in entries.items())
+    file.write_bytes(_without_secrets(text.encode(errors="surrogateescape")))
+
+
+def _dotenv_line(name: str, value: str) -> str:
+    if re.fullmatch(r"[\w./:@+=-]*", value):
+        return f"{name}={value}\n"
+    escaped = value.replace("\\", "\\\\").replace("'", "\\'")
+    return f"{name}='{escaped}'\n"
+
+
 def _without_secrets(content: bytes) -> bytes:
     from dotenv.parser import parse_stream
 
     lines = parse_stream(io.StringIO(content.decode(errors="surrogateescape")))
     return "".join(
-        f"{line.key}={PLACEHOLDER}\n"
+        _dotenv_line(line.key, placeholder_for(line.key, line.value or ""))
         if line.key and is_secret(line.key, line.value or "")
         else line.original.string
         for line in lines

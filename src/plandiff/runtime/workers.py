@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Protocol
 
 from plandiff.runtime.events import decode
-from plandiff.worker import channel, ownership, secrets, wire
+from plandiff.worker import channel, ownership, placeholders, secrets, wire
 
 _ENTRY = Path(wire.__file__).with_name("__main__.py")
 _STOP_SECONDS = 5
@@ -68,14 +68,15 @@ def worker_environment() -> dict[str, str]:
         if not name.startswith(("PYTHON", "OPENAI_", "PLANDIFF_", "VIRTUAL_ENV"))
         and not secrets.is_secret(name, value)
     }
+    made_up = placeholders.MODEL_PLACEHOLDERS
     direct = ",".join(
         filter(None, ["127.0.0.1", os.environ.get("no_proxy") or os.environ.get("NO_PROXY")])
     )
     return (
-        secrets.MODEL_PLACEHOLDERS
+        made_up
         | inherited
         | {
-            secrets.MADE_UP: " ".join(secrets.MODEL_PLACEHOLDERS.keys() - inherited.keys()),
+            placeholders.MADE_UP: " ".join(made_up.keys() - inherited.keys()),
             "PYTHONHASHSEED": "0",
             "PYTHONUTF8": "1",
             "PYTHONUNBUFFERED": "1",

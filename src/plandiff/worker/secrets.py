@@ -1,27 +1,8 @@
-"""Telling a secret by its name, and what a worker gets in place of one."""
+"""Telling a secret by its name."""
 
 import re
 from functools import lru_cache
 from typing import Literal
-
-PLACEHOLDER = "plandiff-placeholder"
-
-# What connectors and the old SDK's settings helpers insist on, whatever they then talk to.
-MODEL_PLACEHOLDERS = {
-    "OPENAI_API_KEY": PLACEHOLDER,
-    "OPENAI_CHAT_MODEL_ID": "gpt-4o-mini",
-    "OPENAI_TEXT_MODEL_ID": "gpt-3.5-turbo-instruct",
-    "OPENAI_EMBEDDING_MODEL_ID": "text-embedding-3-small",
-    "AZURE_OPENAI_API_KEY": PLACEHOLDER,
-    "AZURE_OPENAI_ENDPOINT": "https://plandiff.invalid",
-    "AZURE_OPENAI_API_VERSION": "2024-02-01",
-    "AZURE_OPENAI_DEPLOYMENT_NAME": "gpt-4o-mini",
-    "AZURE_OPENAI_CHAT_DEPLOYMENT_NAME": "gpt-4o-mini",
-    "AZURE_OPENAI_EMBEDDING_DEPLOYMENT_NAME": "text-embedding-3-small",
-}
-
-# Names the variables among those that the user has not set.
-MADE_UP = "PLANDIFF_MADE_UP"
 
 _SECRET_NAME = re.compile(
     r"KEYS?(_|$)|TOKENS?(_|$)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|CONNECTION_?STR"

@@ -65,6 +65,10 @@ Observation = Literal[
     "typed",
     "read",
     "bindings",
+    "dotenv",
+    "zone",
+    "clock",
+    "random",
     "release",
 ]
 Status = Literal["completed", "failed", "rejected", "timeout", "crashed", "paused"]
@@ -159,6 +163,20 @@ class Memory(TypedDict):
     records: list[dict[str, Any]]
 
 
+class Draws(TypedDict):
+    """What a captured program got from the clock and from the system's source of randomness.
+
+    Each entry is the name of the function that asked, and what it got, in the order of asking.
+    """
+
+    # The machine's time zone, as TZ names it.
+    zone: str
+    # Microseconds since the run's `clock`, less those that the caller had spent asleep.
+    clock: list[tuple[str, int]]
+    # Bytes in hex. They are left out if they may be a secret.
+    random: list[tuple[str, str]]
+
+
 class Job(TypedDict):
     id: int
     timeout: float
@@ -194,7 +212,12 @@ class Job(TypedDict):
     run_key: str
     files: dict[str, str]
     env: dict[str, str]
+    # Patterns for the names of the variables that are not to be set, unless `env` has them.
+    unset: list[str]
+    # What the case says of the variables in the project's `.env` files.
+    dotenv: dict[str, str]
     clock: float | None
+    draws: Draws
     seed: int
     # Whether to send `Answered`, which slows the run.
     note_answers: bool
@@ -515,6 +538,19 @@ class Exited(Event):
     timed_out: bool
     output: str
     left_running: bool = False
+
+
+class CaptureOptions(TypedDict):
+    """What the host tells each process of a program that it captures."""
+
+    # The UNIX socket to which the process sends its events.
+    address: str
+    is_whole: bool
+    # The `clock` and the `seed` that the run will have.
+    started: float
+    seed: int
+    # The functions whose results are to be recorded, so that a run can do without them.
+    stubs: list[str]
 
 
 @dataclass

@@ -72,7 +72,7 @@ def test_it_starts_as_python_would_start_it(app):
     app.write(".env", "SHOP_TOKEN=hush-hush\nSIZE=3")
     result = app.result('program: -m shop.cli\nargs: [--n, 7]\nstdin: "é\\n"')
     assert result.verdict == "same"
-    shown = "__main__ ['--n', '7'] é kept SHOP_TOKEN=plandiff-placeholder\nSIZE=3\n"
+    shown = "__main__ ['--n', '7'] é kept SHOP_TOKEN=plandiff-placeholder-shop-token\nSIZE=3\n"
     assert result.modern.result == shown
 
 

@@ -12,6 +12,7 @@ from plandiff.redaction import marks
 from plandiff.redaction.redactor import Redactor
 from plandiff.replay import verbatim
 from plandiff.replay.recordings import Contact, redacted_contact
+from plandiff.worker.wire import Draws
 
 _NAME_LENGTH = 40
 
@@ -33,6 +34,9 @@ class CapturedCase:
     run_todos: list[str] = field(default_factory=list)
     answers: list[replies.Answer] = field(default_factory=list)
     contacts: list[Contact] = field(default_factory=list)
+    draws: Draws | None = None
+    # The variables that got a made-up value, though they were not found to be secrets.
+    withheld: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     # Each mark, and a place where it was put.
     replaced: list[tuple[str, str]] = field(default_factory=list)

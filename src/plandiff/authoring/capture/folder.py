@@ -199,6 +199,8 @@ def _run(
     inherited = case.get("model") or {}
     model = inherited | captured.case.get("model", {})
     replies.record(captured.answers, recording, run["name"])
+    if captured.draws:
+        recording.add_draws(run["name"], captured.draws)
     for contact in captured.contacts:
         recording.add_contact(contact.model_copy(update={"run": run["name"]}), Redactor())
     if captured.contacts and case.get("network") != "replay":

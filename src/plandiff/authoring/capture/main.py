@@ -1,6 +1,7 @@
 """A capture from start to end: settings, the old environment, the program, and its cases."""
 
 import re
+import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -14,6 +15,9 @@ from plandiff.environments.installed import release_of
 from plandiff.environments.interpreters import prepare, recipe_for
 from plandiff.errors import PlandiffError, UsageError
 from plandiff.runtime.observing import check_command, check_interpreter, run_observed
+from plandiff.worker.wire import CaptureOptions
+
+_SEEDS = 10**12
 
 
 @dataclass(frozen=True)
@@ -48,10 +52,14 @@ def capture(wanted: Wanted, say: Callable[[str], None]) -> int:
     if recipe.settings.interpreter:
         check_interpreter(python)
     started = datetime.now(UTC).replace(microsecond=0)
-    ending = run_observed(python, wanted.command, project.pythonpath, say, is_whole=wanted.is_whole)
+    seed = secrets.randbelow(_SEEDS) + 1
+    options = CaptureOptions(
+        address="", is_whole=wanted.is_whole, started=started.timestamp(), seed=seed, stubs=[]
+    )
+    ending = run_observed(python, wanted.command, project.pythonpath, say, options, Path.cwd())
     relay = ending.relay
     visits = capture_visits(relay.visits(), has_several_ports=len(relay.ports) > 1)
-    use = Use(wanted.command, started, ending.code, bytes(ending.printed), visits)
+    use = Use(wanted.command, started, seed, ending.code, bytes(ending.printed), visits)
     seen = read_log(ending.log)
     seen.notes += [*relay.warnings, *visits.warnings]
     saved = folder.save(

@@ -18,11 +18,18 @@ class Observations:
     # What the program ended on because the SDK lacks it, and that SDK's release.
     unfit_uses: list[tuple[str, str]] = field(default_factory=list)
     missing_modules: list[str] = field(default_factory=list)
-    # Of a whole program: what it did, its SDK, its input in hex, and the variables it read.
+    # Of a whole program: what it did, its SDK, and its input in hex.
     happened: list[Happened] = field(default_factory=list)
     release: list[str] = field(default_factory=list)
     typed: list[str] = field(default_factory=list)
+    # Each variable that it asked for, with the user's file that asked. A library's is not given.
     read: list[tuple[str, str]] = field(default_factory=list)
+    # The path and the entries of each `.env` file that it read.
+    dotenv: list[tuple[str, dict[str, str | None]]] = field(default_factory=list)
+    # The parts of its `wire.Draws`. There is no zone if the clock could not be followed.
+    zone: list[str] = field(default_factory=list)
+    clock: list[tuple[str, int]] = field(default_factory=list)
+    random: list[tuple[str, str]] = field(default_factory=list)
 
     @property
     def contacts(self) -> list[SeenContact]:

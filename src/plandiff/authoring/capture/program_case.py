@@ -11,20 +11,19 @@ from typing import Any
 
 from plandiff.authoring.capture import replies
 from plandiff.authoring.capture.captured_case import CapturedCase, digest, run_name, stem_of
+from plandiff.authoring.capture.draws import draws_to_keep
 from plandiff.authoring.capture.observations import Observations
 from plandiff.authoring.capture.plan_case import text_of_steps
+from plandiff.authoring.capture.variables import Variables, placeholders_for
 from plandiff.authoring.capture.visits import CapturedVisits
 from plandiff.cases.case import Project, Reference
 from plandiff.environments.history import Api
 from plandiff.redaction.redactor import Redactor
 from plandiff.redaction.walking import rewrite
-from plandiff.replay import protocol
+from plandiff.replay import protocol, verbatim
 from plandiff.worker import wire
-from plandiff.worker.secrets import MODEL_PLACEHOLDERS, is_secret
 from plandiff.worker.tracing.values import Encoding, steady
 
-# A run has its own of these.
-_THE_RUNS = re.compile(r"PATH|PWD|HOME|TMPDIR|PYTHON.*|PLANDIFF_.*|WERKZEUG_.*|OPENAI_BASE_URL")
 # How a server ends that was stopped from outside: by the signal, or by the shell's code for it.
 _STOPPED = {0, *(code for s in (signal.SIGINT, signal.SIGTERM) for code in (-s, 128 + s))}
 
@@ -35,6 +34,7 @@ class Use:
 
     command: Sequence[str]
     started: datetime
+    seed: int
     code: int
     printed: bytes
     visits: CapturedVisits
@@ -86,14 +86,23 @@ class ProgramCaseMaker:
         given = {key: captured.clean(value, key) for key, value in given.items() if value}
         plans = _by_goal(captured.clean([*self._plans(seen, todos)], "a plan"))
         expect = captured.clean(self._expect(seen), "expect")
-        env = self._variables(seen, repr([given, plans, expect, answers, contacts]), captured)
+        replied = [verbatim.redacted(a.request.kind, a.reply, self._redactor) for a in answers]
+        exchanged = self._redactor.redact([[a.request.messages for a in answers], contacts])
+        shown = repr([given, plans, expect, exchanged, replied])
+        variables = Variables(seen, captured, self._root, shown)
+        environment = variables.keys()
+        captured.withheld, captured.draws = variables.withheld, draws_to_keep(seen, shown)
         words = " ".join([*given.get("args", ()), given.get("stdin", "")]) or "run"
         words = next(iter(visits[0].values())) if visits else words
-        run["name"] = run_name(captured.clean(words, "its name"), given, plans, env, expect)
+        run["name"] = run_name(captured.clean(words, "its name"), given, plans, environment, expect)
         rest = {
             "plans": plans,
-            "env": env,
-            "clock": self._use.started.isoformat(),
+            **environment,
+            "placeholders": placeholders_for(
+                [given, environment], self._redactor.secrets_by_mark()
+            ),
+            "clock": self._use.started.isoformat() if seen.zone else None,
+            "seed": self._use.seed,
             "expect": expect,
         }
         run |= given | {key: value for key, value in rest.items() if value}
@@ -117,7 +126,7 @@ class ProgramCaseMaker:
         stdin = typed.decode(errors="replace")
         if stdin.encode() != typed:
             todos.append("the standard input was not UTF-8 text; have the program read a file")
-        return {"args": self._use.args, "stdin": stdin}
+        return {"args": [*map(self._values.text, self._use.args)], "stdin": stdin}
 
     def _plans(self, seen: Observations, todos: list[str]) -> Iterator[tuple[str, dict[str, str]]]:
         for event in seen.happened:
@@ -144,20 +153,6 @@ class ProgramCaseMaker:
             expect["result"] = self._values.text(text)
         failed = [number for number, has_failed in enumerate(steps, 1) if has_failed]
         return expect | {"steps": len(steps)} | ({"failed_steps": failed} if failed else {})
-
-    def _variables(self, seen: Observations, shown: str, captured: CapturedCase) -> dict[str, Any]:
-        """A value is written only where the case shows it anyway."""
-        variables: dict[str, str | None] = {}
-        for name, value in reversed(seen.read):
-            if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) and not _THE_RUNS.fullmatch(name):
-                is_shown = value in shown and str(self._root) not in value
-                # A run makes up the model's own key.
-                is_marked = self._redactor.redact({name: value})[name] != value
-                is_needed = is_shown or (is_marked and name not in MODEL_PLACEHOLDERS)
-                is_safe = is_marked or not is_secret(name, value)
-                cleaned = captured.clean({name: value}, "env") if is_needed and is_safe else {}
-                variables[name] = cleaned.get(name)
-        return dict(sorted(variables.items()))
 
     def _steady(self, item: Any, _: str) -> Any:
         return steady(item, self._values.aliases) if isinstance(item, str) else item

@@ -13,14 +13,14 @@ from . import log, plans, programs
 
 
 def start(argument: str) -> None:
-    address, is_whole = json.loads(argument)
-    if not is_whole:
+    options: wire.CaptureOptions = json.loads(argument)
+    if not options["is_whole"]:
         starting.forget()
-    log.open_log(address)
+    log.open_log(options["address"])
     atexit.register(_report_missing_module)
     patching.guard = log.harmless
-    observer = programs if is_whole else plans
-    observer.install()
+    observer = programs if options["is_whole"] else plans
+    observer.install(options)
     tracer.trace_libraries()
     http.trace_clients()
     # An environment without the SDK is the program's to complain of.

@@ -1,19 +1,31 @@
-"""What a captured program reads from its standard input and its environment."""
+"""What a captured program reads from its standard input, its environment, the clock and chance."""
 
+import contextlib
 import io
 import os
+import random
+import re
 import sys
-from collections.abc import Mapping
+import uuid
+from collections.abc import Callable
 from typing import Any
 
 from .. import ownership, wire
-from ..secrets import MODEL_PLACEHOLDERS
-from ..tracing.patching import Function, around
+from ..secrets import is_secret, suspicion
+from ..tracing import clock, draws
+from ..tracing.patching import Function, around, when_imported
 from . import log
 
 # These only pass a look-up on.
 _GO_BETWEENS = ("os", "_collections_abc", "collections.abc")
 _SWEEPS = ("__iter__", "copy")
+# The words by which a question asks for a secret, besides those that would name one.
+_ASKS_FOR_A_SECRET = re.compile(
+    r"(?i)\b(pin|otp|pass ?phrase|(api|secret|access|licen[cs]e) key)\b"
+)
+_MOST_RANDOM_BYTES = 64
+# Set by the first process of a program, so that the others know that they are its children.
+_IS_SEEDED = "PLANDIFF_SEEDED"
 
 
 class _Typed(io.RawIOBase):
@@ -40,12 +52,50 @@ class _Typed(io.RawIOBase):
         log.send(wire.Observed("typed", data.hex()))
 
 
-def watch() -> None:
+class _Answers(io.TextIOWrapper):
+    """The standard input. It notes each line that answers a question for a secret."""
+
+    question = ""
+
+    def readline(self, size: int = -1, /) -> str:  # type: ignore[override]
+        line = super().readline(size)
+        question, self.question = self.question, ""
+        if name := _secret_asked_for(question):
+            log.show_values({name: line.rstrip("\r\n")})
+        return line
+
+    def listen_to(self, stream: Any) -> None:
+        write = stream.write
+
+        def write_and_note(text: str) -> Any:
+            if lines := text.strip().splitlines():
+                self.question = lines[-1]
+            return write(text)
+
+        stream.write = write_and_note
+
+
+def _secret_asked_for(question: str) -> str:
+    """Return a name for the secret that a question asks for, or nothing if it asks for none."""
+    if len(question) > 100:
+        return ""
+    words = re.findall(r"\w+", question)
+    named = (word for word in words if suspicion(word) == "certain")
+    return next(named, "password" if _ASKS_FOR_A_SECRET.search(question) else "")
+
+
+def watch(started: float, seed: int) -> None:
     if sys.stdin:
         _watch_stdin(_Typed())
-    # The SDK and its clients read these.
-    note_read({name: os.environ[name] for name in MODEL_PLACEHOLDERS if name in os.environ})
     around("os:_Environ.__getitem__", _read_variable)
+    around("pydantic_settings:EnvSettingsSource._load_env_vars", _load_settings)
+    _seed(seed)
+    _watch_random_bytes()
+    # An interpreter of the user's own may lack time-machine. Its case then has no `clock`.
+    with contextlib.suppress(ImportError):
+        zone = clock.local_zone()
+        clock.record(started, lambda *reading: log.send(wire.Observed("clock", reading)))
+        log.send_once("zone", zone)
 
 
 def _watch_stdin(typed: _Typed) -> None:
@@ -58,27 +108,79 @@ def _watch_stdin(typed: _Typed) -> None:
         return answer
 
     encoding, errors = sys.stdin.encoding, sys.stdin.errors
-    sys.stdin = io.TextIOWrapper(io.BufferedReader(typed), encoding, errors, newline="\n")
+    sys.stdin = answers = _Answers(io.BufferedReader(typed), encoding, errors, newline="\n")
+    for stream in filter(None, [sys.stdout, sys.stderr]):
+        answers.listen_to(stream)
     around("getpass:getpass", ask_in_secret)
 
 
 def _read_variable(original: Function, variables: Any, name: Any) -> Any:
+    reader = _reader(sys._getframe(2)) if isinstance(name, str) else ""
+    if ownership.is_the_users(reader or ownership.WORKER):
+        log.send_once("read", (name, reader))
     value = original(variables, name)
-    if isinstance(name, str) and _is_named_by_the_user():
-        note_read({name: value})
+    # A run inherits the variables that a library reads, unless they are secrets.
+    if reader and is_secret(name, value):
+        log.send_once("read", (name, ""))
     return value
 
 
-def note_read(variables: Mapping[str, str | None]) -> None:
-    log.show_variables(variables)
-    for name, value in variables.items():
-        log.send_once("read", (name, value or ""))
-
-
-def _is_named_by_the_user() -> bool:
-    frame: Any = sys._getframe(3)
+def _reader(frame: Any) -> str:
+    """Return the file of the code that asks for a variable by name. A sweep of all has none."""
     while frame and frame.f_globals.get("__name__") in _GO_BETWEENS:
         if frame.f_code.co_name in _SWEEPS:
-            return False
+            return ""
         frame = frame.f_back
-    return bool(frame) and ownership.is_the_users(frame.f_code.co_filename)
+    return str(frame.f_code.co_filename) if frame else ""
+
+
+class _Settings(dict[str, Any]):
+    """The copy of the environment in which pydantic-settings looks up each field."""
+
+    def get(self, name: str, default: Any = None, /) -> Any:
+        for variable in list(os.environ) if name in self else ():
+            if variable.lower() == name.lower():
+                log.send_once("read", (variable, ""))
+        return super().get(name, default)
+
+
+def _load_settings(load: Function, source: Any) -> _Settings:
+    return _Settings(load(source))
+
+
+def _seed(seed: int) -> None:
+    """Seed `random` and numpy as a run will. The seed is new for each capture."""
+
+    def seed_child() -> None:
+        seed_with(draws.seed_of_child(seed, log.folder()))
+
+    def seed_with(own: int) -> None:
+        random.seed(own)
+        when_imported("numpy.random", lambda module: module.seed(own % 2**32))
+
+    if _IS_SEEDED in os.environ:
+        seed_child()
+    else:
+        os.environ[_IS_SEEDED] = "1"
+        seed_with(seed)
+    # `random` reseeds itself in a fork. It was imported first, so this comes after that.
+    os.register_at_fork(after_in_child=log.harmless()(seed_child))
+
+
+def _watch_random_bytes() -> None:
+    real_urandom: Callable[[int], bytes] = os.urandom
+    real_uuid4 = uuid.uuid4
+
+    def note(site: draws.Site, data: bytes) -> bytes:
+        kept = data.hex() if len(data) <= _MOST_RANDOM_BYTES else ""
+        log.send(wire.Observed("random", (str(site), kept)))
+        return data
+
+    def uuid4() -> uuid.UUID:
+        drawn = real_uuid4()
+        if site := draws.site_of(sys._getframe(1)):
+            note(site, drawn.bytes)
+        return drawn
+
+    draws.intercept_urandom(lambda site, size: note(site, real_urandom(size)))
+    uuid.uuid4 = uuid4

@@ -20,7 +20,7 @@ _is_left_out: ContextVar[bool] = ContextVar("is_left_out", default=False)
 _last_reply: ContextVar[str] = ContextVar("last_reply", default="")
 
 
-def install() -> None:
+def install(options: wire.CaptureOptions) -> None:
     tracer.consumer = _PlanObserver()
 
 

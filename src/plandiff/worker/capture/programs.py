@@ -18,9 +18,9 @@ from .data import split_plain
 _is_in_a_plan: ContextVar[bool] = ContextVar("is_in_a_plan", default=False)
 
 
-def install() -> None:
+def install(options: wire.CaptureOptions) -> None:
     tracer.consumer = _ProgramObserver()
-    inputs.watch()
+    inputs.watch(options["started"], options["seed"])
     ports.install()
     ports.move_from_now(os.path.join(log.folder(), wire.PORTS_FOLDER), _announce)
 
@@ -32,6 +32,7 @@ def _announce(binding: ports.Binding) -> None:
 
 def trace_sdk() -> None:
     log.send_once("release", release())
+    sdk().steady_names()
 
 
 class _ProgramObserver(observer.Observer):
@@ -42,7 +43,8 @@ class _ProgramObserver(observer.Observer):
         self._chosen: dict[int, list[dict[str, Any]]] = {}
 
     def see_dotenv(self, path: str, values: dict[str, str | None]) -> dict[str, str | None]:
-        inputs.note_read(values)
+        with log.harmless():
+            log.send_once("dotenv", (os.path.abspath(path), values))
         return super().see_dotenv(path, values)
 
     def see_goal(self, goal: str) -> str:

@@ -10,12 +10,11 @@ from typing import Any
 
 from .. import starting, wire
 from ..channel import Channel, FileChannel
-from ..tracing import blind_spots, ordering, ports, rows, tracer, values
+from ..tracing import blind_spots, draws, ordering, ports, rows, tracer, values
 from ..tracing.patching import Function, around
 from . import bytecode, hooks, isolation
 from .recorder import LAST_CALL, ProgramRecorder
 
-_APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT
 # Python's options under which it would not start the tracer.
 _ISOLATING = re.compile(r"-[A-Za-z]*[EIS]")
 
@@ -30,7 +29,7 @@ def leave_word(job: wire.Job) -> None:
     # Its variables are inherited, and may hold secrets.
     assert job["work"]["kind"] == "program"
     work = {"kind": "program", "visitor": job["work"]["visitor"]}
-    told = {**job, "work": work, "env": dict.fromkeys(job["env"])}
+    told = {**job, "work": work, "env": dict.fromkeys(job["env"]), "dotenv": {}}
     with open(wire.beside(job, "job"), "w", encoding="utf-8") as file:
         json.dump(told, file)
     os.environ.update(PYTHONDONTWRITEBYTECODE="1", PYTHONNOUSERSITE="1")
@@ -76,11 +75,7 @@ def start(job_file: str) -> None:
 def _become_a_child(job: wire.Job) -> None:
     assert isinstance(tracer.consumer, ProgramRecorder)
     tracer.consumer.move_to_child()
-    # With its parent's seed, it would draw the same ids.
-    counter = os.open(wire.beside(job, "children"), _APPEND)
-    os.write(counter, b".")
-    isolation.seed_randomness(job["seed"] + os.lseek(counter, 0, os.SEEK_CUR) * 2**20)
-    os.close(counter)
+    isolation.seed_randomness(draws.seed_of_child(job["seed"], wire.beside(job)))
     # A pipe or a queue may order the processes' calls, unseen.
     blind_spots.note("order")
 

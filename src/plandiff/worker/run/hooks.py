@@ -7,7 +7,7 @@ from collections.abc import Callable
 from .. import ownership
 from ..sdk.adapter import sdk
 from ..tracing import blind_spots, http, ordering, ports, rows, tracer
-from . import isolation
+from . import isolation, variables
 
 
 def install(then: Callable[[], object] = lambda: None) -> None:
@@ -17,7 +17,7 @@ def install(then: Callable[[], object] = lambda: None) -> None:
     tracer.trace_libraries()
     http.trace_clients()
     isolation.disarm_model_clients()
-    sdk().disarm_connectors(isolation.is_made_up)
+    sdk().disarm_connectors(variables.is_made_up)
     sdk().trace_calls()
     sdk().trace_bodies()
     sdk().steady_names()

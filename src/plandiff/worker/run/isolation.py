@@ -6,23 +6,28 @@ import random
 import shutil
 import ssl
 import sys
+import time
 import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 from urllib.parse import urlsplit
 
 from .. import wire
 from ..ownership import is_the_users
-from ..secrets import MADE_UP, MODEL_PLACEHOLDERS, PLACEHOLDER, is_secret
-from ..tracing import tracer
-from ..tracing.patching import Function, around
+from ..placeholders import plain_placeholder
+from ..tracing import clock, draws, tracer
+from ..tracing.patching import Function, around, when_imported
+from . import variables
 
 uuids = random.Random()
 _numpy_seed: int | None = None
-_MADE_UP = os.environ.get(MADE_UP, "").split()
-_case_env: dict[str, str] = {}
-_dotenv_defaults = dict(MODEL_PLACEHOLDERS)
+_recorded_bytes: draws.Tape[str] | None = None
+# That of the run which this process is.
+_job: wire.Job | None = None
+_TOKEN = plain_placeholder("token")
+_MODEL_SCOPES = ("cognitiveservices.", "ai.azure.com")
 
 
 def enter(job: wire.Job) -> asyncio.AbstractEventLoop:
@@ -33,10 +38,7 @@ def enter(job: wire.Job) -> asyncio.AbstractEventLoop:
     os.chdir(job["folder"])
     for source, place in copies(job) if is_new else ():
         _copy(source, place)
-    for name in _MADE_UP if _has_its_own_model(job) else ():
-        os.environ.pop(name, None)
-    _case_env.update({"OPENAI_BASE_URL": job["model"]["url"]} | job["env"])
-    os.environ.update(_case_env, PLANDIFF_RUN_KEY=job["run_key"], PWD=job["folder"])
+    variables.set_for(job)
     seed_randomness(job["seed"])
     adopt(job)
     loop = asyncio.new_event_loop()
@@ -50,18 +52,34 @@ def enter(job: wire.Job) -> asyncio.AbstractEventLoop:
 
 def adopt(job: wire.Job) -> None:
     """What a program's child does not inherit."""
-    if _has_its_own_model(job):
-        _dotenv_defaults.clear()
-    _case_env.update({name: os.environ[name] for name in job["env"] if name in os.environ})
+    global _job
+    _job = job
+    variables.adopt(job)
     # An editable install would lead back to the user's own folder.
     sys.path[:] = [relocated(p, job["moved"]) if is_the_users(p) else p for p in sys.path]
+    if job["work"]["kind"] == "program":
+        _replay_draws(job)
+    elif job["clock"] is not None:
+        clock.stop_at(job["clock"])
+
+
+def _replay_draws(job: wire.Job) -> None:
+    global _recorded_bytes
+    counters, recorded = wire.beside(job), job["draws"]
+    _recorded_bytes = draws.Tape(recorded["random"], os.path.join(counters, "random"))
+    # Where requests go out, a made-up token might become a real account's.
+    if job["is_offline"]:
+        draws.intercept_urandom(_draw_bytes)
     if job["clock"] is not None:
-        _stop_clock(job["clock"])
+        readings = draws.Tape(recorded["clock"], os.path.join(counters, "clock"))
+        clock.replay(job["clock"], recorded["zone"], readings)
 
 
-def _has_its_own_model(job: wire.Job) -> bool:
-    """An app may choose its vendor by the variables that are set, so it then gets no others."""
-    return job["work"]["kind"] == "program" and not MODEL_PLACEHOLDERS.keys().isdisjoint(job["env"])
+def _draw_bytes(site: draws.Site | None, size: int) -> bytes:
+    recorded = _recorded_bytes.take(site) if _recorded_bytes and site else None
+    # Drawn in any case, so that later ones do not depend on which were recorded.
+    seeded = uuids.getrandbits(8 * size).to_bytes(size, "big")
+    return bytes.fromhex(recorded) if recorded and len(recorded) == 2 * size else seeded
 
 
 def relocated(path: str, moved: Sequence[tuple[str, str]]) -> str:
@@ -124,26 +142,10 @@ def seed_uuids() -> None:
         caller = sys._getframe(1).f_globals.get("__name__", "")
         if caller.startswith(("semantic_kernel.", "openai.", "opentelemetry.")):
             return real_uuid4()
-        return uuid.UUID(int=uuids.getrandbits(128), version=4)
+        site = draws.site_of(sys._getframe(1)) if _recorded_bytes else None
+        return uuid.UUID(bytes=_draw_bytes(site, 16), version=4)
 
     uuid.uuid4 = uuid4
-
-
-def _stop_clock(timestamp: float) -> None:
-    try:
-        import time_machine
-    except ImportError as error:
-        advice = "`clock` needs the package time-machine in this interpreter; install it there"
-        raise RuntimeError(advice) from error
-    time_machine.travel(timestamp, tick=False).start()
-
-
-def is_made_up(variable: str) -> bool:
-    return (
-        variable in _MADE_UP
-        and variable not in _case_env
-        and os.environ.get(variable) == MODEL_PLACEHOLDERS[variable]
-    )
 
 
 def disarm_model_clients() -> None:
@@ -151,16 +153,56 @@ def disarm_model_clients() -> None:
     # Loading the usual ones takes longer than all the rest of a small program.
     no_certificates = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
-    async def no_token(*_: Any) -> str:
-        return PLACEHOLDER
+    def token_of(get: Function, client: Any) -> Any:
+        return _TOKEN if _spares_provider(client) else get(client)
+
+    async def token_of_async(get: Function, client: Any) -> Any:
+        return _TOKEN if _spares_provider(client) else await get(client)
 
     def without_proxies(initialise: Function, /, *args: Any, **options: Any) -> None:
         initialise(*args, **options | {"trust_env": False, "verify": no_certificates})
 
-    around("openai.lib.azure:AzureOpenAI._get_azure_ad_token", lambda *_: PLACEHOLDER)
-    around("openai.lib.azure:AsyncAzureOpenAI._get_azure_ad_token", no_token)
+    around("openai.lib.azure:AzureOpenAI._get_azure_ad_token", token_of)
+    around("openai.lib.azure:AsyncAzureOpenAI._get_azure_ad_token", token_of_async)
+    for package in ("azure.identity", "azure.identity.aio"):
+        when_imported(package, _disarm_credentials)
     for kind in ("Sync", "Async"):
         around(f"openai._base_client:{kind}HttpxClientWrapper.__init__", without_proxies)
+
+
+def _spares_provider(client: Any) -> bool:
+    """Check whether a client's own source of tokens is to be left uncalled, as it is in a plan."""
+    is_program = _job is not None and _job["work"]["kind"] == "program"
+    return client._azure_ad_token_provider is not None and not is_program
+
+
+def _disarm_credentials(package: ModuleType) -> None:
+    """Have Azure's credentials make up their tokens, for a model and wherever nothing goes out."""
+
+    def made_up(credential: object, scopes: Sequence[str], method: str) -> Any:
+        is_for_a_model = any(sign in scope for scope in scopes for sign in _MODEL_SCOPES)
+        if not (is_for_a_model or (_job and _job["is_offline"])):
+            return None
+        kinds = sys.modules["azure.core.credentials"]
+        kind = kinds.AccessToken if method == "get_token" else kinds.AccessTokenInfo
+        # Each kind of credential is another identity.
+        return kind(plain_placeholder(type(credential).__name__), int(time.time()) + 86_400)
+
+    def get(original: Function, credential: object, /, *scopes: str, **options: Any) -> Any:
+        token = made_up(credential, scopes, original.__name__)
+        return token or original(credential, *scopes, **options)
+
+    async def get_async(
+        original: Function, credential: object, /, *scopes: str, **more: Any
+    ) -> Any:
+        token = made_up(credential, scopes, original.__name__)
+        return token or await original(credential, *scopes, **more)
+
+    wrapper = get_async if package.__name__.endswith(".aio") else get
+    for name, kind in list(vars(package).items()):
+        for method in ("get_token", "get_token_info"):
+            if isinstance(kind, type) and hasattr(kind, method):
+                around(f"{package.__name__}:{name}.{method}", wrapper)
 
 
 class Shelter(tracer.Consumer):
@@ -176,7 +218,4 @@ class Shelter(tracer.Consumer):
         request.url = self.model_url + path + f"?{url.query}" * bool(url.query)
 
     def see_dotenv(self, path: str, values: dict[str, str | None]) -> dict[str, str | None]:
-        # `load_dotenv` searches upwards from its caller, and would find the project's real keys.
-        found = {k: PLACEHOLDER if is_secret(k, v or "") else v for k, v in values.items()}
-        ours = {name: os.environ[name] for name in _case_env if name in os.environ}
-        return _dotenv_defaults | found | ours
+        return variables.in_dotenv(values)

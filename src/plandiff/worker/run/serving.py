@@ -176,7 +176,8 @@ def _threads() -> Iterator[_Work]:
             stack = [caller for caller, _ in traceback.walk_stack(frame)]
             position = _position(stack)
             is_in_a_wait = frame.f_code is threading.Condition.wait.__code__
-            sleeps = position is not None and (is_in_a_wait or "sleep" in frame.f_code.co_names)
+            is_in_a_sleep = "sleep" in (frame.f_code.co_name, *frame.f_code.co_names)
+            sleeps = position is not None and (is_in_a_wait or is_in_a_sleep)
             is_main = thread is threading.main_thread()
             if position or not is_main:
                 yield _Work(thread, f"the thread {thread.name}", position, sleeps and not is_main)
@@ -192,10 +193,11 @@ def _tasks(loop: asyncio.AbstractEventLoop) -> Iterator[_Work]:
         name = getattr(coroutine, "__qualname__", "")
         stack: list[FrameType] = []
         while frame := getattr(coroutine, "cr_frame", None):
-            stack.insert(0, frame)
+            if not frame.f_code.co_filename.startswith(ownership.WORKER):
+                stack.insert(0, frame)
             coroutine = coroutine.cr_await
         position = _position(stack)
-        sleeps = len(stack) > 1 and stack[0].f_code is asyncio.sleep.__code__
+        sleeps = len(stack) > 1 and stack[0].f_code is asyncio.tasks.sleep.__code__
         if name not in _SERVER_TASKS:
             is_users_sleep = sleeps and ownership.is_the_users(stack[1].f_code.co_filename)
             yield _Work(task, f"the task {name}", position, is_users_sleep)

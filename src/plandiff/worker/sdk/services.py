@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from .. import wire
-from ..secrets import PLACEHOLDER
+from ..placeholders import PLACEHOLDER
 from ..tracing.patching import Function, around
 from .kernels import Kernels, folder_loader
 
@@ -26,8 +26,6 @@ class Services(Kernels):
             return found
 
         around("pydantic_settings:EnvSettingsSource._load_env_vars", variables)
-        entra = "semantic_kernel.utils.authentication.entra_id_authentication"
-        around(f"{entra}:get_entra_auth_token", lambda *_, **__: PLACEHOLDER)
 
     def has_model(self, kernel: Any) -> bool:
         return bool(kernel.services)

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from .. import wire
-from ..secrets import PLACEHOLDER
+from ..placeholders import PLACEHOLDER
 from ..tracing import values
 from ..tracing.patching import Function, around
 from ..tracing.tracer import PlanRun
