@@ -4,15 +4,21 @@ Usage: run.py [suites] [shapes] [programs] [port] [scale]
 A ratio is the median of those of paired rounds.
 """
 
+import contextlib
+import json
 import os
 import select
 import shutil
 import signal
+import socket
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from operator import sub, truediv
 from pathlib import Path
 
@@ -58,6 +64,25 @@ async def main():
     {work}
 
 asyncio.run(main())
+"""
+SERVER = """
+import asyncio, sys
+from flask import Flask
+from semantic_kernel import Kernel
+from semantic_kernel.connectors.ai.open_ai import OpenAIChatCompletion
+from semantic_kernel.functions import KernelArguments
+from text import Text
+
+async def label():
+    kernel = Kernel()
+    text = kernel.add_plugin(Text(), "Text")
+    {work}
+
+app = Flask(__name__)
+app.get("/")(lambda: asyncio.run(label()))
+
+if __name__ == "__main__":
+    app.run(port=int(sys.argv[1]))
 """
 PROGRAMS = {
     "old": """
@@ -237,6 +262,62 @@ def programs(folder):
         *rounds(5, lambda: run(app), lambda: run(plan)),
         2,
     )
+
+    (server := folder / "server").mkdir()
+    shutil.copy(folder / "text.py", server)
+    for side, work in PROGRAMS.items():
+        source = SERVER.format(work=work.strip().replace("sys.argv[1]", '"abc"'))
+        (server / f"{side}.py").write_text(source.replace("print(", "return str("))
+    settings = "".join(f'[{side}]\nrequirements = ["flask"]\n' for side in SIDES)
+    (server / "plandiff.toml").write_text(settings)
+    (server / "case.yaml").write_text(
+        f"plan: <plan>{STEPS}</plan>\nprogram: {{old: old.py, modern: modern.py}}\n"
+        "args: [5000]\nvisits: [{get: /}]\n"
+    )
+    project = load_project(server)
+    pythons = prepare([recipe_for(project, side, python=None, sdk=None) for side in SIDES], print)
+    visited = rounds(9, lambda: run(server), lambda: bare_servers(server, pythons))
+    yield "one run of a Flask app", *visited, 1.25
+
+
+class Planner(BaseHTTPRequestHandler):
+    """A model that answers every request with the label plan."""
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        message = {"role": "assistant", "content": f"<plan>{STEPS}</plan>"}
+        usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
+        reply = {"choices": [{"index": 0, "message": message, "finish_reason": "stop"}]}
+        self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: application/json\r\n\r\n")
+        self.wfile.write(json.dumps(reply | {"usage": usage}).encode())
+
+
+def bare_servers(folder, pythons):
+    """The time to start both sides' servers at once, and to get each one's answer to a visit."""
+
+    def start_and_visit(python, side):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        command = [python, "-B", f"{side}.py", str(port)]
+        quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
+        with subprocess.Popen(command, cwd=folder, env=environment, **quiet) as server:
+            client = HTTPConnection("127.0.0.1", port)
+            while server.poll() is None and not client.sock:
+                with contextlib.suppress(ConnectionRefusedError):
+                    time.sleep(0.005)
+                    client.connect()
+            client.request("GET", "/")
+            assert client.getresponse().read() == b"id:ABC"
+            answered = time.perf_counter()
+            server.kill()
+        return answered
+
+    with HTTPServer(("127.0.0.1", 0), Planner) as model, ThreadPoolExecutor(3) as threads:
+        threads.submit(model.handle_request)
+        url = f"http://127.0.0.1:{model.server_port}/v1"
+        environment = os.environ | {"OPENAI_BASE_URL": url, "NO_PROXY": "127.0.0.1"}
+        started = time.perf_counter()
+        return max(threads.map(start_and_visit, pythons, SIDES)) - started
 
 
 def port(folder):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from stand_in import model, service  # noqa: F401
+from stand_in import model, module_service, service  # noqa: F401
 
 from plandiff.cases.loading import load_suite
 from plandiff.gate.main import Gate
@@ -51,7 +51,11 @@ class Folder:
     def results(self, case=None, **options):
         """The results of `case.yaml`, which is written first if its text is given."""
         file = self.write("case.yaml", case) if case else self.path / "case.yaml"
-        selection = [(c, run) for c in load_suite([file]).cases for run in c.runs]
+        return self.check(file, **options)
+
+    def check(self, path, **options):
+        """The results of the cases in a file or a folder of the project."""
+        selection = [(c, run) for c in load_suite([self.path / path]).cases for run in c.runs]
         with closing(Gate(self.pool, Options(**options))) as gate:
             return list(gate.check(selection))
 

@@ -66,11 +66,14 @@ class ServiceHandler(BaseHTTPRequestHandler):
     do_GET = do_POST = answer
 
 
-@pytest.fixture
-def service():
+def serving():
     """Has a `url`, and lists the requests that it has `seen`."""
     with ThreadingHTTPServer(("127.0.0.1", 0), ServiceHandler) as server:
         server.url, server.seen = f"http://127.0.0.1:{server.server_port}", []
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
+
+
+service = pytest.fixture(serving, name="service")
+module_service = pytest.fixture(serving, name="module_service", scope="module")

@@ -1,5 +1,6 @@
 """The content of HTTP messages: compression, character sets and multipart forms."""
 
+import codecs
 import contextlib
 import json
 from collections.abc import Iterable
@@ -64,7 +65,7 @@ def decode(data: bytes, content_type: str = "", content_encoding: str = "") -> D
     is_textual = any(word in media_type(content_type) for word in ("text/", "xml", "multipart/"))
     for charset in [charset_of(content_type), *(["latin-1"] if is_textual else [])]:
         with contextlib.suppress(ValueError, LookupError):
-            if "\0" not in (text := data.decode(charset)):
+            if "\0" not in (text := data.decode(codecs.lookup(charset).name)):
                 return Decoded(data, compression, text, charset)
     return Decoded(data, compression, None, "")
 

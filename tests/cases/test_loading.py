@@ -156,7 +156,7 @@ def test_the_surroundings_of_a_run(folder):
     }
     assert run.clock == datetime(2024, 5, 1, tzinfo=UTC)
     assert run.memory == case.Memory(records=(case.Record("1", "t"),))
-    assert run.stubs == {"A-b": None}
+    assert run.stubs == {"A-b": [{"returns": None}]}
     assert run.compare == case.Compare(mask=("\\d+",), tolerance=1e-6)
     assert run.model.replies == (case.Reply("x", None, 429, 2), case.Reply(reply="5"))
     assert run.faults == (case.Fault("app:Oops", step=9, when="after"),)

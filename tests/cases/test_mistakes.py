@@ -15,7 +15,7 @@ TOWER = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in rang
         ("memory:\n- {id: a, text: t, metdata: x}", 3, "memory[1].metdata", "'metadata'?"),
         ("pythonpath: [src]", 2, "pythonpath", "plandiff.toml"),
         ("goal: a\ngoal: b", 3, "goal", "also on line 2"),
-        ("format: 2\nnew_key: 1", 2, "format", "Upgrade"),
+        ("format: 3\nnew_key: 1", 2, "format", "Upgrade"),
         ("timeout: 0", 2, "timeout", "greater than 0"),
         ("timeout: inf", 2, "timeout", "finite"),
         ("timeout: 30s", 2, "timeout", "without a unit"),

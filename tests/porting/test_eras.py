@@ -92,7 +92,7 @@ def test_skills_with_every_change_that_the_modern_sdk_takes_in_silence(app, mode
         kernel = sk.Kernel()
         key, org = sk.openai_settings_from_dot_env()
         kernel.add_chat_service("chat", OpenAIChatCompletion("gpt", key, org))
-        kernel.add_text_embedding_generation_service("ada", OpenAITextEmbedding("ada", key))
+        kernel.add_text_embedding_generation_service("ada", OpenAITextEmbedding("ada", key, org))
         kernel.register_memory_store(memory_store=sk.memory.VolatileMemoryStore())
         shop = kernel.import_skill(Shop(), "Shop")
         kernel.import_semantic_skill_from_directory("skills", "Writer")
@@ -199,8 +199,8 @@ def test_contexts_with_a_goal_for_each_line_of_input(app, model):
 
         async def main():
             kernel = sk.Kernel()
-            key, _ = sk.openai_settings_from_dot_env()
-            kernel.add_chat_service("chat", OpenAIChatCompletion("gpt", key))
+            key, org = sk.openai_settings_from_dot_env()
+            kernel.add_chat_service("chat", OpenAIChatCompletion("gpt", key, org))
             kernel.import_plugin(Shop(), "Shop")
             kernel.create_semantic_function("Say {{$input}} euros", "say", "Writer", "Say it")
             tell = kernel.create_semantic_function("Say goodbye", "bye", max_tokens=9)

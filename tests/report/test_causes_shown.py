@@ -58,6 +58,7 @@ SHOWN = {
     "template-argument": ("no error", "automatic encoding"),
     "reply-without-usage": ("ValueError: no", "no error"),
     "model-settings": ("max_tokens: 256", "not sent"),
+    "model-destination": ("gateway.example", "api.openai.com"),
     "tool-schema": ("sort", "tidy"),
     "request-changed": ("5", "99"),
     "side-effect": ('"1"', '"2"'),

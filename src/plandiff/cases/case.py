@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from plandiff.plans.plan import Plan
-from plandiff.worker.wire import Status
+from plandiff.worker.wire import Status, StubCall
 
 Side = Literal["old", "modern"]
 SIDES: tuple[Side, Side] = ("old", "modern")
@@ -234,8 +234,8 @@ class Run:
     dotenv: dict[str, dict[str, str]] = field(default_factory=dict)
     # What stands for each mark whose secret is not supplied, by the mark's name.
     placeholders: dict[str, str] = field(default_factory=dict)
-    # What each stubbed function returns.
-    stubs: dict[str, Any] = field(default_factory=dict)
+    # What each stubbed function does, for each set of arguments.
+    stubs: dict[str, list[StubCall]] = field(default_factory=dict)
     clock: datetime | None = None
     seed: int = 0
     compare: Compare = Compare()

@@ -182,7 +182,12 @@ def _memory(written: schema.Memory, place: Place) -> case.Memory:
 
 
 def _stubs(written: dict[str, schema.Stub], place: Place) -> dict[str, Any]:
-    return {function: stub.returns for function, stub in written.items()}
+    def loaded(stub: schema.Stub) -> list[dict[str, Any]]:
+        if stub.calls is None:
+            return [{"returns": stub.returns}]
+        return [call.model_dump(exclude_unset=True) for call in stub.calls]
+
+    return {function: loaded(stub) for function, stub in written.items()}
 
 
 def _compare(written: schema.Compare, place: Place) -> case.Compare:

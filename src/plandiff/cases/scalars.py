@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from plandiff.cases.nodes import did_you_mean, to_data
 
-FORMAT = 1
+FORMAT = 2
 _EXCEPTIONS = [
     name
     for name, value in vars(builtins).items()

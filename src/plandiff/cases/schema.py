@@ -280,8 +280,36 @@ class Memory(Keys):
     records: list[Record] = _key("What the store holds at the start.", [])
 
 
+class Raised(Keys):
+    type: ExceptionName = _key("A built-in exception, or module:Name.", ...)
+    message: Text = _key("The exception's message.", "")
+
+
+class StubCall(Keys):
+    arguments: dict[str, Data] = _key("The arguments that this entry is for.", {})
+    returns: Data = _key("What the function returns.")
+    expression: Filled | None = _key("What it returns as Python, if that is not plain data.")
+    raises: Raised | None = _key("What it raises.")
+    wrote: dict[str, Data] = _key("The entries that it puts into its context or arguments.", {})
+    prints: Text = _key("What it prints.", "")
+    files: dict[InnerPath, Text] = _key("The files that it writes, with their text.", {})
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        endings = "returns", "expression", "raises"
+        suggestion = "Give one of returns, expression and raises."
+        return self._require("", *endings, among=" ".join(endings), suggestion=suggestion)
+
+
 class Stub(Keys):
-    returns: Data = _key("What the function returns in place of running its body.", ...)
+    returns: Data = _key("What the function returns in place of running its body.")
+    calls: list[StubCall] | None = _key("What it does for each set of arguments.", min_length=1)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if ("returns" in self.model_fields_set) == (self.calls is not None):
+            raise WrongValueError("a stub needs either returns or calls", "Give one of the two.")
+        return self
 
 
 class Compare(Keys):

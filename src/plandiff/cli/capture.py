@@ -26,6 +26,16 @@ def capture(
         list[str] | None,
         typer.Option(metavar="REGEX", help="Also leave out what this matches. Repeatable."),
     ] = None,
+    stub: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="PLUGIN-FUNCTION",
+            help="Record this function's results, and give runs those in its place. Repeatable.",
+        ),
+    ] = None,
+    check: Annotated[
+        bool, typer.Option(help="Replay each new run on the old side, and warn if it differs.")
+    ] = True,
     python: options.Python = None,
     old_sdk: options.OldSdk = None,
 ) -> None:
@@ -40,5 +50,12 @@ def capture(
     from plandiff.runtime.observing import exit_like
 
     patterns = compile_patterns(redact or [])
-    wanted = main.Wanted(command, output, program, patterns, python, old_sdk)
-    exit_like(main.capture(wanted, progress))
+    wanted = main.Wanted(command, output, program, patterns, python, old_sdk, stub or ())
+    done = main.capture(wanted, progress)
+    if check and done.new_runs:
+        from plandiff.gate import capture_check
+        from plandiff.runtime.pool import Choices
+
+        choices = Choices(python, {"old": old_sdk})
+        capture_check.check(done.new_runs, done.started, choices, progress)
+    exit_like(done.code)

@@ -70,6 +70,18 @@ def judge(
     return result
 
 
+def why_unlike_its_case(run: Run, old: Trace) -> list[str]:
+    """Return each way in which the old side fails to do what its case says that it does."""
+    if breakdowns := list(_breakdowns([old], [])):
+        return breakdowns
+    return [
+        *missing_plans(old, old),
+        *_unmet_expectations(run, old),
+        *_replay_misses("old", old),
+        *_unanswered(old, old),
+    ]
+
+
 def not_compared(case: Case, run: Run, problem: str) -> RunResult:
     """The result of a run that an environment or a worker kept from starting."""
     nothing = Trace(status="crashed", loaded=False)

@@ -1,12 +1,12 @@
 """The main path: runs become jobs, jobs become traces, and traces become results."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from plandiff.cases import acceptances
 from plandiff.cases.acceptances import Acceptance
-from plandiff.cases.case import SIDES, Case, Run
+from plandiff.cases.case import SIDES, Case, Run, Side
 from plandiff.compare.result import RunResult
 from plandiff.compare.verdict import judge
 from plandiff.gate import sampling
@@ -45,6 +45,16 @@ class Gate:
             result.options = self._repeatable
             yield task.asker.redactor.conceal(result, roots_of(task.case))
 
+    def run_old_side(self, selection: Selection) -> Iterator[tuple[Run, Trace]]:
+        """Yield each run with its old side's trace. Both have their secrets taken out."""
+        self._open_stored(selection)
+        self.sides.prepare(selection, ["old"])
+        started = (self._start(case, run, ["old"]) for case, run in selection)
+        for attempts in in_order(started, self.options.jobs):
+            task, (trace,) = attempts[0].task, self._collect(attempts)
+            run = self.secrets.fill_expect(task.run, trace, task.asker.redactor)
+            yield task.asker.redactor.conceal((run, trace), roots_of(task.case))
+
     def _open_stored(self, selection: Selection) -> dict[tuple[Path, str], Acceptance]:
         cases = {case.path: case for case, _ in selection}
         self.sides.recordings = {path: Recording(path) for path in cases}
@@ -54,12 +64,12 @@ class Gate:
             for key, acceptance in acceptances.load(path).renamed_for(case).runs.items()
         }
 
-    def _start(self, case: Case, run: Run) -> list[Attempt]:
+    def _start(self, case: Case, run: Run, sides: Sequence[Side] = SIDES) -> list[Attempt]:
         run = self.secrets.fill(run)
         if ref := self.sides.copies.ref_for(case):
             run = replace(run, old_ref=ref)
         asker = self.secrets.asker(run)
-        tasks = [self.tasks.task_for(case, run, side, asker) for side in SIDES]
+        tasks = [self.tasks.task_for(case, run, side, asker) for side in sides]
         attempts: list[Attempt] = []
         for task in tasks * self.options.repeat:
             attempts.append(self.sides.begin(task, attempts[-1] if task.side == "modern" else None))

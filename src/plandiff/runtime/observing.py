@@ -32,13 +32,13 @@ _DAEMON_SECONDS = 5
 _NEW_BINDING = b'[0,"Observed",{"kind":"bindings"'
 
 
-def check_command(command: Sequence[str]) -> None:
+def check_command(command: Sequence[str], folder: Path = Path()) -> None:
     first = command[0]
     if first == "-m" and len(command) == 1:
         raise UsageError(f"-m needs a module's name.\n{_USAGE}")
     if first.startswith("-") and not first.startswith("-m"):
         raise UsageError(f"{first} is neither an option of capture nor a program.\n{_USAGE}")
-    if not first.startswith("-") and not os.path.exists(first):
+    if not first.startswith("-") and not os.path.exists(folder / first):
         raise UsageError(f"there is no file {first}.\n{_USAGE}")
 
 

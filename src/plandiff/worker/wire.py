@@ -69,6 +69,8 @@ Observation = Literal[
     "zone",
     "clock",
     "random",
+    "stubbed",
+    "sockets",
     "release",
 ]
 Status = Literal["completed", "failed", "rejected", "timeout", "crashed", "paused"]
@@ -177,6 +179,21 @@ class Draws(TypedDict):
     random: list[tuple[str, str]]
 
 
+class StubCall(TypedDict, total=False):
+    """What a function does in place of running its body, when it is given these `arguments`."""
+
+    arguments: dict[str, Any]
+    # It has one of these three. The second is Python, for a value that is not plain data.
+    returns: Any
+    expression: str
+    raises: dict[str, str]
+    # The entries that it puts into its context or its `arguments`.
+    wrote: dict[str, Any]
+    prints: str
+    # The text of each file that it writes, by its path from the working folder.
+    files: dict[str, str]
+
+
 class Job(TypedDict):
     id: int
     timeout: float
@@ -197,7 +214,7 @@ class Job(TypedDict):
     kernel: Reference | None
     observe: Reference | None
     faults: list[Fault]
-    stubs: dict[str, Any]
+    stubs: dict[str, list[StubCall]]
     model: Model
     # Whether a connection to another machine is refused.
     is_offline: bool
@@ -588,6 +605,14 @@ class SeenContact:
 
 
 @dataclass
+class SeenStubCall:
+    function: str
+    # As a `StubCall`.
+    entry: dict[str, Any]
+    todos: list[str]
+
+
+@dataclass
 class Invocation(Event):
     """A captured plan, as plain data. It is sent when it starts, and again when it ends."""
 
@@ -598,6 +623,7 @@ class Invocation(Event):
     todos: list[str]
     plugins: dict[str, SeenPlugin] = field(default_factory=dict)
     contacts: list[SeenContact] = field(default_factory=list)
+    stubbed: list[SeenStubCall] = field(default_factory=list)
     # In the terms of `expect`.
     outcome: dict[str, Any] | None = None
 

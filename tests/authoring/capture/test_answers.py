@@ -4,18 +4,12 @@ import gzip
 import json
 import threading
 import time
-from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import cramjam
 import pytest
 from conftest import Folder
 from labels import LABELS
-
-from plandiff.cases.loading import load_suite
-from plandiff.gate.main import Gate
-from plandiff.gate.options import Options
-from plandiff.gate.selecting import select
 
 pytestmark = pytest.mark.slow
 
@@ -150,17 +144,9 @@ def app(tmp_path_factory, pool):
         threading.Thread(target=service.serve_forever, args=(0.01,), daemon=True).start()
         env = {"SHOP_URL": f"http://127.0.0.1:{service.server_port}", "OPENAI_API_KEY": "hush-key"}
         folder.captured = folder.plandiff("capture", "--program", "--", "main.py", env=env)
-        folder.service, folder.requests = service, len(service.seen)
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("SHOP_URL", env["SHOP_URL"])
-            yield folder
+        folder.service = service
+        yield folder
         service.shutdown()
-
-
-def gate(app):
-    with closing(Gate(app.pool, Options())) as opened:
-        (result,) = opened.check(select(load_suite([app.path / "cases"])))
-    return result
 
 
 def test_the_captured_program_gets_its_answers_as_they_come(app):
@@ -168,9 +154,9 @@ def test_the_captured_program_gets_its_answers_as_they_come(app):
 
 
 def test_both_sides_get_them_again_and_nothing_leaves(app):
-    result = gate(app)
+    (result,) = app.check("cases")
     assert (result.problems, result.differences, result.unseen) == ([], [], [])
-    assert result.modern.result == PRINTED and len(app.service.seen) == app.requests
+    assert result.modern.result == PRINTED and app.service.seen.count("/xml") == 1
     assert "hush" not in result.model_dump_json()
 
 
@@ -189,6 +175,8 @@ def test_a_stream_keeps_its_pieces_when_the_other_side_asks_for_token_counts(app
     text = case.read_text()
     case.write_text(text.replace("../main.py", "{old: ../main.py, modern: ../other.py}"))
     try:
-        assert [difference.field for difference in gate(app).differences] == ["settings"]
+        assert [difference.field for difference in app.check("cases")[0].differences] == [
+            "settings"
+        ]
     finally:
         case.write_text(text)

@@ -7,7 +7,6 @@ import socket
 import subprocess
 import time
 import tomllib
-from contextlib import closing
 from http.cookiejar import CookieJar
 from urllib.request import HTTPCookieProcessor, ProxyHandler, Request, build_opener
 
@@ -15,9 +14,6 @@ import pytest
 from labels import LABELS, PLAN, commit, edit, notebook
 
 from plandiff.cases.loading import load_suite
-from plandiff.gate.main import Gate
-from plandiff.gate.options import Options
-from plandiff.gate.selecting import select
 
 pytestmark = pytest.mark.slow
 
@@ -89,11 +85,6 @@ def app(folder, model):
     return folder
 
 
-def results_of(app):
-    with closing(Gate(app.pool, Options())) as gate:
-        return list(gate.check(select(load_suite([app.path / "cases"]))))
-
-
 def port(app, file):
     """The results against the right port, once a wrong one has been seen to fail."""
     with (app.path / "plandiff.toml").open("r+") as settings:
@@ -102,16 +93,16 @@ def port(app, file):
         settings.write("compare = {ignore = 'settings'}\n" + text)
     edit(app.path / file, "planned as", "explicit as")
     edit(app.path / "labels.py", 'prefix="id:"', 'prefix="ID:"')
-    assert {(r.verdict, r.lead().modern) for r in results_of(app)} == {("diverged", "ID:")}
+    assert {(r.verdict, r.lead().modern) for r in app.check("cases")} == {("diverged", "ID:")}
     edit(app.path / "labels.py", 'prefix="ID:"', 'prefix="id:"')
-    results = results_of(app)
+    results = app.check("cases")
     assert [(r.verdict, r.problems, r.differences) for r in results] == [("same", [], [])] * len(
         results
     )
     return results
 
 
-def test_a_script(app, model, service, monkeypatch):
+def test_a_script(app, model, service):
     app.write("main.py", SCRIPT)
     env = {"SHOP": "corner", "SHOP_URL": service.url, "SHOP_TOKEN": "hush-1234", "UNSHOWN": "zebra"}
     for word in "12":
@@ -120,13 +111,11 @@ def test_a_script(app, model, service, monkeypatch):
         assert done.stdout == f"Text: id:É{word} corner\nHello!\nTrue {app.path}\ndone\n", (
             done.stderr
         )
-        assert "cases/main.yaml: 1 new run" in done.stderr
+        assert "cases/main.yaml: 1 new run" in done.stderr and "warning" not in done.stderr
     assert tomllib.loads((app.path / "plandiff.toml").read_text()) == {"old": {"sdk": "0.9.6b1"}}
     written = "".join(file.read_text() for file in (app.path / "cases").iterdir())
     assert "hush" not in written and "zebra" not in written and str(app.path) not in written
-    assert "UNSHOWN: null" in written and "SHOP: corner" in written
-
-    monkeypatch.setenv("UNSHOWN", "any")
+    assert "UNSHOWN: plandiff-placeholder-unshown" in written and "SHOP: corner" in written
     assert len(port(app, "main.py")) == len(service.seen) == 2
 
 
@@ -169,7 +158,7 @@ def test_a_web_app(app, model, source):
     (result,) = port(app, "server.py")
     assert [visit["body"]["json"]["n"] for visit in result.modern.returned] == [1, 2]
     edit(app.path / "server.py", '"one"', '"two"')
-    lead = results_of(app)[0].lead()
+    lead = app.check("cases")[0].lead()
     assert (lead.label, lead.path) == ("visit 1 (POST /label)", [0, "headers", "x-shop"])
 
 

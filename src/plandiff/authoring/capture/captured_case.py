@@ -12,7 +12,7 @@ from plandiff.redaction import marks
 from plandiff.redaction.redactor import Redactor
 from plandiff.replay import verbatim
 from plandiff.replay.recordings import Contact, redacted_contact
-from plandiff.worker.wire import Draws
+from plandiff.worker.wire import Draws, SeenStubCall
 
 _NAME_LENGTH = 40
 
@@ -46,6 +46,14 @@ class CapturedCase:
         if cleaned is not value:
             self.replaced += [(mark, place) for mark in marks.MARK.findall(repr(cleaned))]
         return cleaned
+
+    def stubs_for(self, calls: Iterable[SeenStubCall]) -> dict[str, Any]:
+        """Return the `stubs` of a run in which these calls were recorded."""
+        entries: dict[str, list[dict[str, Any]]] = {}
+        for call in calls:
+            entries.setdefault(call.function, []).append(self.clean(call.entry, "a stub"))
+            self.run_todos += [todo for todo in call.todos if todo not in self.run_todos]
+        return {function: {"calls": listed} for function, listed in entries.items()}
 
     def add_traffic(self, traffic: replies.Traffic) -> None:
         """Add the requests and their answers. Nothing more is to be added after them."""

@@ -33,10 +33,20 @@ _IDENTITY = re.compile(rb"# Captured (?:plan|program) (\w+)\.")
 _REQUIREMENTS = "add its package to `requirements` under [old] in plandiff.toml"
 
 
+class NewRun(NamedTuple):
+    """A run that has just been written, and that has no TODO."""
+
+    case: Path
+    name: str
+    # The variables that got a made-up value, though they were not found to be secrets.
+    withheld: list[str]
+
+
 class Saved(NamedTuple):
     # They say what was and was not captured.
     lines: list[str]
     has_case: bool
+    new_runs: list[NewRun]
 
 
 def project_of(folder: Path) -> Project:
@@ -73,16 +83,18 @@ def save(
     lines = [f"warning: {redactor.redact(note)}" for note in dict.fromkeys(seen.notes)]
     warnings = (warning for captured in made for warning in captured.warnings)
     lines += [f"warning: {warning}" for warning in dict.fromkeys(warnings)]
+    new_runs: list[NewRun] = []
     for identity, captures in by_case.items():
         # The program has run for real, so its runs get a new case if their own is broken.
         for path in filter(None, [known.get(identity), _new_path(folder, captures[0])]):
             try:
-                lines += [*_add(path, [*map(copy, captures)]), *_replacements(captures)]
+                lines += [*_add(path, [*map(copy, captures)], new_runs), *_replacements(captures)]
                 break
             except UsageError as error:
                 lines.append(f"warning: nothing was added to {path}: {error}")
     if any(captured.replaced for captured in made):
         lines.append("a mark is a made-up value; set its variable if a run needs the real one")
+    lines += map(redactor.redact, _stub_advice(seen.sockets) if made else ())
     for module in seen.missing_modules:
         lines.append(f"the old environment has no module {module}; {_REQUIREMENTS}")
     for wanted, release in seen.unfit_uses:
@@ -91,7 +103,7 @@ def save(
         hint = f". If it lacks a module, {_REQUIREMENTS}" if failed else ""
         what = "no call was seen, so no case" if use else "no plan"
         lines.append(f"{what} was captured from the program{hint}")
-    return Saved(lines, has_case=bool(made))
+    return Saved(lines, bool(made), new_runs)
 
 
 def _redactor_for(
@@ -104,6 +116,7 @@ def _redactor_for(
     for invocation in seen.invocations:
         redactor.learn(invocation.arguments, steps_of(invocation.plan), invocation.plugins)
     redactor.learn(seen.values, use and named_arguments(use.args))
+    redactor.learn(seen.stubbed, [invocation.stubbed for invocation in seen.invocations])
     contacts = seen.contacts
     for invocation in seen.invocations:
         redactor.learn(invocation.plan, invocation.outcome)
@@ -117,6 +130,20 @@ def _redactor_for(
     if use:
         redactor.learn(use.visits.entries, use.visits.text, use.printed.decode(errors="replace"))
     return redactor
+
+
+def _stub_advice(sockets: Sequence[tuple[str, str]]) -> Iterator[str]:
+    for function, place in dict(sockets).items():
+        if function:
+            yield (
+                f"warning: {function} connected to {place}, which a run will refuse. "
+                f"Capture again with `--stub {function}`, and runs get its results instead"
+            )
+        else:
+            yield (
+                f"warning: the program connected to {place} outside any function, which a run will "
+                "refuse. Connect inside a function and `--stub` that, or say `network: live`"
+            )
 
 
 def _replacements(captures: Sequence[CapturedCase]) -> Iterator[str]:
@@ -140,20 +167,22 @@ def _new_path(folder: Path, captured: CapturedCase) -> Path:
     return path
 
 
-def _add(path: Path, captures: Sequence[CapturedCase]) -> list[str]:
+def _add(path: Path, captures: Sequence[CapturedCase], new_runs: list[NewRun]) -> list[str]:
+    """Write the captures into one case, add to `new_runs`, and return what to tell the user."""
     first, is_new = captures[0], not path.exists()
     case = first.case if is_new else _read(path)
     case_todos = [*first.case_todos, *_todos_of(first, first.plugin_todos)] if is_new else []
     settled = {*(case.get("plugins") or ()), *(first.plugin_todos if is_new else ())}
     expected = {run.get("name"): run.get("expect") for run in case.get("runs", ())}
     recording = Recording(path)
-    runs, warnings, todos = [], [], list(case_todos)
+    runs, added, warnings, todos = [], [], [], list(case_todos)
     for captured in captures:
         captured.join(case)
         name = captured.run["name"]
         if name not in expected:
             expected[name] = captured.run.get("expect")
             runs.append(_run(captured, case, settled, recording))
+            added.append(NewRun(path, name, captured.withheld))
             todos += captured.run_todos
         elif expected[name] != captured.run.get("expect"):
             warnings.append(f"  {name} ended differently this time; the case keeps what it had")
@@ -167,6 +196,8 @@ def _add(path: Path, captures: Sequence[CapturedCase]) -> list[str]:
         return [f"{path}: no new run", *dict.fromkeys(warnings)]
     recording.save()
     write_atomically(path, text)
+    if not todos:
+        new_runs += added
     count = f"{len(runs)} new run{'s' * (len(runs) > 1)}"
     state = "; it will not load until each TODO in it is done" if todos else ""
     return [f"{path}: {count}{state}", *dict.fromkeys(warnings + [f"  TODO {g}" for g in todos])]
@@ -203,6 +234,8 @@ def _run(
         recording.add_draws(run["name"], captured.draws)
     for contact in captured.contacts:
         recording.add_contact(contact.model_copy(update={"run": run["name"]}), Redactor())
+    if "stubs" in run:
+        run["stubs"] = (case.get("stubs") or {}) | run["stubs"]
     if captured.contacts and case.get("network") != "replay":
         run["network"] = "replay"
     if model != inherited:

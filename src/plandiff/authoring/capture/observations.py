@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from plandiff.runtime.events import decode
-from plandiff.worker.wire import Happened, Invocation, Observed, Piece, SeenContact
+from plandiff.worker.wire import Happened, Invocation, Observed, Piece, SeenContact, SeenStubCall
 
 
 @dataclass
@@ -18,6 +18,10 @@ class Observations:
     # What the program ended on because the SDK lacks it, and that SDK's release.
     unfit_uses: list[tuple[str, str]] = field(default_factory=list)
     missing_modules: list[str] = field(default_factory=list)
+    # Each connection that is not HTTP: the function that made it, if any did, and its other end.
+    sockets: list[tuple[str, str]] = field(default_factory=list)
+    # The fields of each `SeenStubCall` that was no part of a captured plan.
+    stubbed: list[dict[str, Any]] = field(default_factory=list)
     # Of a whole program: what it did, its SDK, and its input in hex.
     happened: list[Happened] = field(default_factory=list)
     release: list[str] = field(default_factory=list)
@@ -30,6 +34,10 @@ class Observations:
     zone: list[str] = field(default_factory=list)
     clock: list[tuple[str, int]] = field(default_factory=list)
     random: list[tuple[str, str]] = field(default_factory=list)
+
+    @property
+    def stub_calls(self) -> list[SeenStubCall]:
+        return [SeenStubCall(**fields) for fields in self.stubbed]
 
     @property
     def contacts(self) -> list[SeenContact]:

@@ -62,9 +62,12 @@ class CaseMaker:
         arguments = captured.clean(seen.arguments, "arguments")
         words = " ".join(str(value) for _, value in sorted(arguments.items()))
         # A run that was cut short must not stand in the way of the whole one.
-        run["name"] = run_name(words, arguments, seen.outcome is None)
+        stubs = captured.stubs_for(seen.stubbed)
+        run["name"] = run_name(words, arguments, seen.outcome is None, *sorted(stubs))
         if arguments:
             run["arguments"] = arguments
+        if stubs:
+            run["stubs"] = stubs
         if seen.outcome is None:
             todos.append("the plan was cut short; add expect and the model's replies")
             return

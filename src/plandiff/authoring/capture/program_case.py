@@ -17,6 +17,7 @@ from plandiff.authoring.capture.plan_case import text_of_steps
 from plandiff.authoring.capture.variables import Variables, placeholders_for
 from plandiff.authoring.capture.visits import CapturedVisits
 from plandiff.cases.case import Project, Reference
+from plandiff.cases.scalars import FORMAT
 from plandiff.environments.history import Api
 from plandiff.redaction.redactor import Redactor
 from plandiff.redaction.walking import rewrite
@@ -84,6 +85,8 @@ class ProgramCaseMaker:
         visits = self._use.visits.entries
         given: dict[str, Any] = self._inputs(seen, todos) | {"visits": visits}
         given = {key: captured.clean(value, key) for key, value in given.items() if value}
+        if stubs := captured.stubs_for(seen.stub_calls):
+            given["stubs"] = rewrite(stubs, self._steady)
         plans = _by_goal(captured.clean([*self._plans(seen, todos)], "a plan"))
         expect = captured.clean(self._expect(seen), "expect")
         replied = [verbatim.redacted(a.request.kind, a.reply, self._redactor) for a in answers]
@@ -120,6 +123,7 @@ class ProgramCaseMaker:
         captured.identity = digest(case)
         captured.stem = stem_of(self._file.stem if self._file else module) or "program"
         case["network"] = "replay"
+        captured.case = {"format": FORMAT} | case
 
     def _inputs(self, seen: Observations, todos: list[str]) -> dict[str, Any]:
         typed = bytes.fromhex("".join(seen.typed))

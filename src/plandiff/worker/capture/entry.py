@@ -9,7 +9,7 @@ from .. import ownership, starting, wire
 from ..sdk.adapter import release, sdk
 from ..tracing import http, patching, tracer
 from ..tracing.failures import unfit_use
-from . import log, plans, programs
+from . import log, plans, programs, stubs
 
 
 def start(argument: str) -> None:
@@ -21,11 +21,14 @@ def start(argument: str) -> None:
     patching.guard = log.harmless
     observer = programs if options["is_whole"] else plans
     observer.install(options)
+    stubs.watch(options["stubs"])
     tracer.trace_libraries()
     http.trace_clients()
     # An environment without the SDK is the program's to complain of.
     with contextlib.suppress(ImportError):
         sdk().trace_calls()
+        if options["stubs"]:
+            sdk().trace_bodies()
         sdk().trace_planners()
         observer.trace_sdk()
 

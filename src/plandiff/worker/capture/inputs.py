@@ -14,7 +14,7 @@ from .. import ownership, wire
 from ..secrets import is_secret, suspicion
 from ..tracing import clock, draws
 from ..tracing.patching import Function, around, when_imported
-from . import log
+from . import log, stubs
 
 # These only pass a look-up on.
 _GO_BETWEENS = ("os", "_collections_abc", "collections.abc")
@@ -94,8 +94,13 @@ def watch(started: float, seed: int) -> None:
     # An interpreter of the user's own may lack time-machine. Its case then has no `clock`.
     with contextlib.suppress(ImportError):
         zone = clock.local_zone()
-        clock.record(started, lambda *reading: log.send(wire.Observed("clock", reading)))
+        clock.record(started, lambda *reading: _note_draw("clock", reading))
         log.send_once("zone", zone)
+
+
+def _note_draw(kind: wire.Observation, draw: tuple[object, ...]) -> None:
+    if not stubs.is_inside():
+        log.send(wire.Observed(kind, draw))
 
 
 def _watch_stdin(typed: _Typed) -> None:
@@ -173,7 +178,7 @@ def _watch_random_bytes() -> None:
 
     def note(site: draws.Site, data: bytes) -> bytes:
         kept = data.hex() if len(data) <= _MOST_RANDOM_BYTES else ""
-        log.send(wire.Observed("random", (str(site), kept)))
+        _note_draw("random", (str(site), kept))
         return data
 
     def uuid4() -> uuid.UUID:

@@ -10,6 +10,7 @@ from typing import Any
 
 from .. import wire
 from ..channel import Channel
+from ..tracing.failures import describe_error
 
 # The plan that is running, if it is being captured.
 invocation: ContextVar[wire.Invocation | None] = ContextVar("invocation", default=None)
@@ -54,6 +55,11 @@ def new_id() -> str:
 
 def note(text: str) -> None:
     send(wire.Observed("notes", text))
+
+
+def note_failure(function: str, error: BaseException) -> None:
+    failure = str(describe_error(error)).partition("\n")[0]
+    note(f"{function} failed, and the case will expect that: {failure}")
 
 
 @contextlib.contextmanager

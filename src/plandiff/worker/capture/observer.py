@@ -2,13 +2,27 @@
 
 import sys
 import traceback
+from typing import Any
 
 from .. import wire
 from ..tracing import ports, tracer
-from . import log
+from ..tracing.tracer import Call
+from . import log, stubs
 
 
 class Observer(tracer.Consumer):
+    @log.harmless()
+    def start(self, call: Call) -> None:
+        stubs.begin(call)
+
+    @log.harmless()
+    def succeed(self, call: Call, value: Any, result: Any) -> None:
+        stubs.end(call, value)
+
+    @log.harmless()
+    def fail(self, call: Call, error: BaseException) -> None:
+        stubs.end(call, error=error)
+
     @log.harmless()
     def see_request(self, request: tracer.Asking) -> None:
         log.show_values(dict(request.headers))
@@ -23,9 +37,10 @@ class Observer(tracer.Consumer):
 def is_replayed(request: wire.Outgoing) -> bool:
     """Check whether a run will need the answer to a request that is being sent.
 
-    It will not if the program asks itself, nor if it asks for a token, which a run makes up.
+    It will not if the program asks itself, if a stub takes the place of the code that asks, or if
+    it asks for a token, which a run makes up.
     """
     stack = traceback.walk_stack(sys._getframe())
     modules = (str(frame.f_globals.get("__name__")) for frame, _ in stack)
     asks_for_a_token = any(module.startswith("azure.identity") for module in modules)
-    return not (asks_for_a_token or ports.serves(request.url))
+    return not (asks_for_a_token or stubs.is_inside() or ports.serves(request.url))

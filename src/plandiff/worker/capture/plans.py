@@ -11,7 +11,7 @@ from .. import wire
 from ..sdk.adapter import sdk
 from ..tracing import tracer
 from ..tracing.tracer import Call, PlanRun
-from . import constructors, log, observer, plugins
+from . import constructors, log, observer, plugins, stubs
 from .data import split_plain
 
 _progress: ContextVar["_Progress | None"] = ContextVar("progress", default=None)
@@ -20,7 +20,7 @@ _is_left_out: ContextVar[bool] = ContextVar("is_left_out", default=False)
 _last_reply: ContextVar[str] = ContextVar("last_reply", default="")
 
 
-def install(options: wire.CaptureOptions) -> None:
+def install(_: wire.CaptureOptions) -> None:
     tracer.consumer = _PlanObserver()
 
 
@@ -53,19 +53,24 @@ class _PlanObserver(observer.Observer):
 
     @log.harmless()
     def start(self, call: Call) -> None:
-        if progress := _progress.get():
+        is_replayed = not stubs.is_inside()
+        super().start(call)
+        if is_replayed and (progress := _progress.get()):
             progress.enter(call)
             log.show_values(dict(call.arguments))
 
     @log.harmless()
     def succeed(self, call: Call, value: Any, result: Any) -> None:
+        super().succeed(call, value, result)
         if _progress.get():
             log.show_values(value)
         elif isinstance(value, str):
             _last_reply.set(value)
 
     def fail(self, call: Call, error: BaseException) -> None:
+        super().fail(call, error)
         if (progress := _progress.get()) and call in progress.steps:
+            log.note_failure(call.name, error)
             progress.failed.add(progress.steps[call])
 
     def see_http(self, request: wire.Outgoing) -> tracer.Passage:

@@ -12,7 +12,7 @@ from .. import wire
 from ..sdk.adapter import release, sdk
 from ..tracing import ports, tracer
 from ..tracing.tracer import Call, PlanRun
-from . import inputs, log, observer
+from . import inputs, log, observer, stubs
 from .data import split_plain
 
 _is_in_a_plan: ContextVar[bool] = ContextVar("is_in_a_plan", default=False)
@@ -71,6 +71,7 @@ class _ProgramObserver(observer.Observer):
     @log.harmless()
     def start(self, call: Call) -> None:
         log.show_values(dict(call.arguments))
+        super().start(call)
         self._steps[call] = self._steps[call.parent] if call.parent else log.new_id()
         if not call.parent:
             log.send(wire.Happened(self._steps[call], has_failed=False))
@@ -83,10 +84,14 @@ class _ProgramObserver(observer.Observer):
     @log.harmless()
     def succeed(self, call: Call, value: Any, result: Any) -> None:
         log.show_values(value)
+        super().succeed(call, value, result)
 
     @log.harmless()
     def fail(self, call: Call, error: BaseException) -> None:
-        log.send(wire.Happened(self._steps[call], has_failed=True))
+        super().fail(call, error)
+        if not stubs.is_inside():
+            log.send(wire.Happened(self._steps[call], has_failed=True))
+            log.note_failure(call.name, error)
 
     @log.harmless()
     def see_answer(self, goal: str, answer: str) -> None:

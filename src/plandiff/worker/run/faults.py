@@ -29,13 +29,14 @@ class Faults:
         return due
 
 
-def exception_for(fault: wire.Fault) -> BaseException:
-    kind = _exception_class(fault["error"])
+def new_exception(name: str, message: str) -> BaseException:
+    """Build an exception that is marked as the case's own doing."""
+    kind = _exception_class(name)
     try:
-        error = kind(fault["message"])
+        error = kind(message)
     except TypeError:
         # Its constructor wants more than a message, as those of HTTP errors do.
-        error = kind.__new__(kind, fault["message"])
+        error = kind.__new__(kind, message)
     error.__dict__[INJECTED_MARK] = True
     return error
 

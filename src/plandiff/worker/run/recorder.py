@@ -31,7 +31,8 @@ from ..tracing.tracer import (
     current_call,
     planners_label,
 )
-from .faults import Faults, exception_for
+from . import stubs
+from .faults import Faults, new_exception
 from .isolation import Shelter
 
 # Tells a child which call it comes after.
@@ -45,6 +46,7 @@ class _Record(NamedTuple):
     strand: ordering.Strand
     faults: list[wire.Fault]
     given: dict[str, Any]
+    stub: wire.StubCall | None
 
 
 class Recorder(Shelter):
@@ -62,6 +64,7 @@ class Recorder(Shelter):
         # The strand on which each call sent its first request.
         self._strands: dict[Call | None, ordering.Strand] = {}
         self._faults = Faults(job["faults"])
+        self._stubs = stubs.Stubs(job["stubs"])
         self._failures: Counter[str] = Counter()
         if job["resume"]:
             ordering.current().passed(self.calls_made)
@@ -76,21 +79,25 @@ class Recorder(Shelter):
             if dict.__contains__(call.arguments, name)
         }
         faults = self._faults.due(call.name, is_nested=bool(call.parent))
-        own = self._records[call] = _Record(next(self._numbers), ordering.current(), faults, given)
+        own = _Record(
+            next(self._numbers), ordering.current(), faults, given, self._stubs.entry_for(call)
+        )
+        self._records[call] = own
         parent = self._records[call.parent].number if call.parent else None
         place = own.number, parent, own.strand.frontier()
         self.send(wire.Started(*place, call.name, given, call.is_operation, call.context))
 
     def stub_for(self, call: Call) -> tuple[Any] | None:
-        stubs = self._job["stubs"]
-        # A copy, since the caller may change what it gets.
-        return (json.loads(json.dumps(stubs[call.name])),) if call.name in stubs else None
+        entry = self._records[call].stub
+        return None if entry is None else (stubs.value_of(entry, call),)
 
     def receive(self, call: Call, received: dict[str, Any]) -> None:
         # Encoded now, since the body may change it.
         encoded = {name: values.encode(value) for name, value in received.items()}
         self.send(wire.Received(self._records[call].number, encoded))
         self._inject(call, "before")
+        if entry := self._records[call].stub:
+            stubs.act(entry, call)
 
     def finish(self, call: Call) -> None:
         self._inject(call, "after")
@@ -180,7 +187,7 @@ class Recorder(Shelter):
         for fault in self._records[call].faults:
             if fault["when"] == when:
                 self.send(wire.Injected(fault["index"]))
-                raise exception_for(fault)
+                raise new_exception(fault["error"], fault["message"])
 
     def _end(self, call: Call, **fields: Any) -> None:
         own = self._records[call]

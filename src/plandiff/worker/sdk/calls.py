@@ -86,7 +86,7 @@ class Calls(Functions):
         try:
             with call.running():
                 stub = self._enter_body(call, args)
-                chunks = _each(list(stub) if stub else await begin())
+                chunks = _each(_chunks_of(function, *stub) if stub else await begin())
             while True:
                 # Only while a chunk is being made: between chunks, the caller's code runs.
                 with call.running():
@@ -162,6 +162,13 @@ async def _each(chunks: Any) -> AsyncIterator[Any]:
     else:
         for chunk in chunks if inspect.isgenerator(chunks) or type(chunks) is list else [chunks]:
             yield chunk
+
+
+def _chunks_of(function: Any, stubbed: Any) -> list[Any]:
+    """Return the stream of a stub. A generator's is the list of all that it yielded."""
+    body = getattr(function, "method", None)
+    is_a_generator = inspect.isgeneratorfunction(body) or inspect.isasyncgenfunction(body)
+    return stubbed if is_a_generator and isinstance(stubbed, list) else [stubbed]
 
 
 def _fillers(function: Any, arguments: Any) -> set[str]:

@@ -34,6 +34,9 @@ class _ContextCall(Call):
     variables: Any = None
     context: wire.ContextUse = field(default_factory=wire.ContextUse)
 
+    def write(self, name: str, value: Any) -> None:
+        self.variables[name] = value
+
 
 class Contexts(Adapter):
     # The class of a function, as `module:Class`.

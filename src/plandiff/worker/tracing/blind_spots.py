@@ -18,6 +18,9 @@ from urllib.parse import parse_qs, unquote, urlsplit
 from .. import ownership, wire
 from ..channel import Channel
 from . import ports, values
+from .patching import Function, around
+
+COMPILED_CLIENT_EVENT = "plandiff.connect"
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 # These modules, and this function of Werkzeug's, reach out only to ask about the machine.
@@ -49,11 +52,39 @@ _changed_files: dict[str, str] = {}
 
 
 def install() -> None:
+    audit_compiled_clients()
     values.current.on_opaque = lambda: note("value")
     for kind in _SYNCHRONISERS:
         kind.__init__ = _noting_order(kind.__init__)
     loop: Any = asyncio.BaseEventLoop
     loop.create_future = _noting_order(loop.create_future)
+
+
+def audit_compiled_clients() -> None:
+    """Raise an audit event for the common clients that connect from compiled code."""
+
+    def connect_to_postgres(connect: Function, /, *args: Any, **kwargs: Any) -> Any:
+        sys.audit(COMPILED_CLIENT_EVENT, "PostgreSQL")
+        return connect(*args, **kwargs)
+
+    def create_connection(
+        create: Function,
+        loop: Any,
+        factory: Any,
+        /,
+        host: Any = None,
+        port: Any = None,
+        **more: Any,
+    ) -> Any:
+        if host:
+            port = ports.moved_port(port) if ports.is_local(host) else port
+            sys.audit(COMPILED_CLIENT_EVENT, (host, port))
+        return create(loop, factory, host, port, **more)
+
+    around("psycopg2:connect", connect_to_postgres)
+    around("psycopg.connection:Connection.connect", connect_to_postgres)
+    around("psycopg.connection_async:AsyncConnection.connect", connect_to_postgres)
+    around("uvloop:Loop.create_connection", create_connection)
 
 
 def watch(job: wire.Job, channel: Channel, cache: str) -> None:
@@ -197,21 +228,21 @@ def _connected(connection: socket.socket | None, address: Any) -> None:
 
 
 def _note_connection(place: str) -> None:
-    if not _is_an_inquiry():
+    if not is_an_inquiry():
         note("socket", f"connected to {place}; what it sent is not compared")
 
 
 def _refuse_if_offline(place: str) -> None:
     if not _is_offline:
         return
-    if not _is_an_inquiry():
+    if not is_an_inquiry():
         note("socket", f"was kept from connecting to {place}; what it would send is not compared")
     raise _OfflineError(
         errno.ECONNREFUSED, f"plandiff refused a connection to {place}, since `network` is `replay`"
     )
 
 
-def _is_an_inquiry() -> bool:
+def is_an_inquiry() -> bool:
     """Check whether the caller is a library's function that only asks about this machine."""
     for frame, _ in traceback.walk_stack(None):
         if frame.f_globals.get("__name__") in _INQUIRERS or frame.f_code.co_name in _INQUIRERS:
@@ -223,7 +254,7 @@ def _started(words: Sequence[str] = (), environment: Any = None) -> None:
     if is_followed(words, environment):
         return
     what = f"`{shlex.join(words)}`" if words else "a copy of its process"
-    if not _is_an_inquiry():
+    if not is_an_inquiry():
         note("process", f"started {what}; only what it leaves in the scratch folder is compared")
 
 
@@ -247,6 +278,7 @@ _HANDLERS: dict[str, Callable[..., None]] = {
     "sqlite3.connect": _connected_to_database,
     "syslog.syslog": lambda *_: _note_connection("syslog"),
     "socket.getaddrinfo": _looked_up,
+    COMPILED_CLIENT_EVENT: partial(_connected, None),
     "socket.gethostbyname": lambda host: _looked_up(host, None),
     "socket.gethostbyaddr": lambda host: _looked_up(host, None),
     **dict.fromkeys(("socket.connect", "socket.sendto", "socket.sendmsg"), _connected),

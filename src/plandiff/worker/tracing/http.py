@@ -27,6 +27,7 @@ _KEEPER, _OPEN_TUNNEL = "_plandiff_keeper", "_plandiff_open_tunnel"
 
 _aiohttp_passage: ContextVar[Passage] = ContextVar("aiohttp_passage", default=UNTRACED)
 _is_in_urllib3: ContextVar[bool] = ContextVar("is_in_urllib3", default=False)
+_is_sending: ContextVar[bool] = ContextVar("is_sending", default=False)
 # The event loop holds a task only weakly.
 _pumps: set[asyncio.Task[None]] = set()
 
@@ -42,6 +43,21 @@ def trace_clients() -> None:
         around(f"{transports}:AsyncHTTPTransport.handle_async_request", _httpx_async)
     around("aiohttp.connector:BaseConnector.connect", _aiohttp)
     around("aiohttp.client_reqrep:ClientResponse.start", _aiohttp_response)
+
+
+def is_sending() -> bool:
+    """Check whether this code runs to send an HTTP request."""
+    return _is_sending.get()
+
+
+@contextlib.contextmanager
+def _sending(url: str, passage: Passage) -> Iterator[None]:
+    token = _is_sending.set(True)
+    try:
+        with blind_spots.excusing(url, passage.is_traced):
+            yield
+    finally:
+        _is_sending.reset(token)
 
 
 def _ask(method: str, url: str, headers: Iterable[tuple[Any, Any]], body: bytes) -> Passage:
@@ -94,7 +110,7 @@ def _http_client(
     whole_url = _whole_url(connection, url, connection._tunnel_host, connection._tunnel_port)
     data, body = _read(body)
     passage = _ask(method, whole_url, headers.items(), data)
-    with blind_spots.excusing(whole_url, passage.is_traced):
+    with _sending(whole_url, passage):
         request(connection, method, url, body, _prepare(connection, headers, passage), **options)
 
 
@@ -109,7 +125,7 @@ def _urllib3(
     open_tunnel = vars(connection).pop(_OPEN_TUNNEL, None)
     token = _is_in_urllib3.set(True)
     try:
-        with blind_spots.excusing(whole_url, passage.is_traced):
+        with _sending(whole_url, passage):
             if open_tunnel and not passage.detour:
                 open_tunnel(pool, connection)
             return make_request(pool, connection, method, url, **options)
@@ -208,14 +224,14 @@ class _KeptBody(io.RawIOBase):
 
 def _httpx(send: Function, transport: Any, request: Any, /) -> Any:
     passage = _ask(request.method, str(request.url), request.headers.raw, request.read())
-    with blind_spots.excusing(str(request.url), passage.is_traced):
+    with _sending(str(request.url), passage):
         response = send(*_httpx_route(transport, request, passage))
     return _httpx_response(response, passage)
 
 
 async def _httpx_async(send: Function, transport: Any, request: Any, /) -> Any:
     passage = _ask(request.method, str(request.url), request.headers.raw, await request.aread())
-    with blind_spots.excusing(str(request.url), passage.is_traced):
+    with _sending(str(request.url), passage):
         response = await send(*_httpx_route(transport, request, passage))
     return _httpx_response(response, passage)
 
@@ -278,7 +294,7 @@ async def _aiohttp(
         request.url = request.url.with_scheme("http").with_host("127.0.0.1").with_port(detour.port)
         request.proxy = None
         request.headers[wire.ANSWER_HEADER] = detour.answer
-    with blind_spots.excusing(url, passage.is_traced):
+    with _sending(url, passage):
         return await connect(connector, request, *args, **options)
 
 

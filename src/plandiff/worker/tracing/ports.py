@@ -167,7 +167,10 @@ def _following(connect: Function) -> Function:
 
 def moved_port(asked: int) -> int:
     """Return the port on which the program really listens, for one that it asked for."""
-    return next((own.port for own in bindings_in(_folder) if own.asked_port == asked), asked)
+    moved = (
+        own.port for own in (bindings_in(_folder) if _folder else ()) if own.asked_port == asked
+    )
+    return next(moved, asked)
 
 
 def _path_of(address: Any) -> str:

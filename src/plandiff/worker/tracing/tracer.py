@@ -32,6 +32,10 @@ class Call:
     is_swept: bool = False
     context: wire.ContextUse | None = None
 
+    def write(self, name: str, value: Any) -> None:
+        """Set an entry as the body could have, for the caller to find."""
+        self.arguments[name] = value
+
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         token = current_call.set(self)

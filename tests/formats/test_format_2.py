@@ -1,0 +1,20 @@
+"""What was captured with format 2 opens, and passes as it did. That release wrote these files."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from plandiff.report.formats import json_report
+
+STORED = Path(__file__).parent / "2"
+
+
+@pytest.mark.slow
+def test_a_captured_script_notebook_and_web_app_give_the_results_of_the_report(folder):
+    shutil.copytree(STORED, folder.path, dirs_exist_ok=True)
+    then, now = json_report.read(STORED / "report.json").runs, folder.check("cases")
+    assert len(then) == 3
+    assert [(r.name, r.verdict, r.modern.result) for r in now] == [
+        (r.name, "same", r.modern.result) for r in then
+    ]
