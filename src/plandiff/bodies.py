@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import hashlib
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -116,7 +117,8 @@ def write_parts(parts: Iterable[Part]) -> tuple[bytes, str]:
 
 def response_text(status: int, body: Decoded) -> str:
     """Return the line that stands for one of a server's responses in `expect.result`."""
-    text = body.data.decode(errors="backslashreplace") if body.text is None else body.text
+    digest = hashlib.sha256(body.data).hexdigest()[:16]
+    text = f"[{len(body.data):,} bytes, sha256 {digest}]" if body.text is None else body.text
     # A server in debug mode, as a captured one often is, indents its JSON.
     with contextlib.suppress(ValueError, RecursionError):
         if isinstance(data := json.loads(text), dict | list):

@@ -10,7 +10,7 @@ import socket
 import threading
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from email.utils import parsedate_to_datetime
 from http.client import HTTPConnection, HTTPException
 from typing import Any, BinaryIO
@@ -68,6 +68,8 @@ class Visitor:
     def start(self, job: wire.Job) -> None:
         self._ports_folder = wire.beside(job, wire.PORTS_FOLDER)
         self._values = Encoding(wire.aliases(job))
+        # That is how `expect.result` has a body that is not UTF-8, in a case with `web`.
+        self._escapes_bytes = job["work"].get("style") == "web"
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
@@ -131,6 +133,8 @@ class Visitor:
             "body": _compared_body(response.status, content_type, body),
         }
         encoded = {name: self._values.encode(part) for name, part in content.items()}
+        if self._escapes_bytes:
+            body = replace(body, text=body.data.decode(errors="backslashreplace"))
         text = self._values.text(bodies.response_text(response.status, body))
         self._result.shown.append(wire.Shown(label, encoded, text=text))
         if response.status >= 500:

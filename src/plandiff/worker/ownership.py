@@ -17,7 +17,8 @@ _NOT_THE_USERS = (*INSTALLED, WORKER, "<frozen ")
 
 
 def is_the_users(file: str) -> bool:
-    return not file.startswith(_NOT_THE_USERS)
+    # A library's Cython frames give a path inside its source tree.
+    return not (file.startswith(_NOT_THE_USERS) or file.endswith(".pyx"))
 
 
 def package_of(frame: FrameType) -> str:

@@ -13,6 +13,7 @@ PROGRAM = """
     import dotenv, httpx, labels
 
     dotenv.load_dotenv()
+    everything = dict(os.environ), {**os.environ}, list(os.environ.items())
     database = urllib.parse.urlsplit(os.environ["DATABASE_URL"])
     assert database.port == 5432 and len(bytes.fromhex(os.environ["SIGNING_KEY"])) == 16
     print(os.environ["MODE"] == "fast", os.environ.get("FLAG"), bool(os.environ["NICKNAME"]))
@@ -52,6 +53,7 @@ def captured(tmp_path_factory, pool, module_service):
         "DATA": str(folder.path / "data.txt"),
         "CHAT_WEBHOOK": "https://hooks.example/hush-hook",
         "SHOP_URL": module_service.url,
+        "UNREAD_TOKEN": "hush-unread",
         "TZ": "Asia/Tokyo",
     }
     command = "capture", "--program", "--", "main.py"
@@ -72,7 +74,7 @@ def app(captured, folder, monkeypatch):
 def test_the_capture_repeats_itself_and_writes_no_secret(captured):
     assert "warning" not in captured.done.stderr and captured.done.returncode == 0
     written = "".join(file.read_text() for file in (captured.path / "cases").iterdir())
-    for private in ("hush", "9f86d081", "zebra", "48213", str(captured.path)):
+    for private in ("hush", "9f86d081", "zebra", "48213", "UNREAD", str(captured.path)):
         assert private not in written
 
 

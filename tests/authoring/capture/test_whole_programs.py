@@ -131,6 +131,18 @@ def test_a_notebook(app, model):
     assert len(port(app, "book.ipynb")) == 1
 
 
+def test_a_notebook_beside_the_oldest_releases_own_packages(folder, model):
+    cells = (
+        "%%time\nimport semantic_kernel as sk\nfrom semantic_kernel.core_skills import TextSkill",
+        "%run other.ipynb",
+        "str(await sk.Kernel().import_skill(TextSkill(), 'T')['uppercase'].invoke_async(word))",
+    )
+    folder.write("book.ipynb", notebook(*cells))
+    folder.write("other.ipynb", notebook("word = 'tea'"))
+    done = folder.plandiff("capture", "--program", "--old-sdk", "0.3.15.dev0", "--", "book.ipynb")
+    assert done.stdout.endswith("TEA\n") and "warning" not in done.stderr
+
+
 @pytest.mark.parametrize("source", [FLASK, FASTAPI], ids=["flask", "fastapi"])
 def test_a_web_app(app, model, source):
     app.write("server.py", source)

@@ -43,7 +43,7 @@ class Variables:
         asked = {name for name, _ in self._seen.read}
         asked |= {name for name in os.environ if name.startswith(MODEL_PREFIXES)}
         names = sorted(n for n in asked if _NAME.fullmatch(n) and not _THE_RUNS.fullmatch(n))
-        env = {name: self._value(name, os.environ[name]) for name in names if name in os.environ}
+        env = {n: self._value(n, os.environ[n], "env") for n in names if n in os.environ}
         missing = [n for n in names if n not in env and not n.startswith(MODEL_PREFIXES)]
         unset = [*(f"{prefix}*" for prefix in MODEL_PREFIXES), *missing]
         return {"env": env, "unset": unset, "dotenv": self._dotenv()}
@@ -56,15 +56,15 @@ class Variables:
             place = Path(path).relative_to(self._root).as_posix() if is_inside else ".env"
             for name, value in entries.items():
                 if value is not None and _NAME.fullmatch(name):
-                    written = self._value(name, value)
+                    written = self._value(name, value, "dotenv")
                     made_up = placeholder_for(name, value) if written is None else written
                     files.setdefault(place, {})[name] = made_up
         return files
 
-    def _value(self, name: str, real: str) -> str | None:
+    def _value(self, name: str, real: str, key: str) -> str | None:
         """Return what to write for a variable. None leaves it to the machine that runs the case."""
         value = real.replace(str(self._root), wire.SCRATCH)
-        marked: str = self._captured.clean({name: value}, "env")[name]
+        marked: str = self._captured.clean({name: value}, key)[name]
         if marked != value:
             return marked
         is_plain = not is_secret(name, value) and (

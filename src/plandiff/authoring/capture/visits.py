@@ -57,8 +57,6 @@ def capture_visits(seen: Sequence[SeenVisit], *, has_several_ports: bool) -> Cap
             captured.failures.append(f"{name} was answered {visit.status}")
         if "base64" in content or any("base64" in part for part in _uploads(content)):
             captured.unsearched.append(f"the body of {name}")
-        if response.text is None:
-            captured.unsearched.append(f"the response to {name}")
     return captured
 
 

@@ -8,6 +8,7 @@ import re
 import sys
 import uuid
 from collections.abc import Callable
+from types import CodeType, FrameType
 from typing import Any
 
 from .. import ownership, wire
@@ -26,6 +27,9 @@ _ASKS_FOR_A_SECRET = re.compile(
 _MOST_RANDOM_BYTES = 64
 # Set by the first process of a program, so that the others know that they are its children.
 _IS_SEEDED = "PLANDIFF_SEEDED"
+
+# The instructions that have listed the whole environment.
+_sweeps: set[tuple[CodeType, int]] = set()
 
 
 class _Typed(io.RawIOBase):
@@ -88,6 +92,7 @@ def watch(started: float, seed: int) -> None:
     if sys.stdin:
         _watch_stdin(_Typed())
     around("os:_Environ.__getitem__", _read_variable)
+    around("os:_Environ.__iter__", _list_variables)
     around("pydantic_settings:EnvSettingsSource._load_env_vars", _load_settings)
     _seed(seed)
     _watch_random_bytes()
@@ -120,23 +125,36 @@ def _watch_stdin(typed: _Typed) -> None:
 
 
 def _read_variable(original: Function, variables: Any, name: Any) -> Any:
-    reader = _reader(sys._getframe(2)) if isinstance(name, str) else ""
-    if ownership.is_the_users(reader or ownership.WORKER):
-        log.send_once("read", (name, reader))
+    reader = _asker(sys._getframe(2))
+    is_by_name = isinstance(name, str) and reader and _instruction(reader) not in _sweeps
+    file = reader.f_code.co_filename if reader and is_by_name else ""
+    if file and ownership.is_the_users(file):
+        log.send_once("read", (name, file))
     value = original(variables, name)
     # A run inherits the variables that a library reads, unless they are secrets.
-    if reader and is_secret(name, value):
+    if file and value and is_secret(name, value):
         log.send_once("read", (name, ""))
     return value
 
 
-def _reader(frame: Any) -> str:
-    """Return the file of the code that asks for a variable by name. A sweep of all has none."""
+def _list_variables(original: Function, variables: Any) -> Any:
+    # `dict(os.environ)` lists the names and then asks for each, all in one instruction.
+    if reader := _asker(sys._getframe(2), through_sweeps=True):
+        _sweeps.add(_instruction(reader))
+    return original(variables)
+
+
+def _asker(frame: FrameType | None, *, through_sweeps: bool = False) -> FrameType | None:
+    """Return the frame of the code that turns to the environment, unless it sweeps all of it."""
     while frame and frame.f_globals.get("__name__") in _GO_BETWEENS:
-        if frame.f_code.co_name in _SWEEPS:
-            return ""
+        if frame.f_code.co_name in _SWEEPS and not through_sweeps:
+            return None
         frame = frame.f_back
-    return str(frame.f_code.co_filename) if frame else ""
+    return frame
+
+
+def _instruction(frame: FrameType) -> tuple[CodeType, int]:
+    return frame.f_code, frame.f_lasti
 
 
 class _Settings(dict[str, Any]):
