@@ -193,6 +193,12 @@ def test_under_replay_loopback_is_refused_too(folder, service):
     assert f"refused a connection to 127.0.0.1:{port}" in result.old.steps[0].error.message
 
 
+def test_under_replay_a_plugin_may_connect_to_itself(folder):
+    own = "(server := socket.create_server(('127.0.0.1', 0))).getsockname()"
+    result = run(folder, f"socket.create_connection({own}).send(b'hi')")
+    assert (result.verdict, result.modern.result, result.unseen) == ("same", "2", [])
+
+
 @pytest.mark.parametrize(
     ("request_", "error"),
     [

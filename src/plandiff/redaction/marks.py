@@ -4,7 +4,9 @@ import os
 import re
 from collections.abc import Mapping
 
-START = "[redacted:"
+from plandiff.worker.placeholders import MARK_START
+
+START = MARK_START
 MARK = re.compile(r"(\[redacted:[A-Z0-9_]+\])")
 _VARIABLE = "PLANDIFF_SECRET_"
 

@@ -14,6 +14,12 @@ TOOLS = [*filter(None, [os.environ.get(TOOLS_VARIABLE)])]
 INSTALLED = (*SITE_PACKAGES, sysconfig.get_path("stdlib"), *TOOLS)
 WORKER = os.path.join(os.path.dirname(__file__), "")
 _NOT_THE_USERS = (*INSTALLED, WORKER, "<frozen ")
+_SDK_FOLDERS = tuple(os.path.join(root, name) for root in SITE_PACKAGES for name in SDK_PACKAGES)
+
+
+def is_the_sdks_log(logger: str, file: str) -> bool:
+    """Check whether the SDK or one of its clients has logged a line. Each release logs others."""
+    return logger.startswith("semantic_kernel.") or file.startswith(_SDK_FOLDERS)
 
 
 def is_the_users(file: str) -> bool:

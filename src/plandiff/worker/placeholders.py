@@ -11,6 +11,8 @@ import re
 from typing import Any
 
 PLACEHOLDER = "plandiff-placeholder"
+# How the mark begins that a case has in place of a secret.
+MARK_START = "[redacted:"
 # Names those of the model's variables that the user has not set.
 MADE_UP = "PLANDIFF_MADE_UP"
 

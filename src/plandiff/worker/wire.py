@@ -71,6 +71,7 @@ Observation = Literal[
     "random",
     "stubbed",
     "sockets",
+    "sdk_logs",
     "release",
 ]
 Status = Literal["completed", "failed", "rejected", "timeout", "crashed", "paused"]

@@ -119,6 +119,15 @@ def test_a_script(app, model, service):
     assert len(port(app, "main.py")) == len(service.seen) == 2
 
 
+def test_the_sdks_log_lines_are_not_expected(app, model):
+    logs = "logging.basicConfig(stream=sys.stdout, level='INFO', format='%(message)s')"
+    source = f"import asyncio, logging, sys, labels\n{logs}\nasyncio.run(labels.planned('a'))"
+    app.write("main.py", source + "\nlogging.info('mine')")
+    done = app.plandiff("capture", "--program", "--", "main.py", env=model.env)
+    assert "HTTP Request" in done.stdout and "warning" not in done.stderr
+    assert load_suite([app.path / "cases"]).cases[0].runs[0].expect.result == "mine\n"
+
+
 def test_a_notebook(app, model):
     (app.path / "requirements.txt").unlink()
     cells = "%pip install -q semantic-kernel==0.9.6b1", "from labels import planned as label"

@@ -30,6 +30,8 @@ class Observations:
     read: list[tuple[str, str]] = field(default_factory=list)
     # The path and the entries of each `.env` file that it read.
     dotenv: list[tuple[str, dict[str, str | None]]] = field(default_factory=list)
+    # The SDK's own log lines among what it printed.
+    sdk_logs: list[str] = field(default_factory=list)
     # The parts of its `wire.Draws`. There is no zone if the clock could not be followed.
     zone: list[str] = field(default_factory=list)
     clock: list[tuple[str, int]] = field(default_factory=list)

@@ -151,6 +151,8 @@ class ProgramCaseMaker:
             has_failed, text = bool(visits.failures) or code not in _STOPPED, visits.text
         else:
             has_failed, text = code != 0, self._use.printed.decode(errors="surrogateescape")
+            for line in seen.sdk_logs:
+                text = text.replace(line, "", 1)
         expect: dict[str, Any] = {"status": "failed" if has_failed else "completed"}
         # A debugger's page and an interrupted output do not come again.
         if not (visits.failures or (has_failed and code < 0)):

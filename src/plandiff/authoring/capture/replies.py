@@ -40,9 +40,13 @@ def is_for_the_model(seen: SeenContact) -> bool:
     return seen.request.is_from_model_client and bool(MODEL_PATH.search(path))
 
 
-def traffic_of(seen: Iterable[SeenContact], aliases: Mapping[str, str] = {}) -> Traffic:
+def traffic_of(seen: Sequence[SeenContact], aliases: Mapping[str, str] = {}) -> Traffic:
     traffic = Traffic()
+    answered = {_sameness(contact) for contact in seen if contact.answer}
     for contact in seen:
+        # A client tries again when a connection fails. A run's will work the first time.
+        if not contact.answer and _sameness(contact) in answered:
+            continue
         if is_for_the_model(contact):
             _add_exchange(traffic, contact)
         else:
@@ -50,10 +54,13 @@ def traffic_of(seen: Iterable[SeenContact], aliases: Mapping[str, str] = {}) -> 
     return traffic
 
 
+def _sameness(seen: SeenContact) -> tuple[str, str, str]:
+    return seen.request.method, seen.request.url, seen.request.body
+
+
 def _add_exchange(traffic: Traffic, seen: SeenContact) -> None:
     if seen.answer is None:
         todo = "no reply to a request was seen; add its text or status to model.replies"
-        # The client tries again by itself.
         traffic.todos += [] if todo in traffic.todos else [todo]
         return
     body = json.loads(http.decoded_body(seen.request).text or "{}")

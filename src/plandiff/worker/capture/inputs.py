@@ -14,7 +14,7 @@ from typing import Any
 from .. import ownership, wire
 from ..secrets import is_secret, suspicion
 from ..tracing import clock, draws
-from ..tracing.patching import Function, around, when_imported
+from ..tracing.patching import Function, around, listen_to, when_imported
 from . import log, stubs
 
 # These only pass a look-up on.
@@ -68,15 +68,9 @@ class _Answers(io.TextIOWrapper):
             log.show_values({name: line.rstrip("\r\n")})
         return line
 
-    def listen_to(self, stream: Any) -> None:
-        write = stream.write
-
-        def write_and_note(text: str) -> Any:
-            if lines := text.strip().splitlines():
-                self.question = lines[-1]
-            return write(text)
-
-        stream.write = write_and_note
+    def note_printed(self, text: str) -> None:
+        if lines := text.strip().splitlines():
+            self.question = lines[-1]
 
 
 def _secret_asked_for(question: str) -> str:
@@ -120,7 +114,7 @@ def _watch_stdin(typed: _Typed) -> None:
     encoding, errors = sys.stdin.encoding, sys.stdin.errors
     sys.stdin = answers = _Answers(io.BufferedReader(typed), encoding, errors, newline="\n")
     for stream in filter(None, [sys.stdout, sys.stderr]):
-        answers.listen_to(stream)
+        listen_to(stream, answers.note_printed)
     around("getpass:getpass", ask_in_secret)
 
 
@@ -174,6 +168,8 @@ def _load_settings(load: Function, source: Any) -> _Settings:
 def _seed(seed: int) -> None:
     """Seed `random` and numpy as a run will. The seed is new for each capture."""
 
+    # A daemon may start a child when the host, and its folder, are gone.
+    @log.harmless()
     def seed_child() -> None:
         seed_with(draws.seed_of_child(seed, log.folder()))
 
@@ -187,7 +183,7 @@ def _seed(seed: int) -> None:
         os.environ[_IS_SEEDED] = "1"
         seed_with(seed)
     # `random` reseeds itself in a fork. It was imported first, so this comes after that.
-    os.register_at_fork(after_in_child=log.harmless()(seed_child))
+    os.register_at_fork(after_in_child=seed_child)
 
 
 def _watch_random_bytes() -> None:

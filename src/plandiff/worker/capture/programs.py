@@ -3,26 +3,50 @@
 import base64
 import contextlib
 import json
+import logging
 import os
+import sys
 from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
-from .. import wire
+from .. import ownership, wire
 from ..sdk.adapter import release, sdk
 from ..tracing import ports, tracer
+from ..tracing.patching import Function, around, listen_to
 from ..tracing.tracer import Call, PlanRun
 from . import inputs, log, observer, stubs
 from .data import split_plain
 
 _is_in_a_plan: ContextVar[bool] = ContextVar("is_in_a_plan", default=False)
+_is_the_sdks_log: ContextVar[bool] = ContextVar("is_the_sdks_log", default=False)
 
 
 def install(options: wire.CaptureOptions) -> None:
     tracer.consumer = _ProgramObserver()
     inputs.watch(options["started"], options["seed"])
+    _watch_the_sdks_logs()
     ports.install()
     ports.move_from_now(os.path.join(log.folder(), wire.PORTS_FOLDER), _announce)
+
+
+def _watch_the_sdks_logs() -> None:
+    """Note the SDK's log lines that reach stdout. A run drops them, so `expect` must lack them."""
+
+    def handle(original: Function, logger: logging.Logger, record: logging.LogRecord) -> None:
+        token = _is_the_sdks_log.set(ownership.is_the_sdks_log(record.name, record.pathname))
+        try:
+            original(logger, record)
+        finally:
+            _is_the_sdks_log.reset(token)
+
+    def note(text: str) -> None:
+        if _is_the_sdks_log.get():
+            log.send(wire.Observed("sdk_logs", text))
+
+    around("logging:Logger.handle", handle)
+    if sys.stdout:
+        listen_to(sys.stdout, note)
 
 
 def _announce(binding: ports.Binding) -> None:

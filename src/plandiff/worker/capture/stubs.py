@@ -10,6 +10,7 @@ from typing import Any
 from .. import wire
 from ..sdk.adapter import sdk
 from ..tracing import blind_spots, http, ports, stubbing, tracer, values
+from ..tracing.patching import listen_to
 from ..tracing.tracer import Call
 from . import log
 from .data import split_plain
@@ -33,7 +34,7 @@ def watch(names: Collection[str]) -> None:
     blind_spots.audit_compiled_clients()
     sys.addaudithook(_audit)
     if names and sys.stdout:
-        _listen_to(sys.stdout)
+        listen_to(sys.stdout, _note_printed)
 
 
 def is_inside() -> bool:
@@ -126,15 +127,9 @@ def _files_written(call: Call, recording: _Recording, todos: list[str]) -> dict[
     return files
 
 
-def _listen_to(stream: Any) -> None:
-    write = stream.write
-
-    def write_and_note(text: str) -> Any:
-        if recording := _current():
-            recording.printed += text
-        return write(text)
-
-    stream.write = write_and_note
+def _note_printed(text: str) -> None:
+    if recording := _current():
+        recording.printed += text
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:

@@ -12,7 +12,7 @@ from .. import wire
 from ..channel import Channel
 from ..sdk.adapter import sdk
 from ..sdk.services import CONNECTOR
-from ..tracing import answers, blind_spots, effects, rows, tracer, values
+from ..tracing import answers, blind_spots, effects, ports, rows, tracer, values
 from ..tracing.failures import describe_error
 from . import (
     bytecode,
@@ -63,6 +63,9 @@ def _run(job: wire.Job, channel: Channel) -> NoReturn:
     try:
         loop = isolation.enter(job)
         blind_spots.watch(job, channel, bytecode.store)
+        if job["is_offline"]:
+            # So that a plugin may still connect to a server of its own.
+            ports.move_from_now(wire.beside(job, wire.PORTS_FOLDER))
         rows.watch(job, channel.send)
         usercode.open_paths(job["pythonpath"])
         kind = ProgramRecorder if job["work"]["kind"] == "program" else Recorder

@@ -1,7 +1,6 @@
 """All that is patched for a run: once in a warm worker, and anew in a program's child."""
 
 import logging
-import os
 from collections.abc import Callable
 
 from .. import ownership
@@ -33,15 +32,10 @@ def install(then: Callable[[], object] = lambda: None) -> None:
 
 def _drop_the_sdks_log_lines() -> None:
     """They differ with each release, so they must not reach the user's handlers and files."""
-    folders = tuple(
-        os.path.join(root, package)
-        for root in ownership.SITE_PACKAGES
-        for package in ownership.SDK_PACKAGES
-    )
     handle = logging.Logger.handle
 
     def unless_the_sdks(logger: logging.Logger, record: logging.LogRecord) -> None:
-        if not (record.name.startswith("semantic_kernel.") or record.pathname.startswith(folders)):
+        if not ownership.is_the_sdks_log(record.name, record.pathname):
             handle(logger, record)
 
     logging.Logger.handle = unless_the_sdks  # type: ignore[method-assign,assignment]

@@ -27,7 +27,7 @@ from .. import ownership, wire
 from ..channel import encode
 from ..tracing import background, blind_spots, ordering
 from ..tracing.failures import describe_error
-from ..tracing.patching import Function, around
+from ..tracing.patching import Function, around, listen_to
 
 _POLL_SECONDS = 0.005
 # A worker that sleeps between its looks at a queue gets this long to come round.
@@ -146,19 +146,16 @@ def start(job: wire.Job, port: int) -> None:
 
 def _keep_own_output(path: str) -> None:
     """Copy what the app's own code prints to a file. The server's log is on stdout too."""
-    stdout: Any = sys.stdout
-    write = stdout.write
 
-    def write_and_keep(text: str) -> Any:
-        caller: Any = sys._getframe(1)
+    def keep(text: str) -> None:
+        caller: Any = sys._getframe(2)
         while ownership.package_of(caller) in _PRINTERS:
             caller = caller.f_back
         if ownership.is_the_users(caller.f_code.co_filename):
             with open(path, "ab") as file:
                 file.write(text.encode(errors="surrogateescape"))
-        return write(text)
 
-    stdout.write = write_and_keep
+    listen_to(sys.stdout, keep)
 
 
 def _threads() -> Iterator[_Work]:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .. import wire
+from ..placeholders import MARK_START
 from ..sdk.adapter import sdk
 from ..tracing import stubbing
 from ..tracing.tracer import Call
@@ -55,7 +56,9 @@ def act(entry: wire.StubCall, call: Call) -> None:
 
 def _fits(recorded: Mapping[str, Any], given: Mapping[str, Any]) -> bool:
     """Compare the arguments that both have. An SDK may leave out one that is at its default."""
-    shared = (
-        (value, given[name.lower()]) for name, value in recorded.items() if name.lower() in given
-    )
-    return all(was == now or str(was) == str(now) for was, now in shared)
+    for name, was in recorded.items():
+        now = given.get(name.lower(), was)
+        # A secret has been taken out of the case, and the code may still have the real one.
+        if was != now and str(was) != str(now) and MARK_START not in str(was):
+            return False
+    return True

@@ -41,6 +41,18 @@ def around(place: str, wrapper: Function) -> None:
     when_imported(module, patch)
 
 
+def listen_to(stream: Any, note: Callable[[str], None]) -> None:
+    """Have `note` see each text that is written to a stream, such as `sys.stdout`."""
+    write = stream.write
+
+    def write_and_note(text: str) -> Any:
+        written = write(text)
+        note(text)
+        return written
+
+    stream.write = write_and_note
+
+
 def when_imported(module: str, patch: Callable[[Any], None]) -> None:
     if module in sys.modules:
         patch(sys.modules[module])
