@@ -49,7 +49,8 @@ def check(
                 recording = gate.sides.recordings[case.path]
                 if problems := why_unlike_its_case(run, trace) or [*_unsent(run, trace, recording)]:
                     causes = [*_errors(run, trace), *_refusals(trace)]
-                    causes += _suspects(case, written, trace, new.withheld, started)
+                    if not any(_refusals(trace)):
+                        causes += _suspects(case, written, trace, new.withheld, started)
                     _warn(new, problems, causes, say)
     except PlandiffError as error:
         say(f"warning: the new runs could not be replayed: {error}")
@@ -110,8 +111,6 @@ def _suspects(
     named = [name for name, value in made_up.items() if name in evidence or value in evidence]
     named_files = [file for file in files if file.name in evidence]
     if not (named or named_files):
-        if any(_refusals(trace)):
-            return []
         named = [name for name in made_up if not name.startswith(MODEL_PREFIXES)]
         named_files = files
     lines = [_advice_for(name, made_up[name]) for name in named[:_MOST_NAMES]]

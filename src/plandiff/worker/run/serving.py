@@ -33,7 +33,10 @@ _POLL_SECONDS = 0.005
 # A worker that sleeps between its looks at a queue gets this long to come round.
 _POLLER_SECONDS = 1.0
 # These tasks are a server itself. A process that joins late has them without having been marked.
-_SERVER_TASKS = ("Server.serve", "Server._serve", "LifespanOn.main", "UvicornWorker._serve")
+_SERVER_TASKS = (
+    *("Server.serve", "Server._serve", "LifespanOn.main"),
+    *("UvicornWorker._serve", "ControlSocketServer._serve"),
+)
 # The children that these modules start are the server itself too.
 _SUPERVISORS = ("werkzeug._reloader", "django.utils.autoreload")
 # A thread whose innermost frame is in one of these modules waits for a connection or an event.

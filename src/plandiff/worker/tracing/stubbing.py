@@ -6,6 +6,7 @@ import decimal
 import inspect
 import pathlib
 import uuid
+import zoneinfo
 from typing import Any
 
 from . import values
@@ -14,6 +15,7 @@ from .tracer import Call
 # The names that the `repr` of the standard library's values uses.
 _STANDARD_NAMES = {
     "datetime": datetime,
+    "zoneinfo": zoneinfo,
     "Decimal": decimal.Decimal,
     "UUID": uuid.UUID,
     "OrderedDict": collections.OrderedDict,
