@@ -32,6 +32,7 @@ _SAFE_IN_A_TARGET = "/:@!$&'()*+,;=?%[]{}|^~"
 _SERVERS_HEADERS = {"date", "server", "connection", "keep-alive", "transfer-encoding"}
 # Werkzeug and aiohttp make these from a file's time and path, which differ between two copies.
 _FILE_ETAG = re.compile(r'"\d+(\.\d+)?-\d+-\d+"|"[0-9a-f]{15,16}-[0-9a-f]+"')
+_HOSTS = {"": "0.0.0.0", "::": "0.0.0.0", "127.0.0.1": "localhost", "::1": "localhost"}
 _TRACEBACK = "Traceback (most recent call last)"
 
 
@@ -70,6 +71,8 @@ class Visitor:
         self._values = Encoding(wire.aliases(job))
         # That is how `expect.result` has a body that is not UTF-8, in a case with `web`.
         self._escapes_bytes = job["work"].get("style") == "web"
+        # With `web`, plandiff has chosen the address.
+        self._compares_addresses = job["work"].get("style") != "web"
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
@@ -93,12 +96,23 @@ class Visitor:
                     self._order("mark")
                 self._visit(connection, visit, label)
             self._order("finish")
+            if self._compares_addresses:
+                self._result.shown.append(wire.Shown("where it listens", self._addresses()))
             self._stop_server()
         finally:
             self._listener.close()
             for connection, reader in self._processes:
                 reader.close()
                 connection.close()
+
+    def _addresses(self) -> dict[str, list[str]]:
+        """Return the addresses that the program asked for, however it spelled their hosts."""
+        addresses = {
+            f"{_HOSTS.get(binding.asked_host, binding.asked_host)}:{binding.asked_port}"
+            for binding in ports.bindings_in(self._ports_folder)
+            if binding.is_moved
+        }
+        return {"listens": sorted(addresses)}
 
     def _connect(self, asked_port: int | None) -> socket.socket | None:
         """Connect as soon as the program listens. Return None if it ends first."""

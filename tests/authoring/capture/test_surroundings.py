@@ -17,7 +17,9 @@ PROGRAM = """
     database = urllib.parse.urlsplit(os.environ["DATABASE_URL"])
     assert database.port == 5432 and len(bytes.fromhex(os.environ["SIGNING_KEY"])) == 16
     print(os.environ["MODE"] == "fast", os.environ.get("FLAG"), bool(os.environ["NICKNAME"]))
-    print(open(os.environ["DATA"]).read(), input("Name: "), len(input("PIN for the safe: ")) > 0)
+    print(open(os.environ["DATA"]).read(), input("Name: "))
+    print("Type the PIN for the safe.")
+    print(len(input("> ")) > 0)
     hook = urllib.parse.urlsplit(os.environ["CHAT_WEBHOOK"])
     assert hook.scheme == "https" and hook.hostname
 

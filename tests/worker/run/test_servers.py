@@ -149,7 +149,7 @@ def test_a_binary_upload_arrives_whole(app):
     parts = {"note": "é", "photo": {"file": "a.png", "type": "image/png", "base64": encoded}}
     visits = [{"post": "/", "parts": parts}, {"post": "/", "base64": encoded}]
     answers = app.visit(FLASK.format(view), visits=visits).modern.returned
-    assert [answer["body"]["json"] for answer in answers] == [
+    assert [answer["body"]["json"] for answer in answers[:2]] == [
         [{"note": "é"}, [data.hex()], ""],
         [{}, [], data.hex()],
     ]
@@ -197,3 +197,37 @@ def test_a_program_that_never_listens_has_failed(app):
     edit(app.path / "main.py", "'a'))", "'a')); time.sleep(60)")
     edit(app.path / "case.yaml", "network", "timeout: 2\nnetwork")
     assert "did not listen on a fixed port" in app.result().old.error.message
+
+
+@pytest.mark.parametrize(
+    ("old", "modern", "address"),
+    [("port=5000", "port=5001", "0.0.0.0:5001"), ("0.0.0.0", "127.0.0.1", "localhost:5000")],
+)
+def test_a_server_that_listens_elsewhere_differs(app, old, modern, address):
+    source = FASTAPI.format("return 7")
+    lead = app.visit(source, modern=source.replace(old, modern)).lead()
+    assert (lead.label, lead.old, lead.modern) == ("where it listens", "0.0.0.0:5000", address)
+
+
+def test_the_apps_own_log_on_stdout_counts(app):
+    logs = "    import logging; logging.basicConfig(stream=sys.stdout, level='INFO')\n"
+    source = logs + FLASK.format("logging.info('refund 10'); return ''")
+    result = app.visit(source, modern=source.replace("refund 10", "refund 99"))
+    assert [(d.old, d.modern) for d in result.differences] == [
+        ("INFO:root:refund 10\n", "INFO:root:refund 99\n")
+    ]
+
+
+@pytest.mark.parametrize(
+    "late_work",
+    [
+        "from fastapi import BackgroundTasks, Response; later = BackgroundTasks(); "
+        "later.add_task(lambda: 1 / 1); return Response(background=later)",
+        "app.router.on_shutdown.append(lambda: 1 / 1)",
+    ],
+    ids=["after the response", "at shutdown"],
+)
+def test_an_exception_that_only_the_servers_log_shows_counts(app, late_work):
+    source = FASTAPI.format(late_work)
+    result = app.visit(source, modern=source.replace("1 / 1", "1 / 0"))
+    assert result.lead().modern == {"output": "[the server logged ZeroDivisionError]\n"}

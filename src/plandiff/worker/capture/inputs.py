@@ -69,8 +69,9 @@ class _Answers(io.TextIOWrapper):
         return line
 
     def note_printed(self, text: str) -> None:
-        if lines := text.strip().splitlines():
-            self.question = lines[-1]
+        # A bare prompt such as "> " leaves the question above it standing.
+        if lines := [line for line in text.splitlines() if re.search(r"\w", line)]:
+            self.question = lines[-1].strip()
 
 
 def _secret_asked_for(question: str) -> str:

@@ -12,6 +12,7 @@ import json
 import logging
 import multiprocessing
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -41,8 +42,10 @@ _SERVER_TASKS = (
 _SUPERVISORS = ("werkzeug._reloader", "django.utils.autoreload")
 # A thread whose innermost frame is in one of these modules waits for a connection or an event.
 _EVENT_LOOPS = ("selectors", "asyncio.runners")
-# These print on behalf of their caller. What any other library prints is a log.
-_PRINTERS = ("pprint", "rich")
+# These print on behalf of their caller. What any other library prints is the server's log.
+_PRINTERS = ("pprint", "rich", "logging")
+# An exception after a response was sent, or while the app shuts down, shows only in these logs.
+_ASGI_ERROR_LOGS = ("uvicorn.error", "hypercorn.error")
 
 
 class _Work(NamedTuple):
@@ -118,12 +121,15 @@ def start(job: wire.Job, port: int) -> None:
     """Connect this process, and each fork of it, to the host's visitor at `port`."""
     agent = _Agent()
     make_record = logging.getLogRecordFactory()
+    output_file = wire.beside(job, "stdout")
 
     def note_error(*args: Any, **kwargs: Any) -> logging.LogRecord:
         # Servers and frameworks do nothing with a view's exception but log it.
         record = make_record(*args, **kwargs)
         if record.exc_info and record.exc_info[1] and not agent.report.error:
             agent.report.error = describe_error(record.exc_info[1])
+        if record.name in _ASGI_ERROR_LOGS and (error_type := _logged_error_type(record)):
+            _add_output(output_file, f"[the server logged {error_type}]\n")
         return record
 
     def note_child(start: Function, child: Any, /, *args: Any, **kwargs: Any) -> None:
@@ -141,7 +147,7 @@ def start(job: wire.Job, port: int) -> None:
     logging.setLogRecordFactory(note_error)
     around("subprocess:Popen.__init__", note_child)
     around("starlette.responses:FileResponse.set_stat_headers", note_file_etag)
-    _keep_own_output(wire.beside(job, "stdout"))
+    _keep_own_output(output_file)
     blind_spots.host_ports.add(port)
     agent.connect(port)
     os.register_at_fork(after_in_child=lambda: agent.connect(port))
@@ -152,13 +158,34 @@ def _keep_own_output(path: str) -> None:
 
     def keep(text: str) -> None:
         caller: Any = sys._getframe(2)
-        while ownership.package_of(caller) in _PRINTERS:
+        while caller and _prints_for_its_caller(caller):
             caller = caller.f_back
-        if ownership.is_the_users(caller.f_code.co_filename):
-            with open(path, "ab") as file:
-                file.write(text.encode(errors="surrogateescape"))
+        if caller and ownership.is_the_users(caller.f_code.co_filename):
+            _add_output(path, text)
 
     listen_to(sys.stdout, keep)
+
+
+def _prints_for_its_caller(frame: FrameType) -> bool:
+    is_a_hook = frame.f_code.co_filename.startswith(ownership.WORKER)
+    return is_a_hook or ownership.package_of(frame) in _PRINTERS
+
+
+def _add_output(path: str, text: str) -> None:
+    with open(path, "ab") as file:
+        file.write(text.encode(errors="surrogateescape"))
+
+
+def _logged_error_type(record: logging.LogRecord) -> str:
+    """Return the name of the exception that a log record reports, or "" if it reports none."""
+    if record.exc_info and isinstance(record.exc_info[1], Exception):
+        return type(record.exc_info[1]).__name__
+    # A lifespan hands its failure to the server as the text of a traceback.
+    names = re.findall(r"(?m)^[\w.]*?(\w+)(?::|$)", str(record.msg))
+    is_a_traceback = str(record.msg).startswith("Traceback")
+    if is_a_traceback and names and names[-1] not in ("CancelledError", "KeyboardInterrupt"):
+        return str(names[-1])
+    return ""
 
 
 def _threads() -> Iterator[_Work]:
