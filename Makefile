@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PYTEST := $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
-.PHONY: run test test-fast equivalence mutants bench releases lint format docs lock
+.PHONY: run test test-fast test-sweeps equivalence mutants bench releases lint format docs lock
 
 run: $(INSTALLED)
 	$(BIN)/plandiff run cases/
@@ -11,10 +11,13 @@ run: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/plandiff envs sync
 	$(BIN)/python tests/browser.py
-	$(PYTEST)
+	$(PYTEST) -m "not sweep"
 
 test-fast: $(INSTALLED)
 	$(PYTEST) -m "not slow"
+
+test-sweeps: $(INSTALLED)
+	$(PYTEST) -m sweep
 
 equivalence: $(INSTALLED)
 	PLANDIFF_PLANS=2000 $(BIN)/pytest --quiet --capture=no tests/plans/flows/test_equivalence.py
@@ -47,6 +50,6 @@ lock: $(INSTALLED)
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet uv
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable ".[dev]"
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[dev]"
 	$(BIN)/python -m compileall -q src
 	touch $@

@@ -7,9 +7,11 @@ import textwrap
 from contextlib import closing
 from pathlib import Path
 
+import in_process
 import pytest
 from hypothesis import settings
 from stand_in import model, module_service, service  # noqa: F401
+from venvs import web_settings  # noqa: F401
 
 from plandiff.cases.loading import load_suite
 from plandiff.gate.main import Gate
@@ -18,6 +20,25 @@ from plandiff.runtime.pool import Choices, Pool
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+TERMINAL = {"COLUMNS": "100", "GITHUB_ACTIONS": ""}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark as slow each test that needs an SDK or a browser, which take long to install."""
+    for item in items:
+        if {"pool", "browser"} & set(item.fixturenames) or item.get_closest_marker("sweep"):
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_workers(tmp_path_factory):
+    """Have every pool in this process borrow its workers, so that each SDK is imported once."""
+    workers = in_process.SharedWorkers(tmp_path_factory.mktemp("workers"))
+    with closing(workers), pytest.MonkeyPatch.context() as patch:
+        patch.setattr("plandiff.runtime.pool.start_worker", workers.lend)
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -67,11 +88,15 @@ class Folder:
         return [sys.executable, "-m", "plandiff", *map(str, arguments)]
 
     def plandiff(self, *arguments, env=None, stdin=""):
-        """Run the real command. It imports both SDKs afresh, which takes seconds."""
+        """Run a command in this process."""
+        return in_process.run([*map(str, arguments)], self.path, TERMINAL | (env or {}), stdin)
+
+    def spawn(self, *arguments, env=None, stdin=""):
+        """Run a command in a process of its own, which imports both SDKs afresh."""
         return subprocess.run(
             self.command(*arguments),
             cwd=self.path,
-            env={**os.environ, "COLUMNS": "100", "GITHUB_ACTIONS": "", **(env or {})},
+            env=os.environ | TERMINAL | (env or {}),
             input=stdin,
             capture_output=True,
             encoding="utf-8",

@@ -12,7 +12,12 @@ from packaging.version import Version
 
 from plandiff.runtime.pool import Choices, Pool
 
-RELEASES = os.environ.get("PLANDIFF_RELEASES", "0.3.15 0.5.1 0.9.1b1").split()
+RELEASES = os.environ.get("PLANDIFF_RELEASES", "").split() or [
+    pytest.param("0.3.15", marks=pytest.mark.sweep),
+    # The tutorial's app needs this one anyway.
+    "0.5.1",
+    pytest.param("0.9.1b1", marks=pytest.mark.sweep),
+]
 
 EARLY = """
     from early_sdk import Context, function, parameter

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -38,10 +39,15 @@ WORKER = """
 """
 
 
+@cache
+def nodes_of(file):
+    return list(ast.walk(ast.parse(file.read_bytes())))
+
+
 def imports_of(file):
     """Each as the parts of its absolute name, wherever in the file it stands."""
     package = file.relative_to(SOURCE.parent).parts[:-1]
-    for node in ast.walk(ast.parse(file.read_bytes())):
+    for node in nodes_of(file):
         if isinstance(node, ast.Import):
             yield from (alias.name.split(".") for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -90,6 +96,6 @@ def test_only_the_eras_know_a_release_by_number():
     knowing = [SOURCE / name for name in ("worker/sdk", "plans", "environments", "__init__.py")]
     for file in SOURCE.rglob("*.py"):
         if not any(map(file.is_relative_to, knowing)):
-            texts = [getattr(node, "value", "") for node in ast.walk(ast.parse(file.read_bytes()))]
+            texts = [getattr(node, "value", "") for node in nodes_of(file)]
             named = [t for t in texts if isinstance(t, str) and RELEASE.search(t)]
             assert [text for text in named if " " not in text] == [], file

@@ -79,7 +79,6 @@ def faults(result):
         ("<P-sign/>", "{}", "omitted-as-none"),
     ],
 )
-@pytest.mark.slow
 def test_a_plan_breaks_one_rule_or_none(folder, steps, arguments, rule):
     result = reviewed(folder, case_of(steps, f"arguments: {arguments}"))
     assert [finding.rule for finding in faults(result)] == [rule] * bool(rule)
@@ -177,7 +176,6 @@ def test_notes_tell_what_no_difference_does(folder, steps, rules):
         ] == rules
 
 
-@pytest.mark.slow
 def test_the_command_reports_and_runs_no_step(folder):
     folder.plugin(f"def up(self): open({str(folder.path / 'ran')!r}, 'w').close()")
     folder.write("case.yaml", case_of('<P-up x="[/bold]"/>'))

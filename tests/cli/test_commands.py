@@ -11,8 +11,6 @@ from plandiff.cases.loading import load_suite
 from plandiff.gate import suite
 from plandiff.gate.options import Options
 
-pytestmark = pytest.mark.slow
-
 CASES = Path(__file__).parents[2] / "cases"
 
 
@@ -108,7 +106,7 @@ def test_a_side_that_cannot_start_is_an_error_in_every_report(folder, settings, 
 
 def test_a_report_on_stdout_is_alone_there_and_its_advice_can_be_followed(folder):
     folder.write("case.yaml", 'plan: <plan/>\nruns: [{name: "two\\nlines"}]')
-    done = folder.plandiff("run", "case.yaml", "--json", "/dev/stdout")
+    done = folder.spawn("run", "case.yaml", "--json", "/dev/stdout")
     assert json.loads(done.stdout)["runs"][0]["verdict"] == "unmet"
     advice = next(line for line in done.stderr.splitlines() if "plandiff explain" in line)
     assert folder.plandiff(*shlex.split(advice)[2:]).returncode == 1

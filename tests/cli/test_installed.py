@@ -60,7 +60,12 @@ def with_uv_tool(source, place):
 
 
 @pytest.mark.parametrize(
-    ("source", "install"), [("wheel", with_pip), ("wheel", with_uv_tool), ("git", with_uv_tool)]
+    ("source", "install"),
+    [
+        ("wheel", with_uv_tool),
+        pytest.param("wheel", with_pip, marks=pytest.mark.sweep),
+        pytest.param("git", with_uv_tool, marks=pytest.mark.sweep),
+    ],
 )
 def test_it_runs_read_only_cases_from_anywhere(sources, source, install, tmp_path):
     place, cases = tmp_path / "我的 tools", tmp_path / "订单 cases"
@@ -81,6 +86,7 @@ def test_it_runs_read_only_cases_from_anywhere(sources, source, install, tmp_pat
     assert sorted(cases.rglob("*")) == before
 
 
+@pytest.mark.sweep
 def test_the_wheel_captures_ports_and_gates_the_example(sources, tmp_path):
     with_uv_tool(sources["wheel"], tmp_path)
     gifts = shutil.copytree(ROOT / "examples/gifts", tmp_path / "gifts")

@@ -108,7 +108,6 @@ def test_what_a_rule_hides_is_not_unstable(check):
     )
 
 
-@pytest.mark.slow
 def test_the_command_names_what_varies_and_the_idle_rule(check, folder):
     check("os.urandom(8).hex()", "compare: {ignore: value.nothing}")
     done = folder.plandiff("run", "case.yaml", "--repeat", 2)

@@ -67,6 +67,7 @@ def test_the_shipped_environments_are_built_once_and_then_need_no_network(monkey
     assert said == []
 
 
+@pytest.mark.sweep
 def test_an_environment_survives_a_kill_a_race_and_damage(own_cache):
     with start_build() as killed:
         assert any("installing" in line for line in killed.stdout)

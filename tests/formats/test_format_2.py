@@ -10,9 +10,11 @@ from plandiff.report.formats import json_report
 STORED = Path(__file__).parent / "2"
 
 
-@pytest.mark.slow
-def test_a_captured_script_notebook_and_web_app_give_the_results_of_the_report(folder):
+@pytest.mark.parametrize("settings", ["quick", pytest.param("as stored", marks=pytest.mark.sweep)])
+def test_a_script_a_notebook_and_a_web_app_give_the_reports_results(folder, web_settings, settings):
     shutil.copytree(STORED, folder.path, dirs_exist_ok=True)
+    if settings == "quick":
+        folder.write("plandiff.toml", f"compare = {{ignore = 'settings'}}\n{web_settings}")
     then, now = json_report.read(STORED / "report.json").runs, folder.check("cases")
     assert len(then) == 3
     assert [(r.name, r.verdict, r.modern.result) for r in now] == [

@@ -14,7 +14,7 @@ from plandiff.gate.trials import Trials
 from plandiff.report.boundary import as_json
 from plandiff.runtime.pool import Choices
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.sweep
 
 KEY = "sk-proj-" + "Zq7Lm2Xv9Rt4Bn6Kd8Wp3Hs5" * 2
 CASE = f"""

@@ -59,7 +59,7 @@ def test_a_hand_written_flow_is_never_left_out(case_of):
         assert ranges.leave_out(pool, [case]) == ([case], [])
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_a_users_own_interpreter_is_asked_for_its_release(folder, case_of):
     [python] = prepare([Recipe("modern").with_sdk("1.28.1")], print)
     folder.write("plandiff.toml", f"[modern]\ninterpreter = '{python}'")
@@ -71,7 +71,7 @@ def test_a_users_own_interpreter_is_asked_for_its_release(folder, case_of):
     assert not (folder.path / "written.py").exists()
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_function_calling_works_on_its_first_release(folder, case_of):
     case_of(steps=2, more="target: function-calling\narguments: {input: tea}")
     with pool_on("1.32.0") as folder.pool:

@@ -91,7 +91,6 @@ def test_a_plugin_that_loads_on_the_old_side_only_is_a_finding(folder):
     assert (result.verdict, result.causes()) == ("diverged", ["plugin-load"])
 
 
-@pytest.mark.slow
 def test_an_old_interpreter_without_the_planner_is_named(folder):
     (modern,) = prepare([Recipe("modern")], print)
     folder.plugin(PLUGIN)

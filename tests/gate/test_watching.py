@@ -10,8 +10,6 @@ from contextlib import contextmanager
 
 import pytest
 
-pytestmark = pytest.mark.slow
-
 CASE = "plan: <plan><function.P-f/></plan>\nplugins: {P: '%s:P'}\n"
 SAME = "def f(self): return 'same'"
 DIFFERENT = "def f(self): return __import__('sys').prefix"

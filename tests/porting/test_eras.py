@@ -15,8 +15,6 @@ from plandiff.gate.main import Gate
 from plandiff.gate.options import Options
 from plandiff.gate.selecting import select
 
-pytestmark = pytest.mark.slow
-
 SPEC = Path(__file__).parents[2] / "cases/pets/pets.openapi.yaml"
 KEY = "made-up-model-key"
 
@@ -78,6 +76,7 @@ def app(folder, model):
     return Journey(folder, model)
 
 
+@pytest.mark.sweep
 def test_skills_with_every_change_that_the_modern_sdk_takes_in_silence(app, model, service):
     app.write(
         "main.py",
@@ -233,7 +232,7 @@ def test_contexts_with_a_goal_for_each_line_of_input(app, model):
     assert app.fails_with("main.py", '["close"]', '["price"]')
 
 
-@pytest.mark.parametrize("release", ["0.9.4b1", "0.9.6b1"])
+@pytest.mark.parametrize("release", [pytest.param("0.9.4b1", marks=pytest.mark.sweep), "0.9.6b1"])
 def test_typed_plugins_and_a_result_that_is_read_as_value(app, model, release):
     source = """
         import asyncio

@@ -6,8 +6,6 @@ import subprocess
 import sys
 from contextlib import closing
 
-import pytest
-
 from plandiff.cases.loading import load_case
 from plandiff.environments.interpreters import Recipe, prepare
 from plandiff.gate.main import Gate
@@ -95,7 +93,6 @@ def test_two_look_ups_and_a_join_stay_short_and_give_each_reason_once(folder):
     assert folder.result(preserve=EVERYTHING).verdict == "same"
 
 
-@pytest.mark.slow
 def test_each_quirk_can_be_kept_alone(folder):
     everything = named_quirks(flow_of(folder, BUSY % "true", EVERYTHING).source)
     assert len(everything) >= 12
@@ -114,7 +111,6 @@ def test_other_parameter_types_are_named(folder):
     assert "P-size(items)" in flow.warnings[0]
 
 
-@pytest.mark.slow
 def test_flows_are_clean_and_run_without_plandiff(folder):
     cases = [LABEL, BUSY % "true", BUSY % "false", "plan: <plan/>"]
     for number, case in enumerate(cases):
@@ -148,7 +144,6 @@ def test_flows_are_clean_and_run_without_plandiff(folder):
     assert printed.split() == ["id:ABC", "own:ABC"]
 
 
-@pytest.mark.slow
 def test_output_is_the_text_that_runs_and_is_then_proved(folder):
     source = flow_of(folder, LABEL).source
     assert folder.plandiff("migrate", "case.yaml").stdout == source
@@ -163,7 +158,6 @@ def test_output_is_the_text_that_runs_and_is_then_proved(folder):
     assert (folder.path / "flows/label.py").read_text() == source
 
 
-@pytest.mark.slow
 def test_run_preserve_gates_on_the_preserving_flow(folder):
     flow_of(folder, BUSY % "true")
     assert folder.result().verdict == "diverged"
@@ -172,7 +166,6 @@ def test_run_preserve_gates_on_the_preserving_flow(folder):
     assert json.loads((folder.path / "report.json").read_text())["runs"][0]["verdict"] == "same"
 
 
-@pytest.mark.slow
 def test_a_folder_gets_a_flow_for_each_case_and_one_flow_serves_every_goal(folder):
     folder.plugin("def upper(self, input: str) -> str: return input.upper()")
     case = "plugins: {P: ../plugin.py:P}\nplan: <plan><function.P-upper/></plan>\n"

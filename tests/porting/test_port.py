@@ -33,7 +33,7 @@ def app(folder, monkeypatch):
         return showing.as_data(made, is_written=write)
 
     monkeypatch.chdir(folder.path)
-    folder.write("requirements.txt", "semantic-kernel==0.4.3.dev0\n")
+    folder.write("requirements.txt", "semantic-kernel==0.5.1.dev0\n")
     folder.port, folder.read = port, lambda name: (folder.path / name).read_text("utf-8")
     return folder
 
@@ -53,7 +53,7 @@ def test_it_writes_once_and_points_the_old_side_at_the_commit(app):
         "requirements.txt",
         "plandiff.toml",
     ]
-    assert tomllib.loads(app.read("plandiff.toml")) == {"old": {"sdk": "0.4.3.dev0", "ref": head}}
+    assert tomllib.loads(app.read("plandiff.toml")) == {"old": {"sdk": "0.5.1.dev0", "ref": head}}
     assert contents(app)[app.path / "plain.py"] == before[app.path / "plain.py"]
     assert app.port()["files"] == []
 
@@ -68,7 +68,7 @@ def test_a_part_can_be_ported_later_against_the_same_commit(app):
     commit(app.path)
     app.port()
     old = tomllib.loads(app.read("pyproject.toml"))["tool"]["plandiff"]["old"]
-    assert old == {"requirements": [], "ref": first, "sdk": "0.4.3.dev0"}
+    assert old == {"requirements": [], "ref": first, "sdk": "0.5.1.dev0"}
     assert app.read("pyproject.toml").startswith("# ours\n")
 
 
@@ -104,7 +104,7 @@ def test_what_cannot_be_read_or_ported_is_listed(app):
     app.write("broken.py", "import semantic_kernel\ndef (")
     app.write("p/f/skprompt.txt", "Hi")
     app.write("p/f/config.json", "{")
-    app.write("poetry.lock", '[[package]]\nname = "semantic-kernel"\nversion = "0.4.3.dev0"')
+    app.write("poetry.lock", '[[package]]\nname = "semantic-kernel"\nversion = "0.5.1.dev0"')
     app.write("main.py", OLD + "\nkernel.clear_all_services()\n")
     commit(app.path)
     for _ in range(2):
@@ -131,7 +131,7 @@ def test_a_value_is_followed_from_file_to_file(app):
 def test_a_notebook_changes_only_in_the_cells_that_need_it(app):
     cells = [
         "# Title",
-        "%pip install -q semantic-kernel==0.4.3.dev0 flask==1.0",
+        "%pip install -q semantic-kernel==0.5.1.dev0 flask==1.0",
         "%%bash\nls -l",
         OLD,
     ]
@@ -139,7 +139,7 @@ def test_a_notebook_changes_only_in_the_cells_that_need_it(app):
     app.write("book.ipynb", json.dumps(json.loads(notebook(*cells)), indent=1, ensure_ascii=False))
     commit(app.path)
     (left,) = app.port()["by_hand"]
-    cells[1] = cells[1].replace("0.4.3.dev0", "1.36.0")
+    cells[1] = cells[1].replace("0.5.1.dev0", "1.36.0")
     cells[3] = OLD.replace("import_skill", "add_plugin")
     cells[4] = cells[4].replace("run_async(f, input_str", "invoke(f, input")
     cells[5] = f"# TODO(port): {left['advice']}\n{cells[5]}"
@@ -155,11 +155,11 @@ PINS = {
         "Semantic_Kernel[azure]==1.36.0  # ours\r\nopenai==OPENAI\r\nflask==2.0\r\nnumpy>=1\r\n",
     ),
     "pyproject.toml": (
-        '[project]\ndependencies = [\n  "semantic-kernel==0.4.3.dev0",  # ours\n  "flask",\n]\n',
+        '[project]\ndependencies = [\n  "semantic-kernel==0.5.1.dev0",  # ours\n  "flask",\n]\n',
         '[project]\ndependencies = [\n  "semantic-kernel==1.36.0",  # ours\n  "flask",\n]\n',
     ),
     "web/pyproject.toml": (
-        '[tool.poetry.dependencies]\nsemantic-kernel = {version = "^0.4.3.dev0"}\n',
+        '[tool.poetry.dependencies]\nsemantic-kernel = {version = "^0.5.1.dev0"}\n',
         '[tool.poetry.dependencies]\nsemantic-kernel = {version = "1.36.0"}\n',
     ),
 }
@@ -174,7 +174,7 @@ def test_pins_move_and_the_files_keep_their_form(app, encoding):
     for name, (old, _) in PINS.items():
         (app.path / name).write_bytes(saved(name, old))
     commit(app.path)
-    app.port(sdk="0.4.3")
+    app.port(sdk="0.5.1")
     openai = re.search(r"(?m)^openai==(\S+)", Recipe("modern").shipped_lock)[1]
     for name, (_, new) in PINS.items():
         assert (app.path / name).read_bytes() == saved(name, new.replace("OPENAI", openai))
@@ -204,7 +204,6 @@ def test_the_evidence_or_the_flag_chooses_the_planners_form(app, plans, flag, fo
     assert ("-    plan = await" in data["files"][0]["diff"]) == bool(form)
 
 
-@pytest.mark.slow
 def test_the_command_prints_a_diff_with_no_secret_and_no_escape_code(app):
     key = "sk-" + "a1B2c3D4" * 2 + "e5F6T3BlbkFJ" + "g7H8" * 5
     app.write("main.py", OLD + f'KEY = "{key}"  # \x1b[2J\nkernel.logger\n')

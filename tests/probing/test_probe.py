@@ -3,7 +3,6 @@
 import json
 from contextlib import closing
 
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -16,8 +15,6 @@ from plandiff.plans.executors import QUIRKS
 from plandiff.probing import findings
 from plandiff.probing.search import Prober
 from plandiff.probing.shrinking import shrink
-
-pytestmark = pytest.mark.slow
 
 PLUGIN = """
 def split(self, input: str) -> list[str]:

@@ -11,8 +11,6 @@ from plandiff.cases.runs import current_keys, name_from_content
 from plandiff.gate.selecting import pick_runs
 from plandiff.plans.executors import QUIRKS
 
-pytestmark = pytest.mark.slow
-
 # Each secret has `hush` in it, and its own number.
 ARGUMENTS = {
     "odbc": "Driver={ODBC Driver 18};Server=db;Uid=app;Pwd=hush-01;Encrypt=yes",

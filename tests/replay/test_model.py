@@ -148,7 +148,6 @@ async def run(kernel, arguments):
 """
 
 
-@pytest.mark.slow
 def test_tools_are_compared_called_from_the_script_or_listed_as_unseen(folder):
     (modern,) = prepare([Recipe("modern")], print)
     folder.write("plandiff.toml", f"[old]\ninterpreter = '{modern}'")

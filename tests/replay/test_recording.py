@@ -47,7 +47,6 @@ def endpoint(folder):
         server.shutdown()
 
 
-@pytest.mark.slow
 def test_record_then_replay_then_miss(folder, endpoint):
     keys = {"PLANDIFF_API_KEY": KEY, "OPENAI_API_KEY": KEY}
     command = ["run", "case.yaml", "--record", "--endpoint", endpoint.url, "--json", "report.json"]
@@ -99,7 +98,6 @@ def test_an_azure_endpoint_gets_the_deployment(folder, endpoint):
     assert endpoint.asked[0][0] == "/openai/deployments/gpt-4o-mini/chat/completions?api-version=7"
 
 
-@pytest.mark.slow
 def test_an_endpoint_that_outlasts_the_run_is_an_error(folder, endpoint):
     endpoint.delay = 3
     result = folder.result(CASE + "    timeout: 2", upstream=Upstream(endpoint.url, KEY))

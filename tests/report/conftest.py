@@ -103,8 +103,9 @@ def browser():
         yield launch(playwright)
 
 
-@pytest.fixture
-def show(browser, tmp_path):
+def showing(browser, tmp_path_factory):
+    """Yield a function that opens a report's page. Any error or request on a page fails."""
+    tmp_path = tmp_path_factory.mktemp("page")
     trouble, pages = [], []
 
     def open_page(report, fragment="", **options):
@@ -126,3 +127,7 @@ def show(browser, tmp_path):
     for page in pages:
         page.close()
     assert not trouble
+
+
+show = pytest.fixture(showing, name="show")
+module_show = pytest.fixture(showing, name="module_show", scope="module")

@@ -2,6 +2,7 @@
 
 import io
 import re
+from functools import cache
 
 import pytest
 from rich.console import Console
@@ -78,6 +79,7 @@ SHOWN = {
 }
 
 
+@cache
 def result_for(cause):
     if cause != "knock-on":
         return judged(*(LONG if cause == "prompt-changed" else SCENES[cause]))
@@ -104,10 +106,18 @@ def test_on_the_terminal(cause):
     assert old in was and modern in now
 
 
-@pytest.mark.slow
+@pytest.fixture(scope="module")
+def page(module_show):
+    runs = [result_for(cause).model_copy(update={"name": f"<{cause}>"}) for cause in CAUSES]
+    return module_show(Report(runs=runs))
+
+
 @pytest.mark.parametrize("cause", sorted(CAUSES))
-def test_on_the_page(show, cause):
-    lead = show(Report(runs=[result_for(cause)])).locator(".body dl").first
+def test_on_the_page(page, cause):
+    card = page.locator("details", has=page.locator("summary", has_text=f"<{cause}>"))
+    card.evaluate("card => { card.open = true }")
+    lead = card.locator(".body dl").first
+    lead.wait_for()
     _, was, now, why, *_ = lead.locator("dd").all_inner_texts()
     assert (SHOWN[cause][0] in was, SHOWN[cause][1] in now) == (True, True)
     assert why.startswith(cause) and lead.locator("mark").first.is_visible()

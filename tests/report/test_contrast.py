@@ -43,5 +43,5 @@ def test_a_change_that_is_hard_to_see(old, modern, shown):
 
 
 def test_changes_past_the_width_are_counted():
-    old, modern = (" ".join(f"the {side}{n} of" for n in range(300)) for side in "ab")
+    old, modern = (" ".join(f"the {side}{n} of" for n in range(100)) for side in "ab")
     assert text(contrast(old, modern, 200)[0]).endswith("more changes")

@@ -8,8 +8,6 @@ from plandiff.cases.acceptances import Acceptance
 from plandiff.compare.result import Report
 from plandiff.report import wording
 
-pytestmark = pytest.mark.slow
-
 
 def test_hostile_text_stays_text(show, hostile_report):
     page = show(hostile_report)

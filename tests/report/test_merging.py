@@ -159,7 +159,6 @@ def test_a_saved_report_renders_as_the_fresh_one_does(folder, hostile_report, ho
         assert again == fresh
 
 
-@pytest.mark.slow
 def test_the_command_runs_a_shard(run, folder):
     done = folder.plandiff("run", ".", "--shard=2/2", "--json=2.json", "--junit=2.xml")
     assert done.returncode == 0 and "Shard 2/2, 1 run: 1 same" in done.stdout

@@ -114,7 +114,6 @@ def test_a_commit_that_does_not_hold_the_project_is_refused(app, program):
     assert done.returncode == 2 and "the commit" in done.stderr
 
 
-@pytest.mark.slow
 def test_a_shallow_clone_is_told_what_to_fetch(app, tmp_path_factory):
     app.write("case.yaml", "program: main.py")
     commit(app.path)

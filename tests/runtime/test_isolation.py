@@ -14,8 +14,6 @@ from plandiff.cases.loading import load_suite
 from plandiff.gate import suite
 from plandiff.gate.options import Options
 
-pytestmark = pytest.mark.slow
-
 HEADER = "import ctypes, os, subprocess, sys, time\nseen = []"
 PLUGIN = """
 def first(self, input: str) -> str:
@@ -186,8 +184,8 @@ def test_the_next_command_removes_what_a_killed_one_left_and_no_more(folder, num
         preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),
     ) as command:
         wait_until(lambda: len(list(temporary.glob("*/*/*/begun"))) == 2)
-        folder.plandiff("schema", env=env)
+        folder.spawn("schema", env=env)
         assert len(list(temporary.glob("*/*/*/begun"))) == 2
         command.send_signal(number)
-    folder.plandiff("schema", env=env)
+    folder.spawn("schema", env=env)
     assert os.listdir(temporary) == ["plandiff-notes"]

@@ -1,13 +1,9 @@
 """A worker imports ahead what runs keep importing, unless that could change a run."""
 
-import subprocess
-
 import pytest
+from venvs import extend
 
-from plandiff.environments.interpreters import Recipe, prepare
 from plandiff.runtime.warming import Warming
-
-pytestmark = pytest.mark.slow
 
 CASE = """
 plan: <plan><function.P-f/></plan>
@@ -32,14 +28,10 @@ def settings(tmp_path_factory):
     """A venv for each side with the slow libraries installed, and the real SDK behind them."""
     text = ""
     for side in ("old", "modern"):
-        (python,) = prepare([Recipe(side)], print)
         venv = tmp_path_factory.mktemp(side)
-        subprocess.run([python, "-m", "venv", "--without-pip", venv], check=True)
-        (theirs,), (ours,) = (p.glob("lib/*/site-packages") for p in (python.parents[1], venv))
-        for entry in theirs.iterdir():
-            (ours / entry.name).symlink_to(entry)
+        site_packages = extend(side, venv)
         for name, body in LIBRARIES.items():
-            (ours / f"{name}.py").write_text(
+            (site_packages / f"{name}.py").write_text(
                 f"import os, random, threading, time\ntime.sleep(0.6)\n{body}"
             )
         text += f"[{side}]\ninterpreter = '{venv}'\n"

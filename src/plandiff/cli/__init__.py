@@ -3,6 +3,7 @@
 import gc
 import signal
 import sys
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
@@ -74,39 +75,46 @@ def plandiff(
 
 
 def main() -> None:
+    """Run the command that the process was started with, and exit with its code."""
     # As an exception, so that the workers are stopped and drafts removed on the way out.
     for name in ("SIGTERM", "SIGHUP"):
         # nohup ignores the second, and Windows lacks it.
         if (ending := getattr(signal, name, None)) and signal.getsignal(ending) != signal.SIG_IGN:
             signal.signal(ending, lambda number, _: sys.exit(128 + number))
-    open_streams()
     # Results are kept to the end, so frequent collections would find little.
     gc.set_threshold(50_000)
-    try:
-        code = _dispatch()
-        # Left to the interpreter's exit, a failure here would print a traceback.
-        sys.stdout.flush()
-    except BrokenPipeError:
-        discard_output()
-        code = _CLOSED_PIPE
-    except PlandiffError as error:
-        complain(str(error))
-        code = error.exit_code
-    except KeyboardInterrupt:
-        code = 130
-    except Exception:
-        # Python's own exit code would be 1, which here means that the sides were compared.
-        sys.excepthook(*sys.exc_info())
-        complain("this is a bug in plandiff; please report it with the traceback above")
-        code = PlandiffError.exit_code
+    code = run_command(sys.argv[1:])
     # Nothing is left to clean up, and the collections at exit would take a tenth of a second.
     gc.freeze()
     sys.exit(code)
 
 
-def _dispatch() -> str | int | None:
+def run_command(arguments: Sequence[str]) -> str | int | None:
+    """Run one command line, print any error that ends it, and return its exit code."""
+    open_streams()
     try:
-        app(prog_name="plandiff")
+        code = _dispatch(arguments)
+        # Left to the interpreter's exit, a failure here would print a traceback.
+        sys.stdout.flush()
+    except BrokenPipeError:
+        discard_output()
+        return _CLOSED_PIPE
+    except PlandiffError as error:
+        complain(str(error))
+        return error.exit_code
+    except KeyboardInterrupt:
+        return 130
+    except Exception:
+        # Python's own exit code would be 1, which here means that the sides were compared.
+        sys.excepthook(*sys.exc_info())
+        complain("this is a bug in plandiff; please report it with the traceback above")
+        return PlandiffError.exit_code
+    return code
+
+
+def _dispatch(arguments: Sequence[str]) -> str | int | None:
+    try:
+        app(arguments, prog_name="plandiff")
     except SystemExit as leaving:
         # typer and rich both turn a closed pipe into exit code 1, which here is a verdict.
         if isinstance(leaving.__context__, BrokenPipeError):

@@ -11,8 +11,6 @@ import pytest
 from conftest import Folder
 from labels import LABELS
 
-pytestmark = pytest.mark.slow
-
 JSON = {"Content-Type": "application/json"}
 LOGIN = '{"name": "José", "access_token": "hush-%s-51c7e09a"}'
 FORM = '--b\r\nContent-Disposition: form-data; name="password"\r\n\r\nhush-form-51c7\r\n--b--\r\n'

@@ -3,8 +3,6 @@
 import pytest
 from labels import LABELS, commit, edit
 
-pytestmark = pytest.mark.slow
-
 HEAD = "import asyncio, os, labels\nprint(asyncio.run(labels.explicit('a')))\n"
 
 

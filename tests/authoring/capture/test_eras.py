@@ -2,12 +2,9 @@
 
 import json
 
-import pytest
 from eras import app, is_before, pool, release  # noqa: F401
 
 from plandiff.cases.loading import load_case
-
-pytestmark = pytest.mark.slow
 
 EARLY = """
     import asyncio

@@ -4,10 +4,6 @@ import re
 import shlex
 from pathlib import Path
 
-import pytest
-
-pytestmark = pytest.mark.slow
-
 PAGE = (Path(__file__).parents[3] / "docs" / "plans.md").read_text(encoding="utf-8")
 PLAN = '<plan><function.Orders-items/><function.Writer-thank tone="warm"/></plan>'
 

@@ -15,8 +15,6 @@ from plandiff.errors import MistakesError
 from plandiff.gate.main import Gate
 from plandiff.gate.options import Options
 
-pytestmark = pytest.mark.slow
-
 PLUGINS = """
     from semantic_kernel.functions import kernel_function
 
@@ -139,7 +137,7 @@ def test_each_plan_becomes_a_case_that_holds_or_says_what_it_lacks(folder, model
     numbers = itertools.count(1)
     model.answer = lambda prompt: f"reply number {next(numbers)}"
 
-    done = folder.plandiff(
+    done = folder.spawn(
         *("capture", "-o", "cases", "--redact", r"card-\d+", "--", "app.py"),
         env=model.env | {"SHOP_TOKEN": "hush&hush"},
     )

@@ -3,10 +3,7 @@
 import shutil
 from pathlib import Path
 
-import pytest
 from clients import CLIENTS, POSTING
-
-pytestmark = pytest.mark.slow
 
 APP = """
 import asyncio, sys

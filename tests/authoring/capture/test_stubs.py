@@ -6,8 +6,6 @@ import threading
 import pytest
 from labels import commit, edit
 
-pytestmark = pytest.mark.slow
-
 PLUGIN = """
     import dataclasses, datetime, decimal, os, socket
     from semantic_kernel.functions import KernelArguments, kernel_function
@@ -117,6 +115,7 @@ def test_both_sides_get_what_the_function_returned_wrote_and_raised(app, databas
     assert (result.verdict, result.lead().modern, database.queries) == ("diverged", "9", 4)
 
 
+@pytest.mark.sweep
 def test_what_an_early_function_wrote_to_its_context_is_recorded(folder, database):
     folder.write("main.py", EARLY_PROGRAM)
     folder.write("plandiff.toml", '[old]\nsdk = "0.3.15.dev0"')

@@ -6,8 +6,6 @@ import pytest
 from conftest import Folder
 from labels import LABELS, commit, edit
 
-pytestmark = pytest.mark.slow
-
 PROGRAM = """
     import asyncio, datetime, os, random, secrets, time, urllib.parse, uuid
     import dotenv, httpx, labels

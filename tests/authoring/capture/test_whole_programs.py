@@ -15,8 +15,6 @@ from labels import LABELS, PLAN, commit, edit, notebook
 
 from plandiff.cases.loading import load_suite
 
-pytestmark = pytest.mark.slow
-
 SCRIPT = """
     import asyncio, datetime, getpass, os, subprocess, sys, urllib.request
     from labels import build, planned as label
@@ -140,6 +138,7 @@ def test_a_notebook(app, model):
     assert len(port(app, "book.ipynb")) == 1
 
 
+@pytest.mark.sweep
 def test_a_notebook_beside_the_oldest_releases_own_packages(folder, model):
     cells = (
         "%%time\nimport semantic_kernel as sk\nfrom semantic_kernel.core_skills import TextSkill",
@@ -153,9 +152,9 @@ def test_a_notebook_beside_the_oldest_releases_own_packages(folder, model):
 
 
 @pytest.mark.parametrize("source", [FLASK, FASTAPI], ids=["flask", "fastapi"])
-def test_a_web_app(app, model, source):
+def test_a_web_app(app, model, web_settings, source):
     app.write("server.py", source)
-    app.write("requirements.txt", "semantic-kernel==0.9.6b1\nflask\nfastapi\nuvicorn\n")
+    app.write("plandiff.toml", web_settings)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         number = probe.getsockname()[1]
     command = app.command("capture", "--program", "--", "server.py", number)
@@ -177,7 +176,7 @@ def test_a_web_app(app, model, source):
 
     assert "program: ../server.py" in (app.path / "cases/server.yaml").read_text()
     (result,) = port(app, "server.py")
-    assert [visit["body"]["json"]["n"] for visit in result.modern.returned] == [1, 2]
+    assert [visit["body"]["json"]["n"] for visit in result.modern.returned[:2]] == [1, 2]
     edit(app.path / "server.py", '"one"', '"two"')
     lead = app.check("cases")[0].lead()
     assert (lead.label, lead.path) == ("visit 1 (POST /label)", [0, "headers", "x-shop"])

@@ -205,9 +205,14 @@ def has_no_cause(result):
     return wrong or (result.lead() and result.lead().cause == "knock-on")
 
 
-@pytest.mark.parametrize(
-    ("release", "planner"), [key for key, n in EXECUTORS.items() if PLANS or n]
-)
+def executors_to_try():
+    for (release, planner), count in EXECUTORS.items():
+        is_built_anyway = release in ("0.5.1", "0.9.6b1")
+        if PLANS or count:
+            yield pytest.param(release, planner, marks=() if is_built_anyway else pytest.mark.sweep)
+
+
+@pytest.mark.parametrize(("release", "planner"), list(executors_to_try()))
 def test_preserving_flows_match_the_old_executor_and_plain_ones_have_a_cause(release, planner):
     executor, count = executor_for(release, planner), PLANS or EXECUTORS[release, planner]
     drawn = drawn_runs(executor, count)

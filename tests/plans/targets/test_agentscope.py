@@ -11,7 +11,7 @@ from plandiff.cases.loading import load_suite
 from plandiff.environments.recipes import Recipe
 from plandiff.plans.targets import target_named
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.sweep
 
 PLUGIN = """
 def a(self, input: str) -> str:

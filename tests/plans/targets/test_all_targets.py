@@ -8,11 +8,10 @@ import pytest
 
 from plandiff.plans.targets import TARGETS
 
-pytestmark = pytest.mark.slow
-
 LABEL = Path(__file__).parents[3] / "cases/label.yaml"
 
 
+@pytest.mark.sweep
 def test_the_label_case_is_the_same_on_every_target(folder):
     done = folder.plandiff("run", LABEL, "--target", "all", "--json", "report.json")
     assert done.returncode == 0, done.stdout + done.stderr

@@ -13,8 +13,6 @@ from plandiff.plans.targets import target_named
 from plandiff.replay.tool_loop import PLUMBING_NOTE
 from plandiff.replay.upstream import Upstream
 
-pytestmark = pytest.mark.slow
-
 PLUGIN = """
 def normalize(self, input: str) -> str:
     return input.strip().upper()

@@ -6,8 +6,6 @@ from plandiff.cases.loading import load_case
 from plandiff.errors import MistakesError
 from plandiff.gate.selecting import aim
 
-pytestmark = pytest.mark.slow
-
 PLUGIN = """
 def note(self, input: str, mark: str) -> str:
     with open("log.txt", "a") as file:

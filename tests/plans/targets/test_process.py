@@ -1,9 +1,5 @@
 """The `process` target, on the real Process Framework."""
 
-import pytest
-
-pytestmark = pytest.mark.slow
-
 TARGET = "process"
 
 NAIVE_FLOW = """

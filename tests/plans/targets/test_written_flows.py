@@ -2,10 +2,14 @@
 
 import pytest
 
-pytestmark = pytest.mark.slow
 
-
-@pytest.fixture(params=["process", "agentscope", "agent-framework"])
+@pytest.fixture(
+    params=[
+        "process",
+        pytest.param("agentscope", marks=pytest.mark.sweep),
+        pytest.param("agent-framework", marks=pytest.mark.sweep),
+    ]
+)
 def target(request):
     return request.param
 

@@ -14,6 +14,8 @@ from ports import rewritten
 from plandiff.porting.editor import MARK
 from plandiff.porting.rewrites import REWRITES
 
+pytestmark = pytest.mark.slow
+
 HERE = Path(__file__).parent
 EXAMPLES = {
     f"{file.stem}: {title}": parts

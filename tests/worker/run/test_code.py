@@ -4,8 +4,6 @@ import os
 import subprocess
 import textwrap
 
-import pytest
-
 from plandiff.cases.case import SIDES
 from plandiff.environments.interpreters import Recipe, find_ready
 
@@ -117,7 +115,6 @@ def test_files_with_the_same_text_are_still_two_files(folder):
         assert agreed(folder.result(PLAN + f'plugins: {{P: "{name}:P"}}')) == name
 
 
-@pytest.mark.slow
 def test_a_module_that_is_added_to_a_long_unchanged_folder_is_found(folder):
     folder.plugin("def f(self): return str(bool(util.find_spec('late')))", header=FIND)
     # Enough runs that the worker lists the folder for some of them.

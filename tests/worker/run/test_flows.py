@@ -71,7 +71,6 @@ def found(result):
     return [(d.old_step, d.modern_step, d.field, d.cause) for d in result.differences]
 
 
-@pytest.mark.slow
 def test_a_faithful_flow_is_the_same(check):
     assert check("return await call('b', await call('a'))", plan="a b").verdict == "same"
 

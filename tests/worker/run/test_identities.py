@@ -3,6 +3,8 @@
 import pytest
 from labels import LABELS
 
+from plandiff.environments.interpreters import Recipe, prepare
+
 ASK = """
 import openai, os
 client = {}
@@ -66,9 +68,9 @@ def test_what_each_release_of_the_client_adds_is_no_difference(judge, client):
     assert judge(client, client).differences == []
 
 
-@pytest.mark.slow
 def test_an_azure_credential_makes_up_its_token_and_is_an_identity(folder, judge):
-    folder.write("plandiff.toml", '[old]\nsdk = "1.36.0"')
+    (modern,) = prepare([Recipe("modern")], print)
+    folder.write("plandiff.toml", f"[old]\ninterpreter = '{modern}'")
     scope = "https://cognitiveservices.azure.com/.default"
     default, cli = (
         AZURE.format(IDENTITY.format(kind, scope))

@@ -20,14 +20,12 @@ def assert_refused(result, *files):
     assert all(file in result.problems[0] for file in files), result.problems
 
 
-@pytest.mark.slow
 def test_each_sides_own_helper_is_used_where_nothing_hides_it(folder):
     result = folder.result(f"{PLAN}plugins: {{{write_trees(folder, 'legacy', 'shop')}}}")
     assert (result.old.result, result.modern.result) == ("10", "99")
 
 
 @pytest.mark.parametrize("mail", ["legacy/mail.py:P", "legacy"])
-@pytest.mark.slow
 def test_a_helper_from_another_plugins_folder_is_refused(folder, mail):
     price = write_trees(folder, "legacy", "shop")
     folder.plugin("def send(self): return 'sent'", "legacy/mail.py")

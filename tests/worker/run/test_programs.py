@@ -137,7 +137,6 @@ def test_a_child_that_cannot_be_traced_is_unseen(app):
     assert {item.kind for item in result.unseen} == {"process"}
 
 
-@pytest.mark.slow
 def test_a_wild_program_costs_one_run_and_leaves_no_process(app):
     mark = f"3141.{os.getpid()}"
     wild = {
@@ -154,7 +153,7 @@ def test_a_wild_program_costs_one_run_and_leaves_no_process(app):
     app.write("other.py", HEAD + EXPLICIT + wild["floods"])
     runs.append({"name": "floods otherwise", "program": {"old": "3.py", "modern": "other.py"}})
     app.write("case.yaml", json.dumps({"runs": runs}))
-    app.plandiff("run", "case.yaml", "--json", "report.json")
+    app.spawn("run", "case.yaml", "--json", "report.json")
     report = app.path / "report.json"
     verdicts = [(run["verdict"], run["old"]["status"]) for run in json.load(report.open())["runs"]]
     assert verdicts == [

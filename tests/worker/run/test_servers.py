@@ -8,9 +8,6 @@ import textwrap
 import pytest
 from labels import LABELS, edit
 
-SETTINGS = "".join(
-    f'[{side}]\nrequirements = ["flask", "fastapi", "uvicorn"]\n' for side in ("old", "modern")
-)
 HEAD = "import asyncio, os, subprocess, sys, threading, time\nfrom labels import explicit\n"
 FLASK = """
     from flask import Flask, request, send_file
@@ -49,7 +46,7 @@ FASTAPI = """
 
 
 @pytest.fixture
-def app(folder):
+def app(folder, web_settings):
     def visit(source, entry="program: main.py", visits=({"get": "/"},), modern=None, **options):
         folder.write("main.py", HEAD + textwrap.dedent(source))
         if modern:
@@ -58,7 +55,7 @@ def app(folder):
         return folder.result(f"{entry}\nnetwork: replay\nvisits: {json.dumps(visits)}", **options)
 
     folder.write("labels.py", LABELS)
-    folder.write("plandiff.toml", SETTINGS)
+    folder.write("plandiff.toml", web_settings)
     folder.visit = visit
     return folder
 

@@ -5,8 +5,6 @@ import textwrap
 import pytest
 from eras import app, early_app, pool, release  # noqa: F401
 
-pytestmark = pytest.mark.slow
-
 
 def compared(app, old, modern, attributes="", more=""):
     """`old` is the body of a function that takes a context, and `modern` its port."""

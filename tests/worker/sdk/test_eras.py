@@ -13,12 +13,11 @@ from plandiff.gate.main import Gate
 from plandiff.gate.options import Options
 from plandiff.plans.executors import QUIRKS
 
-pytestmark = pytest.mark.slow
-
 EVERYTHING = frozenset(QUIRKS)
 PETS = Path(__file__).parents[3] / "cases/pets"
 
 
+@pytest.mark.sweep
 def test_a_plan_is_paused_faulted_and_stubbed(app):
     plain, paused, faulted, stubbed = app.results(
         app.spelt(f"""

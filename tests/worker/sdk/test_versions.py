@@ -8,7 +8,7 @@ from conftest import Folder
 
 from plandiff.runtime.pool import Choices, Pool
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.sweep
 
 CASES = Path(__file__).parents[3] / "cases"
 

@@ -83,7 +83,6 @@ def test_a_copied_folder_comes_with_its_linked_and_its_empty_folders(folder):
         "kept.append(type('Batch', (), {'__del__': lambda self: write()})())",
     ],
 )
-@pytest.mark.slow
 def test_a_file_is_compared_however_late_it_is_written(folder, statement):
     (difference,) = run(folder, statement).differences
     assert (difference.old, difference.modern, difference.cause) == ("old", "modern", "side-effect")
@@ -109,7 +108,6 @@ def test_a_change_to_a_database_on_one_side_is_found(folder, shop, statement):
     ("ending", "status"),
     [("sys.exit(2)", "crashed"), ("os._exit(2)", "crashed"), ("time.sleep(60)", "timeout")],
 )
-@pytest.mark.slow
 def test_files_and_tables_are_compared_however_the_run_ends(folder, shop, ending, status):
     statement = f"write(); sql(f'INSERT INTO t VALUES ({{+OLD}})'); {ending}"
     result = run(folder, statement, f"{shop}\ntimeout: 2\nexpect: {{status: {status}}}")
@@ -120,7 +118,6 @@ def test_files_and_tables_are_compared_however_the_run_ends(folder, shop, ending
 
 
 @pytest.mark.parametrize(("limit", "tries", "status"), [(3, 3, "timeout"), (50, 25, "completed")])
-@pytest.mark.slow
 def test_effects_are_compared_at_the_retry_limit_and_short_of_it(folder, limit, tries, status):
     flow = """
         from plugin import SIDE, kept

@@ -78,7 +78,6 @@ def test_endings_that_are_the_same(folder, old, modern):
     assert ends(folder, old, modern).verdict == "same"
 
 
-@pytest.mark.slow
 def test_a_message_is_more_than_its_text(folder):
     modern = folder.plandiff("envs", "python", "modern").stdout.strip()
     folder.write("plandiff.toml", f"[old]\ninterpreter = '{modern}'")

@@ -41,7 +41,6 @@ def run(folder, statement, more=""):
         ("kept.extend([0, (n for n in 'ab')])", "value", "a `generator` in P-f"),
     ],
 )
-@pytest.mark.slow
 def test_a_blind_spot_is_listed(folder, statement, kind, detail):
     result = run(folder, statement, "timeout: 2\ncompare: {ignore: result}")
     assert result.verdict == "same"
@@ -97,7 +96,6 @@ def test_state_that_a_crash_took_with_it_is_listed(folder):
     assert [item.kind for item in result.unseen] == ["state", "state"]
 
 
-@pytest.mark.slow
 def test_every_report_shows_it_and_the_option_fails_it(folder):
     run(folder, "os.system('true')")
     files = {"json": "r.json", "junit": "r.xml", "markdown": "r.md", "html": "r.html"}

@@ -134,7 +134,6 @@ def near_misses():
         yield from (pandas.DataFrame({"a": [cell, "x"]}), pandas.DataFrame({cell: [1]}))
 
 
-@pytest.mark.slow
 def test_near_misses_all_differ_and_each_equals_itself():
     first, second = ([encoded(value) for value in near_misses()] for _ in range(2))
     assert first == second
@@ -259,7 +258,6 @@ def neighbours(recipe):
 
 
 @given(RECIPES)
-@pytest.mark.slow
 def test_values_encode_alike_exactly_if_they_were_built_alike(recipe):
     original = encoded(build(recipe))
     for other in neighbours(recipe):

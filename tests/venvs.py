@@ -1,0 +1,46 @@
+"""Venvs that add to a side's environment, and take a moment where a build takes half a minute."""
+
+import subprocess
+
+import pytest
+from filelock import FileLock
+from uv import find_uv_bin
+
+from plandiff.environments.interpreters import Recipe, prepare
+
+
+def extend(side, venv):
+    """Make a venv that links to all of a side's packages, and return its site-packages."""
+    (python,) = prepare([Recipe(side)], print)
+    subprocess.run([python, "-m", "venv", "--without-pip", venv], check=True)
+    (theirs,), (ours,) = (top.glob("lib/*/site-packages") for top in (python.parents[1], venv))
+    for entry in theirs.iterdir():
+        (ours / entry.name).symlink_to(entry)
+    return ours
+
+
+@pytest.fixture(scope="session")
+def web_settings(tmp_path_factory, worker_id):
+    """Return settings under which both sides also have Flask, FastAPI and uvicorn."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base if worker_id == "master" else base.parent
+    settings = ""
+    for side in ("old", "modern"):
+        venv = shared / f"web-{side}"
+        with FileLock(shared / "web.lock"):
+            if not venv.exists():
+                add_web_packages(extend(side, venv), shared / f"web-{side}-packages", venv)
+        settings += f"[{side}]\ninterpreter = '{venv}'\n"
+    return settings
+
+
+def add_web_packages(site_packages, folder, venv):
+    # In a folder of their own, since uv would upgrade a package through its link.
+    uv, python = find_uv_bin(), f"--python={venv}"
+    pins = subprocess.check_output([uv, "pip", "freeze", "--quiet", python], text=True)
+    install = [uv, "pip", "install", "--quiet", python, f"--target={folder}", "--constraints=-"]
+    subprocess.run([*install, "flask", "fastapi", "uvicorn"], input=pins, text=True, check=True)
+    for entry in folder.iterdir():
+        if not (site_packages / entry.name).exists():
+            new = entry.rename(site_packages / entry.name)
+            subprocess.run([venv / "bin/python", "-m", "compileall", "-q", new], check=True)
