@@ -26,7 +26,7 @@ from plandiff.cases.loading import load_suite
 from plandiff.environments.interpreters import prepare
 from plandiff.gate.main import Gate
 from plandiff.gate.options import Options, cores
-from plandiff.gate.selecting import select
+from plandiff.gate.selection import select
 from plandiff.replay import protocol, rendering
 from plandiff.runtime.pool import Choices, Pool
 

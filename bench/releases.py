@@ -12,7 +12,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from plandiff.cases.case import SideSettings
+from plandiff.cases.project import SideSettings
 from plandiff.environments import building, cache, releases
 from plandiff.environments.installer import Installer, open_installer
 from plandiff.environments.recipes import Recipe

@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from plandiff.compare.causes import CAUSES
-from plandiff.porting import pins, prompt_folders
-from plandiff.porting.rewrites import REWRITES
+from plandiff.porting.rewrites import REWRITES, pins, prompt_folders
 
 MARK = "<!-- `make docs` writes all that follows. -->\n"
 

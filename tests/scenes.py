@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from sketches import asked, call, failure, run_of, trace
 
-from plandiff.cases.case import Code, Model, Pause, Reference, Run
+from plandiff.cases.case import Code, Pause, Reference, Run
+from plandiff.cases.tables import Model
 from plandiff.plans.edits import reorder
 from plandiff.plans.planners import parse_plan
 from plandiff.trace import Request, Sent

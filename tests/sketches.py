@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from plandiff.cases.case import Case, Code, Project, Reference, Run
+from plandiff.cases.case import Case, Code, Reference, Run
+from plandiff.cases.project import Project
 from plandiff.compare.verdict import judge
 from plandiff.plans.planners import parse_plan
 from plandiff.trace import Call, Request, Trace

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+NEEDS_ENDPOINT = "needs the model's URL: add --endpoint URL, or set PLANDIFF_ENDPOINT"
+
 
 class PlandiffError(Exception):
     """Nothing could be compared. The message names the cause and what to do next."""

@@ -6,9 +6,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from plandiff.cases import case, schema
+from plandiff.cases import schema
 from plandiff.cases.case import Plugin, Reference
 from plandiff.cases.loading import load_case
+from plandiff.cases.tables import Compare, Expect, Fault, Memory, Record, Reply
 
 TEXTS = ["no", "12:30", "2024-05-01", "007", "1.10", "1e3", "inf", "nan", "+1", "1_000", "-0"]
 VALUES = {"3": 3, "-2": -2, "1.5": 1.5, "3.0": 3.0, "True": True, "null": None, "'3'": "3"}
@@ -68,7 +69,7 @@ def test_the_nearest_key_replaces_the_others_whole_and_null_clears(folder):
     )
     assert (first.timeout, first.seed, first.env, first.expect.steps) == (1.5, 4, {"A": "1"}, 2)
     assert (second.timeout, second.env, second.arguments) == (30, {}, {"b": 2})
-    assert second.expect == case.Expect()
+    assert second.expect == Expect()
     assert first.plan is second.plan
     assert first.old is second.old
 
@@ -155,11 +156,11 @@ def test_the_surroundings_of_a_run(folder):
         "shared.db": folder.path / "shared.db",
     }
     assert run.clock == datetime(2024, 5, 1, tzinfo=UTC)
-    assert run.memory == case.Memory(records=(case.Record("1", "t"),))
+    assert run.memory == Memory(records=(Record("1", "t"),))
     assert run.stubs == {"A-b": [{"returns": None}]}
-    assert run.compare == case.Compare(mask=("\\d+",), tolerance=1e-6)
-    assert run.model.replies == (case.Reply("x", None, 429, 2), case.Reply(reply="5"))
-    assert run.faults == (case.Fault("app:Oops", step=9, when="after"),)
+    assert run.compare == Compare(mask=("\\d+",), tolerance=1e-6)
+    assert run.model.replies == (Reply("x", None, 429, 2), Reply(reply="5"))
+    assert run.faults == (Fault("app:Oops", step=9, when="after"),)
 
 
 @pytest.mark.parametrize("keys", [schema.CaseFile, schema.SettingsFile])

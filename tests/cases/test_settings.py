@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from plandiff.cases.case import Project, SideSettings
+from plandiff.cases.project import Project, SideSettings
 from plandiff.cases.settings import load_project
 from plandiff.errors import MistakesError
 

@@ -7,12 +7,11 @@ from pathlib import Path
 import pytest
 
 from plandiff.cases.loading import load_suite
-from plandiff.checks.notes import run_findings
-from plandiff.checks.review import review
+from plandiff.checks.review import review, run_findings
+from plandiff.checks.rules import RULES
 from plandiff.errors import MistakesError
 from plandiff.gate.main import Gate
 from plandiff.gate.options import Options
-from plandiff.plans.rules import RULES
 
 PLUGIN = """
 def up(self, input: str) -> str: return input.upper()

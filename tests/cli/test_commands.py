@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from plandiff.cases.loading import load_suite
-from plandiff.gate import suite
 from plandiff.gate.options import Options
+from plandiff.gate.suite import Scope, run_suite
 
 CASES = Path(__file__).parents[2] / "cases"
 
@@ -124,8 +124,8 @@ def test_a_stub_is_called_idle_only_when_every_run_was_looked_at(folder):
         """,
     )
     cases = load_suite([folder.path])
-    assert "never called" in suite.run(folder.pool, cases, Options()).notes[0]
-    assert suite.run(folder.pool, cases, Options(), keyword="> one").notes == []
+    assert "never called" in run_suite(folder.pool, cases, Options(), Scope()).notes[0]
+    assert run_suite(folder.pool, cases, Options(), Scope(keyword="> one")).notes == []
 
 
 def test_an_old_side_that_cannot_load_exits_3(folder):

@@ -3,8 +3,8 @@
 import pytest
 
 from plandiff.cases.loading import load_case
+from plandiff.compare.acceptance import why_not_acceptable
 from plandiff.compare.noise import rule_names
-from plandiff.compare.verdict import why_not_acceptable
 
 IMPORTS = "import asyncio, datetime, os, random, time, uuid, numpy"
 CASE = "plan: <plan><function.P-get/><function.P-end/></plan>\nplugins: {P: 'plugin.py:P'}\n"

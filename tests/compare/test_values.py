@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plandiff.compare.values import ABSENT, changes
+from plandiff.compare.differences import ABSENT, changes
 from plandiff.trace import same
 
 SCALARS = st.sampled_from([None, True, False, 0, 1, 1.0, 0.0, 2.5, "1", "", "a\nb", "a\nb\n"])

@@ -4,8 +4,8 @@ import pytest
 from sketches import asked, call, failure, judged, run_of, trace
 
 from plandiff.cases.acceptances import Acceptances
-from plandiff.cases.case import Compare, Expect, Fault
-from plandiff.compare import accepting
+from plandiff.cases.tables import Compare, Expect, Fault
+from plandiff.compare.acceptance import update
 from plandiff.trace import BlindSpot, Request
 
 A, B, BAD = call("a", "x"), call("b", "y"), call("bad", error=failure())
@@ -61,7 +61,7 @@ def test_the_advice_for_a_stop_is_to_raise_the_limit(expect, error, key):
 
 def acceptance_of(run, old, modern):
     book = Acceptances()
-    accepting.update(book, [judged(run, old, modern)], reason="meant", prune=False, whole_case=True)
+    update(book, [judged(run, old, modern)], reason="meant", prune=False, whole_case=True)
     return Acceptances.model_validate_json(book.model_dump_json()).runs["run"]
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from packaging.version import Version
 
-from plandiff.cases.case import SIDES, SideSettings
+from plandiff.cases.project import SIDES, SideSettings
 from plandiff.environments import releases
 from plandiff.environments.installer import open_installer
 from plandiff.environments.recipes import Recipe

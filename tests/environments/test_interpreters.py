@@ -12,7 +12,7 @@ from functools import partial
 import pytest
 from packaging.specifiers import SpecifierSet
 
-from plandiff.cases.case import SideSettings
+from plandiff.cases.project import SideSettings
 from plandiff.environments import building, cache
 from plandiff.environments.installer import open_installer
 from plandiff.environments.interpreters import Recipe, clean, find_ready, prepare, repair

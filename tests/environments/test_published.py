@@ -4,7 +4,7 @@ import zipfile
 
 import pytest
 
-from plandiff.cases.case import SideSettings
+from plandiff.cases.project import SideSettings
 from plandiff.environments import published
 from plandiff.environments.recipes import Recipe
 from plandiff.errors import PlandiffError, UsageError

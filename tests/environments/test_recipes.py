@@ -7,7 +7,7 @@ import sys
 import pytest
 from packaging.version import Version
 
-from plandiff.cases.case import SIDES, Project, SideSettings
+from plandiff.cases.project import SIDES, Project, SideSettings
 from plandiff.environments import releases
 from plandiff.environments.interpreters import (
     Recipe,

@@ -7,7 +7,7 @@ import venv
 
 import pytest
 
-from plandiff.cases.case import SideSettings
+from plandiff.cases.project import SideSettings
 from plandiff.environments import building
 from plandiff.environments.installer import open_installer
 from plandiff.environments.interpreters import Recipe, prepare, repair

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from plandiff.cases import acceptances
-from plandiff.compare import accepting
+from plandiff.compare.acceptance import update
 from plandiff.errors import UsageError
 
 PLUGIN = """
@@ -25,7 +25,7 @@ runs:
 
 def accept(folder, results, reason=None, prune=False, whole_case=True):
     with acceptances.editing(folder.path / "case.yaml") as book:
-        return accepting.update(book, results, reason=reason, prune=prune, whole_case=whole_case)
+        return update(book, results, reason=reason, prune=prune, whole_case=whole_case)
 
 
 def verdicts(folder, case=None, **options):

@@ -5,7 +5,7 @@ import math
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plandiff.gate.bisecting import Search
+from plandiff.gate.bisection import Search
 
 
 def searched(history):

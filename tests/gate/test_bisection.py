@@ -7,10 +7,9 @@ import pytest
 
 from plandiff.cases.loading import load_case
 from plandiff.errors import PlandiffError, UsageError
-from plandiff.gate.bisection import bisect
+from plandiff.gate.bisection import Trials, bisect
 from plandiff.gate.options import Options
-from plandiff.gate.selecting import pick_runs
-from plandiff.gate.trials import Trials
+from plandiff.gate.selection import pick_runs
 from plandiff.report.boundary import as_json
 from plandiff.runtime.pool import Choices
 

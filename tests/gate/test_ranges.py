@@ -5,8 +5,7 @@ import pytest
 from plandiff.cases.loading import load_case
 from plandiff.environments.interpreters import Recipe, prepare
 from plandiff.errors import UsageError
-from plandiff.gate import ranges
-from plandiff.gate.selecting import aim, pick_runs
+from plandiff.gate.selection import aim, leave_out, pick_runs, refuse
 from plandiff.runtime.pool import Choices, Pool
 
 
@@ -40,14 +39,14 @@ def test_a_range_begins_at_its_first_release(case_of, target, steps, more, befor
     selection = pick_runs(aim(case_of(steps, more), target), None)
     named = f"the {target} target needs Semantic Kernel {first} or later.* has {before}"
     with pool_on(before) as pool, pytest.raises(UsageError, match=named):
-        ranges.refuse(pool, selection)
+        refuse(pool, selection)
     with pool_on(first) as pool:
-        ranges.refuse(pool, selection)
+        refuse(pool, selection)
 
 
 def test_all_targets_are_those_that_the_release_can_run(case_of):
     with pool_on("1.28.1") as pool:
-        [case], [note] = ranges.leave_out(pool, [aim(case_of(), "all", all_allowed=True)])
+        [case], [note] = leave_out(pool, [aim(case_of(), "all", all_allowed=True)])
     targets = [run.target for run in case.runs]
     assert targets[:2] == ["kernel", "process"] and "function-calling" not in targets
     assert note.startswith("left out: the function-calling target needs")
@@ -56,7 +55,7 @@ def test_all_targets_are_those_that_the_release_can_run(case_of):
 def test_a_hand_written_flow_is_never_left_out(case_of):
     case = aim(case_of(more="flow: flow.py:run\ntarget: process"), "all", all_allowed=True)
     with pool_on("1.11.0") as pool:
-        assert ranges.leave_out(pool, [case]) == ([case], [])
+        assert leave_out(pool, [case]) == ([case], [])
 
 
 @pytest.mark.sweep

@@ -13,7 +13,7 @@ from plandiff.cases.loading import load_suite
 from plandiff.environments.interpreters import Recipe, prepare
 from plandiff.gate.main import Gate
 from plandiff.gate.options import Options
-from plandiff.gate.selecting import select
+from plandiff.gate.selection import select
 
 SPEC = Path(__file__).parents[2] / "cases/pets/pets.openapi.yaml"
 KEY = "made-up-model-key"

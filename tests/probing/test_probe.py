@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 
 from plandiff.cases import acceptances
 from plandiff.cases.loading import load_case
-from plandiff.compare import accepting
+from plandiff.compare.acceptance import update
 from plandiff.gate.main import Gate
 from plandiff.gate.options import Options
 from plandiff.plans.executors import QUIRKS
 from plandiff.probing import findings
+from plandiff.probing.inputs import shrink
 from plandiff.probing.search import Prober
-from plandiff.probing.shrinking import shrink
 
 PLUGIN = """
 def split(self, input: str) -> list[str]:
@@ -83,7 +83,7 @@ def test_saved_findings_run_and_once_accepted_pass(folder):
     assert [result.verdict for result in results] == ["same"] + ["diverged"] * added
     assert [r.differences for r in results[1:]] == [f.result.differences for f in survey.findings]
     with acceptances.editing(folder.path / "case.yaml") as book:
-        accepting.update(book, results, reason="intended", prune=False, whole_case=True)
+        update(book, results, reason="intended", prune=False, whole_case=True)
     again = probe(folder)
     assert findings.report_of(again).exit_code() == 0
     assert findings.save(load_case(folder.path / "case.yaml"), again) == 0

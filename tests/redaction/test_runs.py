@@ -8,7 +8,7 @@ import pytest
 
 from plandiff.cases.loading import load_case
 from plandiff.cases.runs import current_keys, name_from_content
-from plandiff.gate.selecting import pick_runs
+from plandiff.gate.selection import pick_runs
 from plandiff.plans.executors import QUIRKS
 
 # Each secret has `hush` in it, and its own number.

@@ -10,7 +10,8 @@ import openai
 import pytest
 from sketches import run_of
 
-from plandiff.cases.case import Answer, Model, Reply
+from plandiff.cases.case import Answer
+from plandiff.cases.tables import Model, Reply, ToolCall
 from plandiff.redaction.redactor import Redactor
 from plandiff.replay import protocol, rendering, verbatim
 from plandiff.replay.conversation import Conversation
@@ -19,7 +20,10 @@ from plandiff.replay.recordings import Asker, Recording
 from plandiff.replay.server import ModelServer
 from plandiff.trace import Request
 
-SCRIPT = Reply("Sort", calls=(("Post-sort", {"codes": ["B"]}),)), Reply('say "hi"', "hello there")
+SCRIPT = (
+    Reply("Sort", calls=(ToolCall("Post-sort", {"codes": ["B"]}),)),
+    Reply('say "hi"', "hello there"),
+)
 HI = [{"role": "user", "content": [{"type": "text", "text": 'say "hi"'}]}]
 TOOL = {"name": "Post-sort", "parameters": {}}
 

@@ -12,10 +12,9 @@ from junitparser import JUnitXml
 from plandiff.cases.loading import load_suite
 from plandiff.cli.outputs import Outputs
 from plandiff.errors import UsageError
-from plandiff.gate import suite
-from plandiff.gate.inputs import inputs_of
 from plandiff.gate.options import Options
-from plandiff.gate.sharding import WHOLE, Shard
+from plandiff.gate.selection import WHOLE, Shard
+from plandiff.gate.suite import Scope, inputs_of, run_suite
 from plandiff.report import merging
 from plandiff.report.formats import json_report
 from plandiff.runtime.pool import Choices, Pool
@@ -35,7 +34,7 @@ def run(folder, monkeypatch):
 
     def run(shard=WHOLE, path="case.yaml", strict=False, **options):
         cases = load_suite([Path(path)])
-        return suite.run(folder.pool, cases, Options(strict=strict), shard=shard, **options)
+        return run_suite(folder.pool, cases, Options(strict=strict), Scope(shard=shard, **options))
 
     return run
 
@@ -91,7 +90,9 @@ def test_shards_that_do_not_belong_together_are_refused(run, folder):
         (run(Shard(2, 2), strict=True), "different suites"),
     ]
     with Pool(Choices(sdk={"old": "0.9.6b1"}), print) as pinned:
-        other = suite.run(pinned, load_suite([Path("case.yaml")]), Options(), shard=Shard(2, 2))
+        other = run_suite(
+            pinned, load_suite([Path("case.yaml")]), Options(), Scope(shard=Shard(2, 2))
+        )
         strangers.append((other, "different suites"))
     folder.write("case.yaml", CASE + "    goal: another\n")
     for stranger, complaint in [*strangers, (run(Shard(2, 2)), "different suites")]:

@@ -11,8 +11,8 @@ import psutil
 import pytest
 
 from plandiff.cases.loading import load_suite
-from plandiff.gate import suite
 from plandiff.gate.options import Options
+from plandiff.gate.suite import Scope, run_suite
 
 HEADER = "import ctypes, os, subprocess, sys, time\nseen = []"
 PLUGIN = """
@@ -100,7 +100,7 @@ def test_projects_that_share_a_worker_share_no_module(folder):
             f"def f(self): return ['{name}', os.getppid()]", f"{name}/src/shop.py", HEADER
         )
         folder.write(f"{name}/c.yaml", "plan: <plan><function.P-f/></plan>\nplugins: {P: 'shop:P'}")
-    report = suite.run(folder.pool, load_suite([folder.path]), Options())
+    report = run_suite(folder.pool, load_suite([folder.path]), Options(), Scope())
     (first, worker), (second, same_worker) = (run.old.steps[0].value for run in report.runs)
     assert (first, second, worker) == ("a", "b", same_worker)
 
@@ -117,7 +117,7 @@ def test_runs_that_were_abandoned_do_not_disturb_the_next_round(folder):
     folder.write(
         "case.yaml", f"plan: <plan><function.P-f/></plan>\nplugins: {{P: 'plugin.py:P'}}\n{runs}"
     )
-    suite.run(folder.pool, load_suite([folder.path]), Options(jobs=3), fail_fast=True)
+    run_suite(folder.pool, load_suite([folder.path]), Options(jobs=3), Scope(fail_fast=True))
     assert [result.verdict for result in folder.results()] == ["unmet", "same", "same"]
 
 

@@ -3,7 +3,7 @@
 import pytest
 from venvs import extend
 
-from plandiff.runtime.warming import Warming
+from plandiff.runtime.pool import Warming
 
 CASE = """
 plan: <plan><function.P-f/></plan>

@@ -7,11 +7,12 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
+from plandiff.cases.kinds import FLOW, PLAN, PROGRAM, RunKind
+from plandiff.cases.project import Project, Side
+from plandiff.cases.tables import Compare, Expect, Fault, Memory, Model
 from plandiff.plans.plan import Plan
-from plandiff.worker.wire import Status, StubCall
+from plandiff.worker.wire import StubCall
 
-Side = Literal["old", "modern"]
-SIDES: tuple[Side, Side] = ("old", "modern")
 NetworkMode = Literal["live", "replay"]
 UnseenPolicy = Literal["note", "fail"]
 
@@ -69,52 +70,6 @@ class Code:
 
 
 @dataclass(frozen=True)
-class Fault:
-    """An error to inject, at a `step` of the edited plan or in a `function`; never both."""
-
-    error: str
-    step: int | None = None
-    function: str | None = None
-    message: str = "injected by plandiff"
-    when: Literal["before", "after"] = "before"
-    # Left out, it means one call for a step, and every call for a function.
-    times: int | None = None
-
-
-@dataclass(frozen=True)
-class Expect:
-    """What the old side must do. None leaves a point open."""
-
-    status: Status | None = None
-    result: str | None = None
-    steps: int | None = None
-    cursor: int | None = None
-    failed_steps: tuple[int, ...] | None = None
-
-
-@dataclass(frozen=True)
-class Reply:
-    """The model's answer, as text or as an HTTP status, to a request that `match` is found in."""
-
-    match: str = ""
-    reply: str | None = None
-    status: int | None = None
-    times: int | None = None
-    # The tools to call: each one's name, and its arguments.
-    calls: tuple[tuple[str, Any], ...] = ()
-
-
-@dataclass(frozen=True)
-class Model:
-    name: str = "gpt-4o-mini"
-    replies: tuple[Reply, ...] = ()
-    # Whether a reply carries token counts. Some compatible servers leave them out.
-    usage: bool = True
-    # Whether white space around a prompt is taken off before anything else.
-    trim: bool = False
-
-
-@dataclass(frozen=True)
 class Answer:
     """What a service says to a request."""
 
@@ -138,30 +93,6 @@ class HttpRule:
     match: str
     answer: Answer
     times: int | None = None
-
-
-@dataclass(frozen=True)
-class Record:
-    id: str
-    text: str
-    collection: str = "generic"
-    description: str | None = None
-    metadata: str | None = None
-
-
-@dataclass(frozen=True)
-class Memory:
-    plugin: str = "memory"
-    records: tuple[Record, ...] = ()
-
-
-@dataclass(frozen=True)
-class Compare:
-    ignore: tuple[str, ...] = ()
-    mask: tuple[str, ...] = ()
-    unordered: tuple[str, ...] = ()
-    tolerance: float = 0.0
-    errors: Literal["type", "message"] = "message"
 
 
 @dataclass(frozen=True)
@@ -219,8 +150,8 @@ class Run:
     unseen: UnseenPolicy = "note"
     arguments: dict[str, Any] = field(default_factory=dict)
     faults: tuple[Fault, ...] = ()
-    expect: Expect = Expect()
-    model: Model = Model()
+    expect: Expect = field(default_factory=Expect)
+    model: Model = field(default_factory=Model)
     network: NetworkMode = "live"
     http: tuple[HttpRule, ...] = ()
     memory: Memory | None = None
@@ -238,7 +169,7 @@ class Run:
     stubs: dict[str, list[StubCall]] = field(default_factory=dict)
     clock: datetime | None = None
     seed: int = 0
-    compare: Compare = Compare()
+    compare: Compare = field(default_factory=Compare)
     target: str = "kernel"
     pause: Pause | None = None
     # The functions that a model may call under the function-calling target. None offers all.
@@ -261,40 +192,16 @@ class Run:
         return self.old.flow is not None and self.old.flow == self.modern.flow and not self.old_ref
 
     @property
-    def is_program(self) -> bool:
-        return self.old.entry is not None
+    def kind(self) -> RunKind:
+        if self.old.entry:
+            return PROGRAM
+        return FLOW if self.old.flow or self.modern.flow else PLAN
 
     def with_plan(self, plan: Plan, goal: str, arguments: dict[str, Any]) -> "Run":
         """The part of a program that one of its plans is."""
         return replace(self, plan=plan, planner=plan.planner, goal=goal, arguments=arguments)
 
     def code(self, side: Side) -> Code:
-        return self.old if side == "old" else self.modern
-
-
-@dataclass(frozen=True)
-class SideSettings:
-    sdk: str | None = None
-    requirements: tuple[str, ...] = ()
-    requirements_file: Path | None = None
-    interpreter: Path | None = None
-
-
-@dataclass(frozen=True)
-class Project:
-    """The settings that are not case keys. `file` is None where a case has no settings."""
-
-    file: Path | None = None
-    pythonpath: tuple[Path, ...] = ()
-    preload: tuple[str, ...] = ()
-    old: SideSettings = SideSettings()
-    modern: SideSettings = SideSettings()
-    disabled_rules: tuple[str, ...] = ()
-    old_ref: str | None = None
-    # Patterns of what a program's copy of the project can do without.
-    leave_out: tuple[str, ...] = ()
-
-    def side(self, side: Side) -> SideSettings:
         return self.old if side == "old" else self.modern
 
 

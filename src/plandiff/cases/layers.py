@@ -4,13 +4,18 @@ A level is loaded once, so the runs that inherit a value all share it.
 """
 
 import json
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from plandiff.cases import case, paths, schema
 from plandiff.cases.nodes import Block, Place
+from plandiff.cases.project import SIDES, Project, Side, SideSettings
+from plandiff.cases.tables import Memory
 from plandiff.cases.text import read_text
+from plandiff.cases.validation import validate
 from plandiff.errors import MistakesError
 from plandiff.plans.plan import PlanError
 from plandiff.plans.planners import PLANNERS, parse_any, parse_plan
@@ -90,10 +95,10 @@ def _plan_file(text: str, place: Place) -> case.PlanSource | None:
 
 def _plugins(
     written: dict[str, schema.PluginBySide], place: Place
-) -> dict[case.Side, dict[str, case.Plugin]]:
-    plugins: dict[case.Side, dict[str, case.Plugin]] = {side: {} for side in case.SIDES}
+) -> dict[Side, dict[str, case.Plugin]]:
+    plugins: dict[Side, dict[str, case.Plugin]] = {side: {} for side in SIDES}
     for name, entry in written.items():
-        for side in case.SIDES:
+        for side in SIDES:
             plugin = entry if entry.use or entry.openapi else getattr(entry, side)
             if plugin and plugin.openapi:
                 if file := paths.existing(plugin.openapi, place.at(name, side, "openapi")):
@@ -142,23 +147,6 @@ def _plans(written: list[schema.GoalPlan], place: Place) -> tuple[case.GoalPlan,
     return tuple(plans)
 
 
-def _faults(written: list[schema.Fault], place: Place) -> tuple[case.Fault, ...]:
-    return tuple(case.Fault(**vars(fault)) for fault in written)
-
-
-def _expect(written: schema.Expect, place: Place) -> case.Expect:
-    failed = None if written.failed_steps is None else tuple(sorted(set(written.failed_steps)))
-    return case.Expect(written.status, written.result, written.steps, written.cursor, failed)
-
-
-def _model(written: schema.Model, place: Place) -> case.Model:
-    replies = []
-    for reply in written.replies:
-        calls = tuple((call.function, call.arguments) for call in reply.calls or ())
-        replies.append(case.Reply(reply.match, reply.reply, reply.status, reply.times, calls))
-    return case.Model(written.name, tuple(replies), written.usage, written.trim)
-
-
 def _http(written: list[schema.Http], place: Place) -> tuple[case.HttpRule, ...]:
     rules = []
     for rule in written:
@@ -170,15 +158,15 @@ def _http(written: list[schema.Http], place: Place) -> tuple[case.HttpRule, ...]
     return tuple(rules)
 
 
-def _memory(written: schema.Memory, place: Place) -> case.Memory:
-    records: dict[tuple[str, str], case.Record] = {}
+def _memory(written: Memory, place: Place) -> Memory:
+    seen = set()
     for index, record in enumerate(written.records):
-        if (record.collection, record.id) in records:
+        if (record.collection, record.id) in seen:
             place.at("records", index, "id").report(
                 f"the collection already has a record {record.id!r}", "Give each its own id."
             )
-        records[record.collection, record.id] = case.Record(**vars(record))
-    return case.Memory(written.plugin, tuple(records.values()))
+        seen.add((record.collection, record.id))
+    return written
 
 
 def _stubs(written: dict[str, schema.Stub], place: Place) -> dict[str, Any]:
@@ -188,11 +176,6 @@ def _stubs(written: dict[str, schema.Stub], place: Place) -> dict[str, Any]:
         return [call.model_dump(exclude_unset=True) for call in stub.calls]
 
     return {function: loaded(stub) for function, stub in written.items()}
-
-
-def _compare(written: schema.Compare, place: Place) -> case.Compare:
-    rules = tuple(written.ignore), tuple(written.mask), tuple(written.unordered)
-    return case.Compare(*rules, written.tolerance, written.errors)
 
 
 _CASE_KEYS = frozenset(schema.CaseKeys.model_fields)
@@ -209,12 +192,51 @@ _LOADERS: dict[str, Callable[[Any, Place], object]] = {
     "cwd": paths.absolute,
     "visits": _visits,
     "plans": _plans,
-    "faults": _faults,
-    "expect": _expect,
-    "model": _model,
+    "faults": lambda written, _: tuple(written),
     "http": _http,
     "memory": _memory,
     "files": paths.scratch_files,
     "stubs": _stubs,
-    "compare": _compare,
 }
+
+
+def read_settings(place: Place) -> tuple[Project, Layer]:
+    keys = validate(schema.SettingsFile, place)
+    folders = [
+        paths.existing(text, place.at("pythonpath", index), "file or folder")
+        for index, text in enumerate(keys.pythonpath)
+    ]
+    project = Project(
+        file=place.folder / place.file.name,
+        pythonpath=tuple(folder for folder in folders if folder),
+        preload=tuple(keys.preload),
+        old=_side(keys.old, place.at("old")),
+        modern=_side(keys.modern, place.at("modern")),
+        old_ref=str(keys.old.ref) if keys.old and keys.old.ref else None,
+        leave_out=tuple(map(str, keys.leave_out)),
+        disabled_rules=tuple(map(str, keys.check.disable)) if keys.check else (),
+        disabled_rules_line=place.at("check", "disable").line,
+    )
+    return project, load_layer(keys, place)
+
+
+def _side(keys: schema.SideSettings | None, place: Place) -> SideSettings:
+    if keys is None:
+        return SideSettings()
+    if keys.interpreter:
+        return SideSettings(interpreter=_interpreter(keys.interpreter, place.at("interpreter")))
+    if isinstance(keys.requirements, str):
+        file = paths.existing(keys.requirements, place.at("requirements"))
+        return SideSettings(keys.sdk, requirements_file=file)
+    return SideSettings(keys.sdk, tuple(map(str, keys.requirements or ())))
+
+
+def _interpreter(text: str, place: Place) -> Path | None:
+    path = paths.existing(text, place, "file or folder")
+    if path is None or not path.is_dir():
+        return path
+    for python in path / "bin" / "python", path / "Scripts" / "python.exe", path / "python.exe":
+        if os.path.isfile(python):
+            return python
+    place.report(f"there is no python in {text!r}", "Name a venv's folder, or its python.")
+    return None

@@ -4,18 +4,20 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 from plandiff.cases import schema
-from plandiff.cases.case import SIDES, Case, Code, Pause, Run, Side
+from plandiff.cases.case import Case, Code, GoalPlan, Pause, Run
 from plandiff.cases.layers import Layer, load_layer
 from plandiff.cases.nodes import Place, Table, to_data
-from plandiff.cases.program_runs import is_program, named_arguments, sorted_out
+from plandiff.cases.project import SIDES, Side
 from plandiff.cases.validation import validate
 from plandiff.plans import edits
 from plandiff.plans.plan import Plan, PlanError
+from plandiff.plans.planners import parse_any
 from plandiff.redaction import marks
 from plandiff.redaction.redactor import Redactor
 from plandiff.worker.wire import STEPWISE
@@ -143,7 +145,7 @@ class _RunMaker:
 
     def make(self, name: str, own: Layer, place: Place) -> Run:
         layer = sorted_out(self._inherited.under(own), place)
-        is_inherited = _CODE_KEYS.isdisjoint(own.values) and not is_program(layer)
+        is_inherited = _CODE_KEYS.isdisjoint(own.values) and not has_entry_point(layer)
         code = self._code if is_inherited else _code(layer)
         check_clearing(self._inherited, own)
         if not layer.broken & {"plan", "planner", "flow", "program", "web"}:
@@ -206,7 +208,7 @@ def _check_plan_and_flow(layer: Layer, own: Layer, place: Place) -> None:
         )
     if layer.values.get("plan"):
         return
-    if not (both_flows or is_program(layer) or layer.values.get("planner") in STEPWISE):
+    if not (both_flows or has_entry_point(layer) or layer.values.get("planner") in STEPWISE):
         suggestion = "Give plan or plan_file, a flow for both sides, or a program."
         place.report("there is no plan", suggestion)
     for index, fault in enumerate(layer.values.get("faults") or ()):
@@ -258,3 +260,57 @@ def _apply(plan: Plan, edit: schema.Edit) -> Plan:
     if edit.remove:
         return edits.remove(plan, edit.remove)
     return edits.insert(plan, edit.insert or "", edit.after or 0)
+
+
+_FOR_PLANS = (
+    *("plugins", "kernel", "flow", "arguments", "goal", "edits", "allow_missing_functions"),
+    *("memory", "target", "pause", "tools"),
+)
+_NEEDS = {
+    "args": "program",
+    "stdin": "program",
+    "visits": "program or web",
+    "dotenv": "program or web",
+    "cwd": "program or web",
+    "plans": "program or web",
+}
+
+
+def has_entry_point(layer: Layer) -> bool:
+    return bool(layer.values.get("program") or layer.values.get("web"))
+
+
+def named_arguments(args: Sequence[str]) -> list[dict[str, str]]:
+    """Each option with its value, so that `--password x` is known for a secret."""
+    pairs = [*pairwise(args), *(arg.partition("=")[::2] for arg in args)]
+    return [
+        {name.lstrip("-"): value} for name, value in pairs if name[:1] == "-" and "=" not in name
+    ]
+
+
+def sorted_out(layer: Layer, run: Place) -> Layer:
+    """Without the keys that this run has no use for. A program's `plan` joins its `plans`."""
+    values = layer.values
+    idle = {
+        key: f"this is for a run with {needs}"
+        for key, needs in _NEEDS.items()
+        if not any(map(values.get, needs.split(" or ")))
+    }
+    if has_entry_point(layer):
+        idle |= dict.fromkeys(_FOR_PLANS, "a program sees to this itself")
+        _check_entry(layer, run)
+        last = [GoalPlan("", parse_any(values["plan"].plan.text))] if values.get("plan") else []
+        values = values | {"plans": (*(values.get("plans") or ()), *last)}
+    for key in filter(layer.values.get, idle):
+        # The settings may serve cases of both kinds.
+        if layer.places[key].file == run.file and not layer.broken:
+            layer.places[key].report(idle[key], "Leave it out, or clear it with null.")
+    dropped = {*idle, *["plan", "planner"] * has_entry_point(layer)}
+    return replace(layer, values={k: v for k, v in values.items() if k not in dropped})
+
+
+def _check_entry(layer: Layer, run: Place) -> None:
+    if layer.values.get("program") and layer.values.get("web"):
+        layer.places["web"].report("there is a program here already", "Keep program or web.")
+    elif layer.values.get("web") and not layer.values.get("visits") and not layer.broken:
+        run.report("the web app gets no request", "Give visits, as in [{get: /}].")

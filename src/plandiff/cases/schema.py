@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
 
 from plandiff.cases import case
 from plandiff.cases.scalars import (
@@ -29,9 +29,20 @@ from plandiff.cases.scalars import (
     VariableValue,
     WrongValueError,
 )
+from plandiff.cases.tables import (
+    ONE_OR_MORE,
+    STRICT,
+    Compare,
+    Expect,
+    Fault,
+    Memory,
+    Model,
+    Record,
+    require_shape,
+)
 from plandiff.plans.planners import PLANNERS
 from plandiff.plans.targets import TARGETS
-from plandiff.worker.wire import STEPWISE, Status
+from plandiff.worker.wire import STEPWISE
 
 
 def _key(description: str, default: object = None, **options: Any) -> Any:
@@ -46,14 +57,8 @@ def _short_for(key: str, short: type, accepted: object) -> BeforeValidator:
     )
 
 
-_ONE_OR_MORE = BeforeValidator(
-    lambda value: [value] if isinstance(value, str) else value,
-    json_schema_input_type=str | list[str],
-)
-
-
 class Keys(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
+    model_config = STRICT
 
     def _given(self) -> set[str]:
         return {name for name in self.model_fields_set if getattr(self, name) is not None}
@@ -61,10 +66,7 @@ class Keys(BaseModel):
     def _require(self, *shapes: str, suggestion: str, among: str = "") -> Self:
         """Check that the keys given, of those in `among`, are just those of one of the shapes."""
         given = self._given() & set(among.split()) if among else self._given()
-        if given not in [set(shape.split()) for shape in shapes]:
-            names = ", ".join(sorted(name.rstrip("_") for name in given))
-            problem = f"a key is missing or out of place (given: {names or 'none'})"
-            raise WrongValueError(problem, suggestion)
+        require_shape(given, shapes, suggestion)
         return self
 
 
@@ -189,69 +191,6 @@ class Edit(Keys):
         return self._require("step set_", "order", "insert after", "remove", suggestion=suggestion)
 
 
-class Fault(Keys):
-    step: Positive | None = _key("The step of the edited plan that fails.")
-    function: FunctionName | None = _key("The function that fails, as Plugin-function.")
-    error: ExceptionName = _key("A built-in exception, or module:Name.", ..., alias="raise")
-    message: Text = _key("The exception's message.", case.Fault.message)
-    when: Literal["before", "after"] = _key("after lets the body run first.", case.Fault.when)
-    times: Positive | None = _key("How many calls fail: one for a step, all for a function.")
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        suggestion = "Give either step or function."
-        return self._require("step", "function", among="step function", suggestion=suggestion)
-
-
-class Expect(Keys):
-    status: Status | None = _key("How the run ends.")
-    result: Text | None = _key("The text of the result.")
-    steps: Count | None = _key("How many steps run.")
-    cursor: Count | None = _key("The old plan's next step index at the end.")
-    failed_steps: list[Positive] | None = _key("The steps that raise, counting from 1.")
-
-    @field_validator("*")
-    @classmethod
-    def _has_value(cls, value: object) -> object:
-        if value is None:
-            suggestion = 'Give it a value, or leave the key out. Empty text is "".'
-            raise WrongValueError("this is empty, so it would check nothing", suggestion)
-        return value
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if not self.model_fields_set:
-            suggestion = "Give status, result, steps, cursor or failed_steps."
-            raise WrongValueError("this is empty, so it would check nothing", suggestion)
-        return self
-
-
-class ToolCall(Keys):
-    function: Filled = _key("The tool's name, as Plugin-function.", ...)
-    arguments: Data = _key("Its arguments. Text is sent as it is, even if it is not JSON.", {})
-
-
-class Reply(Keys):
-    match: Regex = _key("A regular expression to find in the request.", case.Reply.match)
-    reply: Text | None = _key("The model's answer.")
-    calls: list[ToolCall] | None = _key("Tools to call, if any are on offer.", min_length=1)
-    status: int | None = _key("An HTTP error to answer with.", ge=400, le=599)
-    times: Positive | None = _key("How many requests get this reply.")
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        suggestion = "Give reply, calls or both, or else status."
-        shapes = "reply", "calls", "reply calls", "status"
-        return self._require(*shapes, among="reply calls status", suggestion=suggestion)
-
-
-class Model(Keys):
-    name: Filled = _key("The model's name in requests.", case.Model.name)
-    usage: bool = _key("Whether replies carry token counts.", case.Model.usage)
-    trim: bool = _key("Whether white space around a prompt is no difference.", case.Model.trim)
-    replies: list[Reply] = _key("Scripted replies. The first that matches is used.", [])
-
-
 class Http(Keys):
     match: Regex = _key("A regular expression to find in `METHOD URL`.", ...)
     status: int = _key("The answer's status.", 200, ge=200, le=599)
@@ -265,19 +204,6 @@ class Http(Keys):
         return self._require(
             "", "body", "json_", among="body json_", suggestion="Give body or json."
         )
-
-
-class Record(Keys):
-    id: Filled = _key("The record's key in its collection.", ...)
-    text: Text = _key("What is remembered.", ...)
-    collection: Filled = _key("The collection that holds it.", case.Record.collection)
-    description: Text | None = _key("The record's description.")
-    metadata: Text | None = _key("The record's additional metadata.")
-
-
-class Memory(Keys):
-    plugin: PluginName = _key("The name of the memory plugin.", case.Memory.plugin)
-    records: list[Record] = _key("What the store holds at the start.", [])
 
 
 class Raised(Keys):
@@ -310,14 +236,6 @@ class Stub(Keys):
         if ("returns" in self.model_fields_set) == (self.calls is not None):
             raise WrongValueError("a stub needs either returns or calls", "Give one of the two.")
         return self
-
-
-class Compare(Keys):
-    ignore: Annotated[list[Filled], _ONE_OR_MORE] = _key("Paths not to compare.", [])
-    mask: Annotated[list[Regex], _ONE_OR_MORE] = _key("Patterns of text not to compare.", [])
-    unordered: Annotated[list[Filled], _ONE_OR_MORE] = _key("Paths of lists in any order.", [])
-    tolerance: float = _key("How far two floats may be apart.", case.Compare.tolerance, ge=0)
-    errors: Literal["type", "message"] = _key("How much of an error counts.", case.Compare.errors)
 
 
 def _by_source(value: object) -> object:
@@ -385,7 +303,7 @@ class CaseKeys(Keys):
     env: dict[VariableName, VariableValue | None] | None = _key(
         "Environment variables. One that is null keeps the value that it has."
     )
-    unset: Annotated[list[VariableName], _ONE_OR_MORE] | None = _key(
+    unset: Annotated[list[VariableName], ONE_OR_MORE] | None = _key(
         "Variables that are not set, unless env has them. * stands for any text."
     )
     dotenv: dict[InnerPath, dict[VariableName, VariableValue]] | None = _key(
@@ -445,15 +363,15 @@ class OldSettings(SideSettings):
 
 
 class CheckSettings(Keys):
-    disable: Annotated[list[Filled], _ONE_OR_MORE] = _key("The rules to switch off.", [])
+    disable: Annotated[list[Filled], ONE_OR_MORE] = _key("The rules to switch off.", [])
 
 
 class SettingsFile(CaseKeys):
     """plandiff.toml, or [tool.plandiff] in pyproject.toml."""
 
-    pythonpath: Annotated[list[Filled], _ONE_OR_MORE] = _key("Folders to import from.", [])
-    preload: Annotated[list[ModuleName], _ONE_OR_MORE] = _key("Modules to import only once.", [])
-    leave_out: Annotated[list[Filled], _ONE_OR_MORE] = _key("What programs need no copy of.", [])
+    pythonpath: Annotated[list[Filled], ONE_OR_MORE] = _key("Folders to import from.", [])
+    preload: Annotated[list[ModuleName], ONE_OR_MORE] = _key("Modules to import only once.", [])
+    leave_out: Annotated[list[Filled], ONE_OR_MORE] = _key("What programs need no copy of.", [])
     old: OldSettings | None = _key("The old side's environment.")
     modern: SideSettings | None = _key("The modern side's environment.")
     check: CheckSettings | None = _key("The settings of `plandiff check`.")

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from plandiff.cases.case import Project
 from plandiff.cases.nodes import Place
+from plandiff.cases.project import Project
 from plandiff.cases.text import read_text
 from plandiff.errors import MistakesError
 
@@ -14,7 +14,7 @@ def load_project(folder: Path) -> Project:
     place = find_settings(folder)
     if place is None:
         return Project()
-    from plandiff.cases.project import read_settings
+    from plandiff.cases.layers import read_settings
 
     project, _ = read_settings(place)
     if place.mistakes:

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Collection, Sequence
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from pydantic import ValidationError
+from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from plandiff.cases import schema
@@ -12,11 +13,14 @@ from plandiff.cases.nodes import Place, did_you_mean
 
 KeysT = TypeVar("KeysT", bound=schema.Keys)
 
+_UNKNOWN_KEY = ("extra_forbidden", "unexpected_keyword_argument")
 _WANTED = {
     "string_type": ("text", "Put quotes round text that starts with [ or {."),
     "list_type": ("a list", "Write [a, b], or one item a line after '- '."),
+    "tuple_type": ("a list", "Write [a, b], or one item a line after '- '."),
     "dict_type": ("keys and values", "Write key: value, with a space after the colon."),
     "model_type": ("keys and values", "Write key: value, with a space after the colon."),
+    "dataclass_type": ("keys and values", "Write key: value, with a space after the colon."),
     "int": ("a whole number", "Write digits only, such as 2."),
     "float": ("a number", "Write it without a unit, such as 30 or 1.5."),
     "finite_number": ("a finite number", "Write it as 30 or 1.5."),
@@ -46,9 +50,9 @@ def _wording(keys: type[schema.Keys], details: ErrorDetails) -> tuple[str, str]:
     context = details.get("ctx", {})
     if kind == "value_error":
         return str(context["error"]), getattr(context["error"], "suggestion", "")
-    if kind == "extra_forbidden" and str(path[-1]).startswith("TODO "):
+    if kind in _UNKNOWN_KEY and str(path[-1]).startswith("TODO "):
         return "this case is not complete", "Do what the key says, then delete its entry."
-    if kind == "extra_forbidden":
+    if kind in _UNKNOWN_KEY:
         return "unknown key", _for_unknown_key(str(path[-1]), _keys_at(keys, path[:-1]))
     if kind == "missing":
         return f"the key {path[-1]!r} is missing", "Add it."
@@ -71,7 +75,7 @@ def _describe(value: object) -> str:
     return "empty" if value is None else repr(text if len(text) <= 40 else text[:40] + "...")
 
 
-def _for_unknown_key(key: str, keys: type[schema.Keys]) -> str:
+def _for_unknown_key(key: str, keys: type) -> str:
     if ":" in key:
         return "Put a space after the colon."
     if keys is schema.CaseFile and key == "name":
@@ -84,18 +88,24 @@ def _for_unknown_key(key: str, keys: type[schema.Keys]) -> str:
     return did_you_mean(key, names, f"The keys here are {', '.join(names)}.")
 
 
-def _fields(keys: type[schema.Keys]) -> dict[str, Any]:
-    return {field.alias or name: field.annotation for name, field in keys.model_fields.items()}
+def _fields(table: type) -> dict[str, Any]:
+    """Return the type of each key of a table, by the key as it is written."""
+    if issubclass(table, schema.Keys):
+        fields = table.model_fields
+    else:
+        hints = get_type_hints(table, include_extras=True)
+        fields = {name: FieldInfo.from_annotation(hint) for name, hint in hints.items()}
+    return {field.alias or name: field.annotation for name, field in fields.items()}
 
 
-def _keys_at(keys: type[schema.Keys], path: Sequence[str | int]) -> type[schema.Keys]:
-    """The part of the schema that describes the table at `path`."""
+def _keys_at(table: type, path: Sequence[str | int]) -> type:
+    """Return the class that describes the table at `path`, below one of the class `table`."""
     parts = iter(path)
     for part in parts:
-        annotation = _fields(keys)[str(part)]
+        annotation = _fields(table)[str(part)]
         while arguments := get_args(annotation):
-            if get_origin(annotation) in (list, dict):
+            if get_origin(annotation) in (list, tuple, dict):
                 next(parts)
             annotation = arguments[1 if get_origin(annotation) is dict else 0]
-        keys = annotation
-    return keys
+        table = annotation
+    return table

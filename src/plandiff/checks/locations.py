@@ -6,7 +6,7 @@ from pathlib import Path
 from plandiff.cases.case import PlanSource
 from plandiff.cases.paths import shown
 from plandiff.cases.text import read_text
-from plandiff.checks.findings import Finding, Location
+from plandiff.checks.rules import Finding, Location
 from plandiff.worker.wire import Contract
 
 

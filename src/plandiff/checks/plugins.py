@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from plandiff.checks.findings import Finding
+from plandiff.checks.rules import Finding
 from plandiff.checks.steps import deprecation
 from plandiff.plans.plan import Plan, contract_for
 from plandiff.worker.wire import INJECTED, Contract, Parameter

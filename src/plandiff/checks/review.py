@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from plandiff.cases.case import Case, Run
 from plandiff.checks import plugins
-from plandiff.checks.findings import Finding, Location, Review
 from plandiff.checks.locations import PlanInFile, definition, is_the_sdks
+from plandiff.checks.rules import Finding, Location, Review, disabled_rules
 from plandiff.checks.steps import step_findings
 from plandiff.checks.syntax import text_findings
+from plandiff.compare.origins import walk_plan
+from plandiff.compare.result import RunResult
 from plandiff.plans.plan import contract_for
 from plandiff.trace import Trace
 
@@ -27,6 +30,7 @@ class _Group:
 def review(cases: Sequence[Case], describe: Describe) -> Review:
     result = Review(len(cases))
     found: dict[Hashable, Finding] = {}
+    disabled = {case.project: disabled_rules(case.project) for case in cases}
     groups = [(case, _groups(case, describe)) for case in cases]
     called = {name for _, own in groups for group in own for name in _called(group)}
     for case, own in groups:
@@ -40,7 +44,7 @@ def review(cases: Sequence[Case], describe: Describe) -> Review:
                     ((finding, place), replace(finding, location=place or _at_run(case, group)))
                 )
         for key, finding in keyed:
-            if finding.rule not in case.project.disabled_rules:
+            if finding.rule not in disabled[case.project]:
                 found.setdefault(key, finding)
     result.findings = sorted(found.values(), key=lambda f: (f.location.file, f.location.line))
     return result
@@ -62,7 +66,7 @@ def plan_findings(runs: Sequence[Run], old: Trace, modern: Trace) -> Iterator[Fi
 def _groups(case: Case, describe: Describe) -> list[_Group]:
     groups: dict[Hashable, _Group] = {}
     # A program builds its own kernel, and only running it would show its functions.
-    for run in (run for run in case.runs if not run.is_program):
+    for run in (run for run in case.runs if not run.kind.builds_own_kernel):
         old, modern = describe(case, run)
         code = repr((run.old, run.modern, [(t.loaded, t.contracts) for t in (old, modern)]))
         key = run.plan and run.plan.text, run.planner, run.allow_missing_functions, code
@@ -131,3 +135,39 @@ def _failure(trace: Trace) -> str:
 
 def _at_run(case: Case, group: _Group) -> Location:
     return Location(case.path, group.runs[0].line)
+
+
+# The cause that tells of the same thing, for rules that have another name.
+_CAUSE_OF = {"unsupplied-parameter": "omitted-as-none"}
+
+
+def run_findings(case: Case, run: Run, result: RunResult, describe: Describe) -> list[Finding]:
+    """Those that no difference has told of already."""
+    if run.plan is None or not result.old.loaded:
+        return []
+    findings = [*plan_findings([run], *describe(case, run)), *_lost_values(run, result.old)]
+    causes = {difference.cause for difference in result.differences}
+    return [
+        finding
+        for finding in findings
+        if finding.rule not in disabled_rules(case.project)
+        and _CAUSE_OF.get(finding.rule, finding.rule) not in causes
+    ]
+
+
+def _lost_values(run: Run, trace: Trace) -> Iterator[Finding]:
+    if run.old.flow:
+        return
+    for index, position in walk_plan(run, trace.steps).positions.items():
+        call, following = trace.steps[index], trace.steps[index + 1 : index + 2]
+        is_used = position.step.saves or all("input" in later.given for later in following)
+        if is_used and not call.error and (loss := _loss(call.value, call.text)):
+            yield Finding("lost-value", f"{call.function} returned {loss}", step=index + 1)
+
+
+def _loss(value: Any, text: str | None) -> str | None:
+    if isinstance(value, int | float) and not value and not text:
+        return f"{value!r}, which is passed on as empty text"
+    if isinstance(value, dict) and value and value.get("$type", "dict") == "dict":
+        return "a dict, of which only the last value is passed on"
+    return None

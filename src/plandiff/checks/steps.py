@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from plandiff.cases.nodes import nearest
-from plandiff.checks.findings import Finding
+from plandiff.checks.rules import Finding
 from plandiff.plans.executors import executor_for
 from plandiff.plans.executors.executor import Attribute, Binding, Executor
 from plandiff.plans.plan import SAVING_ATTRIBUTES, VARIABLE, Plan, Step

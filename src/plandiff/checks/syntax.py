@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from xml.parsers.expat import errors
 
-from plandiff.checks.findings import Finding
+from plandiff.checks.rules import Finding
 from plandiff.plans.plan import Plan, Rejection
 from plandiff.plans.planners.sequential import STEP_PREFIX
 

@@ -30,14 +30,14 @@ def accept(
     with open_gate([case], environments, repeat=2, preserve=flows.quirks()) as gate:
         from plandiff.cases import acceptances
         from plandiff.cases.loading import load_case
-        from plandiff.compare import accepting
-        from plandiff.gate.selecting import aim, pick_runs
+        from plandiff.compare.acceptance import update
+        from plandiff.gate.selection import aim, pick_runs
         from plandiff.report.wording import visible
 
         loaded = aim(load_case(case), flows.target)
         results = list(gate.check(pick_runs(loaded, run)))
     with acceptances.editing(case) as book:
-        outcomes = accepting.update(
+        outcomes = update(
             book.renamed_for(loaded), results, reason=reason, prune=prune, whole_case=run is None
         )
     for outcome in outcomes:

@@ -34,10 +34,10 @@ def bisect(
     from plandiff.cases.case import Suite
     from plandiff.cases.loading import load_case
     from plandiff.gate import bisection
-    from plandiff.gate.inputs import inputs_of
+    from plandiff.gate.bisection import Trials
     from plandiff.gate.options import Options, cores
-    from plandiff.gate.selecting import aim, pick_runs
-    from plandiff.gate.trials import Trials
+    from plandiff.gate.selection import aim, pick_runs
+    from plandiff.gate.suite import inputs_of
     from plandiff.report import boundary
     from plandiff.runtime.pool import Choices
 

@@ -19,8 +19,8 @@ def check(
         from plandiff.cases.loading import load_suite
         from plandiff.checks.review import review
         from plandiff.files import write_atomically
-        from plandiff.gate.inputs import inputs_of
-        from plandiff.gate.selecting import select
+        from plandiff.gate.selection import select
+        from plandiff.gate.suite import inputs_of
         from plandiff.report.findings import print_review, render_json
 
         suite = load_suite(paths)

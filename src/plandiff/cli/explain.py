@@ -24,9 +24,9 @@ def explain(
     quirks = flows.quirks()
     with open_gate([case], environments, strict=strict, repeat=repeat, preserve=quirks) as gate:
         from plandiff.cases.loading import load_case
-        from plandiff.checks.notes import run_findings
+        from plandiff.checks.review import run_findings
         from plandiff.compare.result import Report
-        from plandiff.gate.selecting import aim, pick_runs
+        from plandiff.gate.selection import aim, pick_runs
         from plandiff.report.explanation import print_explanation
         from plandiff.report.findings import note
         from plandiff.report.listing import print_flow

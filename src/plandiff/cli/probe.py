@@ -40,8 +40,8 @@ def probe(
         from plandiff.cases.case import Suite
         from plandiff.cases.loading import load_case
         from plandiff.files import cache_folder
-        from plandiff.gate.inputs import inputs_of
-        from plandiff.gate.selecting import aim, pick_runs
+        from plandiff.gate.selection import aim, pick_runs
+        from plandiff.gate.suite import inputs_of
         from plandiff.probing import findings, matrix
         from plandiff.probing.search import Prober
         from plandiff.report import terminal, wording

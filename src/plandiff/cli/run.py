@@ -10,9 +10,7 @@ from plandiff.cli import options
 from plandiff.cli.console import progress, stdout
 from plandiff.cli.outputs import Outputs
 from plandiff.cli.starting import warm_pool
-from plandiff.errors import UsageError
-
-_NEEDS_URL = "needs the model's URL: add --endpoint URL, or set PLANDIFF_ENDPOINT"
+from plandiff.errors import NEEDS_ENDPOINT, UsageError
 
 
 def run(
@@ -78,43 +76,28 @@ def run(
         from plandiff.cases.case import Suite
         from plandiff.cases.loading import load_suite
         from plandiff.compare.result import Report
-        from plandiff.gate import ranges, suite
-        from plandiff.gate.inputs import inputs_of
         from plandiff.gate.options import Options, cores
-        from plandiff.gate.selecting import aim
-        from plandiff.gate.sharding import Shard
+        from plandiff.gate.selection import Shard
+        from plandiff.gate.suite import Scope, inputs_of, run_suite
         from plandiff.replay.upstream import Upstream
         from plandiff.report import live
 
         key = os.environ.get("PLANDIFF_API_KEY", "")
         upstream = Upstream(endpoint, key) if endpoint and (record or samples) else None
         settings = Options(strict, repeat, jobs or cores(), quirks, upstream, samples or 0, record)
-        share, display = Shard.parse(shard), partial(live.showing, stdout())
+        scope = Scope(keyword, Shard.parse(shard), flows.target, unseen, fail_fast)
 
-        def check(loaded: Suite) -> Report:
-            outputs.spare(inputs_of(loaded))
-            is_live = any(run.network == "live" for case in loaded.cases for run in case.runs)
-            if record and not endpoint and is_live:
-                raise UsageError(
-                    f"--record {_NEEDS_URL}. Only under `network: replay` can it do without"
-                )
-            cases = [
-                aim(c, flows.target, all_allowed=True).with_unseen(unseen) for c in loaded.cases
-            ]
-            cases, notes = ranges.leave_out(pool, cases) if flows.target == "all" else (cases, [])
-            report = suite.run(
-                pool, Suite(tuple(cases)), settings, keyword, share, fail_fast, display
-            )
-            report.notes += notes
-            live.conclude(stdout(), report, len(loaded.skipped))
+        def check(suite: Suite) -> Report:
+            outputs.spare(inputs_of(suite))
+            report = run_suite(pool, suite, settings, scope, partial(live.showing, stdout()))
+            live.conclude(stdout(), report, len(suite.skipped))
             outputs.write(report)
-            pool.stop_idle()
             return report
 
         if watch:
-            from plandiff.gate import watching
+            from plandiff.gate.watch import rerun_on_changes
 
-            watching.watch(paths, list(outputs.files.values()), check, progress)
+            rerun_on_changes(paths, list(outputs.files.values()), check, progress)
         raise typer.Exit(check(load_suite(paths)).exit_code())
 
 
@@ -130,4 +113,4 @@ def _check_endpoint(endpoint: str | None, *, record: bool, sample: bool, watch: 
     if watch:
         raise UsageError(f"{option} would ask the real model at every save; use it without --watch")
     if sample and not endpoint:
-        raise UsageError(f"--samples {_NEEDS_URL}")
+        raise UsageError(f"--samples {NEEDS_ENDPOINT}")

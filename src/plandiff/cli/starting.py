@@ -10,7 +10,7 @@ from plandiff.cli.options import Sides
 from plandiff.errors import UsageError
 
 if TYPE_CHECKING:
-    from plandiff.cases.case import Side
+    from plandiff.cases.project import Side
     from plandiff.gate.main import Gate
     from plandiff.runtime.pool import Pool
 

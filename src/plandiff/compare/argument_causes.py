@@ -4,10 +4,9 @@ import html
 import re
 from typing import Any
 
-from plandiff.compare.differences import Difference
+from plandiff.compare.differences import ABSENT, Difference
 from plandiff.compare.evidence import Evidence
 from plandiff.compare.origins import Origin, Position, declares, passed_arguments
-from plandiff.compare.values import ABSENT
 from plandiff.plans.executors import QUIRKS
 from plandiff.trace import Call, Finding, same
 
@@ -93,7 +92,7 @@ def _in_a_context(evidence: Evidence, difference: Difference, name: str) -> Find
         return "function-changed", f"the old body reads `{name}`, and the modern one does not"
     if _passed(old, name) is ABSENT and _passed(modern, name) is None:
         return "argument-coercion", f"a context cannot hold None, so the old body got no `{name}`"
-    is_planned = not (difference.nesting or evidence.hand_written)
+    is_planned = not (difference.nesting or evidence.run.kind.is_hand_written)
     if is_planned and name == old.context.text_name != "input":
         return _quirk("input-by-position", name)
     position = evidence.old_walk.at((difference.old_step or 0) - 1) if is_planned else None

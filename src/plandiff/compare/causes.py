@@ -2,26 +2,102 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from plandiff.compare.argument_causes import argument_cause
-from plandiff.compare.catalogue import SHARED, Cause
-from plandiff.compare.differences import EFFECTS, Difference
-from plandiff.compare.evidence import OUTCOME, Evidence, ends_the_run
-from plandiff.compare.messages import how_they_differ, template_argument
-from plandiff.compare.programs import failure_cause, not_loaded, output_cause
-from plandiff.compare.provenance import knock_on
-from plandiff.compare.quirk_causes import (
+from plandiff.compare.code_causes import (
+    answered_otherwise,
+    failure_cause,
+    has_one_body,
+    not_loaded,
+    output_cause,
+    own_errors,
+    raised_by_sdk,
+)
+from plandiff.compare.differences import ABSENT, EFFECTS, Difference
+from plandiff.compare.evidence import OUTCOME, Evidence, ends_the_run, knock_on
+from plandiff.compare.execution_causes import (
     non_text_variable,
     result_text,
+    resume_cause,
     swallowed_error,
     unknown_function,
 )
-from plandiff.compare.request_causes import http_cause, settings_cause
-from plandiff.compare.resuming import resume_cause
-from plandiff.compare.sdk_changes import answered_otherwise, has_one_body, own_errors, raised_by_sdk
-from plandiff.compare.values import ABSENT
+from plandiff.compare.request_causes import (
+    how_they_differ,
+    http_cause,
+    settings_cause,
+    template_argument,
+)
+from plandiff.plans.executors import QUIRKS
 from plandiff.plans.targets import target_named
 from plandiff.trace import Finding, Trace
+
+
+@dataclass(frozen=True)
+class Cause:
+    name: str
+    meaning: str
+    remedy: str
+    # Whether it happens once, and so explains a whole row of differences.
+    is_event: bool = False
+    # Whether a flow can keep it.
+    is_quirk: bool = False
+
+
+SHARED = (
+    *(Cause(q.name, q.meaning, q.remedy, q.is_event, q.is_whole) for q in QUIRKS.values()),
+    Cause(
+        "function-changed",
+        "the same arguments gave another value or error",
+        "a flow cannot mend this: give the modern side a plugin that behaves as before",
+    ),
+    Cause(
+        "prompt-changed",
+        "the same arguments gave the model other messages",
+        "write the prompt or the chat so that both SDKs send it alike, or accept the new messages",
+    ),
+    Cause(
+        "template-escaping",
+        "a function called from a prompt got its argument HTML-escaped on one side",
+        "call the function from the flow, or set allow_dangerously_set_content on the variable",
+    ),
+    Cause(
+        "step-cap",
+        "the runtime's limit on steps or rounds cut the flow short",
+        "raise the limit, as the flow from `plandiff migrate --target` does",
+        is_event=True,
+    ),
+    Cause(
+        "retried-step",
+        "the runtime tried a step again, so its side effects happened more than once",
+        "allow one attempt, or make the step safe to repeat",
+        is_event=True,
+    ),
+    Cause(
+        "error-sent-to-model",
+        "a step failed, and its error went to the model instead of the caller",
+        "end the loop from a filter when a function raises, and raise it to the caller",
+        is_event=True,
+    ),
+    Cause(
+        "stale-state",
+        "the plan changed during the pause, and the runtime took the saved state in silence",
+        "save the plan's identity with the state, and refuse another",
+    ),
+    Cause(
+        "unstable",
+        "one side differs from itself when it is run again",
+        "fix the time with `clock`, stub what varies, or add a `compare` rule for it",
+    ),
+    Cause("knock-on", "it follows from an earlier difference", "deal with the earlier one"),
+    Cause(
+        "unknown",
+        "no rule has evidence for it",
+        "read both sides with `plandiff explain`; `--repeat 3` shows if it varies by itself",
+    ),
+)
+
 
 _KNOCK_ON = "knock-on", ""
 
@@ -128,7 +204,7 @@ _rule()(unknown_function)
 
 @_rule()
 def _runtime_trap(evidence: Evidence, difference: Difference) -> Finding | None:
-    trap = target_named("function-calling" if evidence.run.is_program else evidence.run.target).trap
+    trap = target_named(evidence.run.kind.runtime(evidence.run.target)).trap
     return trap(evidence.old, evidence.modern) if trap and ends_the_run(difference) else None
 
 
@@ -276,7 +352,7 @@ def _raised_early(evidence: Evidence, difference: Difference) -> Finding | None:
     if any(d.cause not in own_causes for d in evidence.earlier):
         return None
     found = raised_by_sdk(evidence, old, modern) if evidence.run.has_one_flow else None
-    if evidence.run.is_program:
+    if evidence.run.kind.result_is_output:
         found = failure_cause(evidence)
     if not found and old and evidence.run.old.flow and not evidence.modern.error:
         found = "driver-failed", f"the old driver raised {old}"
@@ -336,7 +412,7 @@ def _one_flow(evidence: Evidence, difference: Difference) -> Finding | None:
 )
 def _flow_differs(evidence: Evidence, difference: Difference) -> Finding | None:
     ended = {evidence.old.status, evidence.modern.status}.isdisjoint({"timeout", "crashed"})
-    if not evidence.hand_written or not ended:
+    if not evidence.run.kind.is_hand_written or not ended:
         return None
     if difference.field == "call":
         side = "old" if difference.old_step else "modern"

@@ -6,10 +6,16 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from plandiff.cases.case import Compare
+from plandiff.cases.case import Run
 from plandiff.cases.model_settings import TOOLS
+from plandiff.cases.tables import Compare
 from plandiff.trace import Call, Request, Sent, Trace, canonical
 from plandiff.worker.wire import Failure
+
+_TIMINGS = (
+    r"(?<=CPU times: ).*|(?<=Wall time: ).*"
+    r"|(?:The slowest run took .*\n)?\S+ \S+ \S+ \S+ \S+ per loop \(mean .*"
+)
 
 IGNORED = "<ignored>"
 MASKED = "<masked>"
@@ -192,3 +198,10 @@ def _pattern(rule: str) -> re.Pattern[str]:
         case [_, *_, ["", extension]]:
             patterns[-1] = f"[.{_KEY_DOT}]{re.escape(extension)}"
     return re.compile(f"[^.{_TABLE_DOT}]*".join(patterns))
+
+
+def rules_for(run: Run) -> Compare:
+    """Return the run's `compare` rules. A notebook's also mask what `%time` and `%timeit` print."""
+    if "notebook" not in (run.old.style, run.modern.style):
+        return run.compare
+    return replace(run.compare, mask=(*run.compare.mask, _TIMINGS))

@@ -10,7 +10,7 @@ from itertools import zip_longest
 from typing import Any
 
 from plandiff.cases.case import Run
-from plandiff.compare.values import ABSENT
+from plandiff.compare.differences import ABSENT
 from plandiff.plans.executors import executor_for
 from plandiff.plans.executors.executor import Attribute, Binding, Executor
 from plandiff.plans.plan import VARIABLE, Step

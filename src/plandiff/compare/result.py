@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from plandiff.cases.case import Side, run_key
+from plandiff.cases.case import run_key
+from plandiff.cases.project import Side
 from plandiff.compare.differences import Difference
 from plandiff.limits import SHARDS
 from plandiff.trace import Trace

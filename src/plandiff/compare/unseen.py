@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
-from plandiff.cases.case import SIDES, Run
+from plandiff.cases.case import Run
 from plandiff.cases.model_settings import TOOLS
+from plandiff.cases.project import SIDES
 from plandiff.compare.alignment import Pair
 from plandiff.compare.differences import pair_inner_calls, pair_steps
 from plandiff.compare.result import Unseen

@@ -6,22 +6,25 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
 from plandiff.cases.acceptances import Acceptance
-from plandiff.cases.case import SIDES, Case, Fault, Run
+from plandiff.cases.case import Case, Run
+from plandiff.cases.project import SIDES
+from plandiff.cases.tables import Fault
+from plandiff.compare.acceptance import cover, why_not_acceptable
 from plandiff.compare.causes import name_causes
-from plandiff.compare.contexts import line_up
-from plandiff.compare.covering import cover
-from plandiff.compare.differences import Difference, find_differences
-from plandiff.compare.earning import failed_steps, stop_advice, why_unearned
+from plandiff.compare.differences import Difference, find_differences, pair_inner_calls, pair_steps
 from plandiff.compare.evidence import Evidence, retry_loops
-from plandiff.compare.noise import Filter
-from plandiff.compare.programs import missing_plans, note_unloaded, rules_for
+from plandiff.compare.execution_causes import stale_state
+from plandiff.compare.lining_up import (
+    line_up,
+    with_failed_imports_marked,
+    with_tool_rounds_set_aside,
+)
+from plandiff.compare.noise import Filter, rules_for
 from plandiff.compare.result import RunResult, Verdict
-from plandiff.compare.resuming import stale_state
-from plandiff.compare.tool_rounds import set_aside
 from plandiff.compare.unseen import find_unseen
 from plandiff.errors import other_release
 from plandiff.plans.executors import executor_for
-from plandiff.trace import Trace
+from plandiff.trace import Call, Trace
 
 # The characters that are shown before the place where two outputs part.
 _CONTEXT = 40
@@ -34,11 +37,11 @@ def judge(
     moderns: Sequence[Trace],
     acceptance: Acceptance | None,
 ) -> RunResult:
-    """Each side has one trace, or several if it was repeated."""
+    """Compare a run's traces, which are left as they are. A repeated side has several."""
+    olds, moderns = with_failed_imports_marked(olds, moderns)
+    if run.kind.builds_own_kernel or olds[0].planning:
+        moderns = [with_tool_rounds_set_aside(olds[0], trace) for trace in moderns]
     old, modern = olds[0], moderns[0]
-    note_unloaded(olds, moderns)
-    for trace in moderns if run.is_program or old.planning else ():
-        set_aside(old, trace)
     result = _unjudged(case, run, old, modern)
     result.problems = list(dict.fromkeys(_breakdowns(olds, moderns)))
     if result.problems:
@@ -86,20 +89,6 @@ def not_compared(case: Case, run: Run, problem: str) -> RunResult:
     """The result of a run that an environment or a worker kept from starting."""
     nothing = Trace(status="crashed", loaded=False)
     return _unjudged(case, run, nothing, nothing).model_copy(update={"problems": [problem]})
-
-
-def why_not_acceptable(result: RunResult) -> str | None:
-    if result.problems:
-        return f"its verdict is {result.verdict}: {result.problems[0]}"
-    if any(difference.cause == "unstable" for difference in result.differences):
-        return "it is unstable, so its differences would not stay the same"
-    if not result.modern.loaded:
-        return "its modern side did not load"
-    if result.modern.status in ("timeout", "crashed"):
-        return f"its modern side ended as {result.modern.status}"
-    if any(_replay_misses("modern", result.modern)):
-        return "the recording lacks a request of its modern side; record it first"
-    return None
 
 
 def _unjudged(case: Case, run: Run, old: Trace, modern: Trace) -> RunResult:
@@ -181,7 +170,7 @@ def _unmet_expectations(run: Run, old: Trace) -> Iterator[str]:
     expect = run.expect
     failed = None if expect.failed_steps is None else sorted(set(expect.failed_steps))
     # A program prints times and ids, which one rule is to cover here and between the sides.
-    mask = Filter(rules_for(run)).mask if run.is_program else str
+    mask = Filter(rules_for(run)).mask if run.kind.result_is_output else str
     for key, wanted, found in (
         ("status", expect.status, old.status),
         ("result", *(text and mask(text) for text in (expect.result, old.result))),
@@ -191,7 +180,7 @@ def _unmet_expectations(run: Run, old: Trace) -> Iterator[str]:
     ):
         if wanted is not None and wanted != found:
             problem = f"expected {key} {_shown(wanted)}, but the old side gave {_shown(found)}"
-            if key == "result" and run.is_program:
+            if key == "result" and run.kind.result_is_output:
                 problem = _other_output(str(wanted), str(found or ""))
             is_stopped = old.status == "timeout" != expect.status
             yield f"{problem}. {stop_advice(old)}" if is_stopped else problem
@@ -277,3 +266,74 @@ def _misspelt_names(run: Run, old: Trace) -> Iterator[str]:
 
 def _shown(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
+
+
+def failed_steps(trace: Trace) -> list[int]:
+    return [n for n, step in enumerate(trace.steps, 1) if any(call.error for call in step.walk())]
+
+
+def stop_advice(trace: Trace) -> str:
+    """Never an `expect`, which would pass the run whatever follows the stop."""
+    return f"Raise `{trace.limit_met}`, or stub what does not end, so that the rest is compared"
+
+
+def why_unearned(run: Run, old: Trace, modern: Trace, *, agree: bool) -> str | None:
+    """What keeps a run from passing though no difference does, unless the case expects it."""
+    expect = run.expect
+    opening = "the sides agree, but" if agree else "apart from what is accepted,"
+    reasons = []
+    needed: dict[str, object] = {}
+    if "completed" not in (old.status, modern.status) and expect.status is None:
+        is_alike = old.status == modern.status
+        ending = f"both ended as {old.status}" if is_alike else "neither side completed"
+        reasons.append(ending + (f" ({old.error})" if old.error else ""))
+        needed["status"] = old.status
+    is_idle = not (run.kind.did_work(old) or run.kind.did_work(modern))
+    if old.status == "completed" and is_idle and expect.steps is None:
+        reasons.append(run.kind.idle_reason)
+        needed["steps"] = 0
+    if expect.failed_steps is None and (call := next(_shared_failures(old, modern), None)):
+        reasons.append(f"{call.function} failed on both ({call.error})")
+        needed["failed_steps"] = failed_steps(old)
+    if not reasons:
+        return None
+    keys = ", ".join(f"{key}: {value}" for key, value in needed.items())
+    advice = f"If that is intended, add\nexpect: {{{keys}}}"
+    if old.status == "timeout":
+        advice = stop_advice(old)
+    return f"{opening} {', and '.join(reasons)}. {advice}"
+
+
+def _shared_failures(old: Trace, modern: Trace) -> Iterator[Call]:
+    """The calls that failed on both sides by no doing of the case's."""
+    if not any(call.error for call in old.walk()):
+        return
+    # The step that a side ended on is covered by its status.
+    old_end, modern_end = (len(t.steps) - (t.status != "completed") for t in (old, modern))
+    # And so are the earlier tries of a loop that only the old side was stopped in.
+    is_looping = old.status == "timeout" != modern.status and old.steps and old.steps[-1].error
+    for i, j in pair_steps(old, modern):
+        if i is not None and j is not None and i < old_end and j < modern_end:
+            step = old.steps[i]
+            if not (is_looping and _attempt(step) == _attempt(old.steps[-1])):
+                yield from _failed_on_both(step, modern.steps[j])
+
+
+def _attempt(call: Call) -> tuple[str, str]:
+    return call.function, str(call.error)
+
+
+def _failed_on_both(old: Call, modern: Call) -> Iterator[Call]:
+    if old.error and modern.error and not old.error.injected:
+        yield old
+    for i, j in pair_inner_calls(old, modern):
+        if i is not None and j is not None:
+            yield from _failed_on_both(old.calls[i], modern.calls[j])
+
+
+def missing_plans(old: Trace, modern: Trace) -> Iterator[str]:
+    for goal in dict.fromkeys([*old.unplanned, *modern.unplanned]):
+        yield (
+            f"the program's planner asked for {goal!r}, and the case has no plan left for that. "
+            "Give one as `plan`, or under `plans`"
+        )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from plandiff.cases.case import SideSettings
+from plandiff.cases.project import SideSettings
 from plandiff.environments.requirements import (
     SDK,
     Requirements,

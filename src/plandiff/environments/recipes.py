@@ -9,7 +9,7 @@ import sysconfig
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from plandiff.cases.case import Project, Side, SideSettings
+from plandiff.cases.project import Project, Side, SideSettings
 from plandiff.environments.requirements import SDK, Requirements, gather, published_as, read_text
 from plandiff.errors import UsageError
 

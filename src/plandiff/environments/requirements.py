@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from plandiff.cases.case import SideSettings
+from plandiff.cases.project import SideSettings
 from plandiff.errors import UsageError
 
 SDK = "semantic-kernel"

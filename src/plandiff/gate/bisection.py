@@ -1,17 +1,128 @@
-"""Finding the release at which a case stops agreeing: both ends first, and then the search."""
+"""Finding the release at which a case stops agreeing, by a binary search over the releases."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
+from plandiff.cases.project import Project
+from plandiff.compare.acceptance import why_not_acceptable
 from plandiff.compare.result import RunResult
-from plandiff.compare.verdict import why_not_acceptable
+from plandiff.environments import published
+from plandiff.environments.ahead import Builds
+from plandiff.environments.recipes import Recipe, recipe_for
 from plandiff.errors import PlandiffError, UsageError
-from plandiff.gate.bisecting import Outcome, Search
+from plandiff.gate.main import Gate
+from plandiff.gate.options import Options
 from plandiff.gate.secrets import Secrets
-from plandiff.gate.selecting import Selection
-from plandiff.gate.trials import Trials
+from plandiff.gate.selection import Selection, refuse
+from plandiff.plans.targets import target_named
 from plandiff.report import wording
 from plandiff.report.boundary import Boundary, describe
+from plandiff.runtime.pool import Choices, Pool
+
+Outcome = Literal["good", "bad", "skipped"]
+
+
+@dataclass(frozen=True)
+class Search:
+    """`releases` are in order. The first is known to be good, and the last to be bad."""
+
+    releases: Sequence[str]
+    outcomes: Mapping[str, Outcome] = field(default_factory=dict)
+
+    @property
+    def first_bad(self) -> str:
+        return next((r for r in self.releases if self.outcomes.get(r) == "bad"), self.releases[-1])
+
+    @property
+    def last_good(self) -> str:
+        good = (r for r in reversed(self.releases) if self.outcomes.get(r) == "good")
+        return next(good, self.releases[0])
+
+    @property
+    def between(self) -> Sequence[str]:
+        """Once the search is over, those that were skipped: any of them may be the first bad."""
+        index = self.releases.index
+        return self.releases[index(self.last_good) + 1 : index(self.first_bad)]
+
+    @property
+    def untried(self) -> list[str]:
+        return [release for release in self.between if release not in self.outcomes]
+
+    @property
+    def candidate(self) -> str | None:
+        """The release to try next. None when the search is over."""
+        untried = self.untried
+        return untried[len(untried) // 2] if untried else None
+
+    @property
+    def successors(self) -> list[str]:
+        """What is tried after the candidate if that is good, and if it is bad."""
+        if (candidate := self.candidate) is None:
+            return []
+        after = (self.told(candidate, "good"), self.told(candidate, "bad"))
+        return [search.candidate for search in after if search.candidate]
+
+    def told(self, release: str, outcome: Outcome) -> "Search":
+        return replace(self, outcomes={**self.outcomes, release: outcome})
+
+
+class Trials:
+    """Each is what `plandiff run --modern-sdk RELEASE` does."""
+
+    def __init__(self, choices: Choices, options: Options, say: Callable[[str], None]) -> None:
+        self.say = say
+        self._choices = choices
+        self._options = options
+        self._builds = Builds(say)
+
+    def close(self) -> None:
+        self._builds.close()
+
+    def releases(self, project: Project, good: str, bad: str) -> list[str]:
+        usual = self._recipe(project, None)
+        if usual.settings.interpreter:
+            self.say("note: `interpreter` under [modern] is not used; each release is built anew")
+        elif usual.lock_file and usual.lock_file.exists():
+            self.say(f"note: {usual.lock_file.name} holds one release; others are resolved anew")
+        self.say("listing the releases")
+        return published.between(usual, good, bad)
+
+    def run(self, selection: Selection, release: str, upcoming: Sequence[str]) -> list[RunResult]:
+        """The `upcoming` releases are built meanwhile. Raises PlandiffError if nothing can run."""
+        with self._pool(release) as pool:
+            refuse(pool, selection)
+        needed = self._recipes(selection, [release])
+        self._builds.keep_to(needed)
+        for recipe in needed:
+            self._builds.wait_for(recipe)
+        # Only now, so that a guess never slows down the build that is waited for.
+        self._builds.keep_to(self._recipes(selection, upcoming))
+        results = self._check(selection, release)
+        if upcoming and any(map(_ran_out_of_time, results)):
+            # The builds may have taken its time, which is no fault of the release.
+            self._builds.keep_to(())
+            return self._check(selection, release)
+        return results
+
+    def _recipe(self, project: Project, release: str | None) -> Recipe:
+        return recipe_for(project, "modern", python=self._choices.python, sdk=release)
+
+    def _recipes(self, selection: Selection, releases: Sequence[str]) -> list[Recipe]:
+        kinds = dict.fromkeys((c.project, target_named(r.target).environment) for c, r in selection)
+        return [replace(self._recipe(p, r), name=name) for r in releases for p, name in kinds]
+
+    def _pool(self, release: str) -> Pool:
+        return Pool(replace(self._choices, sdk={**self._choices.sdk, "modern": release}), self.say)
+
+    def _check(self, selection: Selection, release: str) -> list[RunResult]:
+        with self._pool(release) as pool, closing(Gate(pool, self._options)) as gate:
+            return list(gate.check(selection))
+
+
+def _ran_out_of_time(result: RunResult) -> bool:
+    return not result.passed and "timeout" in (result.old.status, result.modern.status)
 
 
 def bisect(trials: Trials, selection: Selection, releases: Sequence[str]) -> Boundary:

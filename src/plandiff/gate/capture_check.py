@@ -13,8 +13,7 @@ from plandiff.cases import stored
 from plandiff.cases.case import Case, Run
 from plandiff.cases.loading import load_case
 from plandiff.cases.paths import shown
-from plandiff.compare.earning import failed_steps
-from plandiff.compare.verdict import why_unlike_its_case
+from plandiff.compare.verdict import failed_steps, why_unlike_its_case
 from plandiff.errors import PlandiffError
 from plandiff.gate.main import Gate
 from plandiff.gate.options import Options, cores
@@ -106,7 +105,7 @@ def _suspects(
     entries = [*run.env.items(), *(entry for file in run.dotenv.values() for entry in file.items())]
     made_up = {n: v for n, v in entries if v and (n in withheld or marks.START in v)}
     evidence = trace.model_dump_json(include={"error", "result", "steps"}, exclude=_SENT_ANYWAY)
-    files = _written_since(case, run, started) if run.is_program else []
+    files = _written_since(case, run, started) if run.kind.runs_in_a_copy else []
     # Where the error or the output names some of them, the others are not worth a word.
     named = [name for name, value in made_up.items() if name in evidence or value in evidence]
     named_files = [file for file in files if file.name in evidence]

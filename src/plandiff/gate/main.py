@@ -6,15 +6,15 @@ from pathlib import Path
 
 from plandiff.cases import acceptances
 from plandiff.cases.acceptances import Acceptance
-from plandiff.cases.case import SIDES, Case, Run, Side
+from plandiff.cases.case import Case, Run
+from plandiff.cases.project import SIDES, Side
 from plandiff.compare.result import RunResult
 from plandiff.compare.verdict import judge
 from plandiff.gate import sampling
 from plandiff.gate.options import Options, as_flags
-from plandiff.gate.scheduling import in_order
 from plandiff.gate.secrets import Secrets, roots_of
-from plandiff.gate.selecting import Selection
-from plandiff.gate.sides import Attempt, Sides, is_steered
+from plandiff.gate.selection import Selection
+from plandiff.gate.sides import Attempt, Sides, in_order, is_steered
 from plandiff.gate.tasks import Tasks
 from plandiff.redaction import marks
 from plandiff.replay.recordings import Recording
@@ -94,7 +94,7 @@ class Gate:
         task, olds, moderns = last.task, traces[::2], traces[1::2]
         run = self.secrets.fill_expect(task.run, olds[0], task.asker.redactor)
         result = judge(task.case, run, olds, moderns, accepted)
-        has_rounds = any(r.is_planned and r.called_a_tool for r in moderns[0].planning)
+        has_rounds = any(r.is_planned and r.called_a_tool for r in result.modern.planning)
         if not (is_steered(run) or has_rounds) or result.verdict == "error":
             return result
         if not self.options.samples:
@@ -105,4 +105,4 @@ class Gate:
         tasks = [replace(task, is_sample=True)] * self.options.samples
         samples = map(self.sides.finish, (self.sides.begin(t, last.old) for t in tasks))
         judged = (judge(task.case, run, olds, [sample], accepted) for sample in samples)
-        return sampling.tally(run, moderns[0], judged)
+        return sampling.tally(run, result.modern, judged)

@@ -1,16 +1,19 @@
 """The secrets of a command's runs: filled in before a run, and taken out of all that is shown."""
 
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from plandiff.cases.case import Case, Run
-from plandiff.cases.program_runs import named_arguments
-from plandiff.gate.filling import filled
-from plandiff.gate.selecting import Selection
+from plandiff.cases.runs import named_arguments
+from plandiff.gate.selection import Selection
+from plandiff.plans.plan import Plan
+from plandiff.plans.planners import escaped, parse_plan
 from plandiff.redaction import marks, paths
 from plandiff.redaction.redactor import Redactor
+from plandiff.redaction.walking import rewrite
 from plandiff.replay.recordings import Asker
 from plandiff.trace import Trace
 from plandiff.worker.wire import Contract
@@ -58,3 +61,31 @@ class Secrets:
 
 def roots_of(case: Case) -> paths.Roots:
     return paths.roots_for(case.project.file, os.path.dirname(case.path), os.getcwd())
+
+
+def filled(run: Run, values: Mapping[str, str]) -> Run:
+    def fill(item: Any, _: str) -> Any:
+        if not isinstance(item, str) or marks.START not in item:
+            return item
+        text = marks.fill(item, values)
+        # As a `match` spells it.
+        for mark, value in values.items():
+            text = text.replace(re.escape(mark), re.escape(value))
+        return text
+
+    new: Run = rewrite(run, fill) if values else run
+    if new is run:
+        return run
+    pause = run.pause and new.pause and replace(new.pause, plan=_plan(run.pause.plan, values))
+    plans = tuple(
+        replace(entry, plan=_plan(marked.plan, values) or entry.plan)
+        for marked, entry in zip(run.plans, new.plans, strict=True)
+    )
+    return replace(new, name=run.name, plan=_plan(run.plan, values), pause=pause, plans=plans)
+
+
+def _plan(plan: Plan | None, values: Mapping[str, str]) -> Plan | None:
+    if plan is None or marks.START not in plan.text:
+        return plan
+    spelt = {mark: escaped(value, plan.planner) for mark, value in values.items()}
+    return parse_plan(marks.fill(plan.text, spelt), plan.planner)

@@ -1,16 +1,18 @@
 """Running one side of one run: a job for its worker, a model to talk to, and then its trace."""
 
-from collections.abc import Sequence
-from concurrent.futures import Future
+import itertools
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from plandiff.cases.case import SIDES, Case, Run, Side
+from plandiff.cases.case import Case, Run
+from plandiff.cases.project import SIDES, Side
 from plandiff.errors import PlandiffError
-from plandiff.gate import ranges
 from plandiff.gate.options import Options
-from plandiff.gate.selecting import Selection
+from plandiff.gate.selection import Selection, refuse
 from plandiff.plans.targets import target_named
 from plandiff.replay.conversation import Conversation
 from plandiff.replay.goals import Goals
@@ -20,9 +22,8 @@ from plandiff.replay.server import ModelServer
 from plandiff.replay.tool_loop import ToolLoop
 from plandiff.runtime import jobs, traces
 from plandiff.runtime.copies import Copies
-from plandiff.runtime.pool import Pool, Seat
+from plandiff.runtime.pool import Pool, Seat, Warming
 from plandiff.runtime.visitor import Visitor
-from plandiff.runtime.warming import Warming
 from plandiff.runtime.workers import Reply
 from plandiff.trace import Trace
 from plandiff.worker import wire
@@ -69,6 +70,17 @@ def is_steered(run: Run) -> bool:
     return run.plan is not None and target_named(run.target).model_chooses
 
 
+def _refusal_to_resume(task: Task) -> Future[Reply] | None:
+    """Return a failed reply if the task is to pause on a target that cannot resume."""
+    run = task.run
+    obstacle = target_named(run.target).cannot_resume
+    if not (obstacle and task.side == "modern" and run.pause and not run.modern.flow):
+        return None
+    refusal: Future[Reply] = Future()
+    refusal.set_result(Reply(failure=f"{run.target} cannot resume: {obstacle}"))
+    return refusal
+
+
 class Sides:
     def __init__(self, pool: Pool, options: Options) -> None:
         self.recordings: dict[Path, Recording] = {}
@@ -83,7 +95,7 @@ class Sides:
         self.copies.close()
 
     def check_ranges(self, selection: Selection) -> None:
-        ranges.refuse(self._pool, selection)
+        refuse(self._pool, selection)
 
     def prepare(self, selection: Selection, sides: Sequence[Side] = SIDES) -> None:
         """Build the environments that these runs need, and no others."""
@@ -93,41 +105,50 @@ class Sides:
         self._pool.prepare([self._seat(*like, side) for like in kinds.values() for side in sides])
 
     def begin(self, task: Task, old: Attempt | None = None) -> Attempt:
-        """`old` is the same run's old side, if this is its modern one."""
-        case, run, side, upstream = task.case, task.run, task.side, self._options.upstream
+        """Send a task to its worker. A modern task is given the attempt of its `old` side."""
+        case, run, side = task.case, task.run, task.side
         seat = self._seat(case, run, side)
         packages = self._warming.packages(seat, task.code)
         worker, folder = self._pool.worker(seat, packages)
+        number = next(self._pool.job_numbers)
+        placement = self.copies.placement(case, run, side, str(folder / f"{number:08}"))
         recording = self.recordings.get(case.path) or Recording(case.path)
-        steers = side == "modern" and is_steered(run)
+        conversation = self._conversation(task, old, recording, placement.aliases)
+        records = self._options.record and task.work["kind"] != "describe"
+        network = Network(
+            run, recording, task.asker, placement.aliases, records=records, leads=side == "old"
+        )
+        visitor = Visitor(run.visits) if run.visits and task.work["kind"] == "program" else None
+        setup = jobs.Setup(
+            number,
+            placement,
+            model_url=self.model.begin(conversation, network),
+            warm=[*self._warming.sdk_modules(seat), *packages],
+            draws=recording.draws.get(run.name),
+            asks_services=records and side == "old",
+            notes_contracts=task.describes,
+            visitor_port=visitor.port if visitor else 0,
+        )
+        job = jobs.build_job(case, run, side, task.work, setup)
+        if refusal := _refusal_to_resume(task):
+            return Attempt(task, job, refusal, conversation, network)
+        if visitor:
+            visitor.start(job)
+        reply = worker.submit(job)
+        if visitor:
+            reply.add_done_callback(lambda _: visitor.note_end())
+        return Attempt(task, job, reply, conversation, network, old, visitor)
+
+    def _conversation(
+        self, task: Task, old: Attempt | None, recording: Recording, aliases: dict[str, str]
+    ) -> Conversation:
+        """Return the model's part in one side of a run."""
+        run, upstream = task.run, self._options.upstream
         chooser = upstream if task.is_sample else None
-        loop = ToolLoop(run, chooser) if steers else None
+        loop = ToolLoop(run, chooser) if task.side == "modern" and is_steered(run) else None
         goals = Goals(run, chooser, lambda: old.reply.result().events if old else ())
         recorded = None if self._options.samples else upstream
-        conversation = Conversation(run.model, recording, task.asker, recorded, goals, loop)
-        records = self._options.record and task.work["kind"] != "describe"
-        network = Network(run, recording, task.asker, records=records, leads=side == "old")
-        url = self.model.begin(conversation, network)
-        job = jobs.build_job(case, run, side, task.work, next(self._pool.job_numbers), folder, url)
-        self.copies.settle(job, case, run, side)
-        job["draws"] = recording.draws.get(run.name, job["draws"])
-        job["note_contracts"] = task.describes
-        job["warm"] = [*self._warming.sdk_modules(seat), *packages]
-        conversation.aliases = network.values.aliases = wire.aliases(job)
-        job["is_offline"] &= not (records and side == "old")
-        obstacle = target_named(run.target).cannot_resume
-        if obstacle and side == "modern" and run.pause and not run.modern.flow:
-            refusal: Future[Reply] = Future()
-            refusal.set_result(Reply(failure=f"{run.target} cannot resume: {obstacle}"))
-            return Attempt(task, job, refusal, conversation, network)
-        if not (run.visits and job["work"]["kind"] == "program"):
-            return Attempt(task, job, worker.submit(job), conversation, network, old)
-        visitor = Visitor(run.visits)
-        job["work"]["visitor"] = visitor.port
-        visitor.start(job)
-        reply = worker.submit(job)
-        reply.add_done_callback(lambda _: visitor.note_end())
-        return Attempt(task, job, reply, conversation, network, old, visitor)
+        return Conversation(run.model, recording, task.asker, recorded, goals, loop, aliases)
 
     def finish(self, attempt: Attempt, *, retry: bool = True) -> Trace:
         task, conversation, reply = attempt.task, attempt.conversation, attempt.reply.result()
@@ -163,3 +184,24 @@ class Sides:
     def _seat(self, case: Case, run: Run, side: Side) -> Seat:
         seat = self._pool.seat(case.project, side, target_named(run.target))
         return seat.for_style(run.code(side).style)
+
+
+# How far the runs that are done may get ahead of a slow one, whose result must come first.
+_LOOKAHEAD = 256
+
+
+def in_order(runs: Iterator[list[Attempt]], at_once: int) -> Iterator[list[Attempt]]:
+    """Taking a run from `runs` starts it. Each is given when it and all before it are done."""
+    started: deque[list[Attempt]] = deque()
+    busy: list[list[Future[Reply]]] = []
+    while True:
+        busy = [left for replies in busy if (left := [r for r in replies if not r.done()])]
+        if started and all(attempt.reply.done() for attempt in started[0]):
+            yield started.popleft()
+        elif len(busy) < at_once and len(started) < _LOOKAHEAD and (fresh := next(runs, None)):
+            started.append(fresh)
+            busy.append([attempt.reply for attempt in fresh])
+        elif started:
+            wait(list(itertools.chain(*busy)), return_when=FIRST_COMPLETED)
+        else:
+            return

@@ -3,7 +3,9 @@
 from dataclasses import replace
 
 from plandiff.cases import stored
-from plandiff.cases.case import SIDES, Case, Compare, Expect, Run, Side
+from plandiff.cases.case import Case, Run
+from plandiff.cases.project import SIDES, Side
+from plandiff.cases.tables import Compare, Expect
 from plandiff.errors import UsageError
 from plandiff.gate.secrets import Secrets, roots_of
 from plandiff.gate.sides import Sides, Task
@@ -43,7 +45,7 @@ class Tasks:
 
     def old_contracts(self, case: Case, run: Run) -> list[Contract]:
         """A program has to be run for them, and they are those of the plans that it invokes."""
-        if not run.is_program:
+        if not run.kind.builds_own_kernel:
             return self.describe(case, run)[0].contracts
         run = self._secrets.fill(replace(run, modern=run.old, network="replay"))
         self._sides.prepare([(case, run)], ["old"])

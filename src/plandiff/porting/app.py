@@ -1,10 +1,10 @@
 """All that a rewrite may know of the app, and what the rewrites decide for it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from plandiff.cases.case import Case, Run
 from plandiff.environments.history import Api
 from plandiff.plans.plan import Plan
 from plandiff.porting.sdk_names import SdkNames
@@ -20,8 +20,13 @@ class Captured(NamedTuple):
     match: str
     goal: str
     plan: Plan
-    # The old side's, of the functions that it calls. It runs that side to find them.
-    contracts: Callable[[], list[Contract]]
+    case: Case
+    run: Run
+
+    @property
+    def key(self) -> tuple[Path, str]:
+        """Return what identifies the run that the plan is from."""
+        return self.case.path, self.run.name
 
 
 class Choice(NamedTuple):
@@ -49,8 +54,10 @@ class App:
     values: Values
     api: Api
     sdk: SdkNames
-    captured: Callable[[], list[Captured]] = list
+    captured: list[Captured] = field(default_factory=list)
     forced: Form | None = None
+    # The old side's functions, by the key of each captured plan that is to become a flow.
+    contracts: dict[tuple[Path, str], list[Contract]] = field(default_factory=dict)
     # By the call that asked for the plan.
     replacements: dict[object, Replacement] = field(default_factory=dict)
     choices: list[Choice] = field(default_factory=list)

@@ -8,8 +8,8 @@ import tomlkit
 
 from plandiff import git
 from plandiff.authoring.capture import first_settings
-from plandiff.cases.case import Project
 from plandiff.cases.paths import shown
+from plandiff.cases.project import Project
 from plandiff.environments.requirements import gather
 from plandiff.errors import UsageError
 from plandiff.porting.changes import Change, Port

@@ -1,25 +1,23 @@
 """The plans that a project's cases hold."""
 
 import re
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from dataclasses import replace
-from functools import cache, partial
 from pathlib import Path
 
-from plandiff.cases.case import Case, Run
-from plandiff.cases.discovery import find_candidates
-from plandiff.cases.loading import load_case
+from plandiff.cases.case import Case
+from plandiff.cases.loading import find_candidates, load_case
 from plandiff.cases.paths import shown
 from plandiff.checks.locations import is_the_sdks
 from plandiff.errors import UsageError
 from plandiff.gate.main import Gate
+from plandiff.gate.options import Options
 from plandiff.porting.app import Captured
+from plandiff.runtime.pool import Choices, Pool
 from plandiff.worker.wire import GROUPED_ARGUMENTS, Contract
 
 _MAY_BE_A_CASE = re.compile(rb"\bplan(s|_file)?\W?:")
-
-Opener = Callable[[], AbstractContextManager[Gate]]
 
 
 def _cases_in(root: Path, notes: list[str]) -> Iterator[Case]:
@@ -32,21 +30,26 @@ def _cases_in(root: Path, notes: list[str]) -> Iterator[Case]:
                 notes.append(f"{shown(file)} does not load as a case, so its plans do not count")
 
 
-def captured_in(root: Path, open_gate: Opener, notes: list[str]) -> Iterator[Captured]:
+def captured_in(root: Path, notes: list[str]) -> Iterator[Captured]:
+    """Yield each plan of the project's cases. A file that does not load is named in `notes`."""
     for case in _cases_in(root, notes):
         for run in case.runs:
-            contracts = cache(partial(_contracts, open_gate, case, run))
             for entry in run.plans:
-                yield Captured(
-                    entry.match, re.sub(r"\\(.)", r"\1", entry.match), entry.plan, contracts
-                )
+                goal = re.sub(r"\\(.)", r"\1", entry.match)
+                yield Captured(entry.match, goal, entry.plan, case, run)
             if run.plan and not run.edited:
-                yield Captured(rf"\A{re.escape(run.goal)}\Z", run.goal, run.plan, contracts)
+                yield Captured(rf"\A{re.escape(run.goal)}\Z", run.goal, run.plan, case, run)
 
 
-def _contracts(open_gate: Opener, case: Case, run: Run) -> list[Contract]:
-    with open_gate() as gate:
-        return gate.tasks.old_contracts(case, run)
+def contracts_of(
+    plans: Iterable[Captured], choices: Choices, say: Callable[[str], None]
+) -> dict[tuple[Path, str], list[Contract]]:
+    """Run the old side of each captured plan, and return the functions that it found there."""
+    runs = {plan.key: (plan.case, plan.run) for plan in plans}
+    if not runs:
+        return {}
+    with Pool(choices, say) as pool, closing(Gate(pool, Options())) as gate:
+        return {key: gate.tasks.old_contracts(case, run) for key, (case, run) in runs.items()}
 
 
 def as_ported(old: Contract) -> Contract:

@@ -9,7 +9,7 @@ from pathlib import Path
 from plandiff.cases.case import Case, Reference, Run
 from plandiff.errors import PlandiffError, UsageError
 from plandiff.gate.main import Gate
-from plandiff.gate.selecting import Selection
+from plandiff.gate.selection import Selection
 from plandiff.plans.executors import executor_for
 from plandiff.plans.flows.preserving import beyond_repair
 from plandiff.redaction import marks
@@ -26,7 +26,7 @@ class Flow:
 
 def unedited(case: Case) -> Run:
     """A run that stands for the case's own plan."""
-    if all(run.is_program for run in case.runs):
+    if all(run.kind.builds_own_kernel for run in case.runs):
         raise UsageError(f"{case.path} runs a whole program, which is for `plandiff port`")
     plain = [run for run in case.runs if run.plan and not run.edited]
     if not plain and case.runs[0].planner in STEPWISE:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from plandiff.cases.case import Case, Run
 from plandiff.cases.loading import load_case, load_suite
 from plandiff.errors import UsageError
-from plandiff.gate.selecting import aim, pick_runs
+from plandiff.gate.selection import aim, pick_runs
 from plandiff.plans.flows.python_text import Names
 from plandiff.porting.flow_files import unedited
 

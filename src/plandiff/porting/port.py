@@ -2,34 +2,32 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 from plandiff import limits
 from plandiff.authoring.capture import first_settings
-from plandiff.cases.case import Project
 from plandiff.cases.paths import shown
+from plandiff.cases.project import Project
 from plandiff.cases.settings import load_project
 from plandiff.environments import history, releases
 from plandiff.environments.history import Api
 from plandiff.environments.installed import release_of
 from plandiff.environments.interpreters import Recipe, prepare, recipe_for
 from plandiff.errors import UsageError
-from plandiff.gate.main import Gate
-from plandiff.gate.options import Options
-from plandiff.porting import baseline, pins, prompt_folders, rewrites
+from plandiff.porting import baseline, rewrites
 from plandiff.porting.app import App, Form
 from plandiff.porting.changes import Change, Leftover, Port
 from plandiff.porting.editor import MARK, Editor
-from plandiff.porting.evidence import captured_in
-from plandiff.porting.finding import files_in
+from plandiff.porting.evidence import captured_in, contracts_of
+from plandiff.porting.rewrites import pins, prompt_folders
+from plandiff.porting.rewrites.planners import plans_to_keep
 from plandiff.porting.saved import Saved
 from plandiff.porting.sdk_names import SdkNames
-from plandiff.porting.sources import Source
+from plandiff.porting.sources import Source, files_in
 from plandiff.porting.values import SDK, Values
-from plandiff.runtime.pool import Choices, Pool
+from plandiff.runtime.pool import Choices
 
 Say = Callable[[str], None]
 
@@ -56,15 +54,11 @@ def prepare_port(wanted: Wanted, project: Project, say: Say) -> Port:
         Leftover(f, 1, f"{why}, and is left alone") for f, why in unread.items() if f in chosen
     ]
 
-    @contextmanager
-    def open_gate() -> Iterator[Gate]:
-        choices = Choices(wanted.python, {"old": wanted.sdk})
-        with Pool(choices, say) as pool, closing(Gate(pool, Options())) as gate:
-            yield gate
-
     (python,) = prepare([Recipe("modern", python=wanted.python)], say)
     app = App(Values(sources), Api(port.release), SdkNames(python), forced=wanted.planner)
-    app.captured = cache(lambda: [*captured_in(root, open_gate, app.notes)])
+    app.captured = list(captured_in(root, app.notes))
+    choices = Choices(wanted.python, {"old": wanted.sdk})
+    app.contracts = contracts_of(plans_to_keep(app), choices, say)
     rules, is_chosen = rewrites.rules(), set(chosen)
     for source in (source for source in sources if source.path in is_chosen):
         _add_source(port, source, Editor(app, source, rules).run())

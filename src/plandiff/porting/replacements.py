@@ -1,6 +1,7 @@
 """What takes a planner's place: a plan's flow or function calling, going by the evidence."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,6 +39,13 @@ def replacement(app: App, wanted: Wanted) -> Replacement:
     return app.replacements[wanted.call]
 
 
+def plan_to_keep(app: App, wanted: Wanted) -> Captured | None:
+    """Return the captured plan whose flow is to replace a planner's call, if there is one."""
+    with suppress(ByHand):
+        return _decide(app, wanted)[2]
+    return None
+
+
 def _replacement(app: App, wanted: Wanted) -> Replacement:
     form, reason, agreed = _decide(app, wanted)
     if agreed:
@@ -66,7 +74,7 @@ def adopt(code: Editor, new: Replacement, at: cst.Call) -> str:
 def _decide(app: App, wanted: Wanted) -> tuple[Form, str, Captured | None]:
     if wanted.plan is not None:
         plan = parse_plan(wanted.plan)
-        runs = [each for each in app.captured() if _functions(each.plan) == _functions(plan)]
+        runs = [each for each in app.captured if _functions(each.plan) == _functions(plan)]
         if not runs:
             raise ByHand("capture a run of this plan, and run `plandiff port` again")
         return "flow", "the plan is fixed", runs[0]._replace(plan=plan)
@@ -77,7 +85,7 @@ def _decide(app: App, wanted: Wanted) -> tuple[Form, str, Captured | None]:
     if wanted.goal is None and not app.forced:
         return "function-calling", "the goal is known only at run time", None
     style = wanted.planner.removesuffix("Planner").lower()
-    runs = [each for each in app.captured() if each.plan.planner == style and each.plan.steps]
+    runs = [each for each in app.captured if each.plan.planner == style and each.plan.steps]
     if wanted.goal is not None:
         own = [each for each in runs if each.match and re.search(each.match, wanted.goal)]
         runs = own or [each for each in runs if not each.match]
@@ -97,7 +105,7 @@ def _functions(plan: Plan) -> list[str]:
 
 
 def _flow(app: App, wanted: Wanted, run: Captured) -> str:
-    if not (old := run.contracts()):
+    if not (old := app.contracts[run.key]):
         raise ByHand("its captured run never gets to the plan; mend the case, and port again")
     goal, modern = wanted.goal or run.goal or "no goal", [*map(as_ported, old)]
     subject = Subject(run.plan, goal, False, set(), old, modern, gives_result=True)

@@ -6,7 +6,7 @@ from itertools import groupby
 from rich.console import Console
 from rich.text import Text
 
-from plandiff.cases.case import Fault
+from plandiff.cases.tables import Fault
 from plandiff.probing.search import FaultTrial
 from plandiff.report import wording
 from plandiff.report.terminal import print_sides

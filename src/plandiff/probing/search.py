@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from plandiff.cases.case import Case, Expect, Fault, Run
+from plandiff.cases.case import Case, Run
+from plandiff.cases.tables import Expect, Fault
 from plandiff.compare.causes import CAUSES
 from plandiff.compare.result import RunResult
 from plandiff.errors import PlandiffError
 from plandiff.gate.main import Gate
-from plandiff.probing.inputs import Arguments, draw_arguments
-from plandiff.probing.shrinking import shrink
+from plandiff.probing.inputs import Arguments, draw_arguments, shrink
 from plandiff.redaction import marks
 from plandiff.redaction.redactor import Redactor
 from plandiff.trace import canonical

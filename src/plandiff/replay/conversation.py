@@ -12,8 +12,8 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from plandiff.cases.case import Model, Reply
 from plandiff.cases.model_settings import tools_of
+from plandiff.cases.tables import Model, Reply
 from plandiff.errors import PlandiffError
 from plandiff.replay import protocol, recordings, verbatim
 from plandiff.replay.goals import Goals
@@ -44,12 +44,13 @@ class Conversation:
         upstream: "Upstream | None",
         goals: Goals,
         tool_loop: ToolLoop | None = None,
+        aliases: dict[str, str] | None = None,
     ) -> None:
         self.model = model
         self.goals = goals
         self.tool_loop = tool_loop
         # The scratch path and the run key, which must change neither a request nor its reply.
-        self.aliases: dict[str, str] = {}
+        self.aliases = aliases or {}
         self.requests: list[tuple[int | None, Request]] = []
         self.breakdown = ""
         self._recording = recording
@@ -150,7 +151,7 @@ class Conversation:
         if scripted and style:
             return self._stepwise.scripted(request, style, scripted)
         if scripted and scripted.calls:
-            return protocol.reply_of_calls(request, scripted.reply, list(scripted.calls))
+            return protocol.reply_of_calls(request, scripted.reply, scripted.named_calls)
         if scripted:
             return protocol.reply_of_text(request.kind, scripted.reply or "")
         if self._upstream:

@@ -23,10 +23,17 @@ _ID = re.compile(r"(?<![\w-])(?=[\w-]*\d)[\w-]{6,}")
 
 class Network:
     def __init__(
-        self, run: Run, recording: Recording, asker: Asker, *, records: bool, leads: bool
+        self,
+        run: Run,
+        recording: Recording,
+        asker: Asker,
+        aliases: dict[str, str],
+        *,
+        records: bool,
+        leads: bool,
     ) -> None:
         """The side that `leads` is the one whose requests are recorded."""
-        self.values = Encoding({})
+        self.values = Encoding(aliases)
         self.sent: list[tuple[wire.Outgoing, Sent]] = []
         self._run = run
         self._recording = recording

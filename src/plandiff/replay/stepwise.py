@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from plandiff.cases.case import Reply
 from plandiff.cases.model_settings import tools_of
+from plandiff.cases.tables import Reply
 from plandiff.replay import protocol
 from plandiff.trace import Request
 
@@ -31,9 +31,9 @@ class Stepwise:
     def scripted(self, request: Request, style: str, turn: Reply) -> Any:
         text = turn.reply or ""
         if style == "tools":
-            calls = list(turn.calls) or [(_FINAL_TOOL, {"answer": text})]
+            calls = turn.named_calls or [(_FINAL_TOOL, {"answer": text})]
             return protocol.reply_of_calls(request, None, calls)
-        self._waiting += turn.calls
+        self._waiting += turn.named_calls
         is_in_its_form = "[ACTION]" in text or "[FINAL" in text
         final = text if is_in_its_form else f"[FINAL ANSWER]\n{text}"
         return self.unscripted(request, style) or protocol.reply_of_text(request.kind, final)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.text import Text
 
-from plandiff.cases.case import SIDES, Run, Side
+from plandiff.cases.case import Run
+from plandiff.cases.project import SIDES, Side
 from plandiff.compare.origins import sources, walk_run
 from plandiff.compare.result import RunResult
 from plandiff.report import terminal

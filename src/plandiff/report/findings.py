@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.text import Text
 
-from plandiff.checks.findings import Finding, Location, Review
+from plandiff.checks.rules import Finding, Location, Review
 from plandiff.report import wording
 from plandiff.report.terminal import print_block
 from plandiff.report.view import Row, said

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from plandiff.compare.acceptance import why_not_acceptable
 from plandiff.compare.causes import CAUSES
 from plandiff.compare.differences import Difference
 from plandiff.compare.result import Report, RunResult
-from plandiff.compare.verdict import why_not_acceptable
 from plandiff.report import wording
 from plandiff.report.contrast import Line, Span, contrast
 from plandiff.report.wording import count, shorten, visible

@@ -6,11 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from plandiff.compare.catalogue import Cause
-from plandiff.compare.causes import CAUSES
-from plandiff.compare.differences import Difference
+from plandiff.compare.causes import CAUSES, Cause
+from plandiff.compare.differences import ABSENT, Difference
 from plandiff.compare.result import Report, RunResult
-from plandiff.compare.values import ABSENT
 from plandiff.trace import Call, Trace
 
 VERDICTS = ("same", "accepted", "diverged", "unmet", "error")

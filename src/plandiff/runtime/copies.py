@@ -4,20 +4,22 @@ import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from fnmatch import fnmatch
 from functools import cache, cached_property
 from pathlib import Path
 
 from plandiff import git, temporary
 from plandiff.cases import notebooks, stored
-from plandiff.cases.case import SIDES, Case, Reference, Run, Side
+from plandiff.cases.case import Case, Reference, Run
 from plandiff.cases.paths import shown
+from plandiff.cases.project import SIDES, Side
 from plandiff.errors import UsageError
 from plandiff.runtime import snapshots
 from plandiff.runtime.commits import Checkout, check_out
+from plandiff.runtime.jobs import Placement
 from plandiff.runtime.snapshots import Snapshot
 from plandiff.trace import BlindSpot
-from plandiff.worker import wire
 from plandiff.worker.run.isolation import copies, relocated
 
 
@@ -57,7 +59,9 @@ class Copies:
 
     def prepare(self, selection: Iterable[tuple[Case, Run]], sides: Sequence[Side]) -> None:
         """Make them all now, so that a missing file is told of before any run."""
-        runs = [(case, run) for case, run in selection if run.is_program or self.ref_for(case)]
+        runs = [
+            (case, run) for case, run in selection if run.kind.runs_in_a_copy or self.ref_for(case)
+        ]
         for path in {case.path.resolve() for case, _ in runs}:
             self._cases |= {path, *(stored.beside(path, kind) for kind in stored.KINDS)}
         for (case, run), side in itertools.product(runs, sides):
@@ -67,55 +71,59 @@ class Copies:
                 for reference in filter(None, [run.old.flow, run.old.kernel, run.old.observe]):
                     if reference.kind == "file":
                         checkout.borrow(Path(reference.location))
-            if run.is_program:
+            if run.kind.runs_in_a_copy:
                 self._check_entry(case, run, side)
 
-    def settle(self, job: wire.Job, case: Case, run: Run, side: Side) -> None:
-        """Have the job's paths lead to this side's copies."""
-        checkout, work = self.checkout(case, side), job["work"]
-        if work["kind"] == "program":
-            root = root_of(case, run)
-            job["moved"].append((str(root), job["folder"]))
-            snapshot = self._project(case, root, side)
-            missing = {
-                name: str(self._dotenv(tuple(entries.items())))
-                for name, entries in run.dotenv.items()
-                if not (snapshot.folder / name).exists()
-            }
-            job["files"] = {".": str(snapshot.folder)} | missing | job["files"]
-            job["env"] = {k: v.replace(wire.SCRATCH, job["folder"]) for k, v in job["env"].items()}
-            args = [arg.replace(wire.SCRATCH, job["folder"]) for arg in work["args"]]
-            is_notebook, file = work["style"] == "notebook", work["entry"]["location"]
-            start = work["cwd"] or (os.path.dirname(file) if is_notebook else str(root))
-            cells = self._cells(self._file(case, run, side), file) if is_notebook else []
-            start = relocated(start, job["moved"])
-            job["work"] = work = {**work, "cwd": start, "cells": cells, "args": args}
-        if checkout:
-            job["moved"].append((str(checkout.top), str(checkout.folder)))
-            job["foreign"] = str(checkout.top)
-            job["changed_files"] = dict(self._ways_to_changed_files(checkout, job, case, run))
-        if job["moved"]:
-            _relocate(job)
+    def placement(self, case: Case, run: Run, side: Side, folder: str) -> Placement:
+        """Return where one side of a run finds its code and files. `folder` is its scratch."""
+        placement = Placement(folder)
+        if run.kind.runs_in_a_copy:
+            placement = self._in_project_copy(case, run, side, folder)
+        if checkout := self.checkout(case, side):
+            placement = replace(
+                placement,
+                moved=[*placement.moved, (str(checkout.top), str(checkout.folder))],
+                foreign=str(checkout.top),
+                changed_files=dict(self._ways_to_changed_files(checkout, folder, case, run)),
+            )
+        return placement
+
+    def _in_project_copy(self, case: Case, run: Run, side: Side, folder: str) -> Placement:
+        root, entry = root_of(case, run), run.code(side).entry
+        assert entry is not None
+        snapshot = self._project(case, root, side)
+        files = {".": str(snapshot.folder)}
+        for name, entries in run.dotenv.items():
+            if not (snapshot.folder / name).exists():
+                files[name] = str(self._dotenv(tuple(entries.items())))
+        start, cells = str(root), []
+        if run.code(side).style == "notebook":
+            start, cells = entry.folder, self._cells(self._file(case, run, side), entry.location)
+        moved = [(str(root), folder)]
+        return Placement(folder, moved, files, relocated(str(run.cwd or start), moved), cells)
 
     def blind_spots(self, case: Case, run: Run, side: Side) -> list[BlindSpot]:
-        if run.is_program and self._project(case, root_of(case, run), side).lacks_hidden_folders:
+        if (
+            run.kind.runs_in_a_copy
+            and self._project(case, root_of(case, run), side).lacks_hidden_folders
+        ):
             detail = "ran without the project's hidden folders, which are past the limit of a copy"
             return [BlindSpot(kind="file", detail=f"{detail}; name the large ones in `leave_out`")]
         return []
 
     def _ways_to_changed_files(
-        self, checkout: Checkout, job: wire.Job, case: Case, run: Run
+        self, checkout: Checkout, folder: str, case: Case, run: Run
     ) -> Iterator[tuple[str, str]]:
         """Yield each path at which the old side would find today's version of a changed file.
 
         Each comes with the name by which a message is to call that file.
         """
         real_files = {file: file for file in checkout.changed}
-        if run.is_program:
+        if run.kind.runs_in_a_copy:
             linked = self._project(case, root_of(case, run), "old").linked
-            real_files |= {Path(job["folder"], name): real for name, real in linked.items()}
+            real_files |= {Path(folder, name): real for name, real in linked.items()}
         given = {place: str(source) for place, source in run.files.items()}
-        real_files |= {place: file.resolve() for file, place in copies({**job, "files": given})}
+        real_files |= {place: file.resolve() for file, place in copies(given, folder)}
         for path, real in real_files.items():
             if real in checkout.changed:
                 yield str(path), real.relative_to(checkout.top).as_posix()
@@ -208,22 +216,3 @@ def _files_for(reference: Reference, folders: Sequence[Path]) -> list[Path]:
     places = [folder.joinpath(*reference.location.split(".")) for folder in folders]
     endings = ".py", f"{os.sep}__init__.py", f"{os.sep}__main__.py"
     return [Path(f"{place}{ending}") for place in places for ending in endings]
-
-
-def _relocate(job: wire.Job) -> None:
-    def path(text: str) -> str:
-        return relocated(text, job["moved"])
-
-    def reference(given: wire.Reference) -> wire.Reference:
-        return {**given, "location": path(given["location"])}
-
-    job["pythonpath"] = [*map(path, job["pythonpath"])]
-    job["counterparts"] = [(path(ours), path(theirs)) for ours, theirs in job["counterparts"]]
-    job["kernel"] = job["kernel"] and reference(job["kernel"])
-    job["observe"] = job["observe"] and reference(job["observe"])
-    for plugin in job["plugins"].values():
-        plugin["use"] = reference(plugin["use"])
-    if (work := job["work"])["kind"] == "flow":
-        job["work"] = {**work, "flow": reference(work["flow"])}
-    elif work["kind"] == "program":
-        job["work"] = {**work, "entry": reference(work["entry"])}

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from functools import lru_cache
-from pathlib import Path
 from typing import cast
 
-from plandiff.cases.case import Case, Code, Reference, Run, Side
+from plandiff.cases.case import Case, Code, Reference, Run
+from plandiff.cases.project import Side
 from plandiff.plans.executors import executor_for
 from plandiff.plans.flows import stepwise
 from plandiff.plans.plan import Step
@@ -16,11 +16,65 @@ from plandiff.plans.targets import target_named
 from plandiff.trace import Trace
 from plandiff.worker import secrets, wire
 from plandiff.worker.placeholders import MODEL_PLACEHOLDERS, placeholder_for
+from plandiff.worker.run.isolation import relocated
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where one side of a run finds its code and its files."""
+
+    # The run's scratch folder.
+    folder: str
+    # Each of the user's folders that this side reads from a copy, and that copy.
+    moved: list[tuple[str, str]] = field(default_factory=list)
+    # What a program's scratch folder starts with, besides the case's `files`.
+    files: dict[str, str] = field(default_factory=dict)
+    # The folder that a program starts in, and the cells if it is a notebook.
+    cwd: str = ""
+    cells: list[wire.Cell] = field(default_factory=list)
+    # These two are set if the code comes from a commit. `wire.Job` says what they mean.
+    foreign: str | None = None
+    changed_files: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def run_key(self) -> str:
+        """Return a name that no other run has, of any command, and that has a fixed length."""
+        command_folder = os.path.dirname(os.path.dirname(self.folder))
+        return f"run-{command_folder[-8:]}-{os.path.basename(self.folder)}"
+
+    @property
+    def aliases(self) -> dict[str, str]:
+        return wire.aliases_for(self.folder, self.run_key, self.moved)
+
+    def path(self, original: str) -> str:
+        """Return the place at which this side has a file or folder of the user's."""
+        return relocated(original, self.moved)
+
+    def reference(self, original: wire.Reference) -> wire.Reference:
+        return {**original, "location": self.path(original["location"])}
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What the gate decides about a job, beyond what the case says."""
+
+    number: int
+    placement: Placement
+    model_url: str
+    # The modules for the worker to import ahead of the run.
+    warm: list[str]
+    # What the capture drew from the clock and from chance, if it drew anything.
+    draws: wire.Draws | None
+    # Whether requests go to the real services, so that their answers can be recorded.
+    asks_services: bool
+    notes_contracts: bool
+    # The port of the visitor, or 0 if the run has no visits.
+    visitor_port: int
 
 
 def work_for(run: Run, side: Side, release: Callable[[], str]) -> wire.Work:
     """`release` is the old side's, and is asked for only if the plan's meaning depends on it."""
-    if run.is_program:
+    if run.code(side).entry:
         return _program(run, run.code(side))
     if flow := run.code(side).flow:
         return {"kind": "flow", "flow": _reference(flow), "goal": run.goal}
@@ -96,55 +150,84 @@ def resumed(job: wire.Job, run: Run, work: wire.Work, paused: Trace, number: int
     }
 
 
-def build_job(
-    case: Case, run: Run, side: Side, work: wire.Work, number: int, folder: Path, url: str
-) -> wire.Job:
+def build_job(case: Case, run: Run, side: Side, work: wire.Work, setup: Setup) -> wire.Job:
+    """Return all that a worker needs for one side of a run, with its paths in that side's copy."""
+    placement = setup.placement
     code = run.code(side)
     has_folder = any(plugin.use.kind == "folder" for plugin in code.plugins.values())
     takes_kernel = any("$kernel" in p.arguments.values() for p in code.plugins.values())
     steered = side == "modern" and target_named(run.target).model_chooses
-    steered |= run.planner in wire.STEPWISE or run.is_program
+    steered |= run.planner in wire.STEPWISE or run.kind.builds_own_kernel
     expects_model = has_folder or takes_kernel or steered or code.flow or code.kernel or run.memory
+    variables = dict(_variables(run))
+    if run.kind.runs_in_a_copy:
+        variables = {name: _in_scratch(text, placement) for name, text in variables.items()}
     return {
-        "id": number,
+        "id": setup.number,
         "timeout": run.timeout,
         "retry_limit": run.retry_limit,
-        "work": work,
+        "work": _placed(work, setup),
         "rejects_late": run.planner == "basic",
         "pause_after": run.pause.after if run.pause else None,
         "resume": None,
         "arguments": run.arguments,
-        "warm": [],
-        "pythonpath": _pythonpath(case),
-        "counterparts": _counterparts(code, run.modern if side == "old" else run.old),
+        "warm": setup.warm,
+        "pythonpath": [placement.path(folder) for folder in _pythonpath(case)],
+        "counterparts": [
+            (placement.path(ours), placement.path(theirs))
+            for ours, theirs in _counterparts(code, run.modern if side == "old" else run.old)
+        ],
         "plugins": {
-            name: {"use": _reference(plugin.use), "arguments": plugin.arguments}
+            name: {
+                "use": placement.reference(_reference(plugin.use)),
+                "arguments": plugin.arguments,
+            }
             for name, plugin in code.plugins.items()
         },
-        "kernel": _reference(code.kernel) if code.kernel else None,
-        "observe": _reference(code.observe) if code.observe else None,
+        "kernel": placement.reference(_reference(code.kernel)) if code.kernel else None,
+        "observe": placement.reference(_reference(code.observe)) if code.observe else None,
         "faults": list(_faults(run)),
         "stubs": run.stubs,
-        "model": {"url": url, "name": run.model.name, "expected": bool(expects_model)},
-        "is_offline": run.network == "replay",
+        "model": {"url": setup.model_url, "name": run.model.name, "expected": bool(expects_model)},
+        "is_offline": run.network == "replay" and not setup.asks_services,
         "memory": cast(wire.Memory, asdict(run.memory)) if run.memory else None,
-        "folder": os.path.join(folder, f"{number:08}"),
-        "moved": [],
-        "foreign": None,
-        "changed_files": {},
-        "run_key": f"run-{folder.parent.name[-8:]}-{number:08}",
-        "files": {place: str(source) for place, source in run.files.items()},
-        "env": dict(_variables(run)),
+        "folder": placement.folder,
+        "moved": placement.moved,
+        "foreign": placement.foreign,
+        "changed_files": placement.changed_files,
+        "run_key": placement.run_key,
+        "files": placement.files | {place: str(source) for place, source in run.files.items()},
+        "env": variables,
         "unset": list(run.unset),
         "dotenv": {
             name: value for entries in run.dotenv.values() for name, value in entries.items()
         },
-        "draws": {"zone": "", "clock": [], "random": []},
+        "draws": setup.draws or {"zone": "", "clock": [], "random": []},
         "clock": run.clock.timestamp() if run.clock else None,
         "seed": run.seed,
-        "note_contracts": False,
+        "note_contracts": setup.notes_contracts,
         "note_answers": run.has_one_flow,
     }
+
+
+def _placed(work: wire.Work, setup: Setup) -> wire.Work:
+    placement = setup.placement
+    if work["kind"] == "flow":
+        return {**work, "flow": placement.reference(work["flow"])}
+    if work["kind"] == "program":
+        return {
+            **work,
+            "entry": placement.reference(work["entry"]),
+            "cwd": placement.cwd,
+            "cells": placement.cells,
+            "args": [_in_scratch(argument, placement) for argument in work["args"]],
+            "visitor": setup.visitor_port,
+        }
+    return work
+
+
+def _in_scratch(text: str, placement: Placement) -> str:
+    return text.replace(wire.SCRATCH, placement.folder)
 
 
 def _variables(run: Run) -> Iterator[tuple[str, str]]:

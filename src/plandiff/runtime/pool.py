@@ -1,7 +1,8 @@
 """The warm workers of one command, one for each environment that its cases use."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,11 +10,12 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
 from plandiff import temporary
-from plandiff.cases.case import SIDES, Project, Side
+from plandiff.cases.project import SIDES, Project, Side
 from plandiff.environments import interpreters
 from plandiff.environments.interpreters import Recipe
 from plandiff.environments.tools import tools_for
 from plandiff.runtime.workers import Worker, start_worker
+from plandiff.worker.ownership import SDK_PACKAGES
 
 if TYPE_CHECKING:
     from plandiff.plans.targets._target import Target
@@ -128,3 +130,36 @@ class Pool:
             self._repaired[seat.recipe] = python is not None
             self._pythons[seat.recipe] = python or self._pythons[seat.recipe]
         return self._repaired[seat.recipe]
+
+
+# About half of what a new worker costs.
+_WORTH_A_WORKER_SECONDS = 1.0
+_MOST_WORKERS = 8
+
+
+class Warming:
+    """Any worker may import the SDK's modules. Other packages need a worker of their own, since
+    code that does not import them must not find them there."""
+
+    def __init__(self) -> None:
+        self._sdk: defaultdict[Hashable, dict[str, None]] = defaultdict(dict)
+        self._packages: dict[Hashable, tuple[str, ...]] = {}
+        self._spent: defaultdict[Hashable, Counter[str]] = defaultdict(Counter)
+
+    def sdk_modules(self, seat: Hashable) -> list[str]:
+        return list(self._sdk[seat])
+
+    def packages(self, seat: Hashable, code: Hashable) -> tuple[str, ...]:
+        return self._packages.get((seat, code), ())
+
+    def learn(self, seat: Hashable, code: Hashable, imports: Mapping[str, float]) -> None:
+        known, spent = self.packages(seat, code), self._spent[seat, code]
+        for name, seconds in imports.items():
+            if name.partition(".")[0] in SDK_PACKAGES:
+                self._sdk[seat][name] = None
+            elif name not in known:
+                spent.update({name: seconds})
+        has_room = len(set(self._packages.values())) < _MOST_WORKERS
+        if has_room and spent.total() > _WORTH_A_WORKER_SECONDS:
+            self._packages[seat, code] = (*known, *spent)
+            spent.clear()

@@ -40,7 +40,11 @@ def take_changes(job: wire.Job, writes: Sequence[wire.RowsWritten]) -> dict[str,
 def _changes(job: wire.Job, writes: Sequence[wire.RowsWritten], values: Encoding) -> dict[str, Any]:
     folder = Path(job["folder"])
     present = sorted(folder.rglob("*"))
-    originals = {place: source for source, place in isolation.copies(job) if source.is_file()}
+    originals = {
+        place: source
+        for source, place in isolation.copies(job["files"], job["folder"])
+        if source.is_file()
+    }
     changes: dict[Path, Any] = {
         place: typed("deleted", None) for place in originals if not place.exists()
     }

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from plandiff import limits
-from plandiff.cases.discovery import is_installed
+from plandiff.cases.loading import is_installed
 from plandiff.errors import UsageError
 from plandiff.worker.placeholders import placeholder_for
 from plandiff.worker.secrets import is_secret

@@ -1,18 +1,23 @@
 """From what a worker said of a job to a trace."""
 
 import os
+import shutil
 import signal
 import sqlite3
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
-from plandiff.runtime import printed, scratch_files
+from plandiff.runtime import scratch_files
 from plandiff.runtime.visitor import Visits
 from plandiff.runtime.workers import Reply
 from plandiff.trace import BlindSpot, Call, PlanUse, Request, Sent, Trace
 from plandiff.worker import wire
+from plandiff.worker.tracing.values import Encoding
 from plandiff.worker.wire import Failure
 
 
@@ -113,7 +118,7 @@ def assemble(
     if reply.job and reply.ready and trace.status != "paused":
         _add_files(trace, reply.job, writes)
     if reply.job and style:
-        printed.add_result(trace, reply.job, [*shown, *(visits.shown if visits else ())])
+        add_result(trace, reply.job, [*shown, *(visits.shown if visits else ())])
     if reply.job and reply.job["moved"]:
         copies = tuple(copy for _, copy in reply.job["moved"])
         trace.sources = [file for file in trace.sources if not file.startswith(copies)]
@@ -171,3 +176,32 @@ def _cut_short(trace: Trace, event: wire.Exited, *, is_program: bool) -> None:
         return
     how = f"was killed: {signal.strsignal(-code)}" if code < 0 else f"exited with code {code}"
     trace.error = Failure(type="Crash", message=f"the process {how}")
+
+
+def add_result(trace: Trace, job: wire.Job, shown: Sequence[wire.Shown]) -> None:
+    """Set a program's result, and remove the files beside its scratch folder."""
+    work, values, printed = job["work"], Encoding(wire.aliases(job)), b""
+    assert work["kind"] == "program"
+    # A `web` case has no program of the user's, and is held to its responses alone.
+    with suppress(FileNotFoundError):
+        printed = b"" if work["style"] == "web" else Path(wire.beside(job, "stdout")).read_bytes()
+    shutil.rmtree(wire.beside(job), ignore_errors=True)
+
+    def text(data: bytes) -> str:
+        return values.text(data.decode(errors="surrogateescape"))
+
+    if work["style"] == "script" and not work["visitor"]:
+        trace.result = trace.returned = text(printed)
+        return
+    parts: list[Any] = []
+    texts, start = [], 0
+    last = wire.Shown("what it printed" if work["visitor"] else "the end", {}, len(printed))
+    for part in [*shown, last]:
+        output, start = text(printed[start : part.printed]), part.printed
+        # Capture cannot tell a server's own output from its log, so `expect` does not have it.
+        texts += [part.text] if work["visitor"] else [output, part.text]
+        # A cell that shows nothing does not count, so that one may be added or taken out.
+        if content := ({"output": output} if output else {}) | part.content:
+            parts.append(content)
+            trace.labels.append(part.label)
+    trace.result, trace.returned = values.text("".join(texts)), parts

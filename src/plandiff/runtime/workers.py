@@ -1,6 +1,7 @@
 """Worker processes, and the host's end of the wire."""
 
 import contextlib
+import json
 import os
 import subprocess
 import threading
@@ -8,14 +9,13 @@ import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
-from plandiff.runtime.events import decode
 from plandiff.worker import channel, ownership, placeholders, secrets, wire
 
-_ENTRY = Path(wire.__file__).with_name("__main__.py")
+_ENTRY = Path(channel.__file__).with_name("__main__.py")
 _STOP_SECONDS = 5
 _IMPORT_SECONDS = 300
 
@@ -262,3 +262,21 @@ def _kill_tree(process: subprocess.Popen[bytes]) -> None:
             os.killpg(process.pid, 9)
         else:
             subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True)
+
+
+def decode(line: bytes) -> tuple[int, wire.Event]:
+    """The job's id and the event. Raises ValueError or KeyError."""
+    match json.loads(line):
+        case [0, "Ready", {"protocol": wire.PROTOCOL} as fields]:
+            # It may come while the main thread is still importing pydantic.
+            return 0, wire.Ready(**fields)
+        case [int(job), str(name), dict(fields)] if name != "Ready":
+            return job, _reader(name).validate_python(fields)
+    raise ValueError(f"this is not version {wire.PROTOCOL}")
+
+
+@cache
+def _reader(name: str) -> Any:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter({kind.__name__: kind for kind in wire.Event.__subclasses__()}[name])

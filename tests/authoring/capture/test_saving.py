@@ -7,8 +7,8 @@ import pytest
 
 from plandiff.authoring.capture.folder import project_of, save
 from plandiff.authoring.capture.observations import Observations
-from plandiff.cases.case import Project
 from plandiff.cases.loading import load_case
+from plandiff.cases.project import Project
 from plandiff.errors import MistakesError, UsageError
 from plandiff.redaction.redactor import compile_patterns
 from plandiff.runtime.observing import check_command

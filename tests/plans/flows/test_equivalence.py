@@ -14,7 +14,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from plandiff.cases.case import Case, Code, Fault, Plugin, Project, Reference, Run
+from plandiff.cases.case import Case, Code, Plugin, Reference, Run
+from plandiff.cases.project import Project
+from plandiff.cases.tables import Fault
 from plandiff.gate.main import Gate
 from plandiff.gate.options import Options
 from plandiff.plans.edits import plan_of

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from plandiff.cases.case import SideSettings
 from plandiff.cases.loading import load_suite
+from plandiff.cases.project import SideSettings
 from plandiff.environments.recipes import Recipe
 from plandiff.plans.targets import target_named
 

@@ -4,7 +4,7 @@ import pytest
 
 from plandiff.cases.loading import load_case
 from plandiff.errors import MistakesError
-from plandiff.gate.selecting import aim
+from plandiff.gate.selection import aim
 
 PLUGIN = """
 def note(self, input: str, mark: str) -> str:

@@ -4,7 +4,7 @@ import os
 import subprocess
 import textwrap
 
-from plandiff.cases.case import SIDES
+from plandiff.cases.project import SIDES
 from plandiff.environments.interpreters import Recipe, find_ready
 
 FIND = "from importlib import util"

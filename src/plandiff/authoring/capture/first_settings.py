@@ -7,9 +7,10 @@ from pathlib import Path
 
 import tomlkit
 
-from plandiff.cases.case import Project, Reference, SideSettings
+from plandiff.cases.case import Reference
 from plandiff.cases.notebooks import read_cells
 from plandiff.cases.paths import shown
+from plandiff.cases.project import Project, SideSettings
 from plandiff.environments import declared
 from plandiff.environments.recipes import Recipe
 from plandiff.environments.requirements import SDK, package_name

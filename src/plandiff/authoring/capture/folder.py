@@ -13,11 +13,11 @@ from plandiff.authoring.capture.captured_case import CapturedCase
 from plandiff.authoring.capture.observations import Observations
 from plandiff.authoring.capture.plan_case import CaseMaker, steps_of
 from plandiff.authoring.capture.program_case import ProgramCaseMaker, Use, has_called
-from plandiff.cases.case import Project
 from plandiff.cases.document import read_documents
+from plandiff.cases.layers import read_settings
 from plandiff.cases.nodes import to_data
-from plandiff.cases.program_runs import named_arguments
-from plandiff.cases.project import read_settings
+from plandiff.cases.project import Project
+from plandiff.cases.runs import named_arguments
 from plandiff.cases.settings import find_settings
 from plandiff.cases.writing import add_runs, dump_case
 from plandiff.errors import MistakesError, UsageError, other_release

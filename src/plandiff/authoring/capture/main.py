@@ -14,7 +14,7 @@ from plandiff.authoring.capture.folder import NewRun
 from plandiff.authoring.capture.observations import Observations, read_log
 from plandiff.authoring.capture.program_case import Use
 from plandiff.authoring.capture.visits import capture_visits
-from plandiff.cases.case import Project
+from plandiff.cases.project import Project
 from plandiff.environments.installed import release_of
 from plandiff.environments.interpreters import prepare, recipe_for
 from plandiff.errors import PlandiffError, UsageError

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from plandiff.runtime.events import decode
+from plandiff.runtime.workers import decode
 from plandiff.worker.wire import Happened, Invocation, Observed, Piece, SeenContact, SeenStubCall
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from plandiff.authoring.capture import replies
 from plandiff.authoring.capture.captured_case import CapturedCase, digest, run_name, stem_of
-from plandiff.cases.case import Project
+from plandiff.cases.project import Project
 from plandiff.plans.edits import plan_of
 from plandiff.plans.plan import PlanError, step_named
 from plandiff.plans.planners import parse_plan

@@ -1,5 +1,6 @@
 """One use of a whole program as a case."""
 
+import base64
 import os
 import re
 import signal
@@ -11,12 +12,12 @@ from typing import Any
 
 from plandiff.authoring.capture import replies
 from plandiff.authoring.capture.captured_case import CapturedCase, digest, run_name, stem_of
-from plandiff.authoring.capture.draws import draws_to_keep
 from plandiff.authoring.capture.observations import Observations
 from plandiff.authoring.capture.plan_case import text_of_steps
 from plandiff.authoring.capture.variables import Variables, placeholders_for
 from plandiff.authoring.capture.visits import CapturedVisits
-from plandiff.cases.case import Project, Reference
+from plandiff.cases.case import Reference
+from plandiff.cases.project import Project
 from plandiff.cases.scalars import FORMAT
 from plandiff.environments.history import Api
 from plandiff.redaction.redactor import Redactor
@@ -24,6 +25,7 @@ from plandiff.redaction.walking import rewrite
 from plandiff.replay import protocol, verbatim
 from plandiff.worker import wire
 from plandiff.worker.tracing.values import Encoding, steady
+from plandiff.worker.wire import Draws
 
 # How a server ends that was stopped from outside: by the signal, or by the shell's code for it.
 _STOPPED = {0, *(code for s in (signal.SIGINT, signal.SIGTERM) for code in (-s, 128 + s))}
@@ -181,3 +183,34 @@ def _by_goal(plans: list[tuple[str, dict[str, str]]]) -> list[dict[str, Any]]:
 def _literal(text: str) -> str:
     # `re.escape` would put a backslash before each space. A chat trims the text's ends.
     return re.sub(r"[\\.^$*+?{}()|[\]]", r"\\\g<0>", text.strip())
+
+
+_UUID_BYTES = 16
+# An id is often cut down to this many of a UUID's digits.
+_SHORT_ID = 6
+
+
+def draws_to_keep(seen: Observations, shown: str) -> Draws | None:
+    """Return the clock's readings, and the random bytes that the case shows in any case.
+
+    Other bytes may have become a key or a password, so a run draws its own in their place.
+    """
+    random = [(site, data if _is_shown(data, shown) else "") for site, data in seen.random]
+    useful_sites = {site for site, data in random if data}
+    random = [(site, data) for site, data in random if site in useful_sites]
+    if not (seen.clock or random):
+        return None
+    return {"zone": "".join(seen.zone[:1]), "clock": seen.clock, "random": random}
+
+
+def _is_shown(hexadecimal: str, shown: str) -> bool:
+    data = bytes.fromhex(hexadecimal)
+    # One or two bytes are too common to look for, and may be one digit of a secret.
+    if len(data) < 3:
+        return False
+    spellings = [hexadecimal, hexadecimal.upper(), str(int(hexadecimal, 16))]
+    for encode in (base64.b64encode, base64.urlsafe_b64encode):
+        spellings.append(encode(data).decode().rstrip("="))
+    if len(data) == _UUID_BYTES and hexadecimal[12] == "4":
+        spellings += [hexadecimal[:_SHORT_ID], hexadecimal[:_SHORT_ID].upper()]
+    return any(spelling in shown for spelling in spellings)

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from plandiff.authoring.init.inventory import Inventory
-from plandiff.authoring.init.matching import candidates
+from plandiff.authoring.init.inventory import Inventory, candidates
 from plandiff.authoring.init.sources import CORE_MEMORY, Source
 from plandiff.cases.paths import shown
 from plandiff.plans.plan import VARIABLE, Plan

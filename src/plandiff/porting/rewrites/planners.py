@@ -5,15 +5,18 @@ the planner gives way to that plan's flow. Otherwise the model calls the same fu
 Either is written as a module beside the file.
 """
 
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import libcst as cst
 
 from plandiff.porting import replacements
-from plandiff.porting.app import Replacement
+from plandiff.porting.app import App, Captured, Replacement
 from plandiff.porting.editor import ByHand, Editor
 from plandiff.porting.rewrites.calls import arguments_in, awaited, blocks, hand_back
 from plandiff.porting.trees import DROP, argument, without
+from plandiff.porting.values import Values
 
 _PARSER = "to_plan_from_xml"
 _RUNS = ("invoke", "invoke_async")
@@ -45,12 +48,12 @@ class _Site(NamedTuple):
     planner: cst.Call | None
 
 
-def _site(code: Editor, call: cst.CSTNode | object) -> _Site:
+def _site(values: Values, call: cst.CSTNode | object) -> _Site:
     if not isinstance(call, cst.Call):
         raise ByHand("several plans may come here; run each where it is made, and port again")
-    if code.values.of(call.func).leaf == _PARSER and (goal := argument(call, 1, "goal")):
+    if values.of(call.func).leaf == _PARSER and (goal := argument(call, 1, "goal")):
         return _Site(call, _PARSER, goal, None)
-    planner = code.values.of(getattr(call.func, "value", None))
+    planner = values.of(getattr(call.func, "value", None))
     is_asked = planner.name == "FunctionCallingStepwisePlanner"
     goal = argument(call, 1, "question") if is_asked else argument(call, 0, "goal")
     if planner.kind != "planner" or not isinstance(planner.origin, cst.Call) or goal is None:
@@ -63,12 +66,12 @@ def _site(code: Editor, call: cst.CSTNode | object) -> _Site:
 def _run(code: Editor, call: cst.Call) -> str | None:
     values, method = code.values, code.values.method(call, "planner")
     if method == "invoke":
-        site, given = _site(code, call), code.bind(call, "kernel question arguments")
+        site, given = _site(code.values, call), code.bind(call, "kernel question arguments")
     elif method in _EXECUTES:
         given = code.bind(call, "plan kernel")
-        site = _site(code, values.of(given.get("plan")).origin)
+        site = _site(code.values, values.of(given.get("plan")).origin)
     elif values.method(call, "plan") in _RUNS:
-        site = _site(code, values.of(call.func.value).origin)  # type: ignore[attr-defined]
+        site = _site(code.values, values.of(call.func.value).origin)  # type: ignore[attr-defined]
         given = code.bind(call, "input context" if code.api.has_context else "kernel arguments")
         given["plan"] = call.func.value  # type: ignore[attr-defined]
     else:
@@ -90,13 +93,30 @@ def _run(code: Editor, call: cst.Call) -> str | None:
 
 
 def _replacement(code: Editor, site: _Site) -> Replacement:
-    plan = (
-        code.values.literal(argument(site.call, 0, "xml_string")) if site.kind == _PARSER else None
-    )
-    if site.kind == _PARSER and plan is None:
-        raise ByHand("this plan is made at run time; give the model the functions to call instead")
-    goal = code.values.literal(site.goal)
-    return replacements.replacement(code.app, replacements.Wanted(site.call, site.kind, goal, plan))
+    return replacements.replacement(code.app, _wanted(code.values, site))
+
+
+def _wanted(values: Values, site: _Site) -> replacements.Wanted:
+    plan = None
+    if site.kind == _PARSER:
+        plan = values.literal(argument(site.call, 0, "xml_string"))
+        if plan is None:
+            raise ByHand(
+                "this plan is made at run time; give the model the functions to call instead"
+            )
+    return replacements.Wanted(site.call, site.kind, values.literal(site.goal), plan)
+
+
+def plans_to_keep(app: App) -> Iterator[Captured]:
+    """Yield the captured plans that will become flows, so that they can be run beforehand."""
+    if not app.captured:
+        return
+    for node in app.values.parent:
+        if isinstance(node, cst.Call):
+            with suppress(ByHand):
+                wanted = _wanted(app.values, _site(app.values, node))
+                if plan := replacements.plan_to_keep(app, wanted):
+                    yield plan
 
 
 def _arguments(code: Editor, call: cst.Call, given: dict[str, cst.BaseExpression]) -> str:
@@ -183,7 +203,7 @@ def _is_replaced(code: Editor, call: cst.Call) -> bool:
     if values.of(call).kind == "plan" and not any(values.of(p).origin is call for p in plans):
         return False
     try:
-        return bool(_replacement(code, _site(code, call)))
+        return bool(_replacement(code, _site(code.values, call)))
     except ByHand:
         return False
 
@@ -194,7 +214,7 @@ def _asked(code: Editor, node: cst.Await | cst.Call) -> str | None:
     call = values.of(node).origin if values.of(node).kind == "plan" else None
     if not isinstance(call, cst.Call) or not values.is_inside(call, node):
         return None
-    site = _site(code, call)
+    site = _site(code.values, call)
     is_a_coroutine = site.kind not in ("StepwisePlanner", _PARSER)
     _replacement(code, site)
     if not _is_replaced(code, call) or (is_a_coroutine and node is call):
@@ -230,7 +250,9 @@ def _made_ahead(code: Editor, statement: cst.Assign | cst.AnnAssign) -> cst.CSTN
     if not (isinstance(call, cst.Call) and values.is_inside(call, statement)):
         return None
     if value.kind == "plan":
-        return DROP if _is_replaced(code, call) and _can_wait(code, _site(code, call)) else None
+        return (
+            DROP if _is_replaced(code, call) and _can_wait(code, _site(code.values, call)) else None
+        )
     return DROP if value.kind in ("planner", "options") and _is_spare(code, call) else None
 
 

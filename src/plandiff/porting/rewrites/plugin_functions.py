@@ -178,7 +178,7 @@ def _given(code: Editor, function: cst.FunctionDef, entry: str) -> set[type]:
     calls = (d.decorator for d in function.decorators if isinstance(d.decorator, cst.Call))
     marks = (c for c in calls if code.values.of(c.func).leaf in _DECORATORS)
     name = code.values.literal(argument(next(marks), 0, "name")) or function.name.value
-    steps = (step for each in code.app.captured() for step in each.plan.steps)
+    steps = (step for each in code.app.captured for step in each.plan.steps)
     own = (step for step in steps if step.function.lower().endswith(f"-{name.lower()}"))
     passed = (pair for step in own for pair in (step.values | step.arguments).items())
     return {type(value) for key, value in passed if key.lower() == entry and value is not None}

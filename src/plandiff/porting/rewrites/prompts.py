@@ -10,8 +10,8 @@ from functools import lru_cache
 import libcst as cst
 
 from plandiff.plans.flows import python_text as py
-from plandiff.porting import templates
 from plandiff.porting.editor import Editor
+from plandiff.porting.rewrites import templates
 from plandiff.porting.rewrites.settings import settings_text
 from plandiff.porting.trees import argument, dotted
 from plandiff.porting.values import Values

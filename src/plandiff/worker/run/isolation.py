@@ -36,7 +36,7 @@ def enter(job: wire.Job) -> asyncio.AbstractEventLoop:
     if is_new:
         os.mkdir(job["folder"])
     os.chdir(job["folder"])
-    for source, place in copies(job) if is_new else ():
+    for source, place in copies(job["files"], job["folder"]) if is_new else ():
         _copy(source, place)
     variables.set_for(job)
     seed_randomness(job["seed"])
@@ -90,10 +90,10 @@ def relocated(path: str, moved: Sequence[tuple[str, str]]) -> str:
     return path
 
 
-def copies(job: wire.Job) -> Iterator[tuple[Path, Path]]:
+def copies(files: dict[str, str], folder: str) -> Iterator[tuple[Path, Path]]:
     """Each file and folder that the case copies in, and its place in the scratch folder."""
-    for name, origin in job["files"].items():
-        yield from _walk(Path(origin), Path(job["folder"], name), ())
+    for name, origin in files.items():
+        yield from _walk(Path(origin), Path(folder, name), ())
 
 
 def _walk(source: Path, place: Path, above: tuple[Path, ...]) -> Iterator[tuple[Path, Path]]:

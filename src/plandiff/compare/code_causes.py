@@ -1,13 +1,11 @@
-"""The evidence that one piece of the user's code got two answers from the SDK."""
+"""The causes that lie in the user's own code, or in the SDK's answers to it."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from typing import Any
 
-from plandiff.compare.differences import Difference
-from plandiff.compare.evidence import Evidence, calls_of
-from plandiff.compare.provenance import shows_in
-from plandiff.compare.values import changes
+from plandiff.compare.differences import Difference, changes
+from plandiff.compare.evidence import OUTCOME, Evidence, calls_of, shows_in
 from plandiff.trace import Call, Finding, Trace, canonical, same
 from plandiff.worker.wire import Failure
 
@@ -54,7 +52,7 @@ def _shows_in_part(difference: Difference, was: Any, now: Any) -> bool:
 
 def has_one_body(evidence: Evidence, function: str) -> bool:
     run, plugin = evidence.run, function.partition("-")[0]
-    if run.old_ref or run.is_program:
+    if run.old_ref or run.kind.builds_own_kernel:
         # Each side may have any code behind the same name.
         return False
     if plugin in run.old.plugins or plugin in run.modern.plugins:
@@ -70,3 +68,36 @@ def own_errors(*owners: Trace | Call) -> list[Failure | None]:
         else None
         for owner in owners
     ]
+
+
+def not_loaded(evidence: Evidence) -> str:
+    error = evidence.modern.error
+    if evidence.run.kind.builds_own_kernel and error and error.sdk_call.startswith("import "):
+        return f"the program is not ported yet. On {evidence.modern.sdk}: {error.message}"
+    return f"the modern side could not load the code: {error}"
+
+
+def failure_cause(evidence: Evidence) -> Finding | None:
+    """For a program that an exception ended on one side alone."""
+    for side, trace, other in (
+        ("modern", evidence.modern, evidence.old),
+        ("old", evidence.old, evidence.modern),
+    ):
+        error = trace.error
+        if trace.status == "failed" and error and error.type != "SystemExit" and not other.error:
+            source = f"`{error.sdk_call}` on {trace.sdk}" if error.sdk_call else "it"
+            return "program-failed", f"the {side} program stopped, since {source} raised {error}"
+    return None
+
+
+def output_cause(evidence: Evidence, difference: Difference) -> Finding | None:
+    is_outcome = difference.is_the_runs_own and difference.field in OUTCOME
+    if not (evidence.run.kind.result_is_output and is_outcome):
+        return None
+    if not {evidence.old.status, evidence.modern.status} <= {"completed", "failed"}:
+        return None
+    if any(not (d.is_the_runs_own and d.field == "result") for d in evidence.earlier):
+        return "knock-on", ""
+    if difference.field != "result":
+        return "program-output", "the calls agree, but the program ends otherwise"
+    return "program-output", f"the calls agree, but {difference.label or 'the output'} does not"

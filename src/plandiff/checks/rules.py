@@ -1,7 +1,12 @@
-"""Every rule of `plandiff check`, with its severity and remedy."""
+"""The rules of `plandiff check`, each with its severity and remedy, and what a rule finds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
+from plandiff.cases.nodes import did_you_mean
+from plandiff.cases.paths import shown
+from plandiff.cases.project import Project
+from plandiff.errors import Mistake, MistakesError, PlandiffError
 from plandiff.plans.executors import QUIRKS
 from plandiff.plans.executors.executor import Severity
 
@@ -45,3 +50,63 @@ RULES = {name: Rule(*quirk.rule) for name, quirk in QUIRKS.items() if quirk.rule
     "too-many-functions": Rule("advice", "Offer a model only the plugins that the task needs."),
     "no-fallback": Rule("advice", "Offer a function to call when no other fits the request."),
 }
+
+
+def disabled_rules(project: Project) -> frozenset[str]:
+    """Return the rules that the settings switch off. Raises MistakesError for an unknown one."""
+    mistakes = []
+    for number, name in enumerate(project.disabled_rules, 1):
+        if name not in RULES and project.file:
+            place = shown(project.file), project.disabled_rules_line, f"check.disable[{number}]"
+            suggestion = did_you_mean(name, RULES, f"The rules are {', '.join(RULES)}.")
+            mistakes.append(Mistake(*place, f"there is no rule {name!r}", suggestion))
+    if mistakes:
+        raise MistakesError(mistakes)
+    return frozenset(project.disabled_rules)
+
+
+@dataclass(frozen=True)
+class Location:
+    file: Path
+    line: int
+    column: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.file.as_posix()}:{self.line}" + (f":{self.column}" if self.column else "")
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    # It holds no step's number, so that it reads the same after a run's edits.
+    message: str
+    # In the plan's text, from 1.
+    line: int = 1
+    column: int | None = None
+    step: int | None = None
+    # Where this finding has a more exact one than its rule.
+    own_remedy: str = ""
+    # The rules see only a plan, so the review fills this in.
+    location: Location = field(default=Location(Path(), 0))
+
+    @property
+    def severity(self) -> Severity:
+        return RULES[self.rule].severity
+
+    @property
+    def remedy(self) -> str:
+        return self.own_remedy or RULES[self.rule].remedy
+
+
+@dataclass
+class Review:
+    cases: int = 0
+    findings: list[Finding] = field(default_factory=list)
+    # Why the old side could not describe some code, and the first case that uses it.
+    unchecked: dict[str, Location] = field(default_factory=dict)
+
+    def of(self, severity: Severity) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == severity]
+
+    def exit_code(self) -> int:
+        return PlandiffError.exit_code if self.unchecked else int(bool(self.of("error")))

@@ -1,15 +1,23 @@
-"""Waiting for a change to some files and folders, even those that are replaced or not yet there."""
+"""`plandiff run --watch`: running again, on the warm workers, whenever a file is saved."""
 
 import os
 import queue
 import threading
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NoReturn
 
 import watchfiles
 
+from plandiff.cases.case import Suite
+from plandiff.cases.loading import load_suite
+from plandiff.cases.paths import shown
+from plandiff.cases.project import SIDES
+from plandiff.compare.result import Report
 from plandiff.errors import PlandiffError
+from plandiff.gate.suite import inputs_of
 
 _NOISE = watchfiles.DefaultFilter()
 # A save is several events, and should be one change.
@@ -122,3 +130,51 @@ def _both_names(paths: Iterable[Path]) -> set[Path]:
 
 def _saved_at(file: Path) -> float:
     return os.path.getmtime(file) if os.path.isfile(file) else 0
+
+
+_SETTINGS = ("plandiff.toml", "pyproject.toml")
+
+
+def rerun_on_changes(
+    paths: Sequence[Path],
+    outputs: Sequence[Path],
+    check: Callable[[Suite], Report],
+    say: Callable[[str], None],
+) -> NoReturn:
+    """Every run is run again, since any of them may import the file that was saved."""
+    watcher = Watcher(ignored=outputs)
+    folders = [Path(os.path.realpath(path if path.is_dir() else path.parent)) for path in paths]
+    above = {parent for folder in folders for parent in folder.parents}
+    watcher.add(folders, [*paths, *(parent / name for parent in above for name in _SETTINGS)])
+    while True:
+        started = time.time()
+        try:
+            suite = load_suite(paths)
+            watcher.add(_folders(suite), inputs_of(suite), since=started)
+            watcher.add([], _sources(check(suite)), since=started)
+        except PlandiffError as error:
+            say(f"error: {error}")
+        say("\nWatching for changes. Ctrl-C stops.\n")
+        first, *others = watcher.wait()
+        say(f"{shown(first)}{f' and {len(others)} more' if others else ''} changed\n")
+
+
+def _folders(suite: Suite) -> Iterator[Path]:
+    """Where a file may matter that nothing names: a prompt, data, or a module yet to be written."""
+    for case in suite.cases:
+        yield from case.project.pythonpath
+        if case.project.file:
+            yield case.project.file.parent
+    runs = [run for case in suite.cases for run in case.runs]
+    yield from {file for run in runs for file in run.files.values()}
+    references = {r for run in runs for side in SIDES for r in run.code(side).on_disk().values()}
+    for reference in references:
+        folder = Path(reference.folder)
+        while folder != folder.parent and (folder.parent / "__init__.py").is_file():
+            folder = folder.parent
+        yield folder
+
+
+def _sources(report: Report) -> set[Path]:
+    files = {file for run in report.runs for side in SIDES for file in run.side(side).sources}
+    return set(map(Path, files))

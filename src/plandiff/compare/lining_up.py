@@ -1,14 +1,18 @@
-"""Lining up a body that took a context with its port, which has typed parameters."""
+"""Putting two traces in the same terms, where the old and the modern style differ by design."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from plandiff.cases.model_settings import tools_of
 from plandiff.compare.alignment import Pair
 from plandiff.compare.differences import pair_inner_calls, pair_steps
-from plandiff.trace import Call, Trace, same
+from plandiff.trace import Call, Request, Trace, same
 from plandiff.worker.wire import CONTEXT_FAILURE, ContextUse, Failure
+
+# Python names the file of the module that lacks a name, which is a place in our cache.
+_MODULES_FILE = re.compile(r"(?<=') \(.*\)$")
 
 
 def line_up(old: Trace, modern: Trace) -> tuple[Trace, Trace]:
@@ -119,3 +123,59 @@ def _parsed(text: Any, typed: Any) -> Any:
         return typed if type(typed)(text) == typed else text
     except ValueError:
         return text
+
+
+def with_tool_rounds_set_aside(old: Trace, modern: Trace) -> Trace:
+    """Return the modern trace with the tool rounds that replace a planner moved to `planning`.
+
+    A prompt function that did nothing but hold such rounds is replaced by the calls inside it.
+    """
+    is_stepwise = any(r.kind != "embeddings" and not r.is_planned for r in old.planning)
+    has_own_rounds = any(r.is_planned and not r.is_a_planners for r in old.all_requests())
+    if modern.planning or has_own_rounds:
+        return modern
+
+    def is_a_round(request: Request) -> bool:
+        return request.is_planned or (is_stepwise and _offers_or_reports(request))
+
+    planning = list(filter(is_a_round, modern.requests))
+    requests = [request for request in modern.requests if not is_a_round(request)]
+    known, steps = {call.function for call in old.walk()}, []
+    for step in modern.steps:
+        holds_rounds = step.requests and all(map(is_a_round, step.requests))
+        if holds_rounds and step.function not in known and not (step.http or step.error):
+            planning += step.requests
+            steps += step.calls
+        else:
+            steps.append(step)
+    return modern.model_copy(update={"planning": planning, "requests": requests, "steps": steps})
+
+
+def _offers_or_reports(request: Request) -> bool:
+    # At its cap, the SDK asks once more without the tools.
+    messages = request.messages if isinstance(request.messages, list) else []
+    has_results = any(isinstance(m, dict) and m.get("role") == "tool" for m in messages)
+    return has_results or bool(tools_of(request.settings))
+
+
+def with_failed_imports_marked(
+    olds: Sequence[Trace], moderns: Sequence[Trace]
+) -> tuple[list[Trace], list[Trace]]:
+    """Mark a program that ended on an import as not loaded, unless both sides ended alike."""
+    olds, moderns = [*map(_without_module_path, olds)], [*map(_without_module_path, moderns)]
+    if str(olds[0].error) == str(moderns[0].error):
+        return olds, moderns
+
+    def marked(trace: Trace) -> Trace:
+        if trace.ended_on_an_import and trace.error:
+            return trace.model_copy(update={"loaded": False})
+        return trace
+
+    return [*map(marked, olds)], [*map(marked, moderns)]
+
+
+def _without_module_path(trace: Trace) -> Trace:
+    if not (trace.ended_on_an_import and trace.error):
+        return trace
+    error = replace(trace.error, message=_MODULES_FILE.sub("", trace.error.message))
+    return trace.model_copy(update={"error": error})

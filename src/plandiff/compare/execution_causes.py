@@ -1,5 +1,8 @@
-"""The old executor's quirks that show in how a run goes on or ends."""
+"""The causes that show in how a run goes on, resumes or ends."""
 
+from collections.abc import Iterator
+
+from plandiff.cases.case import Run
 from plandiff.compare.argument_causes import text_cause
 from plandiff.compare.differences import Difference
 from plandiff.compare.evidence import Evidence, calls_of, ends_the_run
@@ -77,7 +80,7 @@ def swallowed_error(evidence: Evidence, difference: Difference) -> Finding | Non
             f"{olds[last].function} failed inside {old.function} on both sides. The old SDK hid "
             "that and went on; the modern one raises"
         )
-    is_unplanned = evidence.run.is_program and not evidence.old_walk.at(last)
+    is_unplanned = evidence.run.kind.builds_own_kernel and not evidence.old_walk.at(last)
     if is_unplanned or (evidence.run.old.flow and (evidence.old.cursor or 0) <= last):
         # No plan moved past the step, so it was the old driver that caught the error.
         return None
@@ -90,7 +93,7 @@ def swallowed_error(evidence: Evidence, difference: Difference) -> Finding | Non
 
 def result_text(evidence: Evidence, difference: Difference) -> Finding | None:
     old, modern = evidence.old, evidence.modern
-    is_a_steps_text = difference.field == "result" and not evidence.run.is_program
+    is_a_steps_text = difference.field == "result" and not evidence.run.kind.result_is_output
     if not is_a_steps_text or not old.status == modern.status == "completed":
         return None
     last = modern.steps[-1].text if modern.steps else ""
@@ -98,8 +101,38 @@ def result_text(evidence: Evidence, difference: Difference) -> Finding | None:
         return None
     if evidence.run.allow_missing_functions and evidence.old_walk.remaining and not old.result:
         return "skipped-step", "the last step is unknown, and on the old side it blanked the result"
-    if not (old.steps or modern.steps or evidence.hand_written):
+    if not (old.steps or modern.steps or evidence.run.kind.is_hand_written):
         return "input-passed-on", "the plan has no step, so on the old side its input is the result"
     if old.steps and modern.steps and old.result == old.steps[-1].text:
         return text_cause(evidence, len(old.steps) - 1, len(modern.steps) - 1)
+    return None
+
+
+def stale_state(run: Run, modern: Trace) -> Iterator[Difference]:
+    """The old cursor goes wrong in the same way, so the two sides would agree on a wrong result."""
+    if not (run.pause and run.pause.plan and run.plan) or modern.resumed_after is None:
+        return
+    done, now = (
+        [{"function": s.function, **s.attributes} for s in plan.steps[: run.pause.after]]
+        for plan in (run.plan, run.pause.plan)
+    )
+    if done != now and (modern.status == "completed" or modern.steps[modern.resumed_after :]):
+        why = "the steps before the pause have changed, and the runtime took their state in silence"
+        yield Difference(field="state", old=done, modern=now, cause="stale-state", why=why)
+
+
+def resume_cause(evidence: Evidence, difference: Difference) -> Finding | None:
+    pause, modern = evidence.run.pause, evidence.modern
+    if pause is None or modern.resumed_after is None:
+        return None
+    if (
+        min(filter(None, [difference.old_step, difference.modern_step]), default=1 << 30)
+        <= modern.resumed_after
+    ):
+        return None
+    if pause.answer != "confirm":
+        how = "done outside" if isinstance(pause.answer, dict) else f"answered with {pause.answer}"
+        return "parked-step", f"step {pause.after + 1} was {how}, where the old side just goes on"
+    if pause.plan and modern.status == "failed" and len(modern.steps) == modern.resumed_after:
+        return "resume-refused", f"the runtime refused the state of another plan: {modern.error}"
     return None

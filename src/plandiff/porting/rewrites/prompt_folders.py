@@ -13,7 +13,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from plandiff.environments.history import UNASKED_SETTINGS, Api
-from plandiff.porting import templates
+from plandiff.porting.rewrites import templates
 from plandiff.porting.rewrites.settings import respelt
 from plandiff.porting.saved import Saved
 
