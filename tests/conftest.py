@@ -26,10 +26,20 @@ TERMINAL = {"COLUMNS": "100", "GITHUB_ACTIONS": ""}
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Mark as slow each test that needs an SDK or a browser, which take long to install."""
+    """Mark the tests that need an SDK or a browser as slow, and group those with like workers."""
     for item in items:
         if {"pool", "browser"} & set(item.fixturenames) or item.get_closest_marker("sweep"):
             item.add_marker(pytest.mark.slow)
+        item.add_marker(pytest.mark.xdist_group(group_of(item)))
+
+
+def group_of(item):
+    """Name the tests that go to one process together, so that they share its workers."""
+    if "web_settings" in item.fixturenames or "notebook" in item.nodeid.lower():
+        return "servers-and-notebooks"
+    if "release" in item.fixturenames:
+        return "early-releases"
+    return item.path.relative_to(item.config.rootpath).as_posix()
 
 
 @pytest.fixture(scope="session", autouse=True)

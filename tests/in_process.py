@@ -22,6 +22,10 @@ MOST_WORKERS = 12
 # These change from test to test, and no worker reads them.
 IGNORED_VARIABLES = ("PYTEST_CURRENT_TEST", "COLUMNS", "GITHUB_", "GIT_", "PWD")
 
+# What the running `capture` was given for its app. A replay has those from the case, so they need
+# no worker of their own.
+variables_for_the_app = set()
+
 
 class SharedWorkers:
     """Lends out a running worker wherever a pool would start an identical one."""
@@ -34,6 +38,12 @@ class SharedWorkers:
 
     def lend(self, python, side, preload, scratch, tools=None):
         """Take the place of `start_worker`."""
+        with mock.patch.dict(os.environ):
+            for name in variables_for_the_app:
+                del os.environ[name]
+            return self._lend(python, side, preload, scratch, tools)
+
+    def _lend(self, python, side, preload, scratch, tools):
         variables = workers.worker_environment().items()
         inherited = frozenset(v for v in variables if not v[0].startswith(IGNORED_VARIABLES))
         kind = python, side, tuple(preload), tools, inherited, os.environ.get("PLANDIFF_NO_FORK")
@@ -95,6 +105,9 @@ def run(arguments, cwd, env, stdin=""):
         files = [stack.enter_context(tempfile.TemporaryFile()) for _ in range(3)]
         files[0].write(stdin.encode())
         files[0].seek(0)
+        if arguments[:1] == ["capture"]:
+            variables_for_the_app.update(env.keys() - os.environ.keys())
+            stack.callback(variables_for_the_app.clear)
         with chdir(cwd), mock.patch.dict(os.environ, env), standard_streams(files):
             # It has measured the terminal of the command before.
             console.stdout.cache_clear()

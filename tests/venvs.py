@@ -36,11 +36,14 @@ def web_settings(tmp_path_factory, worker_id):
 
 def add_web_packages(site_packages, folder, venv):
     # In a folder of their own, since uv would upgrade a package through its link.
-    uv, python = find_uv_bin(), f"--python={venv}"
-    pins = subprocess.check_output([uv, "pip", "freeze", "--quiet", python], text=True)
-    install = [uv, "pip", "install", "--quiet", python, f"--target={folder}", "--constraints=-"]
-    subprocess.run([*install, "flask", "fastapi", "uvicorn"], input=pins, text=True, check=True)
+    pins = folder.with_suffix(".txt")
+    versions = (p.stem.replace("-", "==") for p in site_packages.glob("*.dist-info"))
+    pins.write_text("\n".join(versions))
+    options = f"--python={venv}", f"--target={folder}", f"--constraints={pins}"
+    packages = "flask", "fastapi", "uvicorn"
+    subprocess.run([find_uv_bin(), "pip", "install", "--quiet", *options, *packages], check=True)
+    added = []
     for entry in folder.iterdir():
         if not (site_packages / entry.name).exists():
-            new = entry.rename(site_packages / entry.name)
-            subprocess.run([venv / "bin/python", "-m", "compileall", "-q", new], check=True)
+            added.append(entry.rename(site_packages / entry.name))
+    subprocess.run([venv / "bin/python", "-m", "compileall", "-q", *added], check=True)

@@ -171,6 +171,7 @@ def test_the_newest_release_on_the_old_side_has_a_planner_if_it_may():
         ("==1.10.0", {"azure-identity": "1.18.0"}),
     ],
 )
+@pytest.mark.sweep
 def test_each_era_gets_what_it_needs(line, expected):
     versions, _ = resolved(Recipe("old", SideSettings(requirements=(f"semantic-kernel{line}",))))
     assert {name: versions.get(name) for name in expected} == expected

@@ -170,6 +170,7 @@ def test_skills_with_every_change_that_the_modern_sdk_takes_in_silence(app, mode
     assert {key for *_, key in app.prompts()} == {"Bearer shop"}
 
 
+@pytest.mark.sweep
 def test_contexts_with_a_goal_for_each_line_of_input(app, model):
     app.write(
         "main.py",

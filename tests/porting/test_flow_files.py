@@ -6,6 +6,8 @@ import subprocess
 import sys
 from contextlib import closing
 
+import pytest
+
 from plandiff.cases.loading import load_case
 from plandiff.environments.interpreters import Recipe, prepare
 from plandiff.gate.main import Gate
@@ -111,7 +113,8 @@ def test_other_parameter_types_are_named(folder):
     assert "P-size(items)" in flow.warnings[0]
 
 
-def test_flows_are_clean_and_run_without_plandiff(folder):
+@pytest.mark.parametrize("checker", ["ruff", pytest.param("mypy", marks=pytest.mark.sweep)])
+def test_flows_are_clean_and_run_without_plandiff(folder, checker):
     cases = [LABEL, BUSY % "true", BUSY % "false", "plan: <plan/>"]
     for number, case in enumerate(cases):
         for name, quirks in (("written", frozenset()), ("kept", EVERYTHING)):
@@ -123,10 +126,10 @@ def test_flows_are_clean_and_run_without_plandiff(folder):
         ["ruff", "format", "--isolated", "--diff", "flows"],
         ["mypy", "--strict", f"--python-executable={python}", "--python-version=3.12", "flows"],
     ):
-        done = subprocess.run(
-            [sys.executable, "-m", *tool], cwd=folder.path, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stdout + done.stderr
+        if tool[0] == checker:
+            command = [sys.executable, "-m", *tool]
+            done = subprocess.run(command, cwd=folder.path, capture_output=True, text=True)
+            assert done.returncode == 0, done.stdout + done.stderr
 
     script = """
         import asyncio

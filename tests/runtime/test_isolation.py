@@ -145,7 +145,10 @@ def wait_until(condition):
         time.sleep(0.05)
 
 
-@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+@pytest.mark.parametrize(
+    ("number", "code"),
+    [pytest.param(signal.SIGINT, 130, marks=pytest.mark.sweep), (signal.SIGKILL, -9)],
+)
 def test_no_process_outlives_the_command(folder, number, code):
     log = Path(folder.path, "pids")
     spawn = (
@@ -170,7 +173,9 @@ def test_no_process_outlives_the_command(folder, number, code):
     assert not (folder.path / "report.json").exists()
 
 
-@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGKILL])
+@pytest.mark.parametrize(
+    "number", [pytest.param(signal.SIGHUP, marks=pytest.mark.sweep), signal.SIGKILL]
+)
 def test_the_next_command_removes_what_a_killed_one_left_and_no_more(folder, number):
     temporary = folder.path / "tmp"
     (temporary / "plandiff-notes").mkdir(parents=True)

@@ -151,7 +151,9 @@ def test_a_notebook_beside_the_oldest_releases_own_packages(folder, model):
     assert done.stdout.endswith("TEA\n") and "warning" not in done.stderr
 
 
-@pytest.mark.parametrize("source", [FLASK, FASTAPI], ids=["flask", "fastapi"])
+@pytest.mark.parametrize(
+    "source", [pytest.param(FLASK, marks=pytest.mark.sweep), FASTAPI], ids=["flask", "fastapi"]
+)
 def test_a_web_app(app, model, web_settings, source):
     app.write("server.py", source)
     app.write("plandiff.toml", web_settings)

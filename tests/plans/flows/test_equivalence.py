@@ -47,6 +47,12 @@ EXECUTORS = {
     ("1.0.1", "sequential"): 0,
     ("1.32.2", "sequential"): 40,
 }
+QUICK_SAMPLES = [
+    ("0.9.6b1", "sequential", 50),
+    ("0.9.6b1", "basic", 12),
+    ("0.9.6b1", "action", 10),
+    ("0.5.1", "sequential", 20),
+]
 
 PARAMETERS = {
     "upper": ["input"],
@@ -207,16 +213,18 @@ def has_no_cause(result):
     return wrong or (result.lead() and result.lead().cause == "knock-on")
 
 
-def executors_to_try():
+def samples():
+    """Yield each executor with its number of plans. A smaller sample of a few is no sweep."""
     for (release, planner), count in EXECUTORS.items():
-        is_built_anyway = release in ("0.5.1", "0.9.6b1")
         if PLANS or count:
-            yield pytest.param(release, planner, marks=() if is_built_anyway else pytest.mark.sweep)
+            yield pytest.param(release, planner, PLANS or count, marks=pytest.mark.sweep)
+    if not PLANS:
+        yield from QUICK_SAMPLES
 
 
-@pytest.mark.parametrize(("release", "planner"), list(executors_to_try()))
-def test_preserving_flows_match_the_old_executor_and_plain_ones_have_a_cause(release, planner):
-    executor, count = executor_for(release, planner), PLANS or EXECUTORS[release, planner]
+@pytest.mark.parametrize(("release", "planner", "count"), list(samples()))
+def test_preserving_flows_match_and_plain_ones_have_a_cause(release, planner, count):
+    executor = executor_for(release, planner)
     drawn = drawn_runs(executor, count)
     assert len(drawn) == count
 
