@@ -1,8 +1,11 @@
-"""The contract between host and worker, for both ends: one JSON value a line, each way.
+"""This package defines the messages between the host and a worker, for both ends to import.
 
-The worker speaks first, with `Ready`. The host then sends each `Job` as an object. An event is
-`[its job's id, its class's name, its fields]`, and is sent as it happens, so that a crash keeps
-all that came before it. A job's last event is `Exited`. A captured program sends events too.
+The host is the `plandiff` command's own process. Each message is one line of JSON. The worker
+speaks first, with `Ready`. The host then sends each `Job` as a JSON object, and the worker answers
+with events, each as the list `[job id, class name, fields]`. An event is sent as it happens, so the
+host has all that came before a crash. A job's last event is `Exited`.
+
+A program that is being captured sends events in the same form.
 """
 
 from .capture import (
@@ -171,4 +174,5 @@ __all__ = [
     "exit_failure",
 ]
 
+# This is the version of the messages. The host accepts only a worker whose `Ready` has the same.
 PROTOCOL = 2

@@ -1,11 +1,11 @@
-"""The events that a worker sends while it runs a job, and a server's reports on its visits."""
+"""This module defines the events that a worker sends for a job, and a server's visit reports."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from .contracts import Contract
 
-# The type of the error of a body that called `context.fail` with no exception.
+# This is the `Failure.type` for a function that called `context.fail` without an exception.
 CONTEXT_FAILURE = "ContextFailure"
 
 Status = Literal["completed", "failed", "rejected", "timeout", "crashed", "paused"]
@@ -13,15 +13,23 @@ Status = Literal["completed", "failed", "rejected", "timeout", "crashed", "pause
 
 @dataclass
 class Failure:
+    """A Failure describes an error as plain data, so that the sides' errors can be compared."""
+
+    # The name of the exception's class.
     type: str
     message: str
+    # Whether the SDK or the OpenAI client wrote the message, so that it may vary with the release.
     sdk_wording: bool = False
+    # Whether the case caused the error on purpose, as with a fault.
     injected: bool = False
+    # The user's part of the traceback, formatted.
     traceback: str = ""
-    # The exception's own attributes, and those that it holds if it is a group.
+    # The exception's own attributes, encoded.
     traits: dict[str, Any] = field(default_factory=dict)
+    # The errors inside an exception group.
     members: list["Failure"] = field(default_factory=list)
-    # The SDK's function that the user's code had called, if the error came from inside one.
+    # The SDK function that the user's code had called when the error arose inside it, or the name
+    # that the SDK lacks or takes in another form. It is empty for any other error.
     sdk_call: str = ""
 
     def __str__(self) -> str:
@@ -29,74 +37,100 @@ class Failure:
 
 
 def exit_failure(code: int) -> Failure:
+    """Return the failure of a program that ended with a non-zero exit code."""
     return Failure("SystemExit", f"the exit code is {code}")
 
 
 @dataclass
 class ContextUse:
-    """What a call did with its context, besides reading entries. Names are in lower case."""
+    """A ContextUse records what a call did with its context, besides reading entries.
 
-    # The parameters, each with its default.
+    A context is the set of text variables that the early SDKs pass to a function in place of
+    arguments. The names of its entries are in lower case.
+    """
+
+    # The function's declared parameters, each with its default.
     declared: dict[str, str] = field(default_factory=dict)
-    # The body's own name for the input, if it takes that as text.
+    # The name of the Python parameter that takes the `input` entry as text, if there is one.
     text_name: str = ""
+    # Whether the function's Python body ran, which it does not for a prompt or a stub.
     has_run: bool = False
-    # The entries that it looked for in vain.
+    # The names that the body looked up and did not find.
     missed: list[str] = field(default_factory=list)
+    # The entries that the call added or changed, other than `input`.
     wrote: dict[str, Any] = field(default_factory=dict)
 
 
 class Event:
-    """The values in one are encoded, as `tracing.values` does it."""
+    """An Event is a message from a worker, or from a captured program, to the host.
+
+    The user's values in a worker's event are already encoded by `tracing.values`. The host finds an
+    event's class by name among the direct subclasses of this class.
+    """
 
 
 @dataclass
 class Ready(Event):
+    """The worker has started and imported the SDK, and can take jobs."""
+
     protocol: int
+    # The installed release of the SDK.
     sdk: str
+    # The version of Python.
     python: str
-    # The user's own files that `preload` brought in.
+    # The user's own files that were imported for the `preload` setting.
     sources: list[str]
 
 
 @dataclass
 class Loaded(Event):
-    """The user's code is imported, and the kernel built."""
+    """The user's code is imported, and the kernel is built."""
 
 
 @dataclass
 class Started(Event):
+    """A call of a kernel function has begun."""
+
+    # The call's number, by which later events refer to the call.
     call: int
+    # The number of the call that made this call, or None for a top-level step.
     parent: int | None
-    # The calls that it had to wait for.
+    # The numbers of the calls that this call had to wait for.
     after: list[int]
     function: str
-    # Its arguments before the SDK's coercion.
+    # The call's arguments before the SDK converts their types.
     given: dict[str, Any]
+    # Whether the function is an operation from an OpenAPI file.
     is_operation: bool
     context: ContextUse | None = None
 
 
 @dataclass
 class Received(Event):
+    """A function's body is about to get these arguments, which the SDK has converted."""
+
     call: int
     received: dict[str, Any]
 
 
 @dataclass
 class Ended(Event):
+    """A call of a kernel function has returned a value or raised an error."""
+
     call: int
-    # The entries of `arguments`, or of its context, that its body read.
+    # The entries of `arguments` or of the context that the body read, or None if it got neither.
     read: dict[str, Any] | None
     context: ContextUse | None = None
+    # The value that the function returned.
     value: Any = None
+    # The `str()` of the SDK's result object, or None if the call or `str()` failed.
     text: str | None = None
     error: Failure | None = None
 
 
 @dataclass
 class Answered(Event):
-    """A function of the SDK has returned to the user's code."""
+    """A function of the SDK has returned a value to the user's code."""
 
     function: str
     value: Any
@@ -104,24 +138,29 @@ class Answered(Event):
 
 @dataclass
 class Injected(Event):
+    """One of the case's faults has been raised in a call."""
+
+    # The fault's index among the run's faults.
     fault: int
 
 
 @dataclass
 class RuntimeActed(Event):
+    """A target's runtime, such as AgentScope's engine, has reported an event of its own."""
+
     detail: Any
 
 
 @dataclass
 class PlanConsumed(Event):
-    """A finished `Plan` was invoked again."""
+    """A `Plan` that had already run all its steps was invoked again."""
 
 
 @dataclass
 class PlanBegun(Event):
-    """A program invokes the plan that it was given for this goal."""
+    """A program has begun to run the plan that the case supplied for a goal."""
 
-    # Which of the run's `plans` that is.
+    # The plan's index in the run's `plans`.
     entry: int
     goal: str
     arguments: dict[str, Any]
@@ -129,29 +168,35 @@ class PlanBegun(Event):
 
 @dataclass
 class Described(Event):
+    """A program has used a kernel function, whose contract this event carries."""
+
     contract: Contract
 
 
 @dataclass
 class Shown(Event):
-    """A cell has run, or a visit was answered."""
+    """A notebook's cell has shown its output, or a server has answered a visit."""
 
+    # The name of the cell or the visit in reports, such as "cell 3".
     label: str
+    # The encoded parts that the sides are compared on.
     content: dict[str, Any]
-    # How many bytes had been printed by then.
+    # The number of bytes that the program had printed when the cell ended.
     printed: int = 0
-    # For `expect`.
+    # The output as text, which is what the case's `expect` is checked against.
     text: str = ""
 
 
 @dataclass
 class Remarked(Event):
+    """The worker has a remark for the user, such as that a cell's `pip install` was skipped."""
+
     text: str
 
 
 @dataclass
 class ReadChangedFile(Event):
-    """The old side has opened today's version of a file, and not that of its commit."""
+    """The old side has opened the working tree's version of a file, and not its commit's."""
 
     name: str
 
@@ -161,56 +206,75 @@ class RowsWritten(Event):
     """Rows of a SQLite database were written and committed, whether or not they changed."""
 
     file: str
-    # None if the whole database is new.
+    # The table's name, or None if the whole database is new.
     table: str | None
-    # An SQL expression that tells the table's rows apart, and its value for each written row.
-    # If there is no expression, the whole table is new.
+    # An SQL expression that tells the table's rows apart. It is empty if the whole table is new.
     key: str = ""
+    # The value of the `key` expression for each written row.
     rows: list[str] = field(default_factory=list)
 
 
 @dataclass
 class Blind(Event):
+    """The run did something that its trace cannot hold, which is called a blind spot."""
+
+    # The category, such as "file", "socket", "process", "work", "value" or "order".
     kind: str
     detail: str
+    # The path of a file that the run created. If the file is gone at the end, the host drops this.
     new_file: str | None = None
 
 
 @dataclass
 class Finished(Event):
+    """The job's work has ended, with this outcome. A run that is killed does not send this."""
+
     status: Status
     error: Failure | None = None
+    # The text of what the plan or the flow returned.
     result: str | None = None
+    # The encoded value that the plan or the flow returned.
     returned: Any = None
+    # The index of a sequential plan's next step, or None if there was no such plan.
     cursor: int | None = None
+    # The saved state of a paused run, from which a second job resumes.
     state: Any = None
+    # The kernel's functions, if the job was to describe them.
     contracts: list[Contract] = field(default_factory=list)
+    # What the memory store held and what the `observe` function returned at the end.
     effects: dict[str, Any] | None = None
-    # The user's files that it loaded, and the seconds that it spent on each module to `warm`.
+    # The user's files that the run loaded.
     sources: list[str] = field(default_factory=list)
+    # The seconds that the run spent importing each module that a later job could list in `warm`.
     imports: dict[str, float] = field(default_factory=dict)
-    # Why it cannot be compared.
+    # The reason why the run cannot be compared, if there is one.
     breakdown: str = ""
-    # Whether a program ended on an import, which shows that it is not fit for this side.
+    # Whether a program ended on an import or a syntax error, which shows it unfit for this side.
     failed_to_load: bool = False
 
 
 @dataclass
 class Exited(Event):
+    """The job's process is gone. This is the last event of every job."""
+
+    # The exit code, or the negated number of the signal that killed the process.
     code: int
     timed_out: bool
+    # What the process printed, without the middle if it was long.
     output: str
+    # Whether any child process was still running at the end.
     left_running: bool = False
 
 
-# What the host asks of a server's processes: to note what is under way before the first visit, to
-# wait for the work that a visit has set off, and to wait for the last time.
+# The host sends these orders to each process of a server. "mark" notes the work that is under way
+# before the first visit, "wait" waits for the work that a visit has set off, and "finish" waits for
+# the last time.
 ServerOrder = Literal["mark", "wait", "finish"]
 
 
 @dataclass
 class VisitReport:
-    """What one process of a server has seen since the host's last order."""
+    """A VisitReport holds what one process of a server has seen since the host's last order."""
 
     # The first exception that was logged.
     error: Failure | None = None

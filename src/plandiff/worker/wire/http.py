@@ -1,28 +1,36 @@
-"""How a worker's HTTP requests reach the host, and what the two say about each one."""
+"""This module defines how a worker's HTTP requests reach the host, and the messages about them.
+
+The host runs a server on loopback. That server plays the model, and answers for other services.
+"""
 
 import re
 from dataclasses import dataclass, field
 
-# Tells the loopback model which call a request belongs to, or that it is no part of the run.
+# This header tells the host's model who sent a request. Its value is a call's number, or is based
+# on `SETUP_CALL`, `PLANNER_CALL` or `PLAN_CALL`.
 CALL_HEADER = "X-Plandiff-Call"
+# This value marks a request that only sets the run up, and so is no part of the trace.
 SETUP_CALL = "setup"
-# Tells the loopback model where a request would have gone.
+# This header tells the host's model the URL to which a request would have gone.
 ADDRESS_HEADER = "X-Plandiff-Address"
-# Names the answer that a request to any other service is to get, as RUN/NUMBER.
+# This header names the answer that the host is to give for another service, as RUN/NUMBER.
 ANSWER_HEADER = "X-Plandiff-Answer"
-# Where an OpenAI client goes that is told of no other place.
+# This is the default base URL of an OpenAI client.
 OPENAI_URL = "https://api.openai.com/v1"
-# A stepwise planner's own. "tools" follows, or else what it wants between plugin and function.
+# This prefix marks a planner's own request. For a stepwise planner it is followed by "tools", or by
+# the separator that the planner expects between a plugin's name and a function's.
 PLANNER_CALL = "planner:"
-# A program's planner that asks for a plan. The number of the plan that it is to get follows.
+# This prefix marks a request in which a program's planner asks for a plan. In a run it is followed
+# by the index of the plan to answer with, and in a capture by the goal.
 PLAN_CALL = PLANNER_CALL + "goal:"
-# In place of a run's own part of the model's URL, for a worker that is warming up.
+# A worker that is warming up puts this in the model's URL, in place of the part that names a run.
 REHEARSAL = "rehearsal"
-# Below a run's URL: where the worker asks what to do with a request to any other service.
+# At this path below a run's URL, the worker asks what to do with a request to another service.
 NETWORK_PATH = "/network/"
-# And where it asks which plan a goal gets.
+# At this path below a run's URL, the worker asks which of the case's plans belongs to a goal.
 GOAL_PATH = "/goal"
-# Azure names the model in the path. Whatever comes before is the real service's own prefix.
+# This matches the end of the path of a request to a model, after the service's own prefix. The
+# groups are the deployment, by which Azure names the model, and the endpoint.
 MODEL_PATH = re.compile(
     r"(?:/deployments/([^/]+))?/(chat/completions|completions|embeddings|responses)$"
 )
@@ -30,32 +38,41 @@ MODEL_PATH = re.compile(
 
 @dataclass
 class Outgoing:
-    """An HTTP request as its client would send it. Bodies are in base64."""
+    """An `Outgoing` holds an HTTP request as its client would send it."""
 
     method: str
     url: str
     headers: list[tuple[str, str]]
+    # The body, in base64.
     body: str
+    # The number of the call that sent the request, or None outside any call.
     call: int | None = None
-    # The calls that it had to wait for, and whether it has a task or a thread of its own.
+    # The numbers of the calls that the request had to wait for.
     after: list[int] = field(default_factory=list)
+    # Whether the request was sent from a task or a thread of its own.
     is_concurrent: bool = False
+    # Whether an OpenAI client built the request.
     is_from_model_client: bool = False
 
 
 @dataclass
 class Incoming:
-    """An HTTP response. Its body is in the pieces in which it came, each in base64."""
+    """An `Incoming` holds an HTTP response."""
 
     status: int
     reason: str
     headers: list[tuple[str, str]]
+    # The body, as the chunks in which it arrived, each in base64.
     pieces: list[str] = field(default_factory=list)
 
 
 @dataclass
 class Route:
+    """A Route is the host's decision on where one HTTP request is to go."""
+
+    # The number by which the worker refers to the request in later messages.
     number: int
-    # By the host. If not, the request goes out, and the host may want its answer.
+    # Whether the host answers the request. If not, the request goes to the real service.
     is_answered: bool
+    # Whether the host wants a copy of the real service's response, in order to record it.
     is_kept: bool = False
