@@ -1,7 +1,7 @@
-"""Running a notebook's cells in ipykernel, for a run and for capture alike.
+"""This module runs a notebook's cells in ipykernel, for a run and for capture alike.
 
-The kernel has the main thread, as it does under Jupyter. A second thread plays the front end: it
-sends each cell over the kernel's own sockets, and answers its requests for input.
+The Jupyter kernel has the main thread, as it does under Jupyter. A second thread plays the front
+end: it sends each cell over the kernel's own sockets, and answers the kernel's requests for input.
 """
 
 import contextlib
@@ -26,27 +26,30 @@ from .sdk.adapter import sdk
 from .tracing import anatomy, blind_spots, values
 
 _INSTALLERS = ("pip", "conda", "mamba", "micromamba", "uv")
-_INSTALLS = re.compile(rf"\s*(\S+ -m |\S*/)?({'|'.join(_INSTALLERS)})[\d.]*\s")
-# What the SDK hands back for being set up. A cell that ends on one only echoes it.
-_SETUP = re.compile("Kernel$|Plugin|Function(?!Result|Call)")
-# The reply that makes `input` raise EOFError in the kernel.
+_INSTALL_COMMAND = re.compile(rf"\s*(\S+ -m |\S*/)?({'|'.join(_INSTALLERS)})[\d.]*\s")
+# This matches the classes that the SDK's set-up calls return. A cell that ends on such a call shows
+# the object only by accident, so the object is no result.
+_SETUP_CLASS = re.compile("Kernel$|Plugin|Function(?!Result|Call)")
+# This reply makes `input` raise EOFError in the Jupyter kernel.
 _END_OF_INPUT = "\x04"
 
 
 def run(cells: list[wire.Cell], send: Callable[[wire.Event], None], folder: str) -> None:
-    """Run the cells up to the first that raises, and raise its error from here.
+    """Run the cells in order, and `send` an event with what each cell shows.
 
-    The kernel keeps its profile and its sockets in `folder`.
+    The first error in a cell that is not allowed to raise ends the notebook, and is raised from
+    here. The Jupyter kernel keeps its profile and its sockets in `folder`.
     """
-    app = _new_kernel(folder)
+    app = _create_kernel(folder)
     notebook = _Notebook(app.shell, send)
     front_end = _FrontEnd(app)
     loop = IOLoop.current()
 
     def run_cells() -> None:
+        """Send each cell to the Jupyter kernel, and then stop the kernel's event loop."""
         try:
             for cell in cells:
-                notebook.begin(cell)
+                notebook.begin_cell(cell)
                 front_end.execute(cell["source"])
                 if notebook.error:
                     break
@@ -63,7 +66,8 @@ def run(cells: list[wire.Cell], send: Callable[[wire.Event], None], folder: str)
         raise notebook.error
 
 
-def _new_kernel(folder: str) -> Any:
+def _create_kernel(folder: str) -> Any:
+    """Return an initialised `IPKernelApp`, not yet started, that keeps its files in `folder`."""
     os.environ["IPYTHONDIR"] = folder
     # The kernel does without its debugger, which is slow to import and prints a warning.
     sys.modules.setdefault("debugpy", None)  # type: ignore[arg-type]
@@ -73,7 +77,8 @@ def _new_kernel(folder: str) -> Any:
         transport="ipc",
         ip=os.path.join(folder, "socket"),
         log_level="CRITICAL",
-        # All output then reaches the real stdout, in order with that of child processes.
+        # With these two settings all output reaches the real stdout, in order with the output of
+        # child processes.
         quiet=False,
         capture_fd_output=False,
     )
@@ -82,46 +87,50 @@ def _new_kernel(folder: str) -> Any:
 
 
 class _FrontEnd:
-    """A client of the kernel, which speaks Jupyter's messaging protocol."""
+    """A _FrontEnd is a client of the Jupyter kernel, and speaks Jupyter's messaging protocol."""
 
     def __init__(self, app: Any) -> None:
         self._session = Session(key=app.session.key)
         self._context = zmq.Context()
-        # While a cell runs, the kernel has put its own in their place.
+        # The real functions are saved now, because the kernel replaces them while a cell runs.
         self._input, self._getpass = input, getpass.getpass
         self._stdin = self._connect(f"ipc://{app.ip}-{app.stdin_port}")
         self._shell = self._connect(f"ipc://{app.ip}-{app.shell_port}")
 
     def execute(self, source: str) -> None:
+        """Have the kernel run a cell, answer its requests for input, and wait until it ends."""
         request = {"code": source, "silent": False, "allow_stdin": True, "stop_on_error": False}
         self._session.send(self._shell, "execute_request", request)
         while self._stdin in zmq.select([self._shell, self._stdin], [], [])[0]:
             question = self._session.recv(self._stdin)[1]["content"]
-            self._session.send(self._stdin, "input_reply", {"value": self._ask(question)})
+            self._session.send(self._stdin, "input_reply", {"value": self._read_input(question)})
         self._session.recv(self._shell)
 
     def close(self) -> None:
         self._context.destroy(linger=0)
 
     def _connect(self, address: str) -> Any:
+        """Return a ZeroMQ socket that is connected to one of the kernel's addresses."""
         connection = self._context.socket(zmq.DEALER)
         # The kernel sends a request for input to the identity that the cell came from.
         connection.identity = self._session.bsession
         connection.connect(address)
         return connection
 
-    def _ask(self, question: dict[str, Any]) -> str:
+    def _read_input(self, question: dict[str, Any]) -> str:
+        """Return the next line of real input, or `_END_OF_INPUT` if there is no more."""
+        read_line = self._getpass if question["password"] else self._input
         try:
-            return (self._getpass if question["password"] else self._input)(question["prompt"])
+            return read_line(question["prompt"])
         except EOFError:
             return _END_OF_INPUT
 
 
 class _Notebook:
-    """Reports what each cell shows, and keeps the cells from installing packages."""
+    """A _Notebook hooks into IPython to report what each cell shows, and to skip installations."""
 
     def __init__(self, shell: Any, send: Callable[[wire.Event], None]) -> None:
-        # The error that has ended the notebook.
+        # This is the error that has ended the notebook, if any.
         self.error: BaseException | None = None
         self._shell = shell
         self._send = send
@@ -131,15 +140,17 @@ class _Notebook:
         shell.compile.get_code_name = lambda *_: f"<{self._label}>"
         shell.display_pub.publish = partial(self._publish, shell.display_pub.publish)
         shell.system = partial(self._run_command, shell.system)
-        shell.events.register("post_run_cell", self._report)
+        shell.events.register("post_run_cell", self._report_cell)
         for name in _INSTALLERS:
-            shell.register_magic_function(partial(self._skip, f"%{name} "), "line", name)
+            shell.register_magic_function(partial(self._skip_install, f"%{name} "), "line", name)
 
-    def begin(self, cell: wire.Cell) -> None:
+    def begin_cell(self, cell: wire.Cell) -> None:
+        """Note which cell is about to run, and forget what the previous cell displayed."""
         self._label, self._may_raise = f"cell {cell['number']}", cell["may_raise"]
         self._displayed = []
 
     def _publish(self, publish: Any, data: dict[str, Any], *args: Any, **kwargs: Any) -> None:
+        """Record what a cell displays, and pass it on. A figure is only noted as a blind spot."""
         if str(data.get("text/plain")).startswith("<Figure size "):
             blind_spots.note("value", "a figure that matplotlib shows is not compared")
         else:
@@ -147,21 +158,25 @@ class _Notebook:
         publish(data, *args, **kwargs)
 
     def _run_command(self, system: Callable[[str], None], command: str) -> None:
+        """Run a cell's `!` shell command, unless the command calls a package installer."""
         # A command may name the variables of its caller, which IPython looks for by stack depth.
         expanded = self._shell.var_expand(command, depth=1)
-        if _INSTALLS.match(expanded):
-            self._skip("!", command)
+        if _INSTALL_COMMAND.match(expanded):
+            self._skip_install("!", command)
             return
-        # `system` expands its argument again, and this function is now the caller.
+        # `system` expands its argument again, with this function's local variables. Naming the
+        # variable keeps the command's own text from being expanded twice.
         with contextlib.redirect_stdout(io.StringIO()) as output:
             system("{expanded}")
         # The command runs on a terminal, which puts a carriage return before each newline.
         sys.stdout.write(output.getvalue().replace("\r\n", "\n"))
 
-    def _skip(self, mark: str, line: str) -> None:
-        self._send(wire.Remarked(f"{self._label}: skipped `{mark}{line}`"))
+    def _skip_install(self, prefix: str, line: str) -> None:
+        """Tell the host that an installer's command was skipped. `prefix` is `!` or the magic."""
+        self._send(wire.Remarked(f"{self._label}: skipped `{prefix}{line}`"))
 
-    def _report(self, outcome: Any) -> None:
+    def _report_cell(self, outcome: Any) -> None:
+        """Send what a finished cell showed, and keep its error if that ends the notebook."""
         # A magic such as `%%capture` runs its code as a cell too, which is not in the history.
         if outcome is None or not outcome.info.store_history:
             return
@@ -171,7 +186,7 @@ class _Notebook:
             self.error = error
         content = {
             "displayed": self._displayed or None,
-            "value": _compared(outcome.result, self._label),
+            "value": _comparable_value(outcome.result, self._label),
             "error": type(error).__name__ if error and self._may_raise else None,
         }
         shown = {key: values.encode(part) for key, part in content.items() if part is not None}
@@ -179,26 +194,33 @@ class _Notebook:
         self._send(wire.Shown(self._label, shown, os.fstat(1).st_size, text))
 
 
-def _compared(value: Any, label: str) -> Any:
+def _comparable_value(value: Any, label: str) -> Any:
+    """Return the part of a cell's value that the sides can be compared on, or None if none.
+
+    A result of the SDK becomes its text, and a message stays as it is. The SDK's other objects
+    differ between releases, so each becomes None, and is noted as a blind spot unless it comes
+    from a set-up call. `label` names the cell in that note.
+    """
     if anatomy.counts_as_text(value):
         return sdk().text_of(value)
-    kind = type(value)
-    if kind in (list, tuple, dict):
-        inner = [*value.values()] if kind is dict else value
-        if any(_is_the_sdks(item) for item in inner):
-            items = [_compared(item, label) for item in inner]
-            is_an_echo = all(item is None for item in items)
-            return (
-                None
-                if is_an_echo
-                else kind(zip(value, items, strict=True) if kind is dict else items)
-            )
-    if not _is_the_sdks(value) or anatomy.is_content(value):
+    value_type = type(value)
+    if value_type in (list, tuple, dict):
+        items = list(value.values()) if value_type is dict else value
+        if any(_is_sdk_object(item) for item in items):
+            comparable_items = [_comparable_value(item, label) for item in items]
+            if all(item is None for item in comparable_items):
+                return None
+            if value_type is dict:
+                return dict(zip(value, comparable_items, strict=True))
+            return value_type(comparable_items)
+    if not _is_sdk_object(value) or anatomy.is_content(value):
         return value
-    if not _SETUP.search(kind.__name__):
-        blind_spots.note("value", f"the SDK's own `{kind.__name__}` in {label} is not compared")
+    class_name = value_type.__name__
+    if not _SETUP_CLASS.search(class_name):
+        blind_spots.note("value", f"the SDK's own `{class_name}` in {label} is not compared")
     return None
 
 
-def _is_the_sdks(value: Any) -> bool:
+def _is_sdk_object(value: Any) -> bool:
+    """Check whether the SDK defines a value's class."""
     return type(value).__module__.partition(".")[0] == "semantic_kernel"

@@ -1,4 +1,7 @@
-"""What the SDK hands back to the user's code. It shows which call a release has changed."""
+"""This module reports the values that the SDK's functions return to the user's code.
+
+When the same code behaves differently on two releases, those values show which function changed.
+"""
 
 import contextlib
 import itertools
@@ -9,29 +12,37 @@ from typing import Any
 from .. import ownership, wire
 from ..channel import Channel
 from . import values
-from .failures import is_the_sdks, name_of
+from .failures import is_sdk_code, qualified_name
 
-_MOST = 500
+_MAX_EVENTS = 500
 
 
 def watch(channel: Channel) -> None:
-    """From Python 3.12 on, which can watch some functions and leave the rest at full speed."""
-    if (monitoring := getattr(sys, "monitoring", None)) is None:
-        return
-    # An encoding of its own, since an answer that cannot be looked into is no blind spot.
-    encoding, count = values.Encoding(values.current.aliases), itertools.count()
+    """Send an `Answered` event when an SDK function returns to the user's code, up to a limit.
 
-    def returned(code: CodeType, offset: int, value: Any) -> Any:
-        if not is_the_sdks(code):
+    This does nothing before Python 3.12, which is the first that can watch some functions and leave
+    the rest at full speed.
+    """
+    monitoring = getattr(sys, "monitoring", None)
+    if monitoring is None:
+        return
+    # With a separate encoding, a value that cannot be inspected is not reported as a blind spot.
+    encoding = values.Encoding(values.current.aliases)
+    counter = itertools.count()
+
+    def on_return(code: CodeType, offset: int, value: Any) -> Any:
+        """Report a return from the SDK to the user's code, and stop watching any other function."""
+        if not is_sdk_code(code):
             return monitoring.DISABLE
         caller = sys._getframe(1).f_back
-        if caller and ownership.is_the_users(caller.f_code.co_filename) and next(count) < _MOST:
-            channel.send(wire.Answered(name_of(code), encoding.encode(value)))
+        is_to_user = caller is not None and ownership.is_the_users(caller.f_code.co_filename)
+        if is_to_user and next(counter) < _MAX_EVENTS:
+            channel.send(wire.Answered(qualified_name(code), encoding.encode(value)))
         return None
 
-    # The user's own profiler may have the place.
+    # The user's own profiler may already have taken this tool id.
     with contextlib.suppress(ValueError):
         tool, event = monitoring.OPTIMIZER_ID, monitoring.events.PY_RETURN
         monitoring.use_tool_id(tool, "plandiff")
-        monitoring.register_callback(tool, event, returned)
+        monitoring.register_callback(tool, event, on_return)
         monitoring.set_events(tool, event)

@@ -1,4 +1,8 @@
-"""Finding the error that matters among the SDK's wrappers, and the user's part of its traceback."""
+"""This module describes an exception as a `Failure`, which the two sides can be compared on.
+
+The SDK wraps errors in its own exceptions, in ways that differ between releases. So the description
+is of the error inside those wrappers, and has only the user's part of the traceback.
+"""
 
 import dis
 import os
@@ -14,22 +18,31 @@ from .. import ownership
 from ..wire import Failure
 from . import anatomy, values
 
-# The attribute that an injected fault carries.
+# An exception that a case injects carries an attribute of this name.
 INJECTED_MARK = "_plandiff_injected"
 
-_SDK = find_spec("semantic_kernel")
-_SDK_FOLDER = os.path.join(os.path.dirname(_SDK.origin or ""), "") if _SDK else "\0"
+_SDK_SPEC = find_spec("semantic_kernel")
+# If the SDK is not installed, this is a prefix that no path has.
+_SDK_FOLDER = os.path.join(os.path.dirname(_SDK_SPEC.origin or ""), "") if _SDK_SPEC else "\0"
 _ASYNCIO_FOLDER = os.path.join(sysconfig.get_path("stdlib"), "asyncio", "")
-_NOT_THE_USERS = (_SDK_FOLDER, ownership.WORKER, _ASYNCIO_FOLDER, "<frozen ")
+# Frames from files with these prefixes never appear in a traceback.
+_HIDDEN_PREFIXES = (_SDK_FOLDER, ownership.WORKER, _ASYNCIO_FOLDER, "<frozen ")
 
 # Each environment has its own pydantic, whose messages link to its own version's manual.
 _PYDANTIC_LINK = re.compile(r"\n +For further information visit \S+")
+# Python's message for a call with the wrong arguments starts like "Kernel.invoke() got". The group
+# is the first part of the dotted name.
+_CALLED_NAME = re.compile(r"(\w+)[\w.]*(?=\(\) )")
 
 
 def describe_error(error: BaseException, *, outermost: bool = False) -> Failure:
-    chain = _chain(error)
+    """Return a Failure for the first error in the chain of causes that is no wrapper of the SDK's.
+
+    If all are wrappers, it is for the innermost. With `outermost`, it is for `error` itself.
+    """
+    chain = _cause_chain(error)
     if not outermost:
-        error = next((link for link in chain if not _is_a_wrapper(link)), chain[-1])
+        error = next((link for link in chain if not _is_sdk_wrapper(link)), chain[-1])
     try:
         message = _PYDANTIC_LINK.sub("", str(error))
     except Exception:
@@ -39,114 +52,162 @@ def describe_error(error: BaseException, *, outermost: bool = False) -> Failure:
         message=values.text(message),
         # Each release of openai words the same HTTP error its own way.
         sdk_wording=_is_worded_by_sdk(error) or anatomy.descends_from(error, "APIStatusError"),
-        injected=any(INJECTED_MARK in vars(link) for link in chain),
-        traceback=values.text(_users_frames(error)),
-        traits=_traits(error),
-        members=[describe_error(member) for member in _members(error)],
-        sdk_call=_sdk_call(chain, error),
+        injected=_has_injected_error(chain),
+        traceback=values.text(_format_user_frames(error)),
+        traits=_error_traits(error),
+        members=[describe_error(member) for member in _group_members(error)],
+        sdk_call=_find_sdk_call(chain, error),
     )
 
 
-def _traits(error: BaseException) -> dict[str, Any]:
-    """What a handler could tell it by, besides its type and message."""
-    home = getattr(sys.modules.get(type(error).__module__), "__file__", None) or ""
-    traits = {
-        name: values.encode(value)
-        for name, value in anatomy.attributes_of(error).items()
-        # A library's exception holds the library's own objects, so only its codes count.
-        if name != INJECTED_MARK and (ownership.is_the_users(home) or type(value) is int)
-    }
-    # The message of a lone argument is its text, which does not tell 404 from "404".
-    if not home and len(error.args) == 1 and type(error.args[0]) is not str:
+def _has_injected_error(chain: list[BaseException]) -> bool:
+    """Check whether the case injected any of the errors in a chain of causes."""
+    return any(INJECTED_MARK in vars(link) for link in chain)
+
+
+def _error_traits(error: BaseException) -> dict[str, Any]:
+    """Return the encoded attributes that a handler could tell an error by, besides its message."""
+    # A built-in exception has no file.
+    class_file = getattr(sys.modules.get(type(error).__module__), "__file__", None) or ""
+    traits = {}
+    for name, value in anatomy.attributes_of(error).items():
+        # A library's exception holds the library's own objects, so only its integer codes count.
+        if name != INJECTED_MARK and (ownership.is_the_users(class_file) or type(value) is int):
+            traits[name] = values.encode(value)
+    # The message of a lone argument is the argument's text, which does not tell 404 from "404".
+    if not class_file and len(error.args) == 1 and type(error.args[0]) is not str:
         traits["args"] = type(error.args[0]).__name__
     return traits
 
 
-def _members(error: BaseException) -> tuple[BaseException, ...]:
+def _group_members(error: BaseException) -> tuple[BaseException, ...]:
+    """Return the errors inside an exception group, or none for any other error."""
     is_group = anatomy.descends_from(error, "BaseExceptionGroup")
     return getattr(error, "exceptions", ()) if is_group else ()
 
 
-def _chain(error: BaseException) -> list[BaseException]:
+def _cause_chain(error: BaseException) -> list[BaseException]:
+    """Return an error followed by its cause, the cause of that, and so on, each only once."""
     chain: list[BaseException] = []
     link: BaseException | None = error
-    while link is not None and not any(link is seen for seen in chain):
+    while link is not None and not any(link is earlier for earlier in chain):
         chain.append(link)
-        # The early SDK's wrappers hold their cause as their last argument.
-        held = link.args[-1] if link.args and _is_in_the_sdk(type(link).__module__) else None
-        context = None if link.__suppress_context__ else link.__context__
-        link = link.__cause__ or (held if isinstance(held, BaseException) else context)
+        link = _cause_of(link)
     return chain
 
 
-def _is_a_wrapper(error: BaseException) -> bool:
-    """The user's code may raise one of the SDK's classes, and the error is then the user's."""
-    return _is_in_the_sdk(type(error).__module__) and _is_worded_by_sdk(error)
+def _cause_of(error: BaseException) -> BaseException | None:
+    """Return the error that led to this error, or None if there is none."""
+    if error.__cause__:
+        return error.__cause__
+    # The early SDK's wrappers hold their cause as their last argument.
+    if error.args and _is_sdk_module(type(error).__module__):
+        last_argument = error.args[-1]
+        if isinstance(last_argument, BaseException):
+            return last_argument
+    return None if error.__suppress_context__ else error.__context__
+
+
+def _is_sdk_wrapper(error: BaseException) -> bool:
+    """Check whether an error is of one of the SDK's classes, and the SDK itself raised it.
+
+    The user's code may raise one of the SDK's classes too, and the error is then the user's.
+    """
+    return _is_sdk_module(type(error).__module__) and _is_worded_by_sdk(error)
 
 
 def _is_worded_by_sdk(error: BaseException) -> bool:
-    """Whether a `raise` in the SDK made it. `int("x")` failing there has Python's wording."""
-    origin: TracebackType | None = error.__traceback__
-    if origin is None:
-        return _is_in_the_sdk(type(error).__module__)
-    while origin.tb_next:
-        origin = origin.tb_next
-    code = origin.tb_frame.f_code
-    raised = dis.opname[code.co_code[origin.tb_lasti]] == "RAISE_VARARGS"
-    return raised and is_the_sdks(code)
+    """Check whether a `raise` statement in the SDK made an error.
+
+    An error such as that of `int("x")` has Python's wording, even if it happens inside the SDK. An
+    error that was never raised is judged by its class.
+    """
+    innermost: TracebackType | None = error.__traceback__
+    if innermost is None:
+        return _is_sdk_module(type(error).__module__)
+    while innermost.tb_next:
+        innermost = innermost.tb_next
+    code = innermost.tb_frame.f_code
+    is_raise_statement = dis.opname[code.co_code[innermost.tb_lasti]] == "RAISE_VARARGS"
+    return is_raise_statement and is_sdk_code(code)
 
 
-def _sdk_call(chain: list[BaseException], error: BaseException) -> str:
-    # The outermost wrapper has the frames that are furthest from where it was raised.
-    links = chain[: [link is error for link in chain].index(True) + 1]
-    call = ""
-    for frame, _ in (entry for link in links for entry in traceback.walk_tb(link.__traceback__)):
-        if ownership.is_the_users(frame.f_code.co_filename):
-            call = ""
-        elif not call and is_the_sdks(frame.f_code):
-            call = name_of(frame.f_code)
-    return "" if any(INJECTED_MARK in vars(link) for link in chain) else call or unfit_use(error)
+def _find_sdk_call(chain: list[BaseException], error: BaseException) -> str:
+    """Return the name of the SDK function that the user's code had called when `error` arose.
+
+    If the error did not arise inside the SDK, the result is that of `unfit_use`. It is "" for an
+    injected error. `chain` is the chain of causes that `error` is part of.
+    """
+    if _has_injected_error(chain):
+        return ""
+    function_name = ""
+    # The outermost wrapper has the outermost frames, so this goes from the callers inwards.
+    for link in chain:
+        for frame, _ in traceback.walk_tb(link.__traceback__):
+            if ownership.is_the_users(frame.f_code.co_filename):
+                function_name = ""
+            elif not function_name and is_sdk_code(frame.f_code):
+                function_name = qualified_name(frame.f_code)
+        if link is error:
+            break
+    return function_name or unfit_use(error)
 
 
 def unfit_use(error: BaseException) -> str:
-    """What the SDK lacks, or takes in another form. Python refuses these before the SDK runs."""
-    if isinstance(error, ImportError) and _is_in_the_sdk(error.name):
+    """Return the import, attribute or function that the SDK lacks or takes in another form.
+
+    Python raises these errors before any code of the SDK runs, so their tracebacks do not show the
+    SDK. The result is "" for any other error.
+    """
+    if isinstance(error, ImportError) and _is_sdk_module(error.name):
         return f"import {error.name}"
     if isinstance(error, AttributeError) and error.name:
-        owner = error.obj if isinstance(error.obj, type) else type(error.obj)
-        if isinstance(error.obj, ModuleType) and _is_in_the_sdk(error.obj.__name__):
+        if isinstance(error.obj, ModuleType) and _is_sdk_module(error.obj.__name__):
             return f"{error.obj.__name__}.{error.name}"
-        return f"{owner.__name__}.{error.name}" if _is_in_the_sdk(owner.__module__) else ""
-    if type(error) is TypeError and (called := re.match(r"(\w+)[\w.]*(?=\(\) )", str(error))):
-        homes = (
-            vars(module).get(called[1])
-            for name, module in [*sys.modules.items()]
-            if _is_in_the_sdk(name)
-        )
-        if any(_is_in_the_sdk(getattr(found, "__module__", "")) for found in homes):
+        owner = error.obj if isinstance(error.obj, type) else type(error.obj)
+        return f"{owner.__name__}.{error.name}" if _is_sdk_module(owner.__module__) else ""
+    if type(error) is TypeError:
+        called = _CALLED_NAME.match(str(error))
+        if called and _is_defined_by_sdk(called[1]):
             return called[0]
     return ""
 
 
-def _is_in_the_sdk(module: str | None) -> bool:
-    return (module or "").partition(".")[0] == "semantic_kernel"
+def _is_defined_by_sdk(name: str) -> bool:
+    """Check whether the SDK's imported modules define a class or a function with this name."""
+    for module_name, module in list(sys.modules.items()):
+        if _is_sdk_module(module_name):
+            definition = vars(module).get(name)
+            if _is_sdk_module(getattr(definition, "__module__", "")):
+                return True
+    return False
 
 
-def is_the_sdks(code: CodeType) -> bool:
+def _is_sdk_module(module_name: str | None) -> bool:
+    """Check whether a module's name is `semantic_kernel` or a name inside that package."""
+    return (module_name or "").partition(".")[0] == "semantic_kernel"
+
+
+def is_sdk_code(code: CodeType) -> bool:
+    """Check whether a code object comes from one of the SDK's files."""
     return code.co_filename.startswith(_SDK_FOLDER)
 
 
-def name_of(code: CodeType) -> str:
-    # Python 3.10 has no qualified name here.
+def qualified_name(code: CodeType) -> str:
+    """Return a code object's qualified name, or its bare name on Python 3.10, which lacks that."""
     return str(getattr(code, "co_qualname", code.co_name))
 
 
-def _users_frames(error: BaseException) -> str:
+def _format_user_frames(error: BaseException) -> str:
+    """Return the frames of the user's files in an error's traceback, formatted as Python does.
+
+    If there are none, all frames are shown but those of the SDK, the worker and asyncio.
+    """
     frames = [
-        f
-        for f in traceback.extract_tb(error.__traceback__)
-        if not f.filename.startswith(_NOT_THE_USERS)
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith(_HIDDEN_PREFIXES)
     ]
-    # The user's code may itself be installed.
-    own = [frame for frame in frames if ownership.is_the_users(frame.filename)]
-    return "".join(traceback.format_list(own or frames))
+    user_frames = [frame for frame in frames if ownership.is_the_users(frame.filename)]
+    # The user's code may itself be installed, and then looks like a library's.
+    return "".join(traceback.format_list(user_frames or frames))

@@ -1,4 +1,7 @@
-"""What capture, which records a stub, and a run, which plays it, have to agree on."""
+"""This module holds the rules for stubs that capture and runs must share.
+
+A stub stands in for a function's body. Capture records the stub, and a run plays it back.
+"""
 
 import collections
 import datetime
@@ -12,7 +15,7 @@ from typing import Any
 from . import values
 from .tracer import Call
 
-# The names that the `repr` of the standard library's values uses.
+# The `repr` of the standard library's values uses these names.
 _STANDARD_NAMES = {
     "datetime": datetime,
     "zoneinfo": zoneinfo,
@@ -24,18 +27,27 @@ _STANDARD_NAMES = {
 
 
 def arguments_by_name(call: Call) -> dict[str, Any]:
-    """Return a call's arguments as plain data, under the lower-case names that its port has."""
-    given = {str(name).lower(): _plain(value) for name, value in dict.items(call.arguments)}
-    if call.context and call.context.text_name and "input" in given:
-        given[call.context.text_name.lower()] = given["input"]
-    return given
+    """Return a call's arguments as plain data, by their names in lower case.
+
+    A context's `input` is also listed under the function's own name for it, which is the name that
+    the ported function has for that argument.
+    """
+    arguments = {
+        str(name).lower(): _to_plain_data(value) for name, value in dict.items(call.arguments)
+    }
+    if call.context and call.context.text_name and "input" in arguments:
+        arguments[call.context.text_name.lower()] = arguments["input"]
+    return arguments
 
 
 def evaluate(expression: str, body: Any) -> Any:
-    """Build a value from its `repr`, with the names of the module that a function's body is in."""
-    return eval(expression, getattr(inspect.unwrap(body), "__globals__", {}) | _STANDARD_NAMES)
+    """Evaluate a value's `repr`, with the global names of the module that defines `body`."""
+    module_names = getattr(inspect.unwrap(body), "__globals__", {})
+    return eval(expression, module_names | _STANDARD_NAMES)
 
 
-def _plain(value: Any) -> Any:
+def _to_plain_data(value: Any) -> Any:
+    """Return a value as JSON data if it has only JSON's own types, and otherwise as its text."""
     encoded = values.Encoding(values.current.aliases).encode(value)
-    return values.text(str(value)) if "'$type'" in repr(encoded) else encoded
+    has_other_types = "'$type'" in repr(encoded)
+    return values.text(str(value)) if has_other_types else encoded

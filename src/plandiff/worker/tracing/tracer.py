@@ -1,6 +1,7 @@
-"""The one tracer. Its hooks tell a consumer what happens: a run's recorder, or capture's observer.
+"""The tracer hooks into libraries, and tells one consumer what the user's code does.
 
-The hooks on the SDK are in `sdk`, since their places differ with the release.
+The consumer is the recorder in a run, and the observer in a capture. The hooks on the SDK itself
+are in the `sdk` package, because their places differ from one release to the next.
 """
 
 import contextlib
@@ -17,27 +18,36 @@ from .patching import around
 
 @dataclass(eq=False)
 class Call:
+    """A Call is one call of a kernel function, while the call is in progress."""
+
     name: str
-    # The SDK's own objects.
+    # The SDK's own object for the function.
     function: Any
+    # The SDK's own dict of arguments.
     arguments: Any
     # The names of the parameters that the caller is to fill in.
     declared: list[str]
+    # Whether the function is an operation from an OpenAPI file.
     is_operation: bool
+    # The call whose body made this call, or None for a top-level step.
     parent: "Call | None" = field(default_factory=lambda: current_call.get())
-    # The entries of `arguments` that the body has read, if it was handed them.
+    # The entries of `arguments` that the body has read, or None if the body does not get them.
     read: dict[str, Any] | None = None
-    # The entries that the executor put there unasked, and that a sweep of them all passes over.
+    # The names of the entries that the old executor added to `arguments` without being asked. They
+    # do not count as read when the body merely goes through all the entries.
     fillers: set[str] = field(default_factory=set)
-    is_swept: bool = False
+    # Whether the body has gone through all of `arguments`, as by iterating or copying.
+    has_read_all: bool = False
+    # What the call did with its context, on an SDK that passes a context in place of arguments.
     context: wire.ContextUse | None = None
 
     def write(self, name: str, value: Any) -> None:
-        """Set an entry as the body could have, for the caller to find."""
+        """Set an entry of the call's arguments, as the body could have, for the caller to find."""
         self.arguments[name] = value
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
+        """Make this call the `current_call` inside a `with` block."""
         token = current_call.set(self)
         try:
             yield
@@ -47,45 +57,55 @@ class Call:
 
 @dataclass
 class PlanRun:
-    """A plan that is being invoked, in the SDK's own objects."""
+    """A PlanRun holds the SDK's own objects for one invocation of a plan."""
 
-    # None for the basic planner, which runs its `reply` as it is.
+    # The SDK's `Plan`, or None for the basic planner, which runs `reply` directly.
     plan: Any
-    # What has the functions: a kernel or a context, if there is one.
+    # The kernel or the context that has the plan's functions, if there is one.
     kernel: Any
     arguments: Any = None
+    # The model's reply that serves the basic planner as its plan.
     reply: str = ""
+    # Whether the plan was invoked with a context.
     has_context: bool = False
+    # What the plan returned, once it has ended.
     result: Any = None
 
 
 @dataclass
 class Asking:
-    """A request that an OpenAI client is about to send. Its URL and headers may be changed."""
+    """An OpenAI client is about to send this request. A consumer may change its URL and headers."""
 
     url: str
     headers: MutableMapping[str, str]
 
 
 class Detour(NamedTuple):
-    """The host's port, and the value of the header that tells it which answer to give."""
+    """A Detour sends an HTTP request to the host, which answers in place of the real service."""
 
+    # The host's port on loopback.
     port: int
+    # The value of `wire.ANSWER_HEADER`, which tells the host which answer to give.
     answer: str
 
 
 class Keeper(NamedTuple):
-    """Takes an answer's status and headers, and then each piece of its body as that arrives."""
+    """A `Keeper` holds the two callbacks that record an HTTP response as it arrives."""
 
-    head: Callable[[wire.Incoming], None]
-    piece: Callable[[bytes], None]
+    # This is called once, with the status and the headers.
+    keep_head: Callable[[wire.Incoming], None]
+    # This is called with each chunk of the body.
+    keep_piece: Callable[[bytes], None]
 
 
 class Passage(NamedTuple):
-    """What is to become of an HTTP request."""
+    """A `Passage` is a consumer's decision on how one HTTP request is to be handled."""
 
+    # Whether the request is part of the trace. If it is, its connection is no blind spot.
     is_traced: bool = True
+    # Where to send the request instead, or None to send it to its real address.
     detour: Detour | None = None
+    # The callbacks that record the response, or None if the response is not recorded.
     keeper: Keeper | None = None
 
 
@@ -93,88 +113,122 @@ UNTRACED = Passage(is_traced=False)
 
 
 class Consumer:
-    """As it stands, this one lets everything pass."""
+    """A Consumer is told of each thing that the tracer sees, and may step in.
 
-    def start(self, call: Call) -> None: ...
+    This base class records nothing and changes nothing.
+    """
+
+    def start(self, call: Call) -> None:
+        """Note that a call begins, before the SDK converts its arguments."""
 
     def stub_for(self, call: Call) -> tuple[Any] | None:
-        """The value to give in place of running the body."""
+        """Return a 1-tuple with the value to use in place of running the body, or None to run it.
+
+        The tuple is needed because the value itself may be None.
+        """
         return None
 
     def receive(self, call: Call, received: dict[str, Any]) -> None:
-        """The body is about to get these. An exception from here is the call's own."""
+        """Note the arguments that the body is about to get. An error from here fails the call."""
 
     def finish(self, call: Call) -> None:
-        """The body has returned. An exception from here is the call's own too."""
+        """Note that the body has returned. An error from here still fails the call."""
 
-    def succeed(self, call: Call, value: Any, result: Any) -> None: ...
+    def succeed(self, call: Call, value: Any, result: Any) -> None:
+        """Note that a call has ended with `value`, which the SDK has wrapped as `result`."""
 
-    def fail(self, call: Call, error: BaseException) -> None: ...
+    def fail(self, call: Call, error: BaseException) -> None:
+        """Note that a call has ended with an error."""
 
     def following(self, run: PlanRun) -> contextlib.AbstractContextManager[None]:
+        """Return a context manager inside which a plan is to run."""
         return contextlib.nullcontext()
 
     def see_goal(self, goal: str) -> str | None:
-        """A planner is about to ask for a plan. With a label for that, its calls are not traced."""
+        """Note that a planner is about to ask the model for a plan, and return a label or None.
+
+        With a label, the planner's requests carry that label, and its calls are not traced.
+        """
         return None
 
     def see_answer(self, goal: str, answer: str) -> None:
-        """A stepwise planner has come to its end."""
+        """Note that a stepwise planner has come to its final answer."""
 
-    def see_request(self, request: Asking) -> None: ...
+    def see_request(self, request: Asking) -> None:
+        """Note, and perhaps change, a request that an OpenAI client is about to send."""
 
     def see_http(self, request: wire.Outgoing) -> Passage:
+        """Decide how to handle an HTTP request that any client is about to send."""
         return UNTRACED
 
     def see_dotenv(self, path: str, values: dict[str, str | None]) -> dict[str, str | None]:
+        """Return the variables that the user's code is to get from a `.env` file with `values`."""
         return values
 
     def see_runtime(self, event: dict[str, Any]) -> None:
-        """A target's runtime did something of its own."""
+        """Note an event that a target's runtime, such as AgentScope's engine, has reported."""
 
 
+# A run or a capture replaces this with its own consumer.
 consumer = Consumer()
+# This is the innermost call whose body is running in this thread or task.
 current_call: ContextVar[Call | None] = ContextVar("current_call", default=None)
-# While a planner asks the model: the call that it runs in, and the label of its own requests.
+# While a planner is at work, this holds the call that the planner runs in, and the label for the
+# planner's own requests.
 planning: ContextVar[tuple[Call | None, str] | None] = ContextVar("planning", default=None)
-_model_clients_host: ContextVar[str] = ContextVar("model_clients_host", default="")
+# This is the host name of the request that an OpenAI client has built and not yet sent.
+_pending_model_host: ContextVar[str] = ContextVar("pending_model_host", default="")
 
 
 def planners_label() -> str:
-    """Empty unless it is a planner itself that is at work here, and not one of its steps."""
+    """Return the label of the planner that is at work, or "" outside one or inside its steps."""
     planner = planning.get()
-    return planner[1] if planner and planner[0] is current_call.get() else ""
+    if planner is None:
+        return ""
+    enclosing_call, label = planner
+    return label if enclosing_call is current_call.get() else ""
 
 
 def is_from_model_client(url: str) -> bool:
-    """Check whether a request that is being sent is the one that an OpenAI client just built."""
-    is_the_one = urlsplit(url).hostname == _model_clients_host.get()
-    if is_the_one:
-        _model_clients_host.set("")
-    return is_the_one
+    """Check whether a request that is being sent is the one that an OpenAI client just built.
+
+    This is true only once for each request that the client builds.
+    """
+    is_pending = urlsplit(url).hostname == _pending_model_host.get()
+    if is_pending:
+        _pending_model_host.set("")
+    return is_pending
 
 
 def trace_libraries() -> None:
-    def see(url: str, headers: MutableMapping[str, str]) -> str:
-        consumer.see_request(asking := Asking(url, headers))
-        _model_clients_host.set(urlsplit(asking.url).hostname or "")
-        return asking.url
+    """Patch openai and python-dotenv, so that the consumer sees model requests and `.env` files."""
+
+    def show_to_consumer(url: str, headers: MutableMapping[str, str]) -> str:
+        """Let the consumer see and change a request, and return the URL to send it to."""
+        request = Asking(url, headers)
+        consumer.see_request(request)
+        _pending_model_host.set(urlsplit(request.url).hostname or "")
+        return request.url
 
     def build_request(build: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Build the client's httpx request, with the consumer's changes."""
         request = build(*args, **kwargs)
-        if (url := see(str(request.url), request.headers)) != str(request.url):
+        url = show_to_consumer(str(request.url), request.headers)
+        if url != str(request.url):
             request.url = type(request.url)(url)
             request.headers["Host"] = request.url.netloc.decode()
         return request
 
-    def prepare(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        url, headers, data = original(*args, **kwargs)
-        return see(url, headers), headers, data
+    def prepare_request(prepare: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Return the URL, the headers and the body of a request, with the consumer's changes."""
+        url, headers, data = prepare(*args, **kwargs)
+        return show_to_consumer(url, headers), headers, data
 
     def read_dotenv(read: Callable[..., Any], file: Any) -> Any:
+        """Read a `.env` file, and return the variables that the consumer gives for it."""
         return consumer.see_dotenv(os.fspath(file.dotenv_path or ""), read(file))
 
-    # The second is openai's client before its first major version.
     around("openai._base_client:BaseClient._build_request", build_request)
-    around("openai.api_requestor:APIRequestor._prepare_request_raw", prepare)
+    # This is openai's client before its first major version.
+    around("openai.api_requestor:APIRequestor._prepare_request_raw", prepare_request)
     around("dotenv.main:DotEnv.dict", read_dotenv)
