@@ -1,4 +1,6 @@
-"""Runs inside the environments, and imports nothing from the rest of plandiff.
+"""The worker runs the user's code inside each side's Python environment.
 
-The host imports what both ends need, such as `wire`. That takes only the standard library.
+It imports nothing from the rest of plandiff. The host, which is the `plandiff` command's own
+process, imports the modules that both ends need, such as `wire`. Those modules take only the
+standard library.
 """

@@ -5,11 +5,13 @@ import importlib.util
 import os
 import sys
 
-# A name of its own, so that nothing of the host's becomes importable along with it.
+# The worker is imported under this name and not as `plandiff.worker`, so that none of the host's
+# packages become importable along with it.
 PACKAGE = "_plandiff_worker"
 
 
 def main() -> None:
+    """Load the worker's package and run it, or exit with the reason if this Python is unfit."""
     folder = os.path.dirname(os.path.realpath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != folder]
     # The user's folders are never written to, and that includes __pycache__.
@@ -17,9 +19,9 @@ def main() -> None:
     spec = importlib.util.spec_from_file_location(PACKAGE, os.path.join(folder, "__init__.py"))
     assert spec is not None
     sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
-    obstacle = importlib.import_module(f"{PACKAGE}.support").obstacle()
-    if obstacle:
-        sys.exit(obstacle)
+    problem = importlib.import_module(f"{PACKAGE}.support").why_unsupported()
+    if problem:
+        sys.exit(problem)
     importlib.import_module(f"{PACKAGE}.process.startup").main(sys.argv[1:])
 
 

@@ -1,30 +1,38 @@
-"""Whose a file of code is: the user's, an installed package's, or the worker's."""
+"""This module tells whose a source file is: the user's, an installed package's or the worker's."""
 
 import os
 import sysconfig
 from types import FrameType
 
-# The SDK, and the clients that it asks a model through.
+# These are the SDK, and the client libraries through which the SDK talks to a model.
 SDK_PACKAGES = ("semantic_kernel", "openai", "httpx", "httpcore")
 
 SITE_PACKAGES = tuple({sysconfig.get_path(key) for key in ("purelib", "platlib")})
-# Names a folder with the packages that drive a notebook or a web app, where those are needed.
+# This environment variable names the folder of packages that drive a notebook or a web app. It is
+# set only where those packages are needed.
 TOOLS_VARIABLE = "PLANDIFF_TOOLS"
-TOOLS = [*filter(None, [os.environ.get(TOOLS_VARIABLE)])]
+# This list holds the folder that `TOOLS_VARIABLE` names, or is empty.
+TOOLS = [os.environ[TOOLS_VARIABLE]] if os.environ.get(TOOLS_VARIABLE) else []
+# These are the folders of all installed code, including the standard library.
 INSTALLED = (*SITE_PACKAGES, sysconfig.get_path("stdlib"), *TOOLS)
+# This is the worker's own folder, with a trailing separator.
 WORKER = os.path.join(os.path.dirname(__file__), "")
-_NOT_THE_USERS = (*INSTALLED, WORKER, "<frozen ")
+_NON_USER_PREFIXES = (*INSTALLED, WORKER, "<frozen ")
 _SDK_FOLDERS = tuple(os.path.join(root, name) for root in SITE_PACKAGES for name in SDK_PACKAGES)
 
 
-def is_the_sdks_log(logger: str, file: str) -> bool:
-    """Check whether the SDK or one of its clients has logged a line. Each release logs others."""
-    return logger.startswith("semantic_kernel.") or file.startswith(_SDK_FOLDERS)
+def is_the_sdks_log(logger_name: str, file: str) -> bool:
+    """Check whether a log record comes from the SDK or from one of its client libraries.
+
+    Each release logs different lines, so such records must stay out of what is compared.
+    """
+    return logger_name.startswith("semantic_kernel.") or file.startswith(_SDK_FOLDERS)
 
 
 def is_the_users(file: str) -> bool:
-    # A library's Cython frames give a path inside its source tree.
-    return not (file.startswith(_NOT_THE_USERS) or file.endswith(".pyx"))
+    """Check whether a source file is the user's, and not an installed package's or the worker's."""
+    # A library's Cython frames give a path inside the library's source tree, not its installed one.
+    return not (file.startswith(_NON_USER_PREFIXES) or file.endswith(".pyx"))
 
 
 def package_of(frame: FrameType) -> str:

@@ -1,7 +1,8 @@
-"""The made-up values that a run gets in place of secrets.
+"""This module makes the placeholders that a run gets in place of secrets.
 
-Each variable's is its own, so that the sides differ if they send different secrets. It has the
-shape of the real value, so that code which parses that value can parse the placeholder.
+Each variable has a different placeholder, so that the sides differ if they send different secrets.
+A placeholder has the shape of the real value, so that code which parses the real value can parse
+the placeholder too.
 """
 
 import contextlib
@@ -11,75 +12,114 @@ import re
 from typing import Any
 
 PLACEHOLDER = "plandiff-placeholder"
-# How the mark begins that a case has in place of a secret.
+# This is the start of the mark that a case file has in place of a redacted secret.
 MARK_START = "[redacted:"
-# Names those of the model's variables that the user has not set.
+# This environment variable lists the names in `MODEL_PLACEHOLDERS` that the user has not set.
 MADE_UP = "PLANDIFF_MADE_UP"
 
 _URL = re.compile(r"([A-Za-z][\w+.-]*)://([^/]*@)?[^/?#]*?(:\d+)?([/?#].*)?", re.DOTALL)
 _CONNECTION_STRING = re.compile(r"[A-Za-z ]+=[^;]*(;[A-Za-z ]+=[^;]*)+;?")
 _UUID = re.compile(r"(?i)[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}")
-# A vendor's prefix, a body of hex or base64, and its padding.
-_KEY = re.compile(
+# The groups are a vendor's prefix, a body in hex or base64, and the body's padding.
+_API_KEY = re.compile(
     r"([sp]k[-_](?:live_|test_)?|xox\w-|gh[pousr]_|hf_)?(?=.*[^\W_]{13})([\w+/.-]{16,})(={0,2})",
     re.ASCII,
 )
-# These are digits of hex, base32 and base64 alike.
-_ANY_BASE = "abcdef234567"
+# These characters are valid digits in hex, base32 and base64 alike.
+_DIGITS_OF_ANY_BASE = "abcdef234567"
 
 
 def plain_placeholder(name: str) -> str:
-    """Return the placeholder of a value that has no particular shape."""
-    return f"{PLACEHOLDER}-{_slug(name)}"
+    """Return the placeholder for a variable whose value has no particular shape."""
+    return f"{PLACEHOLDER}-{_slugify(name)}"
 
 
 def placeholder_for(name: str, value: str) -> str:
+    """Return the placeholder for a variable, in the same shape as the variable's secret value.
+
+    The shapes are JSON, a URL, a connection string, a number, a UUID and an API key. A value that
+    is empty, or that already contains `PLACEHOLDER`, is returned unchanged.
+    """
     if not value or PLACEHOLDER in value:
         return value
     if value.startswith(("{", "[")):
         with contextlib.suppress(ValueError, RecursionError):
-            return json.dumps(_in_json(name, json.loads(value)))
+            return json.dumps(_json_placeholder(name, json.loads(value)))
     if url := _URL.fullmatch(value):
-        scheme, login, port, path = url.groups("")
-        login, path = login and f"user:{PLACEHOLDER}@", path and f"/{_slug(name)}"
-        return f"{scheme}://{login}{plain_placeholder(name)[:63].rstrip('-')}.invalid{port}{path}"
+        return _url_placeholder(name, url)
     if _CONNECTION_STRING.fullmatch(value):
-        pairs = (entry.partition("=") for entry in value.split(";") if entry)
-        return ";".join(f"{k}={placeholder_for(f'{name}_{k}', v)}" for k, _, v in pairs)
+        return _connection_string_placeholder(name, value)
     if value.isascii() and value.isdigit():
-        return _drawn(name, "123456789", len(value))
+        return _derive_text(name, "123456789", len(value))
     if _UUID.fullmatch(value):
-        return f"aaaaaaaa-aaaa-4aaa-aaaa-{_drawn(name, _ANY_BASE, 12)}"
-    if key := _KEY.fullmatch(value):
-        prefix, body, padding = key.groups("")
-        # Mostly one letter, so that nobody takes it for a real key.
-        made_up = _drawn(name, _ANY_BASE, 10).rjust(len(body), "a")
-        return prefix + (made_up.upper() if body.isupper() else made_up) + padding
+        return f"aaaaaaaa-aaaa-4aaa-aaaa-{_derive_text(name, _DIGITS_OF_ANY_BASE, 12)}"
+    if key := _API_KEY.fullmatch(value):
+        return _api_key_placeholder(name, key)
     return plain_placeholder(name)
 
 
-def _in_json(name: str, data: Any) -> Any:
+def _url_placeholder(name: str, url: re.Match[str]) -> str:
+    """Return a URL with the real scheme and port, and a made-up login, host and path."""
+    scheme, real_login, port, real_path = url.groups("")
+    login = f"user:{PLACEHOLDER}@" if real_login else ""
+    # One label of a host name may have at most 63 characters.
+    host = plain_placeholder(name)[:63].rstrip("-")
+    path = f"/{_slugify(name)}" if real_path else ""
+    return f"{scheme}://{login}{host}.invalid{port}{path}"
+
+
+def _connection_string_placeholder(name: str, connection_string: str) -> str:
+    """Return a `key=value;key=value` string with the real keys and a placeholder for each value."""
+    entries = []
+    for entry in connection_string.split(";"):
+        if entry:
+            key, _, value = entry.partition("=")
+            placeholder = placeholder_for(f"{name}_{key}", value)
+            entries.append(f"{key}={placeholder}")
+    return ";".join(entries)
+
+
+def _api_key_placeholder(name: str, key: re.Match[str]) -> str:
+    """Return a made-up API key with the real key's prefix, length and padding."""
+    prefix, real_body, padding = key.groups("")
+    # The body is mostly one letter, so that nobody takes it for a real key.
+    body = _derive_text(name, _DIGITS_OF_ANY_BASE, 10).rjust(len(real_body), "a")
+    if real_body.isupper():
+        body = body.upper()
+    return prefix + body + padding
+
+
+def _json_placeholder(name: str, data: Any) -> Any:
+    """Return a copy of parsed JSON with a placeholder for each string and each number."""
     if isinstance(data, dict):
-        # A key that is no plain word may be the secret itself.
-        keys = [k if re.fullmatch("[A-Za-z_]+", k) else f"key{n}" for n, k in enumerate(data)]
-        return {k: _in_json(f"{name}_{k}", v) for k, v in zip(keys, data.values(), strict=True)}
+        replaced = {}
+        for index, (real_key, value) in enumerate(data.items()):
+            # A key that is not a plain word may be the secret itself.
+            key = real_key if re.fullmatch("[A-Za-z_]+", real_key) else f"key{index}"
+            replaced[key] = _json_placeholder(f"{name}_{key}", value)
+        return replaced
     if isinstance(data, list):
-        return [_in_json(f"{name}_{number}", item) for number, item in enumerate(data)]
+        return [_json_placeholder(f"{name}_{index}", item) for index, item in enumerate(data)]
+    # `isinstance` would take a bool for an int.
     if type(data) in (int, float):
-        return type(data)(placeholder_for(name, str(abs(int(data)))))
+        digits = placeholder_for(name, str(abs(int(data))))
+        return type(data)(digits)
     return placeholder_for(name, data) if isinstance(data, str) else data
 
 
-def _slug(name: str) -> str:
+def _slugify(name: str) -> str:
+    """Return a name in lower case, with only letters, digits and hyphens between them."""
     return re.sub("[^a-z0-9]+", "-", name.lower()).strip("-")
 
 
-def _drawn(name: str, alphabet: str, length: int) -> str:
+def _derive_text(name: str, alphabet: str, length: int) -> str:
+    """Return `length` characters of `alphabet` that look random but depend only on `name`."""
     digest = hashlib.shake_256(name.encode(errors="replace")).digest(length)
     return "".join(alphabet[byte % len(alphabet)] for byte in digest)
 
 
-# What connectors and the old SDK's settings helpers insist on, whatever they then talk to.
+# The SDK's connectors and the old SDK's settings helpers require these variables, even when their
+# requests go to plandiff's own model.
 MODEL_PLACEHOLDERS = {
     "OPENAI_API_KEY": plain_placeholder("OPENAI_API_KEY"),
     "OPENAI_CHAT_MODEL_ID": "gpt-4o-mini",
@@ -92,5 +132,5 @@ MODEL_PLACEHOLDERS = {
     "AZURE_OPENAI_CHAT_DEPLOYMENT_NAME": "gpt-4o-mini",
     "AZURE_OPENAI_EMBEDDING_DEPLOYMENT_NAME": "text-embedding-3-small",
 }
-# How the names of all the variables begin that the SDK and its client read.
+# Every variable that the SDK and its OpenAI client read starts with one of these prefixes.
 MODEL_PREFIXES = ("OPENAI_", "AZURE_OPENAI_")

@@ -1,4 +1,4 @@
-"""Telling a secret by its name."""
+"""This module judges whether a value is a secret, mostly by the name that the value has."""
 
 import re
 from functools import lru_cache
@@ -11,15 +11,15 @@ _SECRET_NAME = re.compile(
 )
 _SECRET_VALUE = re.compile(r"^sk-|://[^/\s@]*:[^/\s@]+@|PRIVATE KEY|(?i:password|accountkey)=")
 
-# These are matched against a name's words in lower case, joined by `_`.
-_CERTAIN = re.compile(
+# The next three patterns are matched against a name in snake case, as `words_of` returns it.
+_CERTAIN_NAME = re.compile(
     r"(passw(or)?ds?|passphrase|passcode|pwd|secrets?|credentials?|creds|cookies?|token|contrase.a"
     r"|(api|access|secret|priv|private|account|auth|client|service|db|database|signing|encryption"
     r"|subscription|license|master|functions)_?keys?|(db|database|key|smtp|user|admin)_?pass"
     r"|(^|_)(sas|webhook(_url)?))(_(value|str|string|hash|header|\d+))?$"
 )
-_LIKELY = re.compile(r"(^|_)(auth|authorization|sig)(_header)?$")
-_ORDINARY = re.compile(
+_LIKELY_NAME = re.compile(r"(^|_)(auth|authorization|sig)(_header)?$")
+_ORDINARY_NAME = re.compile(
     r"(^|_)(region|location|host|server|port|domain|endpoint|ur[il]|path|file|dir|sock|database"
     r"|user|username|email|name|id|type|kind|mode|method|scheme|provider|scopes?|status|enabled"
     r"|version|format|title|description|required|count|length|limit|age|expires|expiry|at|amount"
@@ -28,22 +28,30 @@ _ORDINARY = re.compile(
     r"|(page|next|continuation|cancellation|stop|eos|pad)_?token|(max|total)\w*_tokens)$"
 )
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
-_GENERATED = re.compile(r"(?=.*\d)(?=.*[A-Za-z])(?=.*[^\W_]{13})[\w+/=%-]{16,}")
+# This matches a value that looks random: a long run of both letters and digits.
+_GENERATED_VALUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])(?=.*[^\W_]{13})[\w+/=%-]{16,}")
 _PLAIN_WORDS = re.compile(r"[A-Za-z][a-z]{0,19}([ _][a-z]{1,19})*")
 
 Suspicion = Literal["certain", "likely", "possible", "none", "ordinary"]
 
 
 def is_secret(name: str, value: str) -> bool:
-    """Whether to keep a variable from a worker. A mistake costs little, so a doubt is enough."""
-    # MAX_TOKENS=256 is a setting.
+    """Check whether an environment variable may be a secret, which a worker must not get.
+
+    A false alarm costs little here, so any sign in the name or in the value is enough.
+    """
+    # A variable such as MAX_TOKENS=256 is only a setting.
     if value.isdigit() and name.upper().endswith("TOKENS"):
         return False
     return bool(_SECRET_NAME.search(name) or _SECRET_VALUE.search(value))
 
 
 def holds_secret(name: str, value: str) -> bool:
-    """Whether to take a value out of what is written, where a mistake spoils a case or a report."""
+    """Check whether a named value is a secret that must be redacted from what plandiff writes.
+
+    A false alarm spoils a case or a report. So the less the name suggests a secret, the more the
+    value has to look like one.
+    """
     match suspicion(name):
         case "certain":
             # The shell's own PWD is a folder.
@@ -51,26 +59,31 @@ def holds_secret(name: str, value: str) -> bool:
         case "likely":
             return not _PLAIN_WORDS.fullmatch(value)
         case "possible":
-            return bool(_GENERATED.fullmatch(value))
+            return bool(_GENERATED_VALUE.fullmatch(value))
     return False
 
 
 @lru_cache(maxsize=4096)
 def suspicion(name: str) -> Suspicion:
-    """`ordinary` is a name that is no secret's even among credentials, such as a region."""
+    """Return how strongly a name suggests that its value is a secret.
+
+    The levels are "certain", "likely", "possible", "none" and "ordinary". An "ordinary" name, such
+    as `region`, holds no secret even where it stands among credentials.
+    """
     words = words_of(name)
-    if _ORDINARY.search(words) and "webhook" not in words:
+    if _ORDINARY_NAME.search(words) and "webhook" not in words:
         return "ordinary"
-    if _CERTAIN.search(words):
+    if _CERTAIN_NAME.search(words):
         return "certain"
-    if _LIKELY.search(words):
+    if _LIKELY_NAME.search(words):
         return "likely"
     if _SECRET_NAME.search(words) or words.endswith("signature"):
-        # SHOP_KEY is a variable and so a secret, where `order_key` is most often a field.
+        # SHOP_KEY is an environment variable and so a secret, but `order_key` is usually a field.
         is_variable = name.isupper() and "_" in name and not re.search("dsn|connection", words)
         return "certain" if is_variable else "possible"
     return "none"
 
 
 def words_of(name: str) -> str:
+    """Return a name in snake case, as `api_key` for `apiKey`. Only its last 64 characters count."""
     return "_".join(_WORD.findall(name[-64:])).lower()

@@ -1,33 +1,48 @@
-"""Having a fresh Python start one of the worker's modules, before the program that it runs."""
+"""This module makes a new Python process start the tracer before it runs the user's program.
+
+Environment variables put `startup/sitecustomize.py` on the path, and tell it what to start.
+"""
 
 import json
 import os
 from collections.abc import Mapping
 
-_FOLDER = os.path.join(os.path.dirname(__file__), "startup")
-_VARIABLE = "PLANDIFF_START"
+_STARTUP_FOLDER = os.path.join(os.path.dirname(__file__), "startup")
+_START_VARIABLE = "PLANDIFF_START"
 
 
 def variables(
-    python: str, module: str, argument: str, present: Mapping[str, str]
+    python: str, module: str, argument: str, environment: Mapping[str, str]
 ) -> dict[str, str]:
-    """With these, `python` and its children call `module.start(argument)`.
+    """Return the variables under which `python` and its children call `module.start(argument)`.
 
-    Its folder comes first on PATH, as in a venv that has been activated.
+    `module` is a dotted name inside the worker's package. PYTHONPATH and PATH extend their values
+    in `environment`. The interpreter's folder comes first on PATH, as in an activated venv.
     """
+    python_folder = os.path.dirname(python)
     return {
-        _VARIABLE: json.dumps([os.path.dirname(python), module, argument]),
-        "PYTHONPATH": os.pathsep.join(filter(None, [_FOLDER, present.get("PYTHONPATH")])),
-        "PATH": os.pathsep.join(filter(None, [os.path.dirname(python), present.get("PATH")])),
+        _START_VARIABLE: json.dumps([python_folder, module, argument]),
+        "PYTHONPATH": _prepend(_STARTUP_FOLDER, environment.get("PYTHONPATH")),
+        "PATH": _prepend(python_folder, environment.get("PATH")),
     }
 
 
+def _prepend(folder: str, search_path: str | None) -> str:
+    """Return a search path with a folder in front. Either of the two is left out if it is empty."""
+    return os.pathsep.join(part for part in (folder, search_path) if part)
+
+
 def is_in(environment: Mapping[str, str]) -> bool:
-    return _VARIABLE in environment and _FOLDER in environment.get("PYTHONPATH", "")
+    """Check whether an environment still has the variables that start the tracer."""
+    return _START_VARIABLE in environment and _STARTUP_FOLDER in environment.get("PYTHONPATH", "")
 
 
 def forget() -> None:
-    """Leave no sign of it for the program, and leave its children alone."""
-    del os.environ[_VARIABLE]
-    if rest := os.environ.pop("PYTHONPATH").partition(os.pathsep)[2]:
-        os.environ["PYTHONPATH"] = rest
+    """Remove the start-up variable and PYTHONPATH entry from this process's environment.
+
+    The program then sees no sign of them, and its child processes are not traced.
+    """
+    del os.environ[_START_VARIABLE]
+    _, _, original_path = os.environ.pop("PYTHONPATH").partition(os.pathsep)
+    if original_path:
+        os.environ["PYTHONPATH"] = original_path

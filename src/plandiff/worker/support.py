@@ -1,6 +1,7 @@
-"""Whether a worker can run in this interpreter. Run by path, it exits with the reason if not.
+"""This module checks whether a worker can run in the current interpreter.
 
-Any Python 3 has to be able to read this file.
+When it is run as a script, it exits with the reason if a worker cannot. Every Python 3 has to be
+able to parse this file, so it uses no newer syntax, such as f-strings.
 """
 
 import os
@@ -10,9 +11,11 @@ import sys
 _OLDEST_PYTHON = (3, 10)
 
 
-def obstacle() -> str:
+def why_unsupported() -> str:
+    """Return the reason why a worker cannot run in this interpreter, or "" if it can."""
     if sys.version_info < _OLDEST_PYTHON:
-        found, needed = (".".join(map(str, v[:2])) for v in (sys.version_info, _OLDEST_PYTHON))
+        found = ".".join(map(str, sys.version_info[:2]))
+        needed = ".".join(map(str, _OLDEST_PYTHON))
         return "it is Python " + found + ", and plandiff needs " + needed + " or later"
     from importlib import metadata
 
@@ -20,19 +23,18 @@ def obstacle() -> str:
         release = metadata.version("semantic-kernel")
     except metadata.PackageNotFoundError:
         return "semantic-kernel is not installed there"
-    files = os.listdir(os.path.join(os.path.dirname(__file__), "sdk"))
-    oldest = min(_numbers(name) for name in files if name.startswith("since_"))
-    if _numbers(release) < oldest:
-        supported = ".".join(map(str, oldest))
-        return (
-            "it has Semantic Kernel " + release + ", and plandiff needs " + supported + " or later"
-        )
+    adapter_files = os.listdir(os.path.join(os.path.dirname(__file__), "sdk"))
+    oldest = min(_parse_version(name) for name in adapter_files if name.startswith("since_"))
+    if _parse_version(release) < oldest:
+        needed = ".".join(map(str, oldest))
+        return "it has Semantic Kernel " + release + ", and plandiff needs " + needed + " or later"
     return ""
 
 
-def _numbers(text: str) -> "list[int]":
+def _parse_version(text: str) -> "list[int]":
+    """Return the first three numbers in a release or in the name of a `since_X_Y_Z` file."""
     return [int(number) for number in re.findall(r"\d+", text)[:3]]
 
 
 if __name__ == "__main__":
-    sys.exit(obstacle() or None)
+    sys.exit(why_unsupported() or None)
