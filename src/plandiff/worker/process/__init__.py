@@ -1,1 +1,1 @@
-"""The warm worker and its forks: deadlines, output and clean-up."""
+"""This package runs the warm worker and its forks, with their deadlines, output and clean-up."""

@@ -1,4 +1,4 @@
-"""Copies of the warm worker, made ahead of their jobs. Each runs one job, and ends with it."""
+"""Fork the warm worker ahead of its jobs. Each fork runs one job, and then exits."""
 
 import contextlib
 import ctypes
@@ -23,7 +23,10 @@ _libc = ctypes.CDLL(None) if sys.platform == "linux" else None
 
 @dataclass
 class Fork:
-    """A process, and the parent's ends of its pipes. The job's pipe is open while it waits."""
+    """A Fork holds a forked process's id, and the parent's ends of its pipes.
+
+    `job_pipe` is open while the process waits for a job, and None afterwards.
+    """
 
     pid: int
     events_pipe: int
@@ -32,47 +35,59 @@ class Fork:
 
     @property
     def pipes(self) -> list[int]:
-        return [p for p in (self.events_pipe, self.output_pipe, self.job_pipe) if p is not None]
+        """Return the descriptors of the parent's ends, without the job's pipe once it is closed."""
+        pipes = [self.events_pipe, self.output_pipe]
+        if self.job_pipe is not None:
+            pipes.append(self.job_pipe)
+        return pipes
 
-    def begin(self, job: bytes) -> None:
+    def send_job(self, job: bytes) -> None:
+        """Send the waiting process its job, as JSON, and close the job's pipe."""
         assert self.job_pipe is not None
-        # One that has been killed is reaped, and reported, like any other.
+        # A fork that has been killed meanwhile is reaped and reported like any other.
         with contextlib.suppress(BrokenPipeError):
             write_all(self.job_pipe, job + b"\n")
         os.close(self.job_pipe)
         self.job_pipe = None
 
     def close(self) -> None:
-        """One that is still waiting takes this as the sign to end."""
+        """Close the parent's ends of the pipes. A fork that still waits for a job then exits."""
         for pipe in self.pipes:
             os.close(pipe)
 
 
 def adopt_orphans() -> None:
-    """A daemon that a plugin starts then stays a child of ours, and can be found."""
+    """Become the parent of orphaned descendants, on Linux, so that a plugin's daemon is found."""
     if _libc:
         _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1)
 
 
-def fork(private: Iterable[int]) -> Fork:
-    """`private` are the parent's descriptors, which no run may hold."""
-    job, job_pipe = os.pipe()
-    events_pipe, events = os.pipe()
-    output_pipe, output = os.pipe()
+def fork(parent_descriptors: Iterable[int]) -> Fork:
+    """Fork a process that waits for a job, and return the parent's handle on it.
+
+    `parent_descriptors` are closed in the new process, since no run may hold them.
+    """
+    job_reader, job_pipe = os.pipe()
+    events_pipe, events_writer = os.pipe()
+    output_pipe, output_writer = os.pipe()
     if (pid := os.fork()) == 0:
         try:
-            _detach(output, [job_pipe, events_pipe, output_pipe, *private])
-            _run_when_told(job, events)
+            _detach(output_writer, [job_pipe, events_pipe, output_pipe, *parent_descriptors])
+            _await_job_and_run(job_reader, events_writer)
         finally:
             os._exit(1)
-    for descriptor in (job, events, output):
+    for descriptor in (job_reader, events_writer, output_writer):
         os.close(descriptor)
     os.set_blocking(events_pipe, False)
     os.set_blocking(output_pipe, False)
     return Fork(pid, events_pipe, output_pipe, job_pipe)
 
 
-def _detach(output: int, private: list[int]) -> None:
+def _detach(output: int, parent_descriptors: list[int]) -> None:
+    """Cut a new fork loose from the worker's signal handlers, process group and descriptors.
+
+    Its stdout and stderr go to `output`. On Linux, the fork is killed if the worker dies.
+    """
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     signal.set_wakeup_fd(-1)
@@ -82,11 +97,12 @@ def _detach(output: int, private: list[int]) -> None:
     adopt_orphans()
     os.dup2(output, 1)
     os.dup2(output, 2)
-    for descriptor in (output, *private):
+    for descriptor in (output, *parent_descriptors):
         os.close(descriptor)
 
 
-def _run_when_told(pipe: int, events: int) -> NoReturn:
+def _await_job_and_run(pipe: int, events: int) -> NoReturn:
+    """Wait for a job on `pipe` and run it, or exit if the pipe is closed first."""
     received = bytearray()
     while not received.endswith(b"\n"):
         if not (data := os.read(pipe, 1 << 16)):
@@ -98,9 +114,10 @@ def _run_when_told(pipe: int, events: int) -> NoReturn:
 
 
 def use_huge_pages() -> None:
-    """Make forks cheaper, where Linux 6.1 or later allows. It takes about a tenth of a second.
+    """Move the worker's memory to huge pages, where Linux 6.1 or later allows it.
 
-    A fork and an exit each visit every page of the process, and are quicker over a huge page.
+    A fork and an exit each visit every page of the process, and are quicker over a huge page. The
+    move takes about a tenth of a second.
     """
     if _libc is None:
         return

@@ -1,4 +1,4 @@
-"""Taking over the wire, importing the SDK once, and saying that the worker is ready."""
+"""Start a worker: take over the host's pipes, import the SDK once, and report readiness."""
 
 import argparse
 import faulthandler
@@ -16,30 +16,31 @@ from ..sdk.adapter import release
 
 
 def main(argv: list[str]) -> None:
+    """Warm up, send `Ready`, and serve jobs in forks. With `--once`, run one job without a fork."""
     parser = argparse.ArgumentParser()
     parser.add_argument("side")
     parser.add_argument("preload", nargs="*")
     parser.add_argument("--scratch", required=True, help="removed when the worker ends")
     parser.add_argument("--once", action="store_true", help="run one job, without a fork")
     options = parser.parse_args(argv)
-    jobs, events = _take_wire()
+    jobs, events = _take_over_pipes()
     faulthandler.enable()
     sys.path += ownership.TOOLS
     os.makedirs(options.scratch, exist_ok=True)
 
     # Full collections would slow the import. With none at all, its garbage would double the
     # worker's size, and a fork costs in proportion to that.
-    usual = gc.get_threshold()
-    gc.set_threshold(*usual[:2], 1_000_000)
+    usual_thresholds = gc.get_threshold()
+    gc.set_threshold(*usual_thresholds[:2], 1_000_000)
     from ..run import execution
     from . import warming
 
-    warming.prepare(options.side)
-    bytecode.keep_in(os.path.join(options.scratch, "bytecode"))
+    warming.warm_up(options.side)
+    bytecode.install(os.path.join(options.scratch, "bytecode"))
     preloaded = _preload(options.preload)
-    # Keeps a run's collections away from the SDK's objects, and their pages shared.
+    # Freezing keeps a run's collections away from the SDK's objects, so their pages stay shared.
     gc.freeze()
-    gc.set_threshold(*usual)
+    gc.set_threshold(*usual_thresholds)
 
     Channel(events).send(wire.Ready(wire.PROTOCOL, release(), platform.python_version(), preloaded))
     if options.once:
@@ -52,8 +53,11 @@ def main(argv: list[str]) -> None:
 
 
 def _preload(names: list[str]) -> list[str]:
-    """Import them, and list the files among them that are the user's own, and so may be edited."""
-    before = set(sys.modules)
+    """Import the named modules, and return the newly loaded files that are the user's own.
+
+    Those are the files that may be edited later. Exit with a message if a module is not found.
+    """
+    modules_before = set(sys.modules)
     for name in names:
         try:
             importlib.import_module(name, __package__)
@@ -62,16 +66,22 @@ def _preload(names: list[str]) -> list[str]:
                 f"{error}, so `{name}` cannot be preloaded. `preload` in the settings takes "
                 "packages that both sides have installed, and not modules from `pythonpath`"
             )
-    files = [getattr(sys.modules[name], "__file__", None) for name in sys.modules.keys() - before]
+    files = [
+        getattr(sys.modules[name], "__file__", None) for name in sys.modules.keys() - modules_before
+    ]
     installed = (sys.prefix, sys.base_prefix, ownership.WORKER, *ownership.TOOLS)
-    return [f for f in files if isinstance(f, str) and not f.startswith(installed)]
+    return [file for file in files if isinstance(file, str) and not file.startswith(installed)]
 
 
-def _take_wire() -> tuple[int, int]:
-    """Move the wire off stdin and stdout, where a plugin's `input` or `print` would reach it."""
+def _take_over_pipes() -> tuple[int, int]:
+    """Move the host's pipes off stdin and stdout, and return them as (jobs, events).
+
+    A plugin's `input` or `print` would otherwise reach the pipes. From here on, stdin is empty and
+    stdout goes to stderr.
+    """
     jobs, events = os.dup(0), os.dup(1)
-    nothing = os.open(os.devnull, os.O_RDONLY)
-    os.dup2(nothing, 0)
-    os.close(nothing)
+    devnull = os.open(os.devnull, os.O_RDONLY)
+    os.dup2(devnull, 0)
+    os.close(devnull)
     os.dup2(2, 1)
     return jobs, events

@@ -1,4 +1,4 @@
-"""What is done once, before any fork, so that no run has to. None of it is the user's code."""
+"""Do slow work once, before any fork, so that no run has to. None of it runs the user's code."""
 
 import asyncio
 import contextlib
@@ -16,31 +16,40 @@ from ..sdk.adapter import sdk
 from ..sdk.services import CONNECTOR
 from ..tracing import tracer
 
+# A folder is listed ahead of a run only if it has not changed for this long.
 _SETTLED_SECONDS = 2
-_tried: set[str] = set()
+# These are the modules that the worker has tried to import ahead of a run.
+_tried_modules: set[str] = set()
 
 
-def prepare(side: str) -> None:
-    hooks.install(then=sdk().new_kernel)
+def warm_up(side: str) -> None:
+    """Install the hooks, import the SDK, and fill the SDK's caches."""
+    hooks.install(import_sdk=sdk().new_kernel)
     imports.install()
-    # Last, since patching a class empties the interpreter's caches for it.
+    # The rehearsal comes last, since patching a class empties the interpreter's caches for it.
     asyncio.run(_rehearse(side))
     sdk().made_up_names.clear()
 
 
-def import_for(job: wire.Job) -> bool:
-    """Import what runs like this one have had to. True if any of it was new."""
-    wanted = [*job["warm"], *[CONNECTOR] * job["model"]["expected"]]
-    if not (fresh := [name for name in wanted if name not in _tried]):
+def import_ahead(job: wire.Job) -> bool:
+    """Import the modules that runs like this job have needed; return whether any was new.
+
+    If the model's connector is among the new modules, also rehearse a prompt.
+    """
+    modules = list(job["warm"])
+    if job["model"]["expected"]:
+        modules.append(CONNECTOR)
+    new_modules = [name for name in modules if name not in _tried_modules]
+    if not new_modules:
         return False
-    _tried.update(fresh)
-    # Empty, as the run's was. The user's folder is not to be read here.
+    _tried_modules.update(new_modules)
+    # An import here must not read the user's folder, so it gets a bare one, as it did in the run.
     os.chdir(os.path.dirname(job["folder"]))
-    for name in fresh:
-        # A module that will not import is the run's to report.
+    for name in new_modules:
+        # If a module cannot be imported, the run itself will report that.
         with contextlib.suppress(Exception):
             import_module(name)
-    if CONNECTOR in fresh:
+    if CONNECTOR in new_modules:
         with contextlib.suppress(Exception):
             asyncio.run(_rehearse_a_prompt(job))
     gc.freeze()
@@ -48,18 +57,19 @@ def import_for(job: wire.Job) -> bool:
 
 
 def prepare_forks(like: wire.Job) -> None:
-    """Do what saves time in runs that resemble this job, and changes nothing in the others."""
+    """Do what saves time in runs that resemble the job `like`, and changes no other run."""
     isolation.seed_numpy(like["seed"])
-    _list_folders(like)
+    _cache_folder_listings(like)
 
 
-def _list_folders(job: wire.Job) -> None:
-    """A run's imports list the case's folder, which may hold thousands of other cases.
+def _cache_folder_listings(job: wire.Job) -> None:
+    """Fill the import system's listings of the job's folders, which may hold thousands of cases.
 
-    Python lists a folder again when its time of change has moved. On a coarse clock it may not
-    move for a second change, so a folder that has only just changed is left to the run.
+    Python lists a folder again when its time of change has moved. On a coarse clock it may not move
+    for a second change, so a folder that has only just changed is left to the run.
     """
-    files = [p["use"]["location"] for p in job["plugins"].values() if p["use"]["kind"] == "file"]
+    references = [plugin["use"] for plugin in job["plugins"].values()]
+    files = [reference["location"] for reference in references if reference["kind"] == "file"]
     for folder in {*job["pythonpath"], *map(os.path.dirname, files)}:
         sys.path_importer_cache.pop(folder, None)
         if os.path.isdir(folder) and os.path.getmtime(folder) < time.time() - _SETTLED_SECONDS:
@@ -67,12 +77,13 @@ def _list_folders(job: wire.Job) -> None:
 
 
 async def _rehearse(side: str) -> None:
-    """The SDK's first call and first plan fill its caches."""
+    """Make a first call, and on the old side run a first plan, to fill the SDK's caches."""
 
     def echo(input: str) -> str:
         return input
 
-    kernel, step = sdk().new_kernel(), f'<function.Echo{sdk().separator}echo ending="$input"/>'
+    kernel = sdk().new_kernel()
+    step = f'<function.Echo{sdk().separator}echo ending="$input"/>'
     (function,) = sdk().add_plugin(kernel, "Echo", {"echo": sdk().marked(echo)})
     await sdk().call(kernel, function, sdk().arguments({"input": "a"}))
     if side == "old":
@@ -83,16 +94,16 @@ async def _rehearse(side: str) -> None:
             goal="a",
             allow_missing_functions=False,
         )
-        # An SDK without the planner is the run's to report.
+        # If the SDK lacks the planner, the run itself will report that.
         with contextlib.suppress(ImportError):
             parse, run = sdk().planner(work)
             await run(parse(kernel), kernel, sdk().arguments({"input": "a"}))
 
 
 async def _rehearse_a_prompt(job: wire.Job) -> None:
-    """The first request builds the client's models of a reply, and imports its transport."""
-    shelter = tracer.consumer = isolation.Shelter()
-    shelter.model_url = urljoin(job["model"]["url"], f"/{wire.REHEARSAL}/v1")
+    """Send a first prompt, so that the client builds its reply models and imports its transport."""
+    consumer = tracer.consumer = isolation.IsolatingConsumer()
+    consumer.model_url = urljoin(job["model"]["url"], f"/{wire.REHEARSAL}/v1")
     kernel = sdk().new_kernel()
     sdk().add_service(kernel, job["model"]["name"])
     prompt = sdk().add_prompt(kernel, "{{$input}}")

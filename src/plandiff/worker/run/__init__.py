@@ -1,1 +1,1 @@
-"""One run on one side: its folder, its code, and the plan or flow that it drives."""
+"""This package carries out one run on one side: it loads the user's code and drives it."""

@@ -1,4 +1,4 @@
-"""Tracing the Python processes that a program starts, whether by a fork or afresh."""
+"""Trace the Python processes that a program starts, both forks and fresh interpreters."""
 
 import json
 import os
@@ -15,40 +15,49 @@ from ..tracing.patching import Function, around
 from . import bytecode, hooks, isolation
 from .recorder import LAST_CALL, ProgramRecorder
 
-# Python's options under which it would not start the tracer.
-_ISOLATING = re.compile(r"-[A-Za-z]*[EIS]")
+# This matches the options with which Python would not start the tracer.
+_ISOLATING_OPTION = re.compile(r"-[A-Za-z]*[EIS]")
 
 
 def open_channel(job: wire.Job) -> Channel:
+    """Return a channel to the file of events that all of a program's processes share."""
     os.makedirs(wire.beside(job), exist_ok=True)
     return FileChannel(wire.beside(job, "events"), job["id"])
 
 
-def leave_word(job: wire.Job) -> None:
-    """Before anything is audited. A child finds the job by way of its environment."""
-    # Its variables are inherited, and may hold secrets.
+def hand_job_to_children(job: wire.Job) -> None:
+    """Write the job to a file, and set the variables that make a child Python load that file.
+
+    Call this before anything is audited.
+    """
     assert job["work"]["kind"] == "program"
     work = {"kind": "program", "visitor": job["work"]["visitor"]}
-    told = {**job, "work": work, "env": dict.fromkeys(job["env"]), "dotenv": {}}
+    # The variables' values may be secrets, and a child inherits them, so the file leaves them out.
+    childs_job = {**job, "work": work, "env": dict.fromkeys(job["env"]), "dotenv": {}}
     with open(wire.beside(job, "job"), "w", encoding="utf-8") as file:
-        json.dump(told, file)
+        json.dump(childs_job, file)
     os.environ.update(PYTHONDONTWRITEBYTECODE="1", PYTHONNOUSERSITE="1")
-    os.environ["PYTHONPATH"] = os.pathsep.join(
-        filter(None, [*job["pythonpath"], os.environ.get("PYTHONPATH")])
-    )
+    paths = [*job["pythonpath"], os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(path for path in paths if path)
     os.environ.update(starting.variables(sys.executable, "run.children", file.name, os.environ))
 
 
-def follow(job: wire.Job) -> None:
+def trace_process(job: wire.Job) -> None:
+    """Install the hooks that trace this process's forks, its waits for children, and its ports.
+
+    In a server that is to be visited, also connect the process to the host.
+    """
+
     def wait(original: Function, /, *args: Any) -> Any:
-        process, status = original(*args)
-        ordering.follow([process * wire.CALLS_PER_PROCESS] if process else [])
-        return process, status
+        """Call `os.waitpid`, and order later calls after those of the child that has ended."""
+        pid, status = original(*args)
+        ordering.follow([pid * wire.CALLS_PER_PROCESS] if pid else [])
+        return pid, status
 
     around("os:waitpid", wait)
-    blind_spots.is_followed = _is_followed
+    blind_spots.is_followed = _will_be_traced
     if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=lambda: _become_a_child(job))
+        os.register_at_fork(after_in_child=lambda: _set_up_child(job))
     ports.move_from_now(wire.beside(job, wire.PORTS_FOLDER))
     if job["work"]["kind"] == "program" and job["work"]["visitor"]:
         from . import serving
@@ -57,35 +66,43 @@ def follow(job: wire.Job) -> None:
 
 
 def start(job_file: str) -> None:
-    """In a fresh process, before its first line."""
+    """Start tracing in a freshly started child Python, before the first line of its program.
+
+    `sitecustomize` calls this by name, with the file that `hand_job_to_children` wrote.
+    """
     with open(job_file, encoding="utf-8") as file:
         job = json.load(file)
     hooks.install()
     values.current.aliases = wire.aliases(job)
-    isolation.adopt(job)
+    isolation.set_up_process(job)
     channel = open_channel(job)
-    blind_spots.watch(job, channel, bytecode.store or job["folder"])
+    blind_spots.watch(job, channel, bytecode.cache_folder or job["folder"])
     rows.watch(job, channel.send)
     tracer.consumer = ProgramRecorder(channel, job)
     ordering.follow([int(os.environ.get(LAST_CALL, "0"))])
-    _become_a_child(job)
-    follow(job)
+    _set_up_child(job)
+    trace_process(job)
 
 
-def _become_a_child(job: wire.Job) -> None:
+def _set_up_child(job: wire.Job) -> None:
+    """Give a new child its own call numbers and seed, and note that call order is uncertain."""
     assert isinstance(tracer.consumer, ProgramRecorder)
     tracer.consumer.move_to_child()
     isolation.seed_randomness(draws.seed_of_child(job["seed"], wire.beside(job)))
-    # A pipe or a queue may order the processes' calls, unseen.
+    # A pipe or a queue may put the processes' calls in an order that the tracer cannot see.
     blind_spots.note("order")
 
 
-def _is_followed(words: Sequence[str], environment: Any) -> bool:
-    if not words:
+def _will_be_traced(command: Sequence[str], environment: Any) -> bool:
+    """Check whether a child with this command line and environment will be traced.
+
+    An empty command stands for a fork, which always is. An `environment` of None is inherited.
+    """
+    if not command:
         return True
     variables = os.environ if environment is None else environment
-    program = shutil.which(words[0], path=variables.get("PATH")) or ""
+    program = shutil.which(command[0], path=variables.get("PATH")) or ""
     folder, name = os.path.split(program)
-    is_ours = folder == os.path.dirname(sys.executable) and name.startswith("python")
-    is_isolated = words[1:] and _ISOLATING.fullmatch(words[1])
-    return is_ours and not is_isolated and starting.is_in(variables)
+    is_same_python = folder == os.path.dirname(sys.executable) and name.startswith("python")
+    is_isolated = len(command) > 1 and _ISOLATING_OPTION.fullmatch(command[1]) is not None
+    return is_same_python and not is_isolated and starting.is_in(variables)

@@ -1,4 +1,4 @@
-"""The ways of running a job's work: whole, up to a pause, or on from one."""
+"""Run a job's plan or flow: from start to end, up to a pause, or onwards from a pause."""
 
 import asyncio
 import json
@@ -20,11 +20,15 @@ from . import bytecode, usercode
 from .recorder import Recorder
 
 FLOW_FILE = "<flow>"
-_REJECTIONS = ("KernelFunctionNotFoundError", "KernelPluginNotFoundError", "ParseError")
+# A flow that fails with one of these errors may count as a plan that was rejected.
+_REJECTION_ERRORS = ("KernelFunctionNotFoundError", "KernelPluginNotFoundError", "ParseError")
 
 
-class _Entries(NamedTuple):
-    """As a flow's module has them."""
+class _EntryPoints(NamedTuple):
+    """These are the functions that run, pause and resume a plan or a flow.
+
+    `pause` and `resume` are None if a flow's module does not define them.
+    """
 
     run: Function
     pause: Any
@@ -32,70 +36,95 @@ class _Entries(NamedTuple):
 
 
 class Driver(NamedTuple):
+    """A Driver loads and runs the work of a job that is not a whole program."""
+
     job: wire.Job
     kernel: Any
     recorder: Recorder
     loop: asyncio.AbstractEventLoop
 
     def load(self) -> Callable[[], wire.Finished]:
-        """What fails here is a failure to load, and no outcome of the run."""
+        """Load the job's work, and return a function that runs it and returns its outcome.
+
+        An error that is raised here is a failure to load, and not an outcome of the run.
+        """
         work = self.job["work"]
         if work["kind"] == "plan":
             return partial(self._run_plan, sdk().planner(work))
         if work["kind"] == "flow":
             run = usercode.load(work["flow"])
         elif work["kind"] == "translation":
-            run = _compile(work["text"])
+            run = _load_translation(work["text"])
         elif work["kind"] == "rejected":
             return partial(wire.Finished, "rejected", wire.Failure("InvalidPlan", work["text"]))
         else:
-            return self._describe
-        module = getattr(run, "__globals__", {})
-        # So that one flow serves the runs of a plan that was made for several goals.
+            return self._describe_functions
+        flow_globals = getattr(run, "__globals__", {})
+        # Passing the goal lets one flow serve the runs of a plan that was made for several goals.
         takes_goal = "goal" in (getattr(run, "__kwdefaults__", None) or ())
         if work["kind"] == "flow" and work["goal"] and takes_goal:
             run = partial(run, goal=work["goal"])
-        flow = _Entries(run, module.get("pause"), module.get("resume"))
-        if (self.job["pause_after"] is not None or self.job["resume"]) and not all(flow):
-            raise AttributeError("the flow cannot resume: its module has no `pause` and `resume`")
+        flow = _EntryPoints(run, flow_globals.get("pause"), flow_globals.get("resume"))
+        needs_pausing = self.job["pause_after"] is not None or self.job["resume"]
+        if needs_pausing and not all(flow):
+            raise AttributeError(
+                "the flow cannot resume: its module has no `pause` and `resume`. "
+                "Define both functions there, or remove `pause` from the case"
+            )
         return partial(self._run_flow, flow)
 
-    def _describe(self) -> wire.Finished:
+    def _describe_functions(self) -> wire.Finished:
+        """Return an outcome that holds the contract of each of the kernel's functions."""
         contracts = [sdk().contract(function) for function in sdk().functions(self.kernel)]
         return wire.Finished("completed", contracts=contracts)
 
     def _run_plan(self, planner: Planner) -> wire.Finished:
+        """Parse and run the plan, and return its outcome. An unparsable plan is "rejected"."""
         try:
             plan = settle(planner.parse(self.kernel), self.loop)
         except Exception as error:
             return wire.Finished("rejected", describe_error(error, outermost=True))
-        halves = partial(sdk().pause_plan, plan), partial(sdk().resume_plan, plan)
-        outcome = self._attempt(_Entries(partial(planner.run, plan), *halves))
+        entry_points = _EntryPoints(
+            run=partial(planner.run, plan),
+            pause=partial(sdk().pause_plan, plan),
+            resume=partial(sdk().resume_plan, plan),
+        )
+        outcome = self._call_entry_point(entry_points)
         outcome.cursor = sdk().cursor_of(plan)
-        # Its steps' errors never get out, so this one is about the plan itself.
+        # A step's error never leaves the executor, so this error is about the plan itself.
         if self.job["rejects_late"] and outcome.status == "failed":
             outcome.status = "rejected"
         return outcome
 
-    def _run_flow(self, flow: _Entries) -> wire.Finished:
-        outcome = self._attempt(flow)
+    def _run_flow(self, flow: _EntryPoints) -> wire.Finished:
+        """Run a flow, and return its outcome.
+
+        A parse error, or a missing function or plugin, makes the outcome "rejected" if no call had
+        been made yet, or if the planner looks up each function only when it gets there.
+        """
+        outcome = self._call_entry_point(flow)
         may_reject = self.job["rejects_late"] or not self.recorder.calls_made
-        if outcome.error and outcome.error.type in _REJECTIONS and may_reject:
+        if outcome.error and outcome.error.type in _REJECTION_ERRORS and may_reject:
             outcome.status = "rejected"
         outcome.cursor = sdk().cursor_of(self.recorder.last_plan)
         return outcome
 
-    def _attempt(self, entries: _Entries) -> wire.Finished:
-        arguments, after = sdk().arguments(self.job["arguments"]), self.job["pause_after"]
+    def _call_entry_point(self, entry_points: _EntryPoints) -> wire.Finished:
+        """Call the entry point that the job asks for (run, pause or resume); return the outcome.
+
+        An exception becomes a "failed" outcome, except for SystemExit, which is raised again.
+        """
+        arguments = sdk().arguments(self.job["arguments"])
+        pause_after = self.job["pause_after"]
         try:
             if saved := self.job["resume"]:
-                work = entries.resume(self.kernel, saved["state"], saved["answer"])
-            elif after is None:
-                work = entries.run(self.kernel, arguments)
+                pending = entry_points.resume(self.kernel, saved["state"], saved["answer"])
+            elif pause_after is None:
+                pending = entry_points.run(self.kernel, arguments)
             else:
-                state = settle(entries.pause(self.kernel, arguments, after), self.loop)
+                state = settle(entry_points.pause(self.kernel, arguments, pause_after), self.loop)
                 return wire.Finished("paused", state=_as_plain_data(state))
-            returned = settle(work, self.loop)
+            returned = settle(pending, self.loop)
             text = str(returned)
             value = text if anatomy.counts_as_text(returned) else returned
         except SystemExit:
@@ -106,16 +135,21 @@ class Driver(NamedTuple):
 
 
 def _as_plain_data(state: Any) -> Any:
+    """Return a paused run's state after a round trip through JSON, or raise TypeError."""
     try:
         return json.loads(json.dumps(state))
     except (TypeError, ValueError) as error:
-        raise TypeError(f"the paused state is not plain data: {error}") from None
+        raise TypeError(
+            f"the paused state is not plain data: {error}. "
+            "`pause` must return a value that can be written as JSON"
+        ) from None
 
 
-def _compile(source: str) -> Any:
-    # Lets a traceback quote the flow's lines.
+def _load_translation(source: str) -> Any:
+    """Execute a translated plan's source as a module, and return the module's `run` function."""
+    # This entry lets a traceback quote the flow's lines.
     linecache.cache[FLOW_FILE] = (len(source), None, source.splitlines(True), FLOW_FILE)
-    # A real module, since dataclasses and the runtimes look a class's module up by name.
+    # The flow needs a real module: dataclasses and runtimes look up a class's module by name.
     module = sys.modules["_plandiff_flow"] = ModuleType("_plandiff_flow")
-    exec(bytecode.compiled(source.encode(), FLOW_FILE), vars(module))
+    exec(bytecode.compile_cached(source.encode(), FLOW_FILE), vars(module))
     return module.run

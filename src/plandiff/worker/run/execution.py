@@ -1,4 +1,4 @@
-"""One run on one side, from an empty folder to its last event. The process ends with it."""
+"""Carry out one run on one side, from an empty folder to its last event, and end the process."""
 
 import asyncio
 import os
@@ -28,13 +28,15 @@ from . import (
 from .drivers import Driver
 from .recorder import ProgramRecorder, Recorder
 
-# Of a run's `timeout`, the share that may pass while its background work is waited for.
-_PATIENCE = 0.8
+# The wait for background work ends once this share of the run's `timeout` has passed.
+_WAITING_SHARE = 0.8
 
 
 def execute(job: wire.Job, channel: Channel) -> NoReturn:
+    """Run a job, send its events, and exit. An error in the worker is reported as a crash."""
     try:
-        _run(job, children.open_channel(job) if job["work"]["kind"] == "program" else channel)
+        is_program = job["work"]["kind"] == "program"
+        _run(job, children.open_channel(job) if is_program else channel)
     except BaseException:
         problem = f"the worker failed, which is a bug in plandiff:\n{traceback.format_exc()}"
         channel.send(wire.Finished("crashed", breakdown=values.text(problem)))
@@ -42,42 +44,53 @@ def execute(job: wire.Job, channel: Channel) -> NoReturn:
 
 
 def _run(job: wire.Job, channel: Channel) -> NoReturn:
+    """Set up the run, load the user's code, drive it, report the outcome, and exit."""
+
     def report(outcome: wire.Finished) -> None:
-        outcome.sources, outcome.imports = bytecode.sources, imports.seconds
-        outcome.breakdown = shadowing.find(job) or outcome.breakdown
+        """Send the outcome, with the files and modules that were loaded and any shadowed import."""
+        outcome.sources = bytecode.loaded_files
+        outcome.imports = imports.import_seconds
+        outcome.breakdown = shadowing.find_wrong_import(job) or outcome.breakdown
         channel.send(outcome)
 
-    def end(outcome: wire.Finished) -> NoReturn:
+    def report_and_exit(outcome: wire.Finished) -> NoReturn:
         report(outcome)
         os._exit(0)
 
     def wind_down(outcome: wire.Finished) -> NoReturn:
+        """Wait for background work, collect the run's effects, report the outcome, and exit."""
         has_finalisers = bytecode.has_finalisers
-        collect = partial(effects.collect, job["folder"], readers, loop, latest)
-        end(_with_effects(outcome, lambda: collect(has_finalisers=has_finalisers)))
+        collect = partial(effects.collect, job["folder"], readers, loop, wait_deadline)
+        report_and_exit(_with_effects(outcome, lambda: collect(has_finalisers=has_finalisers)))
 
-    imports.job = job
+    imports.current_job = job
     values.current.aliases = wire.aliases(job)
-    latest = time.monotonic() + _PATIENCE * job["timeout"]
-    memory, stored = None, {}
+    wait_deadline = time.monotonic() + _WAITING_SHARE * job["timeout"]
+    memory = None
+    memory_readers = {}
     try:
-        loop = isolation.enter(job)
-        blind_spots.watch(job, channel, bytecode.store)
+        loop = isolation.set_up_run(job)
+        blind_spots.watch(job, channel, bytecode.cache_folder)
         if job["is_offline"]:
-            # So that a plugin may still connect to a server of its own.
+            # Moving the ports lets a plugin still connect to a server that it has started.
             ports.move_from_now(wire.beside(job, wire.PORTS_FOLDER))
         rows.watch(job, channel.send)
-        usercode.open_paths(job["pythonpath"])
-        kind = ProgramRecorder if job["work"]["kind"] == "program" else Recorder
-        recorder = tracer.consumer = kind(channel, job)
+        usercode.set_up_imports(job["pythonpath"])
+        recorder_class = ProgramRecorder if job["work"]["kind"] == "program" else Recorder
+        recorder = tracer.consumer = recorder_class(channel, job)
         if job["memory"]:
             recorder.is_setting_up = True
-            memory, contents = loop.run_until_complete(sdk().seed_memory(job["memory"]))
-            stored, recorder.is_setting_up = {"memory": contents}, False
+            memory, read_memory = loop.run_until_complete(sdk().seed_memory(job["memory"]))
+            memory_readers["memory"] = read_memory
+            recorder.is_setting_up = False
         drive = _load(job, memory, recorder, loop)
-        readers = ({"observed": usercode.load(job["observe"])} if job["observe"] else {}) | stored
+        # Each reader is a function that reports on some state once the run is over.
+        readers: dict[str, Callable[[], Any]] = {}
+        if job["observe"]:
+            readers["observed"] = usercode.load(job["observe"])
+        readers.update(memory_readers)
     except (Exception, SystemExit) as error:
-        end(wire.Finished("failed", describe_error(error, outermost=True)))
+        report_and_exit(wire.Finished("failed", describe_error(error, outermost=True)))
     channel.send(wire.Loaded())
 
     recorder.stop = wind_down
@@ -85,8 +98,8 @@ def _run(job: wire.Job, channel: Channel) -> NoReturn:
         answers.watch(channel)
     try:
         outcome = drive()
-    except SystemExit as request:
-        outcome = wire.Finished("crashed", describe_error(request))
+    except SystemExit as exit_request:
+        outcome = wire.Finished("crashed", describe_error(exit_request))
     if job["work"]["kind"] != "program":
         wind_down(outcome)
     outcome = _with_effects(outcome, lambda: effects.observe(job["folder"], readers, loop))
@@ -94,12 +107,15 @@ def _run(job: wire.Job, channel: Channel) -> NoReturn:
     report(outcome)
     readers.clear()
     recorder.release_objects()
-    shutdown.leave(job)
+    shutdown.exit_process(job)
 
 
-def _with_effects(outcome: wire.Finished, read: Callable[[], dict[str, Any]]) -> wire.Finished:
+def _with_effects(
+    outcome: wire.Finished, read_effects: Callable[[], dict[str, Any]]
+) -> wire.Finished:
+    """Return `outcome` with the run's effects added, or a failed outcome if reading them fails."""
     try:
-        outcome.effects = read()
+        outcome.effects = read_effects()
     except (Exception, SystemExit) as error:
         outcome = wire.Finished("failed", describe_error(error, outermost=True))
         outcome.breakdown = f"the run's effects could not be read: {outcome.error}"
@@ -109,10 +125,11 @@ def _with_effects(outcome: wire.Finished, read: Callable[[], dict[str, Any]]) ->
 def _load(
     job: wire.Job, memory: Any, recorder: Recorder, loop: asyncio.AbstractEventLoop
 ) -> Callable[[], wire.Finished]:
+    """Prepare the job's program, plan or flow, and return a function that runs it."""
     if job["work"]["kind"] == "program":
         return programs.load(job, job["work"], recorder)
     kernel = kernels.build(job, memory, loop)
     if sdk().has_model(kernel):
-        # Even where the SDK has imported it already, its first use is slow.
-        imports.seconds.setdefault(CONNECTOR, 0)
+        # The connector's first use is slow even if the SDK has imported it, so have it warmed.
+        imports.import_seconds.setdefault(CONNECTOR, 0)
     return Driver(job, kernel, recorder, loop).load()

@@ -1,4 +1,4 @@
-"""All that is patched for a run: once in a warm worker, and anew in a program's child."""
+"""Install the patches that a run needs: once in a warm worker, and anew in a program's child."""
 
 import logging
 from collections.abc import Callable
@@ -9,20 +9,23 @@ from ..tracing import blind_spots, http, ordering, ports, rows, tracer
 from . import isolation, variables
 
 
-def install(then: Callable[[], object] = lambda: None) -> None:
-    """`then` may import the SDK, at the best moment for that. Nothing else here does."""
+def install(import_sdk: Callable[[], object] = lambda: None) -> None:
+    """Patch the SDK, the HTTP clients and the standard library, to trace and isolate runs.
+
+    `import_sdk` is called at the best moment for importing the SDK. Nothing else here imports it.
+    """
     _drop_the_sdks_log_lines()
-    tracer.consumer = isolation.Shelter()
+    tracer.consumer = isolation.IsolatingConsumer()
     tracer.trace_libraries()
     http.trace_clients()
-    isolation.disarm_model_clients()
+    isolation.adapt_clients_to_loopback()
     sdk().disarm_connectors(variables.is_made_up)
     sdk().trace_calls()
     sdk().trace_bodies()
     sdk().steady_names()
     sdk().trace_planners()
-    then()
-    # Later, so that the SDK keeps the real ones.
+    import_sdk()
+    # These patches come after the SDK's import, so that the SDK keeps the unpatched objects.
     ordering.follow_tasks()
     ports.install()
     rows.install()
@@ -31,11 +34,11 @@ def install(then: Callable[[], object] = lambda: None) -> None:
 
 
 def _drop_the_sdks_log_lines() -> None:
-    """They differ with each release, so they must not reach the user's handlers and files."""
+    """Keep the SDK's log lines, which differ with each release, from the user's log handlers."""
     handle = logging.Logger.handle
 
-    def unless_the_sdks(logger: logging.Logger, record: logging.LogRecord) -> None:
+    def handle_unless_from_sdk(logger: logging.Logger, record: logging.LogRecord) -> None:
         if not ownership.is_the_sdks_log(record.name, record.pathname):
             handle(logger, record)
 
-    logging.Logger.handle = unless_the_sdks  # type: ignore[method-assign,assignment]
+    logging.Logger.handle = handle_unless_from_sdk  # type: ignore[method-assign,assignment]

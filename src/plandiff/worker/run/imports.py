@@ -1,6 +1,7 @@
-"""The installed modules that a run had to import, and that a worker could import ahead of it.
+"""Find the installed modules that a run imported, and that a worker could import ahead of it.
 
-That is safe for one whose import neither depended on the run, nor did anything to it.
+A module is safe to import ahead if its import neither depended on the run nor changed anything in
+the run.
 """
 
 import logging
@@ -17,82 +18,115 @@ from ..tracing import blind_spots
 from ..tracing.patching import Function, around
 from . import bytecode, isolation
 
-# What each one cost, in the order of their imports. Those that another imports are left out.
-seconds: dict[str, float] = {}
+# This maps each safe module to the seconds that its import took, in the order of importing. A
+# module that is imported by another installed module is left out.
+import_seconds: dict[str, float] = {}
 
-# That of the run which this process is.
-job: wire.Job | None = None
+# This is the job that this process runs. It is None in the warm worker.
+current_job: wire.Job | None = None
 
 _WORKERS_ENVIRONMENT = dict(os.environ)
-_watch: "_Watch | None" = None
+_watcher: "_ImportWatcher | None" = None
 
 
-class _Watch:
+class _ImportWatcher:
+    """An _ImportWatcher times a run's imports of installed modules, and judges their safety."""
+
     def __init__(self, job: wire.Job) -> None:
         references = [plugin["use"] for plugin in job["plugins"].values()]
-        references += filter(None, [job["kernel"], job["observe"]])
-        references += [job["work"]["flow"]] if job["work"]["kind"] == "flow" else []
-        references += [job["work"]["entry"]] if job["work"]["kind"] == "program" else []
+        if job["kernel"]:
+            references.append(job["kernel"])
+        if job["observe"]:
+            references.append(job["observe"])
+        if job["work"]["kind"] == "flow":
+            references.append(job["work"]["flow"])
+        if job["work"]["kind"] == "program":
+            references.append(job["work"]["entry"])
         # The user's own package loads afresh, even where it is installed.
-        self._own = {reference["location"].partition(".")[0] for reference in references}
+        self._users_packages = {reference["location"].partition(".")[0] for reference in references}
         self._is_importing = False
-        # A later module may import this one, so none is safe after one that was not.
-        self._is_spoilt = job["clock"] is not None
+        # Once one import is unsafe, so are all later ones, since they may import that module. Under
+        # a case's clock, imports are unsafe from the start.
+        self._is_unsafe = job["clock"] is not None
 
-    def execute(self, original: Function, loader: Any, module: Any) -> None:
+    def exec_module(self, original: Function, loader: Any, module: Any) -> None:
+        """Execute a module, and add it to `import_seconds` if it is safe to import ahead.
+
+        The SDK's packages always are. The user's own packages and nested imports are never added.
+        """
         package = loader.name.partition(".")[0]
-        is_own = package in self._own and package not in SDK_PACKAGES
-        if self._is_importing or is_own:
-            self._is_spoilt |= self._is_importing and is_own
+        is_users_package = package in self._users_packages and package not in SDK_PACKAGES
+        if self._is_importing or is_users_package:
+            if self._is_importing and is_users_package:
+                self._is_unsafe = True
             original(loader, module)
             return
-        started, self._is_importing = time.monotonic(), True
+        started = time.monotonic()
+        self._is_importing = True
         try:
-            if package in SDK_PACKAGES or self._is_spoilt:
+            if package in SDK_PACKAGES or self._is_unsafe:
                 original(loader, module)
             else:
-                self._watching(lambda: original(loader, module))
+                self._run_and_check(lambda: original(loader, module))
         finally:
             self._is_importing = False
-        if package in SDK_PACKAGES or not self._is_spoilt:
-            seconds[loader.name] = time.monotonic() - started
+        if package in SDK_PACKAGES or not self._is_unsafe:
+            import_seconds[loader.name] = time.monotonic() - started
 
-    def _watching(self, work: Function) -> None:
-        environ: Any = type(os.environ)
-        read, where = environ.__getitem__, os.getcwd
+    def _run_and_check(self, run_import: Function) -> None:
+        """Call `run_import`, and mark imports as unsafe if it depends on the run or changes it.
 
-        def reading(variables: Any, name: str) -> Any:
-            self._is_spoilt |= _WORKERS_ENVIRONMENT.get(name) != (value := read(variables, name))
+        An import depends on the run if it asks for the working folder, or reads a variable whose
+        value is not the worker's.
+        """
+        environ_class: Any = type(os.environ)
+        real_getitem = environ_class.__getitem__
+        real_getcwd = os.getcwd
+
+        def watched_getitem(variables: Any, name: str) -> Any:
+            value = real_getitem(variables, name)
+            if _WORKERS_ENVIRONMENT.get(name) != value:
+                self._is_unsafe = True
             return value
 
-        def asking() -> str:
-            self._is_spoilt = True
-            return where()
+        def watched_getcwd() -> str:
+            self._is_unsafe = True
+            return real_getcwd()
 
-        before = _state()
-        environ.__getitem__, os.getcwd = reading, asking
+        before = _snapshot_state()
+        environ_class.__getitem__, os.getcwd = watched_getitem, watched_getcwd
         try:
-            work()
+            run_import()
         finally:
-            environ.__getitem__, os.getcwd = read, where
-        self._is_spoilt |= _state() != before
+            environ_class.__getitem__, os.getcwd = real_getitem, real_getcwd
+        if _snapshot_state() != before:
+            self._is_unsafe = True
 
 
-def _state() -> object:
+def _snapshot_state() -> object:
+    """Return a snapshot of the process's state that a safe import must leave unchanged."""
     return (
-        (dict(os.environ), [*sys.path], [*logging.root.handlers], threading.active_count()),
-        (random.getstate(), isolation.uuids.getstate(), len(bytecode.sources), blind_spots.touches),
+        dict(os.environ),
+        list(sys.path),
+        list(logging.root.handlers),
+        threading.active_count(),
+        random.getstate(),
+        isolation.byte_generator.getstate(),
+        len(bytecode.loaded_files),
+        blind_spots.touches,
     )
 
 
 def install() -> None:
-    def execute(original: Function, loader: Any, module: Any) -> None:
-        global _watch
-        # Made late, since most runs import only the user's own files.
-        if job and not is_the_users(loader.path):
-            _watch = _watch or _Watch(job)
-            _watch.execute(original, loader, module)
+    """Patch the source loader so that a run's imports of installed modules are watched."""
+
+    def exec_module(original: Function, loader: Any, module: Any) -> None:
+        global _watcher
+        # The watcher is made on demand, since most runs import only the user's own files.
+        if current_job and not is_the_users(loader.path):
+            _watcher = _watcher or _ImportWatcher(current_job)
+            _watcher.exec_module(original, loader, module)
         else:
             original(loader, module)
 
-    around("importlib.machinery:SourceFileLoader.exec_module", execute)
+    around("importlib.machinery:SourceFileLoader.exec_module", exec_module)

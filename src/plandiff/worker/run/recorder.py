@@ -1,4 +1,7 @@
-"""The tracer's consumer in a run: it sends the calls as they happen, and steps in where told to."""
+"""Record a run: send each call to the host as it happens, and apply the case's stubs and faults.
+
+The recorders here are the tracer's consumers. `tracer.Consumer` says when each hook is called.
+"""
 
 import base64
 import contextlib
@@ -33,106 +36,133 @@ from ..tracing.tracer import (
 )
 from . import stubs
 from .faults import Faults, new_exception
-from .isolation import Shelter
+from .isolation import IsolatingConsumer
 
-# Tells a child which call it comes after.
+# This environment variable tells a child process the number of the call that it comes after.
 LAST_CALL = "PLANDIFF_LAST_CALL"
 
 _is_in_a_plan: ContextVar[bool] = ContextVar("is_in_a_plan", default=False)
 
 
-class _Record(NamedTuple):
+class _CallRecord(NamedTuple):
+    """A _CallRecord holds what the recorder has worked out about a call at its start."""
+
     number: int
+    # This is the sequence of calls, one for each asyncio task, that the call belongs to.
     strand: ordering.Strand
+    # These are the faults that are due at the call.
     faults: list[wire.Fault]
+    # These are the encoded arguments, as they were before the SDK's coercion.
     given: dict[str, Any]
     stub: wire.StubCall | None
 
 
-class Recorder(Shelter):
+class Recorder(IsolatingConsumer):
+    """A Recorder sends a run's calls and requests to the host, and applies stubs and faults."""
+
     def __init__(self, channel: Channel, job: wire.Job) -> None:
         self.model_url = job["model"]["url"]
         self.is_setting_up = False
         self.calls_made = job["resume"]["calls"] if job["resume"] else 0
         self.last_plan: Any = None
-        # Ends the run. While the code is loading, only `timeout` can.
+        # This function ends the run. It is None during loading, which only `timeout` can end.
         self.stop: Callable[[wire.Finished], None] | None = None
         self.send = channel.send
         self._job = job
         self._numbers = itertools.count(self.calls_made + 1)
-        self._records: dict[Call, _Record] = {}
-        # The strand on which each call sent its first request.
-        self._strands: dict[Call | None, ordering.Strand] = {}
+        self._records: dict[Call, _CallRecord] = {}
+        # This maps each call to the strand on which it sent its first HTTP request.
+        self._first_strands: dict[Call | None, ordering.Strand] = {}
         self._faults = Faults(job["faults"])
         self._stubs = stubs.Stubs(job["stubs"])
-        self._failures: Counter[str] = Counter()
+        self._failure_counts: Counter[str] = Counter()
         if job["resume"]:
             ordering.current().passed(self.calls_made)
             for name in job["resume"]["steps"]:
-                self._faults.due(name, is_nested=False)
+                self._faults.count_call(name, is_nested=False)
 
     def start(self, call: Call) -> None:
+        """Number a call, choose its faults and its stub entry, and send `Started`."""
         self.calls_made += 1
         given = {
             name: values.encode(dict.get(call.arguments, name))
             for name in call.declared
             if dict.__contains__(call.arguments, name)
         }
-        faults = self._faults.due(call.name, is_nested=bool(call.parent))
-        own = _Record(
+        faults = self._faults.count_call(call.name, is_nested=bool(call.parent))
+        record = _CallRecord(
             next(self._numbers), ordering.current(), faults, given, self._stubs.entry_for(call)
         )
-        self._records[call] = own
+        self._records[call] = record
         parent = self._records[call.parent].number if call.parent else None
-        place = own.number, parent, own.strand.frontier()
-        self.send(wire.Started(*place, call.name, given, call.is_operation, call.context))
+        after = record.strand.frontier()
+        self.send(
+            wire.Started(
+                record.number, parent, after, call.name, given, call.is_operation, call.context
+            )
+        )
 
     def stub_for(self, call: Call) -> tuple[Any] | None:
+        """Return a stubbed call's return value in a 1-tuple, or None if the call has no stub."""
         entry = self._records[call].stub
-        return None if entry is None else (stubs.value_of(entry, call),)
+        return None if entry is None else (stubs.return_value(entry, call),)
 
     def receive(self, call: Call, received: dict[str, Any]) -> None:
-        # Encoded now, since the body may change it.
+        """Send the arguments that the body gets, then raise a "before" fault or play the stub."""
+        # The arguments are encoded now, since the body may change them.
         encoded = {name: values.encode(value) for name, value in received.items()}
         self.send(wire.Received(self._records[call].number, encoded))
-        self._inject(call, "before")
+        self._raise_due_fault(call, "before")
         if entry := self._records[call].stub:
-            stubs.act(entry, call)
+            stubs.play_side_effects(entry, call)
 
     def finish(self, call: Call) -> None:
-        self._inject(call, "after")
+        """Raise the call's "after" fault, if one is due."""
+        self._raise_due_fault(call, "after")
 
     def succeed(self, call: Call, value: Any, result: Any) -> None:
+        """Send `Ended` with the call's value, and with its result as text if `str` can make it."""
         text = None
         with contextlib.suppress(Exception):
             text = values.text(str(result))
         self._end(call, value=values.encode(value), text=text)
 
     def fail(self, call: Call, error: BaseException) -> None:
-        self._end(call, error=(failure := describe_error(error)))
-        # A plan's own steps come to an end, however many of them fail alike.
+        """Send `Ended` with the error, and stop the run at `retry_limit` identical failures."""
+        failure = describe_error(error)
+        self._end(call, error=failure)
+        # A plan's own steps cannot loop for ever, however many of them fail in the same way.
         if call.parent or self._job["work"]["kind"] in ("flow", "program"):
-            given, limit = self._records[call].given, self._job["retry_limit"]
-            attempt = json.dumps([call.name, given, call.read, failure.type, failure.message])
-            self._failures[attempt] += 1
-            # An exception would only be caught, and retried.
-            if self._failures[attempt] >= limit and (stop := self.stop):
+            arguments = self._records[call].given
+            limit = self._job["retry_limit"]
+            failure_key = json.dumps(
+                [call.name, arguments, call.read, failure.type, failure.message]
+            )
+            self._failure_counts[failure_key] += 1
+            # The run is stopped from here, since an exception would only be caught and retried.
+            if self._failure_counts[failure_key] >= limit and (stop := self.stop):
                 self.stop = None
                 message = f"stopped after {call.name} had failed alike {limit} times"
                 stop(wire.Finished("timeout", wire.Failure("RetryLoop", message)))
 
     def following(self, run: PlanRun) -> contextlib.AbstractContextManager[None]:
+        """Remember the last plan invoked outside any call, and report reuse of a finished plan."""
         if sdk().cursor_of(run.plan) is not None and sdk().functions_of_plan(run.plan):
-            self.last_plan = self.last_plan if current_call.get() else run.plan
+            if not current_call.get():
+                self.last_plan = run.plan
             if sdk().is_consumed(run.plan):
                 self.send(wire.PlanConsumed())
         return super().following(run)
 
     def see_request(self, request: Asking) -> None:
-        # plandiff's own address stands for the one that a client has by default.
+        """Redirect a model request to loopback, with headers that name its address and caller.
+
+        A model client's other requests are left to go their way, as those to any service are.
+        """
+        # The loopback model's address stands for the address that a client has by default.
         if request.url.startswith(self.model_url):
             request.url = wire.OPENAI_URL + request.url.removeprefix(self.model_url)
-        # Pictures, moderation and the rest are requests to a service, like any other.
+        # Requests for images, moderation and the like are treated as requests to any other service.
         if not wire.MODEL_PATH.search(urlsplit(request.url).path):
             return
         request.headers[wire.ADDRESS_HEADER] = quote(request.url, safe=string.punctuation)
@@ -145,93 +175,117 @@ class Recorder(Shelter):
             request.headers[wire.CALL_HEADER] = str(self._records[call].number)
 
     def see_http(self, request: wire.Outgoing) -> Passage:
+        """Report an HTTP request to the host, and return how the host wants it to be handled.
+
+        The host either answers the request or lets it go out, and may then want a copy of the
+        answer. Requests to the loopback model and to the run's own servers are not traced.
+        """
         if request.url.startswith(urljoin(self.model_url, "/")) or ports.serves(request.url):
             return UNTRACED
-        call, strand = current_call.get(), ordering.current()
-        request.call, request.after = (
-            self._records[call].number if call else None,
-            strand.frontier(),
-        )
-        is_aside = threading.current_thread() is not threading.main_thread()
-        request.is_concurrent = is_aside or strand is not self._strands.setdefault(call, strand)
-        route = wire.Route(**self._tell_host(f"{wire.NETWORK_PATH}route", request))
+        call = current_call.get()
+        strand = ordering.current()
+        request.call = self._records[call].number if call else None
+        request.after = strand.frontier()
+        if threading.current_thread() is threading.main_thread():
+            first_strand = self._first_strands.setdefault(call, strand)
+            request.is_concurrent = strand is not first_strand
+        else:
+            request.is_concurrent = True
+        route = wire.Route(**self._post_to_host(f"{wire.NETWORK_PATH}route", request))
         if route.is_answered:
             host = urlsplit(self.model_url)
-            run = host.path.split("/")[1]
-            return Passage(detour=Detour(host.port or 0, f"{run}/{route.number}"))
-        return Passage(keeper=self._keeper(route.number) if route.is_kept else None)
+            run_id = host.path.split("/")[1]
+            return Passage(detour=Detour(host.port or 0, f"{run_id}/{route.number}"))
+        return Passage(keeper=self._make_keeper(route.number) if route.is_kept else None)
 
-    def _keeper(self, number: int) -> Keeper:
+    def _make_keeper(self, number: int) -> Keeper:
+        """Return the callbacks that copy the answer to the request with this number to the host."""
+
         def keep_piece(data: bytes) -> None:
-            self._tell_host(f"{wire.NETWORK_PATH}piece/{number}", base64.b64encode(data).decode())
+            self._post_to_host(
+                f"{wire.NETWORK_PATH}piece/{number}", base64.b64encode(data).decode()
+            )
 
-        return Keeper(partial(self._tell_host, f"{wire.NETWORK_PATH}head/{number}"), keep_piece)
+        return Keeper(partial(self._post_to_host, f"{wire.NETWORK_PATH}head/{number}"), keep_piece)
 
-    def _tell_host(self, path: str, message: object) -> Any:
+    def _post_to_host(self, path: str, message: object) -> Any:
+        """Post `message` as JSON to `path` below the run's model URL, and return the JSON reply."""
         address = urlsplit(self.model_url + path)
         with contextlib.closing(HTTPConnection(address.netloc)) as host:
             host.request("POST", address.path, encode(message))
             return json.load(host.getresponse())
 
     def see_runtime(self, event: dict[str, Any]) -> None:
+        """Send an event of the target's runtime to the host."""
         self.send(wire.RuntimeActed(values.encode(event)))
 
     def release_objects(self) -> None:
         """Let go of the program's objects, so that the interpreter can destroy them."""
         self._records.clear()
-        self._strands.clear()
+        self._first_strands.clear()
         self.last_plan = None
         sdk().release_functions()
 
-    def _inject(self, call: Call, when: str) -> None:
+    def _raise_due_fault(self, call: Call, when: str) -> None:
+        """Report and raise the call's first fault that is due `when` ("before" or "after")."""
         for fault in self._records[call].faults:
             if fault["when"] == when:
                 self.send(wire.Injected(fault["index"]))
                 raise new_exception(fault["error"], fault["message"])
 
     def _end(self, call: Call, **fields: Any) -> None:
-        own = self._records[call]
-        own.strand.passed(own.number)
-        self.send(wire.Ended(own.number, call.read, call.context, **fields))
+        """Send `Ended` with these fields, and order the strand's later calls after this call."""
+        record = self._records[call]
+        record.strand.passed(record.number)
+        self.send(wire.Ended(record.number, call.read, call.context, **fields))
 
 
 class ProgramRecorder(Recorder):
-    """A program asks its own planner, and may start processes that make calls too."""
+    """A ProgramRecorder records a program, which asks its own planner and may have children."""
 
     def __init__(self, channel: Channel, job: wire.Job) -> None:
         super().__init__(channel, job)
-        # With the plan that each was last given. The latest comes last.
+        # This maps each goal to the index of the plan that it last got. The latest goal comes last.
         self._goals: dict[str, int] = {}
 
     def start(self, call: Call) -> None:
+        """Record the start of a call, and send its function's contract if the job asks for it."""
         super().start(call)
-        if self._job["note_contracts"]:
-            self._describe(filter(None, [call.function]))
+        if self._job["note_contracts"] and call.function:
+            self._send_contracts([call.function])
 
-    def _describe(self, functions: Iterable[Any]) -> None:
+    def _send_contracts(self, functions: Iterable[Any]) -> None:
         for function in functions:
             self.send(wire.Described(sdk().contract(function)))
 
     def move_to_child(self) -> None:
+        """Adapt to being in a child process, which numbers its own calls and cannot end the run."""
         self.stop = None
         self._numbers = itertools.count(os.getpid() * wire.CALLS_PER_PROCESS + 1)
 
     def see_goal(self, goal: str) -> str:
+        """Ask the host which plan a goal gets, and return the label for the planner's requests."""
         self._goals.pop(goal, None)
-        if (entry := self._tell_host(wire.GOAL_PATH, values.text(goal))) is not None:
-            self._goals[goal] = entry
-        return f"{wire.PLAN_CALL}{entry}"
+        plan_index = self._post_to_host(wire.GOAL_PATH, values.text(goal))
+        if plan_index is not None:
+            self._goals[goal] = plan_index
+        return f"{wire.PLAN_CALL}{plan_index}"
 
     @contextlib.contextmanager
     def following(self, run: PlanRun) -> Iterator[None]:
+        """Send `PlanBegun` for an outermost plan, and any contracts that the job asks for.
+
+        The plan's goal is its description if a planner was given that goal, and else the latest
+        goal. If no goal has got a plan, `PlanBegun` is not sent.
+        """
         if self._job["note_contracts"] and run.plan is not None:
-            self._describe(sdk().functions_of_plan(run.plan))
-        # Each of a plan's steps is a plan too.
+            self._send_contracts(sdk().functions_of_plan(run.plan))
+        # Each of a plan's steps is a plan too, and only the outermost plan is announced.
         if self._goals and not (_is_in_a_plan.get() or current_call.get()):
-            own = getattr(run.plan, "description", "")
-            given = {} if run.plan is None else sdk().arguments_of(run, [])
-            arguments = {name: values.encode(value) for name, value in dict.items(given)}
-            goal = own if own in self._goals else [*self._goals][-1]
+            description = getattr(run.plan, "description", "")
+            raw_arguments = {} if run.plan is None else sdk().arguments_of(run, [])
+            arguments = {name: values.encode(value) for name, value in dict.items(raw_arguments)}
+            goal = description if description in self._goals else list(self._goals)[-1]
             self.send(wire.PlanBegun(self._goals[goal], values.text(goal), arguments))
         token = _is_in_a_plan.set(True)
         try:
@@ -241,5 +295,6 @@ class ProgramRecorder(Recorder):
             _is_in_a_plan.reset(token)
 
     def _end(self, call: Call, **fields: Any) -> None:
+        """Send `Ended`, and leave the call's number where a later child process will find it."""
         super()._end(call, **fields)
         os.environ[LAST_CALL] = str(self._records[call].number)

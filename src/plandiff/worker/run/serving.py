@@ -1,7 +1,7 @@
-"""The inside of a server that is being visited.
+"""Tell the host, from inside a server, when the work that a visit has set off is done.
 
-The host sends the visits. Each of the server's processes keeps a connection to the host, over which
-it is asked to wait until the work that a visit has set off is done.
+A visit is an HTTP request that the host sends to the server. Each of the server's processes keeps a
+connection to the host, over which it is asked to wait for that work.
 """
 
 import _thread
@@ -31,85 +31,100 @@ from ..tracing.failures import describe_error
 from ..tracing.patching import Function, around, listen_to
 
 _POLL_SECONDS = 0.005
-# A worker that sleeps between its looks at a queue gets this long to come round.
+# A background worker that sleeps between its polls of a queue gets this long to poll again.
 _POLLER_SECONDS = 1.0
-# These tasks are a server itself. A process that joins late has them without having been marked.
+# These tasks are the server itself. A process that starts late has had no "mark" order, and would
+# otherwise count them as work.
 _SERVER_TASKS = (
     *("Server.serve", "Server._serve", "LifespanOn.main"),
     *("UvicornWorker._serve", "ControlSocketServer._serve"),
 )
-# The children that these modules start are the server itself too.
-_SUPERVISORS = ("werkzeug._reloader", "django.utils.autoreload")
+# The child processes that these modules start are also the server itself.
+_RELOADERS = ("werkzeug._reloader", "django.utils.autoreload")
 # A thread whose innermost frame is in one of these modules waits for a connection or an event.
 _EVENT_LOOPS = ("selectors", "asyncio.runners")
-# These print on behalf of their caller. What any other library prints is the server's log.
+# These packages print on behalf of their caller. What any other library prints is the server's log.
 _PRINTERS = ("pprint", "rich", "logging")
 # An exception after a response was sent, or while the app shuts down, shows only in these logs.
 _ASGI_ERROR_LOGS = ("uvicorn.error", "hypercorn.error")
 
 
 class _Work(NamedTuple):
-    """A thread, a task, a timer or a child process, as it is at one moment."""
+    """A _Work is a snapshot of a thread, a task, a timer or a child process."""
 
     key: object
     name: str
-    # Where it is in the user's code, if it is in any.
+    # This is the work's innermost code object and line in the user's code, if it is in any.
     position: tuple[object, int] | None = None
     is_sleeping: bool = False
 
 
 class _Agent:
+    """An _Agent carries out the host's orders inside one of the server's processes."""
+
     def __init__(self) -> None:
         self.report = wire.VisitReport()
         self.children: weakref.WeakSet[subprocess.Popen[Any]] = weakref.WeakSet()
-        # Whatever was under way before the first visit, and where it stood.
-        self._resting: dict[object, _Work] = {}
+        # This holds the work that was under way before the first visit, as it stood then.
+        self._marked_work: dict[object, _Work] = {}
+        # These are the keys of the work that outlasted a wait, and is not waited for again.
         self._abandoned: set[object] = set()
         self._connection: socket.socket | None = None
 
     def connect(self, port: int) -> None:
+        """Connect to the host at `port`, and start a thread that carries out its orders."""
         if self._connection:
             # This is a fork, and the connection is its parent's.
             os.close(self._connection.detach())
         self._connection = socket.create_connection(("127.0.0.1", port))
         self._connection.sendall(encode(os.getpgrp()))
         # `threading` does not know this thread, so the program neither sees nor joins it.
-        _thread.start_new_thread(self._obey, (self._connection,))
+        _thread.start_new_thread(self._follow_orders, (self._connection,))
 
-    def _obey(self, connection: socket.socket) -> None:
+    def _follow_orders(self, connection: socket.socket) -> None:
+        """Carry out each of the host's orders, and answer with what was seen since the last one.
+
+        "mark" notes the work that is under way before the first visit. "wait" waits for a visit's
+        work. "finish" waits too, but first gives any sleeping poller time to wake up.
+        """
         for line in connection.makefile("rb"):
             order: wire.ServerOrder = json.loads(line)
             if order == "mark":
-                self._resting = {work.key: work for work in self._work()}
-            elif order == "finish" and any(work.is_sleeping for work in self._resting.values()):
-                time.sleep(_POLLER_SECONDS)
-            if order != "mark":
-                self._wait()
+                self._marked_work = {work.key: work for work in self._current_work()}
+            else:
+                if order == "finish" and any(
+                    work.is_sleeping for work in self._marked_work.values()
+                ):
+                    time.sleep(_POLLER_SECONDS)
+                self._wait_until_idle()
             report, self.report = self.report, wire.VisitReport()
             connection.sendall(encode(report))
 
-    def _wait(self) -> None:
+    def _wait_until_idle(self) -> None:
+        """Wait until no work is busy. Work that outlasts the grace period becomes a blind spot."""
         deadline = time.monotonic() + wire.GRACE_SECONDS
-        # A worker that has just been handed a job still looks idle, so it takes two looks.
-        quiet_looks = 0
-        while quiet_looks < 2 and time.monotonic() < deadline:
+        # A thread that has just been handed work still looks idle, so two polls must find nothing.
+        quiet_polls = 0
+        while quiet_polls < 2 and time.monotonic() < deadline:
             time.sleep(_POLL_SECONDS)
-            busy = [work for work in self._work() if self._is_busy(work)]
-            quiet_looks = 0 if busy else quiet_looks + 1
+            busy = [work for work in self._current_work() if self._is_busy(work)]
+            quiet_polls = 0 if busy else quiet_polls + 1
         for work in busy:
             self._abandoned.add(work.key)
             blind_spots.note("work", f"{work.name} was still running long after its visit")
 
     def _is_busy(self, work: _Work) -> bool:
+        """Check whether work is new or has moved since "mark", and has not been given up on."""
         if work.key in self._abandoned:
             return False
-        resting = self._resting.get(work.key)
-        return resting is None or resting.position != work.position
+        at_mark = self._marked_work.get(work.key)
+        return at_mark is None or at_mark.position != work.position
 
-    def _work(self) -> Iterator[_Work]:
-        yield from _threads()
+    def _current_work(self) -> Iterator[_Work]:
+        """Yield a snapshot of each active thread, task, timer and child of this process."""
+        yield from _active_threads()
         for loop in ordering.running_loops():
-            yield from _tasks(loop)
+            yield from _active_tasks(loop)
         for child in list(self.children):
             if child.poll() is None:
                 yield _Work(child, "a child process")
@@ -118,27 +133,33 @@ class _Agent:
 
 
 def start(job: wire.Job, port: int) -> None:
-    """Connect this process, and each fork of it, to the host's visitor at `port`."""
+    """Connect this process, and each fork of it, to the host's visitor at `port`.
+
+    Also install the hooks that note the app's output, logged errors, children and file ETags.
+    """
     agent = _Agent()
     make_record = logging.getLogRecordFactory()
     output_file = wire.beside(job, "stdout")
 
     def note_error(*args: Any, **kwargs: Any) -> logging.LogRecord:
+        """Make a log record, and note any exception that it reports."""
         # Servers and frameworks do nothing with a view's exception but log it.
         record = make_record(*args, **kwargs)
         if record.exc_info and record.exc_info[1] and not agent.report.error:
             agent.report.error = describe_error(record.exc_info[1])
         if record.name in _ASGI_ERROR_LOGS and (error_type := _logged_error_type(record)):
-            _add_output(output_file, f"[the server logged {error_type}]\n")
+            _append_output(output_file, f"[the server logged {error_type}]\n")
         return record
 
-    def note_child(start: Function, child: Any, /, *args: Any, **kwargs: Any) -> None:
-        start(child, *args, **kwargs)
+    def note_child(original: Function, child: Any, /, *args: Any, **kwargs: Any) -> None:
+        """Start a child process, and count it as work unless a server's reloader started it."""
+        original(child, *args, **kwargs)
         callers = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None))
-        if not any(caller in _SUPERVISORS for caller in callers):
+        if not any(caller in _RELOADERS for caller in callers):
             agent.children.add(child)
 
     def note_file_etag(set_headers: Function, response: Any, /, *args: Any) -> None:
+        """Set a file response's headers, and note an ETag that Starlette made from the file."""
         had_etag = "etag" in response.headers
         set_headers(response, *args)
         if not had_etag:
@@ -154,24 +175,26 @@ def start(job: wire.Job, port: int) -> None:
 
 
 def _keep_own_output(path: str) -> None:
-    """Copy what the app's own code prints to a file. The server's log is on stdout too."""
+    """Copy what the app's own code prints to a file, without the server's log on stdout."""
 
     def keep(text: str) -> None:
+        """Append text that was written to stdout to the file, if the user's code wrote it."""
         caller: Any = sys._getframe(2)
         while caller and _prints_for_its_caller(caller):
             caller = caller.f_back
         if caller and ownership.is_the_users(caller.f_code.co_filename):
-            _add_output(path, text)
+            _append_output(path, text)
 
     listen_to(sys.stdout, keep)
 
 
 def _prints_for_its_caller(frame: FrameType) -> bool:
+    """Check whether a frame only passes text on, as a worker's hook or `logging` does."""
     is_a_hook = frame.f_code.co_filename.startswith(ownership.WORKER)
     return is_a_hook or ownership.package_of(frame) in _PRINTERS
 
 
-def _add_output(path: str, text: str) -> None:
+def _append_output(path: str, text: str) -> None:
     with open(path, "ab") as file:
         file.write(text.encode(errors="surrogateescape"))
 
@@ -188,7 +211,11 @@ def _logged_error_type(record: logging.LogRecord) -> str:
     return ""
 
 
-def _threads() -> Iterator[_Work]:
+def _active_threads() -> Iterator[_Work]:
+    """Yield each thread that is neither idle nor listening, and each unfinished pool future.
+
+    The main thread counts only while it is in the user's code.
+    """
     frames = sys._current_frames()
     has_pool = False
     for thread in threading.enumerate():
@@ -201,7 +228,7 @@ def _threads() -> Iterator[_Work]:
         is_listening = module in _EVENT_LOOPS or frame.f_code is socket.socket.accept.__code__
         if not (is_listening or background.is_idle(thread, frame)):
             stack = [caller for caller, _ in traceback.walk_stack(frame)]
-            position = _position(stack)
+            position = _position_in_user_code(stack)
             is_in_a_wait = frame.f_code is threading.Condition.wait.__code__
             is_in_a_sleep = "sleep" in (frame.f_code.co_name, *frame.f_code.co_names)
             sleeps = position is not None and (is_in_a_wait or is_in_a_sleep)
@@ -214,7 +241,8 @@ def _threads() -> Iterator[_Work]:
                 yield _Work(candidate, "a thread pool's work")
 
 
-def _tasks(loop: asyncio.AbstractEventLoop) -> Iterator[_Work]:
+def _active_tasks(loop: asyncio.AbstractEventLoop) -> Iterator[_Work]:
+    """Yield a loop's tasks, except the server's own, and its timers that call the user's code."""
     for task in asyncio.all_tasks(loop):
         coroutine: Any = task.get_coro()
         name = getattr(coroutine, "__qualname__", "")
@@ -223,7 +251,7 @@ def _tasks(loop: asyncio.AbstractEventLoop) -> Iterator[_Work]:
             if not frame.f_code.co_filename.startswith(ownership.WORKER):
                 stack.insert(0, frame)
             coroutine = coroutine.cr_await
-        position = _position(stack)
+        position = _position_in_user_code(stack)
         sleeps = len(stack) > 1 and stack[0].f_code is asyncio.tasks.sleep.__code__
         if name not in _SERVER_TASKS:
             is_users_sleep = sleeps and ownership.is_the_users(stack[1].f_code.co_filename)
@@ -232,8 +260,11 @@ def _tasks(loop: asyncio.AbstractEventLoop) -> Iterator[_Work]:
         yield _Work(id(timer), f"the callback {name}")
 
 
-def _position(stack: list[FrameType]) -> tuple[object, int] | None:
-    """Return the innermost place in the user's code, of a stack that has its innermost first."""
+def _position_in_user_code(stack: list[FrameType]) -> tuple[object, int] | None:
+    """Return the code object and line number of the innermost frame in the user's code, or None.
+
+    `stack` has its innermost frame first.
+    """
     for frame in stack:
         if ownership.is_the_users(frame.f_code.co_filename):
             return frame.f_code, frame.f_lineno

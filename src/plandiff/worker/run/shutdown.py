@@ -1,4 +1,4 @@
-"""Ending a program as the interpreter ends it.
+"""End a program as the interpreter would.
 
 Threads that are not daemons are joined, and the `atexit` functions run. Nothing waits for a daemon
 thread or for a task that nobody awaits, so their work is lost here as it is in production.
@@ -28,20 +28,22 @@ _BUFFERED_FILES = io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom
 
 
 def join_threads() -> None:
+    """Wait for all threads that are not daemons."""
     # A second Ctrl-C ends the wait, and the interpreter then goes on with its shutdown.
     with contextlib.suppress(KeyboardInterrupt):
         threading._shutdown()  # type: ignore[attr-defined]
 
 
 def run_exit_functions() -> None:
+    """Run the `atexit` functions, ignore Ctrl-C from then on, and flush stdout."""
     atexit._run_exitfuncs()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     with contextlib.suppress(Exception):
         sys.stdout.flush()
 
 
-def leave(job: wire.Job) -> NoReturn:
-    """Destroy the program's objects and end the process.
+def exit_process(job: wire.Job) -> NoReturn:
+    """Record the ids of any children that are left, destroy the program's objects, and exit.
 
     The interpreter's own teardown takes several times as long as a small program does, because it
     destroys the SDK too. So it is skipped when no object of the run could do anything in it.
@@ -56,8 +58,9 @@ def leave(job: wire.Job) -> NoReturn:
 
 
 def _acts_when_destroyed(candidate: object) -> bool:
-    kind = type(candidate)
-    if not hasattr(kind, "__del__"):
+    """Check whether destroying an object could have an effect, such as flushing a file."""
+    candidate_class = type(candidate)
+    if not hasattr(candidate_class, "__del__"):
         return False
     if isinstance(candidate, GeneratorType):
         is_suspended = candidate.gi_frame is not None and not candidate.gi_running
@@ -66,4 +69,4 @@ def _acts_when_destroyed(candidate: object) -> bool:
         # A detached file raises when it is asked anything.
         with contextlib.suppress(ValueError):
             return not candidate.closed and candidate.writable()
-    return kind.__module__.partition(".")[0] not in _WITHOUT_EFFECTS
+    return candidate_class.__module__.partition(".")[0] not in _WITHOUT_EFFECTS

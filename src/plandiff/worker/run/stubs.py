@@ -1,4 +1,4 @@
-"""What a stubbed function does in place of running its body."""
+"""Play back what a stubbed function does, in place of running its body."""
 
 import copy
 import os
@@ -16,33 +16,45 @@ from .faults import new_exception
 
 
 class Stubs:
+    """A Stubs object holds a case's stub entries by function, and counts the uses of each."""
+
     def __init__(self, entries: Mapping[str, list[wire.StubCall]]) -> None:
         self._entries = entries
         self._uses: Counter[int] = Counter()
 
     def entry_for(self, call: Call) -> wire.StubCall | None:
-        """Return the entry for a call's arguments. Those for the same arguments take turns."""
+        """Return the entry that matches a call's arguments, or None if its function has no stub.
+
+        Entries that match are used in turn, and the last one then repeats. If none matches, the
+        result is an entry that raises LookupError.
+        """
         if call.name not in self._entries:
             return None
-        given = stubbing.arguments_by_name(call)
-        fitting = [e for e in self._entries[call.name] if _fits(e.get("arguments", {}), given)]
-        if not fitting:
+        arguments = stubbing.arguments_by_name(call)
+        matching = [
+            entry
+            for entry in self._entries[call.name]
+            if _arguments_match(entry.get("arguments", {}), arguments)
+        ]
+        if not matching:
             message = f"the stub of {call.name} has no entry for these arguments"
             return {"raises": {"type": "LookupError", "message": message}}
-        entry = next((entry for entry in fitting if not self._uses[id(entry)]), fitting[-1])
+        unused = (entry for entry in matching if not self._uses[id(entry)])
+        entry = next(unused, matching[-1])
         self._uses[id(entry)] += 1
         return entry
 
 
-def value_of(entry: wire.StubCall, call: Call) -> Any:
+def return_value(entry: wire.StubCall, call: Call) -> Any:
+    """Return the value that a stub entry gives: its evaluated `expression`, or its `returns`."""
     if expression := entry.get("expression"):
         return stubbing.evaluate(expression, sdk().body_of(call.function))
-    # A copy, since the caller may change what it gets.
+    # The value is copied, since the caller may change what it gets.
     return copy.deepcopy(entry.get("returns"))
 
 
-def act(entry: wire.StubCall, call: Call) -> None:
-    """Do all that the function did besides returning."""
+def play_side_effects(entry: wire.StubCall, call: Call) -> None:
+    """Print, write files and set arguments as a stub entry says, then raise its error, if any."""
     sys.stdout.write(entry.get("prints", ""))
     for path, text in entry.get("files", {}).items():
         os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
@@ -54,11 +66,14 @@ def act(entry: wire.StubCall, call: Call) -> None:
         raise new_exception(raised["type"], raised.get("message", ""))
 
 
-def _fits(recorded: Mapping[str, Any], given: Mapping[str, Any]) -> bool:
-    """Compare the arguments that both have. An SDK may leave out one that is at its default."""
-    for name, was in recorded.items():
-        now = given.get(name.lower(), was)
+def _arguments_match(recorded: Mapping[str, Any], arguments: Mapping[str, Any]) -> bool:
+    """Check whether a call's arguments match those that a stub entry has recorded.
+
+    Only the arguments that both have are compared, since an SDK may leave out one at its default.
+    """
+    for name, expected in recorded.items():
+        actual = arguments.get(name.lower(), expected)
         # A secret has been taken out of the case, and the code may still have the real one.
-        if was != now and str(was) != str(now) and MARK_START not in str(was):
+        if expected != actual and str(expected) != str(actual) and MARK_START not in str(expected):
             return False
     return True
