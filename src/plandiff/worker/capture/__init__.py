@@ -1,1 +1,1 @@
-"""Observing a program from inside it, for `plandiff capture`. It changes no outcome."""
+"""This package observes a program from inside, for `plandiff capture`. It changes no outcome."""

@@ -1,4 +1,4 @@
-"""Where observing begins, in each Python process of a captured program."""
+"""Start observing, in each Python process of a captured program."""
 
 import atexit
 import contextlib
@@ -13,18 +13,22 @@ from . import log, plans, programs, stubs
 
 
 def start(argument: str) -> None:
+    """Connect to the host, and install the hooks that observe plans or the whole program.
+
+    `sitecustomize` calls this by name. `argument` is a `wire.CaptureOptions` as JSON.
+    """
     options: wire.CaptureOptions = json.loads(argument)
     if not options["is_whole"]:
         starting.forget()
     log.open_log(options["address"])
     atexit.register(_report_missing_module)
-    patching.guard = log.harmless
+    patching.guard = log.contain_errors
     observer = programs if options["is_whole"] else plans
     observer.install(options)
     stubs.watch(options["stubs"])
     tracer.trace_libraries()
     http.trace_clients()
-    # An environment without the SDK is the program's to complain of.
+    # If the SDK is not installed, the program itself will report that.
     with contextlib.suppress(ImportError):
         sdk().trace_calls()
         if options["stubs"]:
@@ -34,7 +38,7 @@ def start(argument: str) -> None:
 
 
 def run_notebook(descriptor: int) -> None:
-    """Its values are printed, as a notebook shows them."""
+    """Run the cells that are read as JSON from a file descriptor, and print what each shows."""
 
     def show(event: wire.Event) -> None:
         if isinstance(event, wire.Remarked):
@@ -47,16 +51,17 @@ def run_notebook(descriptor: int) -> None:
     sys.path += ownership.TOOLS
     from .. import notebooks
 
-    notebooks.run(cells, show, log.folder())
+    notebooks.run(cells, show, log.capture_folder())
 
 
 def _report_missing_module() -> None:
+    """Tell the host, at exit, if the program ended on a missing module or an unfit SDK release."""
     error = getattr(sys, "last_value", None)
     if error and (use := unfit_use(error)):
         log.send(wire.Observed("unfit_uses", (use, release())))
     elif isinstance(error, ModuleNotFoundError) and error.name:
         log.send(wire.Observed("missing_modules", error.name))
-    elif sys.argv[:1] == ["-m"]:
-        # Python replaces this with the module's file once it has found one.
+    elif sys.argv and sys.argv[0] == "-m":
+        # Python replaces "-m" with the module's file once it finds the module, so it found none.
         name = sys.orig_argv[1].removeprefix("-m") or sys.orig_argv[2]
         log.send(wire.Observed("missing_modules", name))

@@ -1,4 +1,4 @@
-"""What is observed alike, whether plans are captured or a whole program."""
+"""Observe what is needed in both kinds of capture: that of plans, and that of a whole program."""
 
 import sys
 import traceback
@@ -11,36 +11,38 @@ from . import log, stubs
 
 
 class Observer(tracer.Consumer):
-    @log.harmless()
+    """An Observer records stubbed calls, and reports what may hold secrets: headers and `.env`."""
+
+    @log.contain_errors()
     def start(self, call: Call) -> None:
-        stubs.begin(call)
+        stubs.start_recording(call)
 
-    @log.harmless()
+    @log.contain_errors()
     def succeed(self, call: Call, value: Any, result: Any) -> None:
-        stubs.end(call, value)
+        stubs.finish_recording(call, value)
 
-    @log.harmless()
+    @log.contain_errors()
     def fail(self, call: Call, error: BaseException) -> None:
-        stubs.end(call, error=error)
+        stubs.finish_recording(call, error=error)
 
-    @log.harmless()
+    @log.contain_errors()
     def see_request(self, request: tracer.Asking) -> None:
-        log.show_values(dict(request.headers))
+        log.report_values(dict(request.headers))
 
     def see_dotenv(self, path: str, values: dict[str, str | None]) -> dict[str, str | None]:
         # The SDK reads its keys from `.env` without putting them into the environment.
-        with log.harmless():
-            log.show_variables(values)
+        with log.contain_errors():
+            log.report_variables(values)
         return values
 
 
 def is_replayed(request: wire.Outgoing) -> bool:
     """Check whether a run will need the answer to a request that is being sent.
 
-    It will not if the program asks itself, if a stub takes the place of the code that asks, or if
-    it asks for a token, which a run makes up.
+    A run will not if the program sends the request to its own server, if a stub replaces the code
+    that sends it, or if the request is for an Azure token, which a run makes up.
     """
     stack = traceback.walk_stack(sys._getframe())
     modules = (str(frame.f_globals.get("__name__")) for frame, _ in stack)
     asks_for_a_token = any(module.startswith("azure.identity") for module in modules)
-    return not (asks_for_a_token or stubs.is_inside() or ports.serves(request.url))
+    return not (asks_for_a_token or stubs.is_in_stubbed_call() or ports.serves(request.url))

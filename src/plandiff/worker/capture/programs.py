@@ -1,4 +1,4 @@
-"""The tracer's consumer when a whole program is captured: all that its case will have to supply."""
+"""Capture a whole program: report all that its case will have to supply."""
 
 import base64
 import contextlib
@@ -23,15 +23,16 @@ _is_the_sdks_log: ContextVar[bool] = ContextVar("is_the_sdks_log", default=False
 
 
 def install(options: wire.CaptureOptions) -> None:
+    """Make the program's observer the tracer's consumer, and watch inputs, logs and ports."""
     tracer.consumer = _ProgramObserver()
     inputs.watch(options["started"], options["seed"])
     _watch_the_sdks_logs()
     ports.install()
-    ports.move_from_now(os.path.join(log.folder(), wire.PORTS_FOLDER), _announce)
+    ports.move_from_now(os.path.join(log.capture_folder(), wire.PORTS_FOLDER), _report_binding)
 
 
 def _watch_the_sdks_logs() -> None:
-    """Note the SDK's log lines that reach stdout. A run drops them, so `expect` must lack them."""
+    """Report the SDK's log lines that reach stdout. A run drops them, so `expect` must too."""
 
     def handle(original: Function, logger: logging.Logger, record: logging.LogRecord) -> None:
         token = _is_the_sdks_log.set(ownership.is_the_sdks_log(record.name, record.pathname))
@@ -49,39 +50,48 @@ def _watch_the_sdks_logs() -> None:
         listen_to(sys.stdout, note)
 
 
-def _announce(binding: ports.Binding) -> None:
+def _report_binding(binding: ports.Binding) -> None:
     """Have the host listen on the real port, and pass each visit on."""
     log.send(wire.Observed("bindings", binding))
 
 
 def trace_sdk() -> None:
+    """Report the SDK's release, and make the names that the SDK generates repeatable."""
     log.send_once("release", release())
     sdk().steady_names()
 
 
 class _ProgramObserver(observer.Observer):
+    """A _ProgramObserver reports a program's steps, plans, requests and `.env` files."""
+
     def __init__(self) -> None:
-        self._has_asked = False
-        self._steps: dict[Call, str] = {}
-        # What each stepwise planner has called so far.
-        self._chosen: dict[int, list[dict[str, Any]]] = {}
+        self._has_used_planner = False
+        # This maps each call to the id of the step that it is, or is part of.
+        self._step_ids: dict[Call, str] = {}
+        # This holds the steps that each stepwise planner has called so far.
+        self._chosen_steps: dict[int, list[dict[str, Any]]] = {}
 
     def see_dotenv(self, path: str, values: dict[str, str | None]) -> dict[str, str | None]:
-        with log.harmless():
+        """Report a `.env` file's path and entries, and return the entries unchanged."""
+        with log.contain_errors():
             log.send_once("dotenv", (os.path.abspath(path), values))
         return super().see_dotenv(path, values)
 
     def see_goal(self, goal: str) -> str:
-        self._has_asked = True
+        """Note that a planner is in use, and return a label that ties its requests to the goal."""
+        self._has_used_planner = True
         return wire.PLAN_CALL + goal
 
     def see_http(self, request: wire.Outgoing) -> tracer.Passage:
+        """Report a request, and its answer as that arrives, if a run will need the answer."""
         if not observer.is_replayed(request):
             return tracer.UNTRACED
         contact = wire.SeenContact(request)
-        if (label := tracer.planners_label()).startswith(wire.PLAN_CALL):
+        label = tracer.planners_label()
+        if label.startswith(wire.PLAN_CALL):
             contact.goal = label.removeprefix(wire.PLAN_CALL)
-        log.send(event := wire.Happened(log.new_id(), contact=contact))
+        event = wire.Happened(log.new_id(), contact=contact)
+        log.send(event)
 
         def keep_head(answer: wire.Incoming) -> None:
             contact.answer = answer
@@ -92,43 +102,52 @@ class _ProgramObserver(observer.Observer):
 
         return tracer.Passage(keeper=tracer.Keeper(keep_head, keep_piece))
 
-    @log.harmless()
+    @log.contain_errors()
     def start(self, call: Call) -> None:
-        log.show_values(dict(call.arguments))
+        """Report a top-level call as a step, and note a call that a stepwise planner chose."""
+        log.report_values(dict(call.arguments))
         super().start(call)
-        self._steps[call] = self._steps[call.parent] if call.parent else log.new_id()
+        self._step_ids[call] = self._step_ids[call.parent] if call.parent else log.new_id()
         if not call.parent:
-            log.send(wire.Happened(self._steps[call], has_failed=False))
+            log.send(wire.Happened(self._step_ids[call], has_failed=False))
         if (planner := tracer.planning.get()) and planner[0] is call.parent:
-            given = dict(dict.items(call.arguments))
-            plain, _ = split_plain({name: given[name] for name in call.declared if name in given})
+            arguments = dict(dict.items(call.arguments))
+            plain, _ = split_plain(
+                {name: arguments[name] for name in call.declared if name in arguments}
+            )
             step = {"function": call.name.replace("-", "."), "args": plain}
-            self._chosen.setdefault(id(planner), []).append(step)
+            self._chosen_steps.setdefault(id(planner), []).append(step)
 
-    @log.harmless()
+    @log.contain_errors()
     def succeed(self, call: Call, value: Any, result: Any) -> None:
-        log.show_values(value)
+        """Report a call's value, which may hold secrets, and finish any recording of its stub."""
+        log.report_values(value)
         super().succeed(call, value, result)
 
-    @log.harmless()
+    @log.contain_errors()
     def fail(self, call: Call, error: BaseException) -> None:
+        """Report the call's step as failed and warn the user, unless a stubbed function made it."""
         super().fail(call, error)
-        if not stubs.is_inside():
-            log.send(wire.Happened(self._steps[call], has_failed=True))
+        if not stubs.is_in_stubbed_call():
+            log.send(wire.Happened(self._step_ids[call], has_failed=True))
             log.note_failure(call.name, error)
 
-    @log.harmless()
+    @log.contain_errors()
     def see_answer(self, goal: str, answer: str) -> None:
-        self._has_asked = True
-        reply = {"input": goal, "subtasks": self._chosen.pop(id(tracer.planning.get()), [])}
+        """Report a stepwise planner's answer, with the steps that it chose as a basic plan."""
+        self._has_used_planner = True
+        reply = {"input": goal, "subtasks": self._chosen_steps.pop(id(tracer.planning.get()), [])}
         plan = wire.SeenPlan(json.dumps(reply, ensure_ascii=False), [], goal, False, "basic")
         log.send(wire.Happened(log.new_id(), plan=plan, answer=answer))
 
     @contextlib.contextmanager
     def following(self, run: PlanRun) -> Iterator[None]:
-        with log.harmless():
-            is_own = not (self._has_asked or _is_in_a_plan.get() or tracer.current_call.get())
-            if is_own and sdk().why_not_captured(run.plan) is None:
+        """Report an outermost plan, if the program has not asked a planner for any so far."""
+        with log.contain_errors():
+            is_programs_own_plan = not (
+                self._has_used_planner or _is_in_a_plan.get() or tracer.current_call.get()
+            )
+            if is_programs_own_plan and sdk().why_not_captured(run.plan) is None:
                 log.send(wire.Happened(log.new_id(), plan=sdk().read_plan(run, [])))
         token = _is_in_a_plan.set(True)
         try:
