@@ -1,4 +1,4 @@
-"""A plan as its steps, whichever planner wrote it."""
+"""This module defines a parsed plan and its steps, in one form for all planners."""
 
 import re
 from collections.abc import Sequence
@@ -8,9 +8,11 @@ from typing import Any
 from plandiff import limits
 from plandiff.worker.wire import Contract
 
+# These attributes are not arguments: each names a variable in which to save the step's result.
 SAVING_ATTRIBUTES = ("setContextVariable", "appendToResult")
+# This matches a `$NAME` in an attribute's text, and captures the name.
 VARIABLE = re.compile(r"\$(\w+)")
-_DOTTED = re.compile(r"(\w+)\.(\w+)(\..*)?")
+_DOTTED_NAME = re.compile(r"(\w+)\.(\w+)(\..*)?")
 
 
 class PlanError(ValueError):
@@ -19,48 +21,59 @@ class PlanError(ValueError):
 
 @dataclass(frozen=True)
 class Step:
-    # As `Plugin-function`, however the plan spells it.
+    """A Step is one function call in a plan."""
+
+    # The function's name as `Plugin-function`, even if the plan has `Plugin.function`.
     function: str
-    # All of a sequential step's, in the plan's order.
+    # All the XML attributes of a sequential plan's step, in the plan's order.
     attributes: dict[str, str] = field(default_factory=dict)
+    # The step's line number in the plan's text.
     line: int = 0
+    # The XML comments that stand just before the step.
     comments: tuple[str, ...] = ()
-    # A basic or an action step's arguments, in which a `$` is only itself.
+    # The arguments of a basic or an action plan's step. A `$` in them is not a variable.
     values: dict[str, Any] = field(default_factory=dict)
-    # The plan's own spelling of the function, if that has a dot.
+    # The function's name as the plan spells it, if that is `Plugin.function`. Otherwise empty.
     dotted: str = ""
 
     @property
     def written(self) -> str:
+        """Return the function's name as the plan spells it."""
         return self.dotted or self.function
 
     def supplies(self, name: str) -> bool:
+        """Check whether the step passes an argument with this name."""
         return name in self.values or name in self.arguments
 
     @property
     def arguments(self) -> dict[str, str]:
+        """Return the attributes that are arguments, leaving out those that save the result."""
         return {k: v for k, v in self.attributes.items() if k not in SAVING_ATTRIBUTES}
 
     @property
     def saves(self) -> list[str]:
+        """Return the names of the variables in which the step saves its result."""
         return [v for k, v in self.attributes.items() if k in SAVING_ATTRIBUTES]
 
     def names(self, function: str) -> bool:
-        """Whether this step calls `function`. A step may leave out the plugin."""
+        """Check whether this step calls `function`. A step may leave out the plugin's name."""
         return self.function in (function, function.partition("-")[2])
 
 
 def step_named(written: str, **fields: Any) -> Step:
-    dotted = _DOTTED.fullmatch(written)
-    return (
-        Step(f"{dotted[1]}-{dotted[2]}", dotted=written, **fields)
-        if dotted
-        else Step(written, **fields)
-    )
+    """Return a Step for a function name as a plan spells it, with `fields` as its other fields.
+
+    A name like `Plugin.function` becomes `Plugin-function`, and the original is kept in `dotted`.
+    """
+    if parts := _DOTTED_NAME.fullmatch(written):
+        return Step(f"{parts[1]}-{parts[2]}", dotted=written, **fields)
+    return Step(written, **fields)
 
 
 @dataclass(frozen=True)
 class Rejection:
+    """A Rejection says why a plan's text does not parse, and where, counting from 1."""
+
     reason: str
     line: int
     column: int
@@ -68,7 +81,10 @@ class Rejection:
 
 @dataclass(frozen=True)
 class DroppedTag:
-    """A tag inside a plan that is no step, and that the old parser passes over in silence."""
+    """A DroppedTag is an XML tag that the old parser silently ignores.
+
+    It is either a child of `<plan>` that is not a step, or a step that is not a child of `<plan>`.
+    """
 
     tag: str
     parent: str
@@ -77,10 +93,16 @@ class DroppedTag:
 
 @dataclass(frozen=True)
 class Plan:
+    """A Plan holds a plan's text and the steps in it, or the reason why the text does not parse.
+
+    Making a Plan with too many steps raises PlanError.
+    """
+
     text: str
     steps: tuple[Step, ...] = ()
     rejection: Rejection | None = None
     dropped: tuple[DroppedTag, ...] = ()
+    # The XML comments that follow the last step.
     closing_comments: tuple[str, ...] = ()
     planner: str = "sequential"
 
@@ -89,9 +111,10 @@ class Plan:
             raise PlanError(f"the plan is past the limit on steps, {limits.PLAN_STEPS:,}")
 
     def first_input(self, goal: str) -> str:
-        """What the first step gets if nothing else gives it an input."""
+        """Return the first step's fallback input, which is the goal, or empty if not sequential."""
         return goal if self.planner == "sequential" else ""
 
 
 def contract_for(step: Step, contracts: Sequence[Contract]) -> Contract | None:
+    """Return the contract (the signature) of the function that a step calls, or None if unknown."""
     return next((contract for contract in contracts if step.names(contract.name)), None)

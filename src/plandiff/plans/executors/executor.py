@@ -1,4 +1,7 @@
-"""How an old executor departs from the plan as written. Explanations, checks and flows all ask."""
+"""This module models the ways in which an old SDK's executor departs from the plan as written.
+
+The explanations of differences, `plandiff check` and the flow writers all consult this model.
+"""
 
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
@@ -12,112 +15,155 @@ Severity = Literal["error", "warning", "advice"]
 
 
 class Attribute(NamedTuple):
-    """An attribute of a step that is about to run."""
+    """An Attribute is one XML attribute of a step that is about to run."""
 
     name: str
     text: str
-    # Whether the function has a parameter of that name.
+    # Whether the step's function has a parameter with the attribute's name.
     declared: bool
-    # Whose value of that name is at hand: the "caller", a "variable" or the "step before".
+    # The source of a value that already exists under the attribute's name: "caller", "variable"
+    # or "step before". It is None if there is no such value.
     holder: str | None
 
 
 @dataclass(frozen=True)
 class Quirk:
-    """Its name is that of the cause, of the rule that foretells it, and of its mark in a flow."""
+    """A Quirk is one way in which an old executor departs from the plan as written."""
 
+    # The quirk's name, which also names its cause, its rule in `plandiff check`, and its comment
+    # in a generated flow.
     name: str
+    # The texts that tell the user what a difference with this cause means, and what to do.
     meaning: str
     remedy: str
+    # The comment that marks the place where a generated flow reproduces the quirk.
     comment: str
-    # For the explanation of one argument. It may hold {name} and {variable}.
+    # The explanation of one differing argument. It may hold {name} and {variable}.
     detail: str = ""
-    # For `plandiff check`, if that can foretell it: the severity, and how to mend the plan.
+    # The severity and the advice for mending the plan, if `plandiff check` can predict the quirk.
     rule: tuple[Severity, str] | None = None
-    # The attributes that it passes over, and those that it leaves unexpanded.
-    drops: Callable[[Attribute], object] = lambda _: False
-    spares: Callable[[Attribute], object] = lambda _: False
-    # Whether it happens once, and so explains a whole row of differences.
+    # A test of whether the quirk makes the executor ignore an attribute.
+    drops: Callable[[Attribute], bool] = lambda _: False
+    # A test of whether the quirk makes the executor leave an attribute's `$NAME`s unexpanded.
+    spares: Callable[[Attribute], bool] = lambda _: False
+    # Whether the quirk happens once, and so explains a whole series of differences.
     is_event: bool = False
-    # Whether a flow can keep all that goes by this name.
+    # Whether a flow can reproduce every difference that has this cause, and not only some.
     is_whole: bool = True
 
 
 class Binding(NamedTuple):
+    """A Binding says whether an executor drops an attribute, leaves it literal or expands it."""
+
+    # The name of the quirk that drops the attribute or leaves it literal. None means expanded.
     quirk: str | None = None
     is_dropped: bool = False
 
 
 @dataclass(frozen=True)
 class Executor:
+    """An Executor describes how some releases of the old SDK ran one planner's plans."""
+
     planner: str
     quirks: tuple[Quirk, ...]
-    # Whether its plans have `Plugin.function`, and not `Plugin-function`.
+    # Whether plans spell a function as `Plugin.function`, and not `Plugin-function`.
     is_dotted: bool
+    # Whether functions share a context of text variables, and do not have typed parameters.
     has_context: bool = False
-    # The attribute of an unknown step's function that it asks for, if that is how it fails.
+    # The Python attribute in the executor's AttributeError on an unknown step, if it fails so.
     fails_on: str = ""
 
     def has(self, name: str) -> bool:
+        """Check whether this executor has the named quirk."""
         return any(quirk.name == name for quirk in self.quirks)
 
-    def keeping(self, names: Set[str]) -> "Executor":
+    def with_only(self, names: Set[str]) -> "Executor":
+        """Return a copy that has only those of this executor's quirks that are in `names`."""
         return replace(self, quirks=tuple(quirk for quirk in self.quirks if quirk.name in names))
 
     def without(self, *quirks: Quirk) -> "Executor":
-        return self.keeping({q.name for q in self.quirks} - {q.name for q in quirks})
+        """Return a copy that lacks these quirks."""
+        return self.with_only({q.name for q in self.quirks} - {q.name for q in quirks})
 
-    def changed(self, quirk: Quirk) -> "Executor":
-        return replace(
-            self, quirks=tuple(quirk if q.name == quirk.name else q for q in self.quirks)
-        )
+    def with_replaced(self, quirk: Quirk) -> "Executor":
+        """Return a copy in which `quirk` takes the place of the quirk with the same name."""
+        quirks = tuple(quirk if q.name == quirk.name else q for q in self.quirks)
+        return replace(self, quirks=quirks)
 
     def remedy(self, name: str) -> str:
-        """How to mend a plan that has this quirk, under this executor."""
-        return next((q.rule[1] for q in self.quirks if q.name == name and q.rule), "")
+        """Return the advice for mending a plan that meets the named quirk, or "" if it has none."""
+        for quirk in self.quirks:
+            if quirk.name == name and quirk.rule:
+                _, advice = quirk.rule
+                return advice
+        return ""
 
     def key(self, name: str) -> str:
-        """What it holds a variable of this name under."""
+        """Return the key that a variable is stored under: its name, lowered if case is ignored."""
         return name.lower() if self.has("name-case") else name
 
     def spells(self, step: Step) -> bool:
+        """Check whether a step writes its function's name in the form that this executor reads."""
         if self.planner == "sequential":
             return bool(step.dotted) == self.is_dotted
         return step.dotted.count(".") == 1
 
     def calls(self, step: Step, function: str) -> bool:
-        is_folded = self.has("function-case") and step.function.lower() == function.lower()
-        return self.spells(step) and (step.names(function) or is_folded)
+        """Check whether this executor would take a step to mean `function` (`Plugin-function`)."""
+        if not self.spells(step):
+            return False
+        if step.names(function):
+            return True
+        return self.has("function-case") and step.function.lower() == function.lower()
 
     def find(self, step: Step, contracts: Sequence[Contract]) -> Contract | None:
-        exact = contract_for(step, contracts) if self.spells(step) else None
-        return exact or next((c for c in contracts if self.calls(step, c.name)), None)
+        """Return the contract of the function that this executor calls for a step, or None.
+
+        An exact match of the name is preferred to a match that ignores case.
+        """
+        if self.spells(step) and (exact := contract_for(step, contracts)):
+            return exact
+        return next((c for c in contracts if self.calls(step, c.name)), None)
 
     def read(self, plan: Plan) -> Plan:
-        """With its steps' values as they were passed, and no function for a misspelt name."""
+        """Return the plan as this executor understands it.
+
+        The steps have their values as the executor passed them. A step that writes its function's
+        name in the wrong form gets a name that matches no function.
+        """
         steps = plan.steps
         if self.has("garbled-text") and not plan.text.isascii():
-            # It undid the escapes of the reply's repr with the wrong codec.
+            # The planner undid the escapes of the reply's repr with the wrong codec.
             garbled = repr(plan.text)[1:-1].encode().decode("unicode_escape")
             steps = parse_plan(garbled, plan.planner).steps
-        if self.has("values-as-text"):
-            steps = tuple(
-                replace(s, values={k: str(v) for k, v in s.values.items() if v}) for s in steps
-            )
-        found = (
-            s if self.spells(s) else replace(s, function=s.written.replace("-", ".")) for s in steps
-        )
-        return replace(plan, steps=tuple(found))
+        steps_as_read = []
+        for step in steps:
+            if self.has("values-as-text"):
+                texts = {name: str(value) for name, value in step.values.items() if value}
+                step = replace(step, values=texts)
+            if not self.spells(step):
+                step = replace(step, function=step.written.replace("-", "."))
+            steps_as_read.append(step)
+        return replace(plan, steps=tuple(steps_as_read))
 
     def bind(self, attribute: Attribute) -> Binding:
-        """The quirk that drops the attribute or leaves it literal. With none, it is expanded."""
-        dropping = (Binding(q.name, True) for q in self.quirks if q.drops(attribute))
-        sparing = (Binding(q.name) for q in self.quirks if q.spares(attribute))
-        return next(dropping, None) or next(sparing, Binding())
+        """Return what this executor does with an attribute, and the quirk that makes it do so.
 
-    def expand(self, text: str, texts: Mapping[str, str]) -> str:
+        Dropping comes before leaving literal. A Binding with no quirk means that the attribute
+        is expanded as usual.
+        """
+        for quirk in self.quirks:
+            if quirk.drops(attribute):
+                return Binding(quirk.name, is_dropped=True)
+        for quirk in self.quirks:
+            if quirk.spares(attribute):
+                return Binding(quirk.name)
+        return Binding()
+
+    def expand(self, text: str, variables: Mapping[str, str]) -> str:
+        """Return `text` with each `$NAME` replaced as this executor does. Unknown names stay."""
         if not self.has("over-expanded"):
-            return VARIABLE.sub(lambda found: texts.get(found[1], found[0]), text)
+            return VARIABLE.sub(lambda match: variables.get(match[1], match[0]), text)
         for name in sorted(VARIABLE.findall(text), key=len, reverse=True):
-            text = text.replace(f"${name}", texts.get(name, f"${name}"))
+            text = text.replace(f"${name}", variables.get(name, f"${name}"))
         return text

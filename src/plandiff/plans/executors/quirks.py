@@ -1,6 +1,33 @@
-"""Each way in which an old executor departs from the plan. The eras say which has which."""
+"""This module lists every quirk: each way in which an old executor departs from the plan.
 
-from plandiff.plans.executors.executor import Quirk
+The `since_X_Y_Z` modules beside this one say which releases have which quirks.
+"""
+
+from plandiff.plans.executors.executor import Attribute, Quirk
+
+
+def _is_ignored_input(attribute: Attribute) -> bool:
+    """Check whether an attribute is an `input` that is empty, or loses to an existing input."""
+    if attribute.name != "input":
+        return False
+    loses_to_existing_input = bool(attribute.holder) and attribute.declared
+    return loses_to_existing_input or not attribute.text
+
+
+def _loses_to_caller(attribute: Attribute) -> bool:
+    """Check whether an attribute other than `input` sets a parameter that the caller also set."""
+    return attribute.name != "input" and attribute.declared and attribute.holder == "caller"
+
+
+def _loses_to_variable(attribute: Attribute) -> bool:
+    """Check whether an attribute other than `input` sets a parameter that a variable also sets."""
+    return attribute.name != "input" and attribute.declared and attribute.holder == "variable"
+
+
+def _stays_literal(attribute: Attribute) -> bool:
+    """Check whether an attribute is `input`, or is undeclared and already has a value."""
+    return attribute.name == "input" or (bool(attribute.holder) and not attribute.declared)
+
 
 SWALLOWED_ERROR = Quirk(
     "swallowed-error",
@@ -16,7 +43,7 @@ INPUT_IGNORED = Quirk(
     comment="the plan's `input` loses to the input at hand",
     detail="the old executor dropped the step's `input` attribute",
     rule=("error", "Pass the value in a parameter of another name, or take the attribute out."),
-    drops=lambda a: a.name == "input" and ((a.holder and a.declared) or not a.text),
+    drops=_is_ignored_input,
 )
 CALLER_OVERRIDES_PLAN = Quirk(
     "caller-overrides-plan",
@@ -25,7 +52,7 @@ CALLER_OVERRIDES_PLAN = Quirk(
     comment="the caller's value beats the plan's",
     detail="the caller's `{name}` beat the step's own attribute",
     rule=("warning", "Take out the attribute or the caller's argument."),
-    drops=lambda a: a.name != "input" and a.declared and a.holder == "caller",
+    drops=_loses_to_caller,
 )
 VARIABLE_OVERRIDES_PLAN = Quirk(
     "variable-overrides-plan",
@@ -34,7 +61,7 @@ VARIABLE_OVERRIDES_PLAN = Quirk(
     comment="the saved variable beats the plan's value",
     detail="the saved variable `{name}` beat the step's own attribute",
     rule=("error", "Rename the variable."),
-    drops=lambda a: a.name != "input" and a.declared and a.holder == "variable",
+    drops=_loses_to_variable,
 )
 OVER_EXPANDED = Quirk(
     "over-expanded",
@@ -57,7 +84,7 @@ UNEXPANDED_VARIABLE = Quirk(
     comment="a $NAME here can stay as literal text",
     detail="the old executor left a variable in `{name}` as literal text",
     rule=("error", "Pass the value in a declared parameter other than `input`."),
-    spares=lambda a: a.name == "input" or (a.holder and not a.declared),
+    spares=_stays_literal,
 )
 INPUT_SHADOWED = Quirk(
     "input-shadowed",

@@ -1,34 +1,60 @@
-"""Variables travel in a context, and only `input` is expanded."""
+"""From release 0.3.15, variables travel in a context, and only `input` has `$NAME`s expanded."""
 
 from dataclasses import replace
 
-from plandiff.plans.executors import quirks as q
+from plandiff.plans.executors import quirks
 from plandiff.plans.executors.executor import Executor
 
-_CONTEXTS = (
-    *(q.NAME_CASE, q.FUNCTION_CASE, q.INPUT_BY_POSITION, q.INPUT_PASSED_ON, q.CONTEXT_WRITE),
-    *(q.DEFAULT_APPLIED, q.REQUEST_CHANGED),
+_SHARED_QUIRKS = (
+    quirks.NAME_CASE,
+    quirks.FUNCTION_CASE,
+    quirks.INPUT_BY_POSITION,
+    quirks.INPUT_PASSED_ON,
+    quirks.CONTEXT_WRITE,
+    quirks.DEFAULT_APPLIED,
+    quirks.REQUEST_CHANGED,
 )
-_SEQUENTIAL = (
-    replace(q.INPUT_IGNORED, drops=lambda a: a.name == "input" and not a.text),
-    replace(
-        q.UNEXPANDED_VARIABLE,
-        spares=lambda a: a.name != "input",
-        rule=("error", "Pass the value in `input`, or name the variable after the parameter."),
+_QUIRKS_BY_PLANNER = {
+    "sequential": (
+        replace(
+            quirks.INPUT_IGNORED,
+            drops=lambda attribute: attribute.name == "input" and not attribute.text,
+        ),
+        replace(
+            quirks.UNEXPANDED_VARIABLE,
+            spares=lambda attribute: attribute.name != "input",
+            rule=("error", "Pass the value in `input`, or name the variable after the parameter."),
+        ),
+        quirks.CALLER_OVERRIDES_PLAN,
+        quirks.VARIABLE_OVERRIDES_PLAN,
+        quirks.OVER_EXPANDED,
+        quirks.NON_TEXT_VARIABLE,
+        quirks.STALE_VARIABLE,
+        quirks.GOAL_AS_INPUT,
+        quirks.UNKNOWN_STEP,
     ),
-    *(q.CALLER_OVERRIDES_PLAN, q.VARIABLE_OVERRIDES_PLAN, q.OVER_EXPANDED, q.NON_TEXT_VARIABLE),
-    *(q.STALE_VARIABLE, q.GOAL_AS_INPUT, q.UNKNOWN_STEP),
-)
-_BASIC = (
-    q.SWALLOWED_ERROR,
-    q.ARGUMENTS_IGNORED,
-    q.STICKY_ARGUMENTS,
-    q.LATE_LOOKUP,
-    q.DEFAULT_REQUIRED,
-)
-_ACTION = q.SWALLOWED_ERROR, q.VALUES_AS_TEXT, q.CALLER_OVERRIDES_PLAN, q.DEFAULT_REQUIRED
+    "basic": (
+        quirks.SWALLOWED_ERROR,
+        quirks.ARGUMENTS_IGNORED,
+        quirks.STICKY_ARGUMENTS,
+        quirks.LATE_LOOKUP,
+        quirks.DEFAULT_REQUIRED,
+    ),
+    "action": (
+        quirks.SWALLOWED_ERROR,
+        quirks.VALUES_AS_TEXT,
+        quirks.CALLER_OVERRIDES_PLAN,
+        quirks.DEFAULT_REQUIRED,
+    ),
+}
 
 EXECUTORS = tuple(
-    Executor(planner, (*own, *_CONTEXTS), is_dotted=True, has_context=True, fails_on="describe")
-    for planner, own in {"sequential": _SEQUENTIAL, "basic": _BASIC, "action": _ACTION}.items()
+    Executor(
+        planner,
+        (*planner_quirks, *_SHARED_QUIRKS),
+        is_dotted=True,
+        has_context=True,
+        fails_on="describe",
+    )
+    for planner, planner_quirks in _QUIRKS_BY_PLANNER.items()
 )

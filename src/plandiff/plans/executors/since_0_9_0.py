@@ -1,18 +1,47 @@
-"""Parameters are typed. Errors are swallowed, and what is at hand beats the plan."""
+"""From release 0.9.0, parameters are typed, and every planner swallows a step's error.
 
-from plandiff.plans.executors import quirks as q
+A value that already exists under an attribute's name beats the plan's value.
+"""
+
+from plandiff.plans.executors import quirks
 from plandiff.plans.executors.executor import Executor
 
-_TYPED = q.SWALLOWED_ERROR, q.LIST_AS_TEXT, q.ARGUMENT_COERCION, q.REQUEST_CHANGED
-_SEQUENTIAL = (
-    *(q.INPUT_IGNORED, q.CALLER_OVERRIDES_PLAN, q.VARIABLE_OVERRIDES_PLAN, q.OVER_EXPANDED),
-    *(q.NON_TEXT_VARIABLE, q.UNEXPANDED_VARIABLE, q.INPUT_SHADOWED, q.STALE_VARIABLE),
-    *(q.OMITTED_AS_NONE, q.DEFAULT_APPLIED, q.GOAL_AS_INPUT, q.SKIPPED_STEP),
+_SHARED_QUIRKS = (
+    quirks.SWALLOWED_ERROR,
+    quirks.LIST_AS_TEXT,
+    quirks.ARGUMENT_COERCION,
+    quirks.REQUEST_CHANGED,
 )
-_BASIC = q.ARGUMENTS_IGNORED, q.STICKY_ARGUMENTS, q.LATE_LOOKUP, q.GARBLED_TEXT, q.DEFAULT_REQUIRED
-_ACTION = q.VALUES_AS_TEXT, q.CALLER_REPLACES_PLAN, q.DEFAULT_REQUIRED
+_QUIRKS_BY_PLANNER = {
+    "sequential": (
+        quirks.INPUT_IGNORED,
+        quirks.CALLER_OVERRIDES_PLAN,
+        quirks.VARIABLE_OVERRIDES_PLAN,
+        quirks.OVER_EXPANDED,
+        quirks.NON_TEXT_VARIABLE,
+        quirks.UNEXPANDED_VARIABLE,
+        quirks.INPUT_SHADOWED,
+        quirks.STALE_VARIABLE,
+        quirks.OMITTED_AS_NONE,
+        quirks.DEFAULT_APPLIED,
+        quirks.GOAL_AS_INPUT,
+        quirks.SKIPPED_STEP,
+    ),
+    "basic": (
+        quirks.ARGUMENTS_IGNORED,
+        quirks.STICKY_ARGUMENTS,
+        quirks.LATE_LOOKUP,
+        quirks.GARBLED_TEXT,
+        quirks.DEFAULT_REQUIRED,
+    ),
+    "action": (
+        quirks.VALUES_AS_TEXT,
+        quirks.CALLER_REPLACES_PLAN,
+        quirks.DEFAULT_REQUIRED,
+    ),
+}
 
 EXECUTORS = tuple(
-    Executor(planner, (*own, *_TYPED), is_dotted=True)
-    for planner, own in {"sequential": _SEQUENTIAL, "basic": _BASIC, "action": _ACTION}.items()
+    Executor(planner, (*planner_quirks, *_SHARED_QUIRKS), is_dotted=True)
+    for planner, planner_quirks in _QUIRKS_BY_PLANNER.items()
 )

@@ -1,7 +1,9 @@
-"""A sequential plan names its functions with a dash."""
+"""From release 0.9.3, a sequential plan names a function as `Plugin-function`, with a dash."""
 
 from dataclasses import replace
 
 from plandiff.plans.executors.since_0_9_0 import EXECUTORS as EARLIER
 
-EXECUTORS = (replace(EARLIER[0], is_dotted=False), *EARLIER[1:])
+_SEQUENTIAL, _BASIC, _ACTION = EARLIER
+
+EXECUTORS = (replace(_SEQUENTIAL, is_dotted=False), _BASIC, _ACTION)

@@ -1,1 +1,1 @@
-"""From a plan's steps to a flow of explicit calls."""
+"""This package writes flows: Python modules that do a plan's work on the modern SDK."""

@@ -1,4 +1,4 @@
-"""A module in which the model calls a kernel's functions, for whatever goal it is given."""
+"""This module writes a flow in which a model calls a kernel's functions to reach any goal."""
 
 from plandiff.plans.flows import as_written
 from plandiff.plans.flows.preserving_helpers import AS_RESULT
@@ -25,7 +25,12 @@ async def run(
 '''
 
 
-def module(source: str, chat: str, rounds: int) -> str:
-    """`source` defines `chat`, which holds the conversation and gives its text."""
-    parts = source, _RUN.format(chat=chat, rounds=rounds), as_written.AS_ARGUMENTS, AS_RESULT
+def write_module(chat_source: str, chat_name: str, rounds: int) -> str:
+    """Return the source of a module whose `run` takes the goal as a keyword argument.
+
+    `chat_source` defines the coroutine `chat_name`, which holds the conversation with the model
+    and returns the resulting text. `rounds` is the default limit on rounds of function calls.
+    """
+    run_source = _RUN.format(chat=chat_name, rounds=rounds)
+    parts = [chat_source, run_source, as_written.AS_ARGUMENTS, AS_RESULT]
     return as_written.with_imports("\n\n\n".join(part.strip() for part in parts) + "\n")

@@ -1,4 +1,7 @@
-"""The plan as the old executor ran it: a flow that keeps those of its quirks that can touch it."""
+"""This module writes preserving flows, which run a plan as the old executor ran it.
+
+A preserving flow reproduces those of the executor's quirks that can affect the plan.
+"""
 
 from collections.abc import Iterator, Sequence, Set
 
@@ -11,33 +14,50 @@ from plandiff.plans.flows.writer import PLAIN_TYPES, Subject
 from plandiff.plans.plan import Plan, contract_for
 from plandiff.worker.wire import INJECTED, Contract
 
+# These are the parameters that the SDK fills in itself, other than `arguments`.
+_UNCHECKED_PARAMETERS = INJECTED[:3]
 
-def preserve(subject: Subject, release: str, quirks: Set[str]) -> str:
-    """The source of a module with `async def run(kernel, arguments)`."""
-    executor = executor_for(release, subject.plan.planner).keeping(quirks)
-    if not (subject.plan.steps or executor.has("input-passed-on")):
-        return as_written.translate(subject.plan, subject.goal)
+
+def preserve(spec: Subject, release: str, quirks: Set[str]) -> str:
+    """Return the source of a flow that reproduces those of `quirks` that an SDK release had.
+
+    The flow is a module with `async def run(kernel, arguments)`.
+    """
+    executor = executor_for(release, spec.plan.planner).with_only(quirks)
+    if not spec.plan.steps and not executor.has("input-passed-on"):
+        return as_written.translate(spec.plan, spec.goal)
     if executor.planner != "sequential":
-        return ReplyWriter(subject, executor).module()
-    return (ContextWriter if executor.has_context else TypedWriter)(subject, executor).module()
+        return ReplyWriter(spec, executor).write_module()
+    if executor.has_context:
+        return ContextWriter(spec, executor).write_module()
+    return TypedWriter(spec, executor).write_module()
 
 
 def beyond_repair(plan: Plan, old: Sequence[Contract], modern: Sequence[Contract]) -> Iterator[str]:
-    """The parameters for which a preserving flow cannot promise the old behaviour."""
-    for step in {step.function: step for step in plan.steps}.values():
-        was, now = contract_for(step, old), contract_for(step, modern)
-        if was is None or now is None or was.is_prompt or was.is_operation:
+    """Yield a sentence for each parameter where a preserving flow cannot promise the old behaviour.
+
+    Each sentence names the function and the parameter, and gives the reason. Prompts, OpenAPI
+    operations and functions that either side lacks are not checked.
+    """
+    one_step_per_function = {step.function: step for step in plan.steps}
+    for step in one_step_per_function.values():
+        old_contract = contract_for(step, old)
+        modern_contract = contract_for(step, modern)
+        if old_contract is None or modern_contract is None:
             continue
-        for parameter in was.as_ported(now).parameters:
-            twin, place = now.parameter(parameter.name), f"{was.name}({parameter.name})"
-            if parameter.name in INJECTED[:3]:
+        if old_contract.is_prompt or old_contract.is_operation:
+            continue
+        for parameter in old_contract.as_ported(modern_contract).parameters:
+            if parameter.name in _UNCHECKED_PARAMETERS:
                 continue
-            if twin is None:
-                yield f"{place} is a parameter on the old side only"
-            elif twin.converted_to != parameter.converted_to:
+            modern_parameter = modern_contract.parameter(parameter.name)
+            label = f"{old_contract.name}({parameter.name})"
+            if modern_parameter is None:
+                yield f"{label} is a parameter on the old side only"
+            elif modern_parameter.converted_to != parameter.converted_to:
                 yield (
-                    f"{place} is converted to {parameter.converted_to or 'nothing'} on the old "
-                    f"side, and to {twin.converted_to or 'nothing'} on the modern side"
+                    f"{label} is converted to {parameter.converted_to or 'nothing'} on the old "
+                    f"side, and to {modern_parameter.converted_to or 'nothing'} on the modern side"
                 )
             elif parameter.converted_to not in PLAIN_TYPES:
-                yield f"{place} is {parameter.annotation or 'untyped'}, not str, int, float or bool"
+                yield f"{label} is {parameter.annotation or 'untyped'}, not str, int, float or bool"

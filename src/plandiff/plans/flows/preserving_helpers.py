@@ -1,13 +1,27 @@
-"""The helpers that a preserving flow may carry, as source."""
+"""This module holds the source of the helper functions that a preserving flow may include.
+
+A preserving flow is generated code that reproduces an old executor's quirks. The words NOT_NONE,
+KEY, VALUE and PART in the sources are placeholders, which `sources` fills in.
+"""
 
 from collections.abc import Set
 
 from plandiff.plans.executors.executor import Executor
 from plandiff.plans.flows.as_written import AS_ARGUMENTS, TEXT_OF
 
+# These are the helpers' names, which the flow's variables must avoid.
 NAMES = (
-    *("attempt", "text_of", "text_or_input", "first_item", "folded", "renamed", "expand"),
-    *("requiring", "invoke_operation", "keep_dicts_whole", "as_result"),
+    "attempt",
+    "text_of",
+    "text_or_input",
+    "first_item",
+    "folded",
+    "renamed",
+    "expand",
+    "requiring",
+    "invoke_operation",
+    "keep_dicts_whole",
+    "as_result",
 )
 
 AS_RESULT = """
@@ -111,24 +125,34 @@ def expand(text: str, variables: Mapping[str, str]) -> str:
 """
 
 
-def sources(executor: Executor, used: Set[str]) -> list[str]:
-    """All that a flow with these quirks could call."""
+def sources(executor: Executor, kept_quirks: Set[str]) -> list[str]:
+    """Return the source of every helper that a flow could call, in the form its quirks need."""
+    text_of = _TEXT_OR_BLANK if "swallowed-error" in kept_quirks else TEXT_OF
+    # In a context, a group of OpenAPI arguments that was not given is empty text, and not None.
+    group_test = "" if executor.has_context else " is not None"
     return [
-        *(AS_ARGUMENTS, AS_RESULT, _ATTEMPT),
-        _TEXT_OR_BLANK if "swallowed-error" in used else TEXT_OF,
-        *(_TEXT_OR_INPUT, _FIRST_ITEM, _FOLDED, _RENAMED, _REQUIRING),
-        _expand(executor),
-        # In a context, a group that was not given is empty text.
-        _INVOKE_OPERATION.replace("NOT_NONE", "" if executor.has_context else " is not None"),
+        AS_ARGUMENTS,
+        AS_RESULT,
+        _ATTEMPT,
+        text_of,
+        _TEXT_OR_INPUT,
+        _FIRST_ITEM,
+        _FOLDED,
+        _RENAMED,
+        _REQUIRING,
+        _expand_source(executor),
+        _INVOKE_OPERATION.replace("NOT_NONE", group_test),
         _DICTS_WHOLE,
     ]
 
 
-def _expand(executor: Executor) -> str:
-    strict, lower = executor.has("non-text-variable"), ".lower()" * executor.has("name-case")
+def _expand_source(executor: Executor) -> str:
+    """Return the source of the `expand` helper, which replaces `$NAME`s as this executor does."""
+    needs_text = executor.has("non-text-variable")
+    lower_call = ".lower()" if executor.has("name-case") else ""
     if executor.has("over-expanded"):
-        value = "variables[KEY]" if strict else "str(variables[KEY])"
-        return _EXPAND_BY_REPLACING.replace("VALUE", value).replace("KEY", f"name{lower}")
+        value = "variables[KEY]" if needs_text else "str(variables[KEY])"
+        return _EXPAND_BY_REPLACING.replace("VALUE", value).replace("KEY", f"name{lower_call}")
     # `str.replace` is what raised the old executor's TypeError.
-    value = "part.replace(part, variables[name])" if strict else "str(variables[name])"
-    return _EXPAND_ONCE.replace("VALUE", value).replace("PART", f"part[1:]{lower}")
+    value = "part.replace(part, variables[name])" if needs_text else "str(variables[name])"
+    return _EXPAND_ONCE.replace("VALUE", value).replace("PART", f"part[1:]{lower_call}")

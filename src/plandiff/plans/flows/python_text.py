@@ -1,4 +1,4 @@
-"""Writing a plan's text into Python source, where it must never become code."""
+"""This module writes pieces of Python source, so that text from a plan never becomes code."""
 
 import builtins
 import keyword
@@ -8,16 +8,18 @@ import textwrap
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+# The line length that generated code aims for.
 WIDTH = 88
 
 
 def literal(text: str) -> str:
+    """Return a string literal for `text`, with the kind of quote that needs fewer escapes."""
     quote = "'" if text.count('"') > text.count("'") else '"'
-    return quote + _escaped(text, quote) + quote
+    return quote + _escape(text, quote) + quote
 
 
 def value(data: object) -> str:
-    """An expression for anything that JSON can hold."""
+    """Return a Python expression for any value that JSON can hold."""
     if isinstance(data, dict):
         return "{" + ", ".join(f"{literal(k)}: {value(v)}" for k, v in data.items()) + "}"
     if isinstance(data, list):
@@ -28,21 +30,24 @@ def value(data: object) -> str:
 
 
 def f_string(parts: Sequence[tuple[str, str]]) -> str:
-    """Each part is some text and then an expression, which may be empty."""
-    body = "".join(
-        _escaped(text, '"').replace("{", "{{").replace("}", "}}") + (code and f"{{{code}}}")
-        for text, code in parts
-    )
-    return f'f"{body}"'
+    """Return an f-string made of parts, each literal text and then an expression or ""."""
+    pieces = []
+    for text, expression in parts:
+        pieces.append(_escape(text, '"').replace("{", "{{").replace("}", "}}"))
+        if expression:
+            pieces.append("{" + expression + "}")
+    return 'f"' + "".join(pieces) + '"'
 
 
-def _escaped(text: str, quote: str) -> str:
+def _escape(text: str, quote: str) -> str:
+    """Return `text` escaped for a string literal that is delimited by `quote`."""
     return "".join(f"\\{quote}" if char == quote else repr(char)[1:-1] for char in text)
 
 
 def comment(text: str, indent: str) -> list[str]:
+    """Return `text` as wrapped comment lines, with any directive to a tool made harmless."""
     words = "".join(char if char.isprintable() else " " for char in text)
-    # Linters and type checkers take orders from comments, and a plan gives none.
+    # Linters and type checkers obey comments, and a plan must not be able to instruct them.
     words = re.sub(
         r"(?i)\b(type|noqa|fmt|ruff|mypy|isort|pragma|yapf|flake8)(\s*:)", r"\1 -", words
     )
@@ -53,30 +58,39 @@ def comment(text: str, indent: str) -> list[str]:
 
 
 def call(indent: str, opening: str, arguments: Sequence[str], closing: str = ")") -> list[str]:
-    """Lay a call out as a formatter would: on one line, on three, or an argument a line."""
+    """Return the lines of a call as a formatter lays it out: one, three, or one per argument.
+
+    `opening` is all the code up to and including the opening parenthesis.
+    """
     joined = ", ".join(arguments)
-    if len(whole := f"{indent}{opening}{joined}{closing}") <= WIDTH:
-        return [whole]
-    inner = [f"{indent}    {joined}"]
-    if len(inner[0]) > WIDTH:
-        inner = [f"{indent}    {argument}," for argument in arguments]
-    return [indent + opening, *inner, indent + closing]
+    single_line = f"{indent}{opening}{joined}{closing}"
+    if len(single_line) <= WIDTH:
+        return [single_line]
+    argument_lines = [f"{indent}    {joined}"]
+    if len(argument_lines[0]) > WIDTH:
+        argument_lines = [f"{indent}    {argument}," for argument in arguments]
+    return [indent + opening, *argument_lines, indent + closing]
 
 
 def is_keyword_argument(name: str) -> bool:
-    # Python would normalise any other spelling of a name, and so pass another.
-    plain = name.isidentifier() and unicodedata.normalize("NFKC", name) == name
-    return plain and not keyword.iskeyword(name) and name != "__debug__"
+    """Check whether an argument of this name can be written as `name=value` in a call."""
+    # Python normalises identifiers, so a name that is not in normal form would arrive changed.
+    is_identifier = name.isidentifier() and unicodedata.normalize("NFKC", name) == name
+    return is_identifier and not keyword.iskeyword(name) and name != "__debug__"
 
 
 class Names:
-    """Hands out variable names that echo the plan's and clash with nothing."""
+    """A Names hands out variable names that resemble the plan's names and clash with nothing."""
 
     def __init__(self, reserved: Iterable[str]) -> None:
         self._taken = {*reserved, *keyword.kwlist, *dir(builtins), "l", "match", "case"}
 
-    def new(self, *wishes: str) -> str:
-        candidates = [_snake_case(wish) for wish in wishes]
+    def new(self, *suggestions: str) -> str:
+        """Reserve and return the first suggestion that is free, in snake case.
+
+        If none is free, use the first suggestion with the lowest free number, from 2, appended.
+        """
+        candidates = [_snake_case(suggestion) for suggestion in suggestions]
         name = next((c for c in candidates if c not in self._taken), None)
         number = 1
         while name is None or name in self._taken:
@@ -87,6 +101,9 @@ class Names:
 
 
 def _snake_case(name: str) -> str:
+    """Return a name in ASCII snake case, starting with `value` if it has no letter first."""
     words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower()
     words = re.sub(r"[^a-z0-9]+", "_", words).strip("_")
-    return words if words[:1].isalpha() else f"value_{words}".rstrip("_")
+    if words and words[0].isalpha():
+        return words
+    return f"value_{words}".rstrip("_")

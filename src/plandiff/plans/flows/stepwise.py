@@ -1,4 +1,7 @@
-"""A stepwise planner's modern form: the model gets the goal, and calls functions by itself."""
+"""This module writes the modern flow that replaces a stepwise planner.
+
+A stepwise planner has no plan. In its flow, the model gets the goal and calls functions by itself.
+"""
 
 from plandiff.plans.flows import any_goal
 from plandiff.plans.flows import python_text as py
@@ -40,15 +43,19 @@ async def run(kernel: Kernel, arguments: KernelArguments) -> str:
 
 
 def translate(planner: str, goal: str) -> str:
-    # The first never showed its functions the caller's arguments.
+    """Return the source of a flow that replaces the named stepwise planner for one fixed goal."""
+    # The original stepwise planner never showed its functions the caller's arguments.
     arguments = "KernelArguments()" if planner == "stepwise" else "arguments"
-    run = _RUN.format(goal=py.literal(goal), rounds=_rounds(planner), arguments=arguments)
-    return with_imports(run + _CHAT)
+    rounds = _max_rounds(planner)
+    run_source = _RUN.format(goal=py.literal(goal), rounds=rounds, arguments=arguments)
+    return with_imports(run_source + _CHAT)
 
 
 def for_any_goal(planner: str) -> str:
-    return any_goal.module(_CHAT, "chat", _rounds(planner))
+    """Return the source of a flow that replaces the named planner, and is passed its goal."""
+    return any_goal.write_module(_CHAT, "chat", _max_rounds(planner))
 
 
-def _rounds(planner: str) -> int:
+def _max_rounds(planner: str) -> int:
+    """Return the named stepwise planner's own limit on rounds with the model."""
     return 100 if planner == "stepwise" else 15

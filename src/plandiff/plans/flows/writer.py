@@ -1,7 +1,12 @@
-"""What all preserving flows share: the look-ups, each step's call and text, and the helpers.
+"""This module has the base class for writing preserving flows.
 
-In a flow, `variables` holds what the executor carried from step to step, and each `step` starts
-as a copy of it. So `step.setdefault` is an attribute that loses to a variable of the same name.
+A preserving flow is a Python module that runs a plan on the modern SDK, and reproduces the quirks
+of the old executor. The base class writes the function look-ups, each step's call and result, and
+the helpers. Subclasses write how each step gets its arguments.
+
+In the generated code, `variables` holds what the executor carried from step to step, and `step`
+holds one step's arguments, starting as a copy of `variables`. So `step.setdefault` stands for an
+attribute that loses to a variable of the same name.
 """
 
 from abc import ABC, abstractmethod
@@ -20,229 +25,343 @@ from plandiff.worker.wire import GROUPED_ARGUMENTS, INJECTED, Contract
 
 PLAIN_TYPES = ("str", "int", "float", "bool")
 
-_RESERVED = (*as_written.RESERVED, "variables", "step", "re", "json")
+_RESERVED_NAMES = (*as_written.RESERVED_NAMES, "variables", "step", "re", "json")
 
 
 class Subject(NamedTuple):
+    """A `Subject` holds the plan and the other facts from which a preserving flow is written."""
+
     plan: Plan
     goal: str
+    # Whether the old parser was told to allow steps whose function is unknown.
     allow_missing: bool
-    # The arguments for which a caller is known to pass a dict, whatever the contracts say.
+    # The names of the arguments for which a caller is known to pass a dict, whatever their type.
     dicts: Set[str]
+    # The contracts (the signatures) of the kernel's functions on the old side and the modern side.
     old: Sequence[Contract]
     modern: Sequence[Contract]
-    # Whether it is to give a FunctionResult, as a plan did, and not the text alone.
+    # Whether the flow is to return a FunctionResult, as a plan did, and not only the text.
     gives_result: bool = False
 
 
 class Writer(ABC):
-    def __init__(self, subject: Subject, executor: Executor) -> None:
-        self._subject, self._goal, self._executor = subject, subject.goal, executor
-        self._steps = executor.read(subject.plan).steps
-        self._old = {s.function: executor.find(s, subject.old) for s in self._steps}
-        # By the name that the old side found it under.
-        self._meant = {
-            s.function: replace(s, function=found.name)
-            if (found := self._old[s.function]) and not s.names(found.name)
-            else s
-            for s in self._steps
+    """A Writer writes the source of one preserving flow, reproducing the quirks of `executor`.
+
+    The order of calls matters. Any method that calls `_keep_quirk` may write a comment line, even
+    if its main job is to return an expression or an answer.
+    """
+
+    def __init__(self, spec: Subject, executor: Executor) -> None:
+        self._spec = spec
+        self._goal = spec.goal
+        self._executor = executor
+        self._steps = executor.read(spec.plan).steps
+
+        # These three dicts are keyed by `Step.function`.
+        self._old_contracts = {step.function: executor.find(step, spec.old) for step in self._steps}
+        self._resolved_steps = {step.function: self._resolve(step) for step in self._steps}
+        self._modern_contracts = {
+            function: contract_for(step, spec.modern)
+            for function, step in self._resolved_steps.items()
         }
-        self._modern = {name: contract_for(s, subject.modern) for name, s in self._meant.items()}
-        goes_on = subject.allow_missing or executor.has("late-lookup")
-        called = [
-            self._meant[s.function] for s in self._steps if self._old[s.function] or not goes_on
+
+        starts_despite_unknown = spec.allow_missing or executor.has("late-lookup")
+        steps_to_look_up = [
+            self._resolved_steps[step.function]
+            for step in self._steps
+            if self._old_contracts[step.function] or not starts_despite_unknown
         ]
-        self._functions = as_written.name_functions(called, py.Names([*_RESERVED, *helpers.NAMES]))
+        names = py.Names([*_RESERVED_NAMES, *helpers.NAMES])
+        # The flow's local variable for each function that it looks up, by resolved name.
+        self._function_locals = as_written.name_functions(steps_to_look_up, names)
+
+        # The lines of the body of the flow's `run`.
         self._lines: list[str] = []
-        self._used: set[str] = set()
-        # What the steps so far have put into `variables`.
-        self._saved: set[str] = set()
+        self._kept_quirks: set[str] = set()
+        # The names that the steps written so far put into `variables`.
+        self._saved_names: set[str] = set()
+
+    def _resolve(self, step: Step) -> Step:
+        """Return a step with its function's name in the case that the old side found it in."""
+        contract = self._old_contracts[step.function]
+        if contract and not step.names(contract.name):
+            return replace(step, function=contract.name)
+        return step
 
     @abstractmethod
-    def _start(self) -> None:
-        """Make `variables`."""
+    def _write_initial_variables(self) -> None:
+        """Write the code that creates `variables`, before the first step."""
 
     @abstractmethod
-    def _bind(self, step: Step, contract: Contract | None) -> None:
-        """Make `step`."""
+    def _write_step_arguments(self, step: Step, contract: Contract | None) -> None:
+        """Write the code that creates `step`. `contract` is the old side's, if it has one."""
 
     @abstractmethod
-    def _save(self, step: Step, contract: Contract | None) -> None: ...
+    def _write_saves(self, step: Step, contract: Contract | None) -> None:
+        """Write the code that stores a step's result in the variables that the step names."""
 
     @abstractmethod
-    def _unknown(self, step: Step) -> bool:
-        """Stand in for a step whose function the old side lacks. True if the flow ends there."""
+    def _write_unknown_step(self, step: Step) -> bool:
+        """Write what replaces a step that the old side has no function for.
 
-    def module(self) -> str:
-        if any(name != step.function for name, step in self._meant.items()):
-            self._keep("function-case")
-        for function, name in self._functions.items():
-            self._call(f"{name} = kernel.get_function(", *as_written.lookup_arguments(function))
-        self._start()
+        Return True if the flow ends at that step.
+        """
+
+    def write_module(self) -> str:
+        """Return the source of the whole flow. Call this only once on a Writer."""
+        if any(function != step.function for function, step in self._resolved_steps.items()):
+            self._keep_quirk("function-case")
+        for function, local in self._function_locals.items():
+            lookup = as_written.lookup_arguments(function)
+            self._write_call(f"{local} = kernel.get_function(", *lookup)
+        self._write_initial_variables()
+        self._write_steps()
+        helper_sources = helpers.sources(self._executor, self._kept_quirks)
+        return_type = "FunctionResult" if self._spec.gives_result else "str"
+        return as_written.assemble_module(self._lines, helper_sources, self._goal, return_type)
+
+    def _write_steps(self) -> None:
+        """Write every step and then the `return`, unless an unknown step ends the flow first."""
         for step in self._steps:
             self._lines.append("")
-            self._remarks(step.comments)
-            if self._meant[step.function].function in self._functions:
-                self._step(step)
-            elif self._unknown(step):
-                break
+            self._write_comments(step.comments)
+            if self._resolved_steps[step.function].function in self._function_locals:
+                self._write_step(step)
+            else:
+                ends_flow = self._write_unknown_step(step)
+                if ends_flow:
+                    return
+        self._write_comments(self._spec.plan.closing_comments)
+        self._write_return()
+
+    def _write_return(self) -> None:
+        """Write the statement that returns the last step's text, or a stand-in if no step ran."""
+        if "input" in self._saved_names:
+            text = "text"
+        elif self._keep_quirk("input-passed-on"):
+            text = 'str(variables.get("input", ""))'
         else:
-            self._remarks(self._subject.plan.closing_comments)
-            self._finish()
-        sources = helpers.sources(self._executor, self._used)
-        returns = "FunctionResult" if self._subject.gives_result else "str"
-        return as_written.assemble(self._lines, sources, self._goal, returns)
-
-    def _finish(self) -> None:
-        text = "text"
-        if "input" not in self._saved:
-            text = 'str(variables.get("input", ""))' if self._keep("input-passed-on") else '""'
-        self._line(f"return as_result({text})" if self._subject.gives_result else f"return {text}")
-
-    def _step(self, step: Step) -> None:
-        contract, function = self._old[step.function], self._meant[step.function].function
-        self._bind(step, contract)
-        local = self._callee(step, self._functions[function])
-        call = f"kernel.invoke({local}, {self._spelt(contract, self._modern[step.function])})"
-        if contract and self._is_grouped(step, contract) and self._keep("request-changed"):
-            call = f"invoke_operation(kernel, {local}, step)"
-        call = f"await attempt({call})" if self._keep("swallowed-error") else f"await {call}"
-        opening = 'text = variables["input"] = '
-        if self._keep("input-passed-on"):
-            self._call(f"{opening}text_or_input(", call, "step")
+            text = '""'
+        if self._spec.gives_result:
+            self._write_line(f"return as_result({text})")
         else:
-            listy = contract and contract.may_return_list and self._keep("list-as-text")
-            self._call(f"{opening}{'first_item' if listy else 'text_of'}(", call)
-        self._save(step, contract)
-        self._saved |= {"input", *map(self._executor.key, step.saves)}
+            self._write_line(f"return {text}")
 
-    def _callee(self, step: Step, local: str) -> str:
+    def _write_step(self, step: Step) -> None:
+        """Write one step: its arguments, the call of its function, and the saving of its text."""
+        contract = self._old_contracts[step.function]
+        function = self._resolved_steps[step.function].function
+        self._write_step_arguments(step, contract)
+
+        callee = self._callee_expression(step, self._function_locals[function])
+        arguments = self._arguments_expression(contract, self._modern_contracts[step.function])
+        call = f"kernel.invoke({callee}, {arguments})"
+        needs_ungrouping = contract is not None and self._needs_ungrouping(step, contract)
+        if needs_ungrouping and self._keep_quirk("request-changed"):
+            call = f"invoke_operation(kernel, {callee}, step)"
+        if self._keep_quirk("swallowed-error"):
+            call = f"attempt({call})"
+        call = f"await {call}"
+
+        assignment = 'text = variables["input"] = '
+        if self._keep_quirk("input-passed-on"):
+            self._write_call(f"{assignment}text_or_input(", call, "step")
+        elif contract and contract.may_return_list and self._keep_quirk("list-as-text"):
+            self._write_call(f"{assignment}first_item(", call)
+        else:
+            self._write_call(f"{assignment}text_of(", call)
+        self._write_saves(step, contract)
+        self._saved_names |= {"input", *map(self._executor.key, step.saves)}
+
+    def _callee_expression(self, step: Step, local: str) -> str:
+        """Return the expression for the function to invoke, which the variable `local` holds."""
         return local
 
-    def _spelt(self, old: Contract | None, modern: Contract | None) -> str:
-        """`step`, with each entry also under the name that the modern function has for it."""
+    def _arguments_expression(self, old: Contract | None, modern: Contract | None) -> str:
+        """Return the expression for a call's arguments.
+
+        It is `step`, with an entry added wherever the modern function has another name for one.
+        """
+        if not old or not modern:
+            return "step"
         aliases = {}
-        for name in [p.name for p in modern.parameters] if old and modern else ():
-            assert old and modern
-            is_the_text = name == old.text_name != "input" and not modern.parameter("input")
-            if is_the_text and self._keep("input-by-position"):
+        for parameter in modern.parameters:
+            name = parameter.name
+            is_renamed_input = (
+                name == old.text_name and name != "input" and not modern.parameter("input")
+            )
+            if is_renamed_input and self._keep_quirk("input-by-position"):
                 aliases[name] = "input"
-            elif name != self._executor.key(name) and self._keep("name-case"):
+            elif name != self._executor.key(name) and self._keep_quirk("name-case"):
                 aliases[name] = name.lower()
         return f"renamed(step, {py.value(aliases)})" if aliases else "step"
 
-    def _is_grouped(self, step: Step, contract: Contract) -> bool:
-        modern, first = self._modern[step.function], GROUPED_ARGUMENTS[0]
-        return bool(
-            contract.is_operation
-            and contract.parameter(first)
-            and modern
-            and not modern.parameter(first)
-        )
+    def _needs_ungrouping(self, step: Step, old: Contract) -> bool:
+        """Check whether a step calls an OpenAPI operation whose arguments only the old SDK groups.
 
-    def _callers(self) -> str:
-        """An expression for a copy of the caller's arguments, as the executor held them."""
-        return "folded(arguments)" if self._keep("name-case") else "as_arguments(arguments)"
+        The groups are `path_params`, `query_params` and so on.
+        """
+        modern = self._modern_contracts[step.function]
+        if not old.is_operation or modern is None:
+            return False
+        first_group = GROUPED_ARGUMENTS[0]
+        return old.parameter(first_group) is not None and modern.parameter(first_group) is None
 
-    def _keep_dicts_whole(self, holder: str, steps: Sequence[Step], dicts: Set[str]) -> None:
-        """Those that can reach these steps, and that every function converts to a plain type."""
-        plain: dict[str, bool] = {}
+    def _caller_arguments_expression(self) -> str:
+        """Return the expression for a copy of the caller's arguments, as the executor held them."""
+        return "folded(arguments)" if self._keep_quirk("name-case") else "as_arguments(arguments)"
+
+    def _write_keep_dicts_whole(
+        self, local: str, steps: Sequence[Step], dict_names: Set[str]
+    ) -> None:
+        """Write a call that makes the modern SDK convert the dicts in `local` as the old SDK did.
+
+        The call covers each of `dict_names` that can reach `steps`, and that all of their
+        functions convert to a plain type. Nothing is written if there is no such name.
+        """
+        is_always_plain: dict[str, bool] = {}
         for index, step in enumerate(steps):
-            contract = self._old[step.function]
-            for parameter in contract.parameters if contract else ():
-                if index == 0 or parameter.name != "input":
-                    is_plain = parameter.converted_to in PLAIN_TYPES
-                    plain[parameter.name] = plain.get(parameter.name, True) and is_plain
-        names = [n for n, is_plain in plain.items() if is_plain and n in dicts - set(INJECTED)]
-        if names and self._keep("argument-coercion"):
-            self._call("keep_dicts_whole(", holder, *map(py.literal, names))
+            contract = self._old_contracts[step.function]
+            if contract is None:
+                continue
+            for parameter in contract.parameters:
+                # After the first step, `input` is the text of the step before.
+                if index > 0 and parameter.name == "input":
+                    continue
+                is_always_plain.setdefault(parameter.name, True)
+                if parameter.converted_to not in PLAIN_TYPES:
+                    is_always_plain[parameter.name] = False
+        names = [
+            name
+            for name, is_plain in is_always_plain.items()
+            if is_plain and name in dict_names and name not in INJECTED
+        ]
+        if names and self._keep_quirk("argument-coercion"):
+            self._write_call("keep_dicts_whole(", local, *map(py.literal, names))
 
-    def _attribute(self, name: str, text: str, *, declared: bool) -> None:
-        key, is_saved = py.literal(name), name in self._saved
-        saved, given = (Attribute(name, text, declared, by) for by in ("variable", "caller"))
-        if is_saved and self._is_dropped(saved):
+    def _write_attribute(self, name: str, text: str, *, declared: bool) -> None:
+        """Write the code that puts an attribute other than `input` into `step`.
+
+        The code must be right whether or not the flow's caller passes an argument of the same
+        name. Nothing is assigned if a saved variable of that name beats the attribute.
+        """
+        key = py.literal(name)
+        is_saved = name in self._saved_names
+        with_variable = Attribute(name, text, declared, "variable")
+        with_caller_value = Attribute(name, text, declared, "caller")
+        if is_saved and self._is_dropped(with_variable):
             return
-        is_literal = self._is_literal(Attribute(name, text, declared, None))
-        is_dropped = self._is_dropped(given)
-        if is_dropped and is_saved:
-            value = py.literal(text) if is_literal else self._expanded(text)
-            self._call(f"step[{key}] = arguments.get(", key, value)
-        elif is_dropped:
-            self._fall_back(name, py.literal(text) if is_literal else self._expanded(text))
+        is_literal = self._stays_literal(Attribute(name, text, declared, None))
+        loses_to_caller = self._is_dropped(with_caller_value)
+        if loses_to_caller:
+            value = py.literal(text) if is_literal else self._expansion_expression(text)
+            if is_saved:
+                self._write_call(f"step[{key}] = arguments.get(", key, value)
+            else:
+                self._write_fallback(name, value)
         elif is_literal:
-            self._assign(name, py.literal(text))
-        elif self._is_literal(given):
-            self._assign(name, py.literal(text))
+            self._write_assignment(name, py.literal(text))
+        elif self._stays_literal(with_caller_value):
+            # The attribute is expanded only if no value of its name exists when the flow runs.
+            self._write_assignment(name, py.literal(text))
             if not is_saved:
-                value = self._expanded(text)
-                self._line(f"if {key} not in variables:")
-                self._assign(name, value, INDENT)
+                value = self._expansion_expression(text)
+                self._write_line(f"if {key} not in variables:")
+                self._write_assignment(name, value, INDENT)
         else:
-            self._assign(name, self._expanded(text))
+            self._write_assignment(name, self._expansion_expression(text))
 
     def _is_dropped(self, attribute: Attribute) -> bool:
+        """Check whether a quirk makes the executor ignore an attribute, and keep that quirk."""
         quirk, is_dropped = self._executor.bind(attribute)
-        return bool(quirk and is_dropped and self._keep(quirk))
+        if not quirk or not is_dropped:
+            return False
+        return self._keep_quirk(quirk)
 
-    def _is_literal(self, attribute: Attribute) -> bool:
+    def _stays_literal(self, attribute: Attribute) -> bool:
+        """Check whether a quirk keeps an attribute's `$NAME`s unexpanded, and keep that quirk."""
         quirk = self._executor.bind(attribute).quirk
-        return bool(quirk and VARIABLE.search(attribute.text) and self._keep(quirk))
+        if not quirk or not VARIABLE.search(attribute.text):
+            return False
+        return self._keep_quirk(quirk)
 
-    def _expanded(self, text: str) -> str:
-        """An expression for an attribute's value. The comments that it needs are written first."""
+    def _expansion_expression(self, text: str) -> str:
+        """Return the expression for an attribute's text with its `$NAME`s expanded.
+
+        The comments for the quirks that can affect the expansion are written first.
+        """
         names = VARIABLE.findall(text)
         if not names:
             return py.literal(text)
         if len(names) > 1:
-            self._keep("over-expanded")
-        if "input" not in self._saved or set(names) != {"input"}:
-            self._keep("non-text-variable")
-        text, scope = self._with_input(text)
+            self._keep_quirk("over-expanded")
+        uses_only_previous_text = "input" in self._saved_names and set(names) == {"input"}
+        if not uses_only_previous_text:
+            self._keep_quirk("non-text-variable")
+        text, scope = self._resolve_input_variable(text)
         return f"expand({py.literal(text)}, {scope})"
 
-    def _with_input(self, text: str) -> tuple[str, str]:
-        """The text and the scope in which `$INPUT` means what it is to."""
+    def _resolve_input_variable(self, text: str) -> tuple[str, str]:
+        """Return the text to expand, and the expression for the variables to expand it from.
+
+        Unless a kept quirk decides what they mean, `$INPUT` becomes `$input`, and `$input` falls
+        back to the goal before the first step has run.
+        """
         if self._executor.has("name-case"):
             return text, "variables"
         names = set(VARIABLE.findall(text))
-        lacks_goal = "input" not in self._saved and self._goal and {"input", "INPUT"} & names
-        if not ("INPUT" in names or lacks_goal) or (
-            self._keep("unexpanded-variable") | ("INPUT" in names and self._keep("input-shadowed"))
-        ):
+        uses_input = "input" in names or "INPUT" in names
+        needs_goal = uses_input and bool(self._goal) and "input" not in self._saved_names
+        if "INPUT" not in names and not needs_goal:
             return text, "variables"
-        text = VARIABLE.sub(lambda found: "$input" if found[1] == "INPUT" else found[0], text)
-        return text, '{"input": goal, **variables}' if lacks_goal else "variables"
+        # Both quirks are asked for before either is tested, so that each gets its comment.
+        keeps_unexpanded = self._keep_quirk("unexpanded-variable")
+        keeps_shadowed = "INPUT" in names and self._keep_quirk("input-shadowed")
+        if keeps_unexpanded or keeps_shadowed:
+            return text, "variables"
+        text = VARIABLE.sub(lambda match: "$input" if match[1] == "INPUT" else match[0], text)
+        scope = '{"input": goal, **variables}' if needs_goal else "variables"
+        return text, scope
 
-    def _assign(self, name: str, value: str, indent: str = "") -> None:
-        target = f"step[{py.literal(name)}] = "
+    def _write_assignment(self, name: str, value: str, indent: str = "") -> None:
+        """Write `step[name] = value`, where `value` is an expression, with any extra `indent`."""
+        assignment = f"step[{py.literal(name)}] = "
         if value.startswith("expand("):
-            self._lines += py.call(
-                INDENT + indent, f"{target}expand(", [value[len("expand(") : -1]]
-            )
+            arguments = value[len("expand(") : -1]
+            self._lines += py.call(INDENT + indent, f"{assignment}expand(", [arguments])
         else:
-            self._line(indent + target + value)
+            self._write_line(indent + assignment + value)
 
-    def _fall_back(self, name: str, value: str) -> None:
+    def _write_fallback(self, name: str, value: str) -> None:
+        """Write code that sets `step[name]` to the expression `value` only if it is not yet set."""
         if value.startswith("expand("):
-            # Not `setdefault`, which would expand the text, and perhaps raise, when it is not used.
-            self._line(f"if {py.literal(name)} not in step:")
-            self._assign(name, value, INDENT)
+            # `setdefault` would expand the text, and perhaps raise, even when it is not used.
+            self._write_line(f"if {py.literal(name)} not in step:")
+            self._write_assignment(name, value, INDENT)
         else:
-            self._call("step.setdefault(", py.literal(name), value)
+            self._write_call("step.setdefault(", py.literal(name), value)
 
-    def _keep(self, cause: str) -> bool:
-        """Whether this quirk is to be kept. If so, its comment stands above its first place."""
-        if is_kept := self._executor.has(cause):
-            if cause not in self._used:
-                self._line(f"# {cause}: {QUIRKS[cause].comment}")
-            self._used.add(cause)
-        return is_kept
+    def _keep_quirk(self, name: str) -> bool:
+        """Check whether the flow is to reproduce the named quirk, and if so record that it does.
 
-    def _line(self, text: str) -> None:
+        The first time that a quirk is kept, write the comment that explains it.
+        """
+        if not self._executor.has(name):
+            return False
+        if name not in self._kept_quirks:
+            self._write_line(f"# {name}: {QUIRKS[name].comment}")
+            self._kept_quirks.add(name)
+        return True
+
+    def _write_line(self, text: str) -> None:
+        """Add one line to the body of the flow's `run`."""
         self._lines.append(INDENT + text)
 
-    def _call(self, opening: str, *arguments: str) -> None:
+    def _write_call(self, opening: str, *arguments: str) -> None:
+        """Add a call, wrapped if it is long. `opening` ends with the opening parenthesis."""
         self._lines += py.call(INDENT, opening, arguments)
 
-    def _remarks(self, remarks: Sequence[str]) -> None:
-        self._lines += [line for remark in remarks for line in py.comment(remark, INDENT)]
+    def _write_comments(self, comments: Sequence[str]) -> None:
+        """Add each text as a Python comment, wrapped if it is long."""
+        for comment in comments:
+            self._lines += py.comment(comment, INDENT)

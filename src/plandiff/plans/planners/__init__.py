@@ -1,4 +1,4 @@
-"""From a model's reply to a plan's steps, one module for each planner that makes a plan."""
+"""This package parses a model's reply into a plan, with a module for each planner's format."""
 
 from functools import lru_cache
 
@@ -11,15 +11,25 @@ PLANNERS = tuple(_PARSERS)
 
 @lru_cache(maxsize=256)
 def parse_plan(text: str, planner: str = "sequential") -> Plan:
+    """Parse a model's reply as the named planner does, and return the plan.
+
+    Malformed text gives a plan with a `rejection`. Only text past a limit raises PlanError.
+    """
     return _PARSERS[planner](text)
 
 
 def parse_any(text: str) -> Plan:
-    """By whichever planner finds steps in it."""
-    readings = (parse_plan(text, planner) for planner in PLANNERS)
-    return next((plan for plan in readings if plan.steps), parse_plan(text))
+    """Return the plan from the first planner that finds steps in a reply.
+
+    If no planner finds any, return what the sequential planner makes of the reply.
+    """
+    for planner in PLANNERS:
+        plan = parse_plan(text, planner)
+        if plan.steps:
+            return plan
+    return parse_plan(text)
 
 
 def escaped(value: str, planner: str) -> str:
-    """As it has to stand between quotes in this planner's reply."""
+    """Return a value escaped to stand between quotes in this planner's reply, as XML or JSON."""
     return sequential.escaped(value) if planner == "sequential" else replies.escaped(value)

@@ -1,4 +1,4 @@
-"""Finding a plan's steps in the model's reply, exactly where the old parser finds them."""
+"""This module parses a sequential plan's XML, finding steps exactly where the old parser does."""
 
 import html
 import re
@@ -11,98 +11,124 @@ from defusedxml.ElementTree import DefusedXMLParser, ParseError
 from plandiff import limits
 from plandiff.plans.plan import DroppedTag, Plan, PlanError, Rejection, step_named
 
+# A step's tag is this prefix and then the function's name.
 STEP_PREFIX = "function."
 
 
 @dataclass
 class _Element:
+    """An _Element is an XML element, with its line number and the comments around it."""
+
     tag: str
     attributes: dict[str, str]
     line: int
     comments_before: tuple[str, ...] = ()
     children: list["_Element"] = field(default_factory=list)
-    open_comments: list[str] = field(default_factory=list)
+    # The comments inside this element that no child has followed yet.
+    trailing_comments: list[str] = field(default_factory=list)
 
     def descendants(self) -> Iterator[tuple["_Element", "_Element"]]:
-        """Each element below this one with its parent, in document order."""
+        """Yield (parent, element) for each element below this one, in document order."""
         for child in self.children:
             yield self, child
             yield from child.descendants()
 
 
 class _TreeReader:
-    """A parser target that keeps the lines and comments which ElementTree drops."""
+    """A _TreeReader builds a tree that keeps the line numbers and comments ElementTree drops.
+
+    It is the target of its own `parser`, which calls `start`, `end`, `comment` and `close`.
+    """
 
     def __init__(self, lines_before: int) -> None:
         self._lines_before = lines_before
-        self._open = [_Element("", {}, 0)]
+        self._open_elements = [_Element("", {}, 0)]
         self.parser = DefusedXMLParser(target=self)
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
-        if len(self._open) > limits.NESTING:
+        """Open a child of the current element, or raise PlanError if it is nested too deeply."""
+        if len(self._open_elements) > limits.NESTING:
             raise PlanError(f"the plan is past the limit on nesting, {limits.NESTING} levels")
-        parent = self._open[-1]
+        parent = self._open_elements[-1]
         line = self._lines_before + self.parser.parser.CurrentLineNumber
-        element = _Element(tag, attributes, line, tuple(parent.open_comments))
-        parent.open_comments.clear()
+        element = _Element(tag, attributes, line, tuple(parent.trailing_comments))
+        parent.trailing_comments.clear()
         parent.children.append(element)
-        self._open.append(element)
+        self._open_elements.append(element)
 
     def end(self, tag: str) -> None:
-        self._open.pop()
+        """Close the current element."""
+        self._open_elements.pop()
 
     def comment(self, text: str) -> None:
-        self._open[-1].open_comments.append(text.strip())
+        """Hold a comment in the current element, until a next child takes it over."""
+        self._open_elements[-1].trailing_comments.append(text.strip())
 
     def close(self) -> _Element:
-        return self._open[0]
+        """Return the nameless root of the tree."""
+        return self._open_elements[0]
 
 
 def parse(text: str) -> Plan:
-    """Read the whole reply as XML, or failing that its first `<plan>...</plan>`."""
+    """Return the plan in a reply, read whole as XML or else from its first `<plan>...</plan>`.
+
+    If neither is valid XML, the plan has a `rejection` and no steps. Only text past a limit
+    raises PlanError.
+    """
     try:
-        return _collect_steps(text, _read(text, 0))
+        return _build_plan(text, _parse_xml(text, 0))
     except ParseError as error:
-        span = _first_plan(text)
+        span = _find_plan_span(text)
         if span is None:
-            return Plan(text, rejection=_rejection(error, text, 0))
+            return Plan(text, rejection=_rejection_for(error, text, 0))
     start, end = span
     try:
-        return _collect_steps(text, _read(text[start:end], text.count("\n", 0, start)))
+        return _build_plan(text, _parse_xml(text[start:end], text.count("\n", 0, start)))
     except ParseError as error:
-        return Plan(text, rejection=_rejection(error, text, start))
+        return Plan(text, rejection=_rejection_for(error, text, start))
 
 
 def escaped(value: str) -> str:
-    # A parser turns the line breaks and tabs of an attribute into spaces.
-    return re.sub(r"[\t\r\n]", lambda found: f"&#{ord(found[0])};", html.escape(value))
+    """Return a value escaped for an XML attribute, without the surrounding quotes."""
+    # A parser would turn an attribute's bare line breaks and tabs into spaces.
+    return re.sub(r"[\t\r\n]", lambda match: f"&#{ord(match[0])};", html.escape(value))
 
 
-def _read(xml: str, lines_before: int) -> _Element:
+def _parse_xml(xml: str, lines_before: int) -> _Element:
+    """Return the tree of an XML fragment that follows `lines_before` lines, or raise ParseError."""
     reader = _TreeReader(lines_before)
     reader.parser.feed(f"<xml>{xml}</xml>")
     reader.parser.close()
     return reader.close()
 
 
-def _first_plan(text: str) -> tuple[int, int] | None:
+def _find_plan_span(text: str) -> tuple[int, int] | None:
+    """Return the start and end offsets of the first `<plan>...</plan>`, or None if it is absent."""
     # The old parser does this with one pattern, which takes quadratic time when it fails.
     opening = re.search(r"<plan\b", text)
-    if opening is None or (body := text.find(">", opening.end())) < 0:
+    if opening is None:
         return None
-    closing = text.find("</plan>", body)
-    return None if closing < 0 else (opening.start(), closing + len("</plan>"))
+    opening_end = text.find(">", opening.end())
+    if opening_end < 0:
+        return None
+    closing_start = text.find("</plan>", opening_end)
+    if closing_start < 0:
+        return None
+    return opening.start(), closing_start + len("</plan>")
 
 
-def _rejection(error: ParseError, text: str, start: int) -> Rejection:
+def _rejection_for(error: ParseError, text: str, start: int) -> Rejection:
+    """Return the rejection for XML parsed from offset `start`, with its position in all `text`."""
     line, column = error.position
     if line == 1:
-        column += start - (text.rfind("\n", 0, start) + 1) - len("<xml>")
+        line_start = text.rfind("\n", 0, start) + 1
+        column += start - line_start - len("<xml>")
     line += text.count("\n", 0, start)
     return Rejection(ErrorString(error.code), line, column + 1)
 
 
-def _collect_steps(text: str, root: _Element) -> Plan:
+def _build_plan(text: str, root: _Element) -> Plan:
+    """Return a plan with the steps of every `<plan>` in a tree, and the tags that are ignored."""
     plans = [element for _, element in root.descendants() if element.tag == "plan"]
     steps = tuple(
         step_named(
@@ -118,7 +144,17 @@ def _collect_steps(text: str, root: _Element) -> Plan:
     dropped = tuple(
         DroppedTag(element.tag, parent.tag, element.line)
         for parent, element in root.descendants()
-        if element.tag != "plan" and (parent.tag == "plan") != element.tag.startswith(STEP_PREFIX)
+        if _is_dropped(element, parent)
     )
-    closing = tuple(comment for plan in plans for comment in plan.open_comments)
-    return Plan(text, steps, dropped=dropped, closing_comments=closing)
+    closing_comments = tuple(comment for plan in plans for comment in plan.trailing_comments)
+    return Plan(text, steps, dropped=dropped, closing_comments=closing_comments)
+
+
+def _is_dropped(element: _Element, parent: _Element) -> bool:
+    """Check whether an element is a child of `<plan>` that is no step, or a step elsewhere."""
+    if element.tag == "plan":
+        return False
+    is_step = element.tag.startswith(STEP_PREFIX)
+    if parent.tag == "plan":
+        return not is_step
+    return is_step

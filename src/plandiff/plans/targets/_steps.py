@@ -1,4 +1,8 @@
-"""The plan as written, as a table of steps that each runtime's flow then wires together."""
+"""This module writes the part of a flow that the workflow runtimes share.
+
+That part is the plan as written, as a table of steps. Each target adds its own wiring: the code
+that joins the steps together on its runtime.
+"""
 
 from collections.abc import Sequence
 
@@ -6,7 +10,7 @@ from plandiff.plans.flows import python_text as py
 from plandiff.plans.flows.as_written import INDENT, lookup_arguments
 from plandiff.plans.plan import Plan
 
-# The source needs these, along with the runtime's own imports.
+# The shared code below needs these imports. Each target adds those that its wiring needs.
 STANDARD_IMPORTS = (
     "import re",
     "from dataclasses import dataclass, field",
@@ -78,41 +82,58 @@ def first_variables(arguments: KernelArguments) -> Variables:
 """
 
 
-def flow_from(
+def write_flow(
     wiring: str,
-    imports: Sequence[str],
-    standard: Sequence[str],
+    runtime_imports: Sequence[str],
+    standard_imports: Sequence[str],
     plan: Plan,
     goal: str,
     allow_missing: bool,
 ) -> str:
-    """A flow's source. `wiring` is the runtime's part, and holds no text of the plan's."""
-    heads = [[*STANDARD_IMPORTS, *standard], [*SDK_IMPORTS, *imports]]
-    head = "\n\n".join("\n".join(sorted(set(group), key=_import_order)) for group in heads)
-    table = "\n".join([f"GOAL = {py.literal(plan.first_input(goal))}", *_table(plan)])
-    parts = [_STEP, table, _KNOWN_STEPS if allow_missing else _ALL_STEPS, _FIRST_VARIABLES, wiring]
-    return head + "\n\n" + "\n\n\n".join(part.strip("\n") for part in parts) + "\n"
+    """Return a flow's source: the imports, the shared code, the plan's steps, and then `wiring`.
+
+    The first three arguments are the target's own, and hold no text from the plan. With
+    `allow_missing`, the flow leaves out a step whose function is unknown, and does not fail.
+    """
+    import_blocks = [
+        _import_block([*STANDARD_IMPORTS, *standard_imports]),
+        _import_block([*SDK_IMPORTS, *runtime_imports]),
+    ]
+    table = "\n".join([f"GOAL = {py.literal(plan.first_input(goal))}", *_step_table(plan)])
+    steps_for = _KNOWN_STEPS if allow_missing else _ALL_STEPS
+    parts = [_STEP, table, steps_for, _FIRST_VARIABLES, wiring]
+    body = "\n\n\n".join(part.strip("\n") for part in parts)
+    return "\n\n".join([*import_blocks, body]) + "\n"
 
 
-def _import_order(line: str) -> tuple[bool, str]:
-    return line.startswith("from "), line.split()[1]
+def _import_block(statements: Sequence[str]) -> str:
+    """Return import statements as one sorted block, without duplicates."""
+    return "\n".join(sorted(set(statements), key=_import_sort_key))
 
 
-def _table(plan: Plan) -> list[str]:
+def _import_sort_key(statement: str) -> tuple[bool, str]:
+    """Return a key that sorts `import` statements before `from` ones, and each by module."""
+    return statement.startswith("from "), statement.split()[1]
+
+
+def _step_table(plan: Plan) -> list[str]:
+    """Return the lines that define `STEPS`, with a `Step(...)` for each step and its comments."""
     if not plan.steps:
         return ["STEPS: list[Step] = []"]
     lines = []
     for step in plan.steps:
-        lines += [line for remark in step.comments for line in py.comment(remark, INDENT)]
+        for comment in step.comments:
+            lines += py.comment(comment, INDENT)
         arguments = lookup_arguments(step.function)
         if step.arguments:
-            entries = (f"{py.literal(k)}: {py.literal(v)}" for k, v in step.arguments.items())
-            arguments.append("{" + ", ".join(entries) + "}")
+            arguments.append(py.value(step.arguments))
         if step.saves:
             names = ", ".join(map(py.literal, step.saves))
-            arguments.append(f"saves=({names}{',' * (len(step.saves) == 1)})")
+            trailing_comma = "," if len(step.saves) == 1 else ""
+            arguments.append(f"saves=({names}{trailing_comma})")
         if step.values:
             arguments.append(f"values={py.value(step.values)}")
         lines += py.call(INDENT, "Step(", arguments, "),")
-    lines += [line for remark in plan.closing_comments for line in py.comment(remark, INDENT)]
+    for comment in plan.closing_comments:
+        lines += py.comment(comment, INDENT)
     return ["STEPS = [", *lines, "]"]

@@ -1,4 +1,4 @@
-"""What plandiff needs to know of a runtime."""
+"""This module defines what plandiff needs to know about a runtime that a plan can move to."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,22 +6,24 @@ from dataclasses import dataclass
 from plandiff.plans.plan import Plan
 from plandiff.trace import Finding, Trace
 
+# A Translate takes a plan, its goal and `allow_missing_functions`, and returns a flow's source.
 Translate = Callable[[Plan, str, bool], str]
 
 
 @dataclass(frozen=True)
 class Floor:
-    """The earliest SDK release that a target runs on."""
+    """A `Floor` is the earliest SDK release that a target runs on, for some or all flows."""
 
     release: str
-    # What is wrong with an earlier one, as a clause that follows its number.
+    # What is wrong with an earlier release, as a clause that follows that release's number.
     reason: str
-    # Whether it holds for hand-written flows, and not only for a plan's translation.
+    # Whether the minimum also applies to hand-written flows, and not only to translated plans.
     for_any_flow: bool = False
-    # If it holds only for plans with more steps than this.
+    # If this is not 0, the minimum applies only to plans with more steps than this.
     past_steps: int = 0
 
-    def holds_for(self, translated: Plan | None) -> bool:
+    def applies_to(self, translated: Plan | None) -> bool:
+        """Check whether this minimum applies to a translated plan, or to a user's flow if None."""
         if translated is None:
             return self.for_any_flow
         return not self.past_steps or len(translated.steps) > self.past_steps
@@ -29,29 +31,38 @@ class Floor:
 
 @dataclass(frozen=True)
 class Target:
-    # From a plan, its goal and allow_missing_functions to a module's source. The module has
-    # `async def run(kernel, arguments)`, and if the runtime can resume, also
+    """A Target is a runtime that a plan can move to: how to write its flow, and what it needs."""
+
+    # The function that writes the flow. The flow's module has `async def run(kernel, arguments)`,
+    # and if the runtime can resume, also
     #   async def pause(kernel, arguments, after) -> state, as plain data
     #   async def resume(kernel, state, answer) -> result
     # where `answer` is "confirm", "deny", "interrupt" or {"result": text}.
     translate: Translate
-    # Its folder under envs/.
+    # The folder under envs/ that defines the environment in which the flow runs.
     environment: str = "modern"
-    # Imported once, ahead of the runs. A name that begins with `..` is a module of the worker.
+    # The modules to import once, ahead of the runs. A name that begins with `..` is a module of
+    # the worker.
     preload: tuple[str, ...] = ()
-    # Why it cannot resume, if it cannot.
+    # The reason why the runtime cannot resume a paused flow, or None if it can.
     cannot_resume: str | None = None
-    # Names the runtime's own trap, where the old and the modern trace show one.
+    # A function that looks for this runtime's known pitfalls in the old and the modern trace. It
+    # returns the cause and an explanation, or None.
     trap: Callable[[Trace, Trace], Finding | None] | None = None
-    # Only where a model chooses the steps: a `translate` whose flow offers just these functions.
+    # A function that takes function names, and returns a `translate` whose flow offers the model
+    # only those. It is None unless a model chooses the steps.
     offering: Callable[[Sequence[str]], Translate] | None = None
-    # The latest first.
+    # The minimum SDK releases, with the latest first.
     floors: tuple[Floor, ...] = ()
 
     @property
     def model_chooses(self) -> bool:
+        """Check whether a model chooses the steps on this runtime, and not the flow's code."""
         return self.offering is not None
 
     def floor_for(self, translated: Plan | None) -> Floor | None:
-        """`translated` is None for a hand-written flow."""
-        return next((floor for floor in self.floors if floor.holds_for(translated)), None)
+        """Return the latest minimum release that applies to a translated plan, or None.
+
+        `translated` is None for a hand-written flow.
+        """
+        return next((floor for floor in self.floors if floor.applies_to(translated)), None)

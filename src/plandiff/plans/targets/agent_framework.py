@@ -1,8 +1,8 @@
-"""A Microsoft Agent Framework workflow: a chain of executors, one for each plan step."""
+"""This target runs a plan as a Microsoft Agent Framework workflow, with an executor per step."""
 
 from functools import partial
 
-from plandiff.plans.targets._steps import flow_from
+from plandiff.plans.targets._steps import write_flow
 from plandiff.plans.targets._target import Target
 from plandiff.trace import Finding, Trace
 
@@ -114,7 +114,8 @@ async def resume(kernel: Kernel, state: dict[str, Any], answer: str | dict[str, 
 '''
 
 
-def _trap(old: Trace, modern: Trace) -> Finding | None:
+def _find_step_cap(old: Trace, modern: Trace) -> Finding | None:
+    """Return a `step-cap` finding if the workflow's limit on iterations cut it short, or None."""
     if not modern.error or modern.error.type != "WorkflowConvergenceException":
         return None
     if len(modern.steps) > len(old.steps):
@@ -127,9 +128,9 @@ def _trap(old: Trace, modern: Trace) -> Finding | None:
 
 
 TARGET = Target(
-    translate=partial(flow_from, _WIRING, _IMPORTS, ["from itertools import pairwise"]),
+    translate=partial(write_flow, _WIRING, _IMPORTS, ["from itertools import pairwise"]),
     environment="agent-framework",
-    # The package imports its parts on first use.
+    # The package imports its parts only on first use, so the part that is needed is named here.
     preload=("agent_framework._workflows._workflow_builder",),
-    trap=_trap,
+    trap=_find_step_cap,
 )

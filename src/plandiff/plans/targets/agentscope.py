@@ -1,9 +1,9 @@
-"""An AgentScope `SOP`, run by `SOPEngine.reply_stream`."""
+"""This target runs a plan as an AgentScope `SOP`, through `SOPEngine.reply_stream`."""
 
 from collections import Counter
 from functools import partial
 
-from plandiff.plans.targets._steps import flow_from
+from plandiff.plans.targets._steps import write_flow
 from plandiff.plans.targets._target import Target
 from plandiff.trace import Finding, Trace, canonical
 
@@ -136,14 +136,17 @@ async def resume(kernel: Kernel, saved: dict[str, Any], answer: str | dict[str, 
 '''
 
 
-def _retried_step(old: Trace, modern: Trace) -> Finding | None:
-    """The engine made a further attempt, and a call was in fact repeated."""
+def _find_retried_step(old: Trace, modern: Trace) -> Finding | None:
+    """Return a `retried-step` finding if the engine retried a step, or None.
+
+    A retry counts only if the modern side really repeated a call, more often than the old side.
+    """
     started = [event for event in modern.events if event.get("event") == "SOP_STEP_STARTED"]
     if not any(event.get("attempt", 1) > 1 for event in started):
         return None
-    before, now = _calls(old), _calls(modern)
-    for (function, received), times in now.items():
-        if times > max(before[function, received], 1):
+    old_counts, modern_counts = _count_calls(old), _count_calls(modern)
+    for (function, received), times in modern_counts.items():
+        if times > max(old_counts[function, received], 1):
             return "retried-step", (
                 f"the engine tried a refused step again, so {function} ran {times} times, "
                 "each with its side effects"
@@ -151,15 +154,16 @@ def _retried_step(old: Trace, modern: Trace) -> Finding | None:
     return None
 
 
-def _calls(trace: Trace) -> Counter[tuple[str, str]]:
+def _count_calls(trace: Trace) -> Counter[tuple[str, str]]:
+    """Count a trace's steps by their function and the canonical JSON of their arguments."""
     return Counter((step.function, canonical(step.received)) for step in trace.steps)
 
 
 TARGET = Target(
     translate=partial(
-        flow_from, _WIRING, _IMPORTS, ["import json", "from collections.abc import AsyncIterator"]
+        write_flow, _WIRING, _IMPORTS, ["import json", "from collections.abc import AsyncIterator"]
     ),
     environment="agentscope",
     preload=("..tracing.agentscope_events",),
-    trap=_retried_step,
+    trap=_find_retried_step,
 )

@@ -1,4 +1,4 @@
-"""Automatic function calling: a model gets the goal and the tools, and chooses the steps."""
+"""This target uses automatic function calling: a model gets the goal, and chooses the steps."""
 
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -100,19 +100,25 @@ async def run(kernel: Kernel, arguments: KernelArguments) -> str:
     return await call_tools(kernel, arguments, GOAL, tools_of(kernel), MAX_ROUNDS)
 '''
 
+# A flow allows the model this many more rounds than the plan has steps.
 _SPARE_ROUNDS = 10
 
 
 def _translate(
     plan: Plan, goal: str, allow_missing: bool, tools: Sequence[str] | None = None
 ) -> str:
+    """Return the source of a flow in which a model reaches the plan's goal by calling functions.
+
+    The model is offered `tools`, or all of the kernel's functions if that is None. Unless
+    `allow_missing` is set, the flow first checks that each function in the plan exists.
+    """
     needed = [] if allow_missing else [step.function for step in plan.steps]
     constants = [
         f"GOAL = {py.literal(goal)}",
         "# The functions that the plan called.",
-        f"NEEDED: list[tuple[str | None, str]] = {_listed(needed)}",
+        f"NEEDED: list[tuple[str | None, str]] = {_function_list(needed)}",
         "# The functions on offer. None offers all of the kernel's.",
-        f"TOOLS: list[tuple[str | None, str]] | None = {_listed(tools)}",
+        f"TOOLS: list[tuple[str | None, str]] | None = {_function_list(tools)}",
         "# By default the SDK stops after five rounds, in silence.",
         f"MAX_ROUNDS = {len(plan.steps) + _SPARE_ROUNDS}",
     ]
@@ -120,18 +126,30 @@ def _translate(
 
 
 def for_any_goal() -> str:
-    """In place of a planner that is asked anew for each request."""
-    return any_goal.module(_CALLS, "call_tools", rounds=20)
+    """Return the source of a flow that is passed its goal.
+
+    The flow replaces a planner that an app asks for a new plan on each request.
+    """
+    return any_goal.write_module(_CALLS, "call_tools", rounds=20)
 
 
-def _listed(functions: Iterable[str] | None) -> str:
+def _function_list(functions: Iterable[str] | None) -> str:
+    """Return the source of a list with a (plugin, name) pair per distinct function, or `None`."""
     if functions is None:
         return "None"
-    rows = [f"{INDENT}({', '.join(lookup_arguments(f))})," for f in dict.fromkeys(functions)]
+    rows = []
+    for function in dict.fromkeys(functions):
+        plugin, name = lookup_arguments(function)
+        rows.append(f"{INDENT}({plugin}, {name}),")
     return "\n".join(["[", *rows, "]"]) if rows else "[]"
 
 
-def _trap(old: Trace, modern: Trace) -> Finding | None:
+def _find_false_success(old: Trace, modern: Trace) -> Finding | None:
+    """Return a finding if a function-calling flow reported success although it went wrong.
+
+    The cause is `error-sent-to-model` if only the model was told of a step's failure, and
+    `step-cap` if the SDK's limit on rounds cut the steps short. Return None in any other case.
+    """
     rounds = [event for event in modern.events if isinstance(event, dict) and "round" in event]
     if not rounds or modern.status != "completed":
         return None
@@ -153,6 +171,6 @@ TARGET = Target(
     translate=_translate,
     offering=lambda tools: partial(_translate, tools=tools),
     cannot_resume="its only state is the chat, and a model decides anew how to go on from it",
-    trap=_trap,
+    trap=_find_false_success,
     floors=(Floor("1.32.0", "which does not tell a filter what call it is making"),),
 )

@@ -1,4 +1,4 @@
-"""Explicit `kernel.invoke` calls."""
+"""This is the default target, whose flow makes an explicit `kernel.invoke` call for each step."""
 
 from plandiff.plans.flows.as_written import translate
 from plandiff.plans.targets._target import Target

@@ -1,11 +1,12 @@
-"""The Process Framework's local runtime: a step for each plan step, joined by events."""
+"""This target runs a plan on the Process Framework's local runtime, as steps joined by events."""
 
 from functools import partial
 
-from plandiff.plans.targets._steps import flow_from
+from plandiff.plans.targets._steps import write_flow
 from plandiff.plans.targets._target import Floor, Target
 from plandiff.trace import Finding, Trace
 
+# The runtime stops after this many steps, unless it is given another `max_supersteps`.
 _DEFAULT_SUPERSTEPS = 100
 _PROCESSES = "semantic_kernel.processes"
 _LOCAL_RUNTIME = f"{_PROCESSES}.local_runtime.local_kernel_process"
@@ -79,30 +80,37 @@ async def run(kernel: Kernel, arguments: KernelArguments) -> str:
 '''
 
 
-def _trap(old: Trace, modern: Trace) -> Finding | None:
-    done = len(modern.steps)
-    if modern.status != "completed" or not 0 < done < len(old.steps):
+def _find_silent_stop(old: Trace, modern: Trace) -> Finding | None:
+    """Return a finding if the process reported success after only the first of the old steps.
+
+    The cause is `swallowed-error` if the last step failed, and `step-cap` if the process stopped
+    at the runtime's default limit. Return None in any other case.
+    """
+    steps_run = len(modern.steps)
+    if modern.status != "completed" or not 0 < steps_run < len(old.steps):
         return None
-    if [step.function for step in modern.steps] != [step.function for step in old.steps[:done]]:
+    modern_functions = [step.function for step in modern.steps]
+    old_functions = [step.function for step in old.steps]
+    if modern_functions != old_functions[:steps_run]:
         return None
     if modern.steps[-1].error:
         return "swallowed-error", (
-            f"the process hid the failure of step {done}, ran no later step and reported success. "
-            f"The old side went on to {old.steps[done].function}"
+            f"the process hid the failure of step {steps_run}, ran no later step and reported "
+            f"success. The old side went on to {old_functions[steps_run]}"
         )
-    if done == _DEFAULT_SUPERSTEPS:
+    if steps_run == _DEFAULT_SUPERSTEPS:
         return "step-cap", (
-            f"the process stopped after {done} of {len(old.steps)} steps and reported success. "
-            "Pass start() a higher max_supersteps"
+            f"the process stopped after {steps_run} of {len(old.steps)} steps and reported "
+            "success. Pass start() a higher max_supersteps"
         )
     return None
 
 
 TARGET = Target(
-    translate=partial(flow_from, _WIRING, _IMPORTS, []),
+    translate=partial(write_flow, _WIRING, _IMPORTS, []),
     preload=(_PROCESSES, _LOCAL_RUNTIME),
     cannot_resume="a process saves its steps' state but no cursor, so step 1 would run again",
-    trap=_trap,
+    trap=_find_silent_stop,
     floors=(
         Floor("1.30.0", "whose cap cannot be raised", past_steps=_DEFAULT_SUPERSTEPS),
         Floor("1.15.0", "which lacks names that the written flow imports"),
