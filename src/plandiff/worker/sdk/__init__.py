@@ -1,4 +1,5 @@
-"""All that is known of the API of Semantic Kernel. Nothing else imports it.
+"""This package holds all that plandiff knows of Semantic Kernel's API, across its releases.
 
-It is imported only inside functions, since a captured program has to import it by itself.
+No other package imports `semantic_kernel`. Here it is imported only inside functions, because a
+captured program has to be the one that imports it.
 """

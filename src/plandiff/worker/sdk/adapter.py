@@ -1,6 +1,7 @@
-"""Choosing the adapter for the installed release.
+"""This module chooses the adapter for the installed SDK release.
 
-An era is a module `since_X_Y_Z` with a class `Era`, which overrides what is different in it.
+An adapter gives the rest of the worker one interface to any release. Each module `since_X_Y_Z`
+has a class `Era`, which is the adapter from that release on, and overrides what is different there.
 """
 
 from functools import cache
@@ -15,15 +16,18 @@ from .services import Services
 
 
 class Adapter(Calls, Planners, Services, Contracts):
-    """The API as most releases have it."""
+    """An Adapter drives and traces the SDK's API as most releases have it."""
 
 
 @cache
 def release() -> str:
+    """Return the version of the installed Semantic Kernel, without importing it."""
     return version("semantic-kernel")
 
 
 @cache
 def sdk() -> Adapter:
-    adapter: Adapter = import_module(f".{eras.module_for(release(), __file__)}", __package__).Era()
+    """Return this process's one adapter, which suits the installed release."""
+    era_module = import_module(f".{eras.module_for(release(), __file__)}", __package__)
+    adapter: Adapter = era_module.Era()
     return adapter

@@ -1,8 +1,8 @@
-"""Where the tracer meets a function's call.
+"""This module has the part of the SDK adapter that reports each function call to the tracer.
 
-The public hooks will not do: the old ones never fire for plan steps, and modern filters see
-arguments before coercion. So the methods around a function's body are wrapped, on the classes,
-which also catches kernels that the user's code builds.
+The SDK's public hooks will not do: the old ones never fire for plan steps, and modern filters see
+arguments before coercion. So the methods around a function's body are wrapped instead. They are
+wrapped on the classes, which also catches the kernels that the user's code builds.
 """
 
 import inspect
@@ -15,58 +15,78 @@ from ..tracing import anatomy, reads, tracer
 from ..tracing.patching import Function, around, when_imported
 from ..tracing.tracer import Call
 from ..wire import INJECTED
-from .functions import FUNCTIONS, Functions
+from .functions import FUNCTIONS_PACKAGE, Functions
 
-_METHOD = f"{FUNCTIONS}.kernel_function_from_method:KernelFunctionFromMethod"
-_PROMPT = f"{FUNCTIONS}.kernel_function_from_prompt:KernelFunctionFromPrompt"
-_END = object()
-_signature = lru_cache(inspect.signature)
+_METHOD_CLASS = f"{FUNCTIONS_PACKAGE}.kernel_function_from_method:KernelFunctionFromMethod"
+_PROMPT_CLASS = f"{FUNCTIONS_PACKAGE}.kernel_function_from_prompt:KernelFunctionFromPrompt"
+_END_OF_STREAM = object()
+_cached_signature = lru_cache(inspect.signature)
 
 
 class Calls(Functions):
-    """`args` are those of `_invoke_internal`, after the function itself."""
+    """This part of the adapter traces calls of the SDK's functions, and applies stubs to them.
 
-    def arguments_in(self, args: tuple[Any, ...]) -> Any:
+    In its methods, `args` are the arguments of the SDK's `_invoke_internal` after the function
+    itself. A stub is a tuple of one value, which a call gives without running its body.
+    """
+
+    def kernel_arguments_in(self, args: tuple[Any, ...]) -> Any:
+        """Return the call's `KernelArguments`, out of the arguments of `_invoke_internal`."""
         return args[1]
 
-    async def invoke(self, original: Function, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """Stands in for `_invoke_internal`."""
+    async def invoke_wrapper(
+        self, original: Function, function: Any, /, *args: Any, **kwargs: Any
+    ) -> Any:
+        """Run in place of the SDK's `_invoke_internal`: trace the call, and return its result."""
         args = (*args, *kwargs.values())
-        return await self.traced(function, args, lambda: original(function, *args))
+        return await self.run_traced(function, args, lambda: original(function, *args))
 
-    def stream(self, original: Function, function: Any, /, *args: Any) -> Any:
-        """Stands in for `_invoke_internal_stream`."""
+    def stream_wrapper(self, original: Function, function: Any, /, *args: Any) -> Any:
+        """Run in place of the SDK's `_invoke_internal_stream`, and return the traced stream."""
 
-        async def begin() -> Any:
+        async def open_stream() -> Any:
             return original(function, *args)
 
-        return self.traced_stream(function, args, begin)
+        return self.stream_traced(function, args, open_stream)
 
     def trace_calls(self) -> None:
-        for kind in (_METHOD, _PROMPT):
-            around(f"{kind}._invoke_internal", self.invoke)
-            around(f"{kind}._invoke_internal_stream", self.stream)
+        """Patch the SDK so that the tracer hears of each call of a function, streamed or not."""
+        for function_class in (_METHOD_CLASS, _PROMPT_CLASS):
+            around(f"{function_class}._invoke_internal", self.invoke_wrapper)
+            around(f"{function_class}._invoke_internal_stream", self.stream_wrapper)
 
     def trace_bodies(self) -> None:
-        """What only a run needs: all that each body gets."""
-        around(f"{_METHOD}.gather_function_parameters", self._gather)
-        when_imported(f"{FUNCTIONS}.kernel_arguments", lambda m: reads.follow(m.KernelArguments))
+        """Patch the SDK so that the tracer also sees what each body receives and reads.
+
+        Every run needs this detail. A capture needs it only to record stubs.
+        """
+        around(f"{_METHOD_CLASS}.gather_function_parameters", self._gather_wrapper)
+        when_imported(
+            f"{FUNCTIONS_PACKAGE}.kernel_arguments",
+            lambda module: reads.follow(module.KernelArguments),
+        )
 
     def release_functions(self) -> None:
         """Drop every reference that the tracer holds to the user's functions."""
-        _signature.cache_clear()
+        _cached_signature.cache_clear()
 
     def steady_names(self) -> None:
-        around("semantic_kernel.utils.naming:generate_random_ascii_name", self._make_up_name)
+        """Patch the SDK so that the random names it makes up are repeatable, and are recorded."""
+        around("semantic_kernel.utils.naming:generate_random_ascii_name", self._generate_name)
 
-    async def traced(self, function: Any, args: tuple[Any, ...], body: Function) -> Any:
+    async def run_traced(self, function: Any, args: tuple[Any, ...], body: Function) -> Any:
+        """Await `body`, or use a stub in its place, and return the SDK's result.
+
+        The tracer is told of the call's start, and of its value or its error, which is raised
+        again. A function that is not traced is just run.
+        """
         if not self.is_traced(function):
             return await body()
-        call = self._start(function, args)
+        call = self._start_call(function, args)
         try:
             with call.running():
                 stub = self._enter_body(call, args)
-                result = self.result_of(function, *stub) if stub else await body()
+                result = self.make_result(function, *stub) if stub else await body()
                 tracer.consumer.finish(call)
         except BaseException as error:
             tracer.consumer.fail(call, error)
@@ -77,49 +97,61 @@ class Calls(Functions):
         tracer.consumer.succeed(call, value, result)
         return result
 
-    async def traced_stream(
-        self, function: Any, args: tuple[Any, ...], begin: Function
+    async def stream_traced(
+        self, function: Any, args: tuple[Any, ...], open_stream: Function
     ) -> AsyncIterator[Any]:
-        """Pass a stream on, and tell of it as of the same call without streaming."""
-        call = self._start(function, args)
-        seen: list[Any] = []
+        """Yield the chunks of a streamed call or of its stub, and trace it as an unstreamed call.
+
+        A stream that the caller closes early counts as a success, with the chunks so far.
+        """
+        call = self._start_call(function, args)
+        yielded: list[Any] = []
         try:
             with call.running():
                 stub = self._enter_body(call, args)
-                chunks = _each(_chunks_of(function, *stub) if stub else await begin())
+                stream = _stub_chunks(function, *stub) if stub else await open_stream()
+                chunks = _iterate_chunks(stream)
             while True:
-                # Only while a chunk is being made: between chunks, the caller's code runs.
+                # The call is current only while a chunk is being made, because the caller's code
+                # runs between chunks.
                 with call.running():
-                    chunk: Any = await anext(chunks, _END)
-                if chunk is _END:
+                    chunk: Any = await anext(chunks, _END_OF_STREAM)
+                if chunk is _END_OF_STREAM:
                     break
                 if type(chunk).__name__ == "FunctionResult" and "exception" in chunk.metadata:
                     raise chunk.metadata["exception"]
-                seen.append(chunk)
+                yielded.append(chunk)
                 yield chunk
             tracer.consumer.finish(call)
         except BaseException as error:
             if not isinstance(error, GeneratorExit):
                 tracer.consumer.fail(call, error)
                 raise
-        value: Any = stub[0] if stub else seen
+        value: Any = stub[0] if stub else yielded
         if function.is_prompt and not stub:
-            value = "".join(str(chunk[0]) for chunk in seen if chunk)
-        tracer.consumer.succeed(call, value, self.result_of(function, value))
+            value = "".join(str(chunk[0]) for chunk in yielded if chunk)
+        tracer.consumer.succeed(call, value, self.make_result(function, value))
 
-    def result_of(self, function: Any, value: Any) -> Any:
+    def make_result(self, function: Any, value: Any) -> Any:
+        """Return a `FunctionResult` that holds `value` as the function's result."""
         from semantic_kernel.functions import FunctionResult
 
         return FunctionResult(function=function.metadata, value=value)
 
-    def _start(self, function: Any, args: tuple[Any, ...]) -> Call:
+    def _start_call(self, function: Any, args: tuple[Any, ...]) -> Call:
+        """Tell the tracer that a call of a function starts, and return the record of that call."""
         declared = [p.name for p in function.parameters if p.name not in INJECTED]
-        name, arguments = self.name_of(function), self.arguments_in(args)
+        name = self.name_of(function)
+        arguments = self.kernel_arguments_in(args)
         call = Call(name, function, arguments, declared, self.is_operation(function))
         tracer.consumer.start(call)
         return call
 
     def _enter_body(self, call: Call, args: tuple[Any, ...]) -> tuple[Any] | None:
+        """Return the call's stub or None, and report what a prompt or a stubbed method receives.
+
+        What any other method receives is reported later, by `_gather_wrapper`.
+        """
         stub = tracer.consumer.stub_for(call)
         if call.function.is_prompt:
             variables = {
@@ -128,54 +160,72 @@ class Calls(Functions):
             }
             tracer.consumer.receive(call, variables)
         elif stub:
+            # The body will not run, but its arguments must still be converted and reported.
             call.function.gather_function_parameters(*args)
         return stub
 
-    def _gather(self, gather: Function, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        gathered = gather(function, *args, **kwargs)
+    def _gather_wrapper(
+        self, original: Function, function: Any, /, *args: Any, **kwargs: Any
+    ) -> Any:
+        """Run in place of the SDK's `gather_function_parameters`, and return what that gathers.
+
+        The tracer is told what the body will receive, including the defaults that Python fills in.
+        """
+        gathered = original(function, *args, **kwargs)
         if self.is_traced(function) and (call := tracer.current_call.get()):
             received = {
                 name: gathered.get(name, parameter.default)
-                for name, parameter in _signature(function.method).parameters.items()
+                for name, parameter in _cached_signature(function.method).parameters.items()
                 if name in gathered or parameter.default is not parameter.empty
             }
             received |= gathered
             if "arguments" in gathered:
-                call.read, call.fillers = {}, _fillers(function, call.arguments)
+                # The body is handed all the arguments, so start to record which ones it reads.
+                call.fillers = _filler_names(function, call.arguments)
+                call.read = {}
             tracer.consumer.receive(call, {k: v for k, v in received.items() if k not in INJECTED})
         return gathered
 
-    def _make_up_name(self, generate: Function, /, *args: Any, **kwargs: Any) -> str:
+    def _generate_name(self, original: Function, /, *args: Any, **kwargs: Any) -> str:
+        """Return a name from the SDK's generator with a repeatable seed, and record the name."""
         # Drawing a name must not move the random sequence that the two sides share.
         state = random.getstate()
         random.seed(len(self.made_up_names))
-        name: str = generate(*args, **kwargs)
+        name: str = original(*args, **kwargs)
         random.setstate(state)
         self.made_up_names.add(name)
         return name
 
 
-async def _each(chunks: Any) -> AsyncIterator[Any]:
-    if hasattr(chunks, "__aiter__"):
-        async for chunk in chunks:
+async def _iterate_chunks(stream: Any) -> AsyncIterator[Any]:
+    """Yield the items of an async iterable, a generator or a list, or else the one value itself."""
+    if hasattr(stream, "__aiter__"):
+        async for chunk in stream:
+            yield chunk
+    elif inspect.isgenerator(stream) or type(stream) is list:
+        for chunk in stream:
             yield chunk
     else:
-        for chunk in chunks if inspect.isgenerator(chunks) or type(chunks) is list else [chunks]:
-            yield chunk
+        yield stream
 
 
-def _chunks_of(function: Any, stubbed: Any) -> list[Any]:
-    """Return the stream of a stub. A generator's is the list of all that it yielded."""
+def _stub_chunks(function: Any, stub_value: Any) -> list[Any]:
+    """Return the chunks that a stub streams.
+
+    A generator's stub is the list of all that it yielded. Any other stub is a single chunk.
+    """
     body = getattr(function, "method", None)
-    is_a_generator = inspect.isgeneratorfunction(body) or inspect.isasyncgenfunction(body)
-    return stubbed if is_a_generator and isinstance(stubbed, list) else [stubbed]
+    is_generator = inspect.isgeneratorfunction(body) or inspect.isasyncgenfunction(body)
+    return stub_value if is_generator and isinstance(stub_value, list) else [stub_value]
 
 
-def _fillers(function: Any, arguments: Any) -> set[str]:
-    """The old executor makes an entry for `input` and each parameter, even with no value."""
+def _filler_names(function: Any, arguments: Any) -> set[str]:
+    """Return `input` and the parameters' names, where `arguments` has no entry but the default.
+
+    The old executor makes an entry for `input` and each parameter, even if nothing gave a value.
+    """
     defaults = {parameter.name: parameter.default_value for parameter in function.parameters}
+    defaults.setdefault("input", None)
     return {
-        name
-        for name, default in (defaults | {"input": defaults.get("input")}).items()
-        if dict.get(arguments, name, default) is default
+        name for name, default in defaults.items() if dict.get(arguments, name, default) is default
     }

@@ -1,4 +1,4 @@
-"""Describing a kernel's functions as this side's SDK sees them. No function is called."""
+"""This module has the part of the SDK adapter that describes functions without calling them."""
 
 import inspect
 import re
@@ -15,9 +15,12 @@ _NEVER_A_LIST = re.compile(r"(str|int|float|bool|None|NoneType|bytes|dict|Dict)"
 
 
 class Contracts(Functions):
+    """This part of the adapter makes contracts: descriptions of functions, for the host."""
+
     def contract(self, function: Any) -> Contract:
+        """Return a function's name, parameters and source location, as this side's SDK has them."""
         method = getattr(function, "method", None)
-        written = inspect.signature(method).parameters if method else {}
+        python_parameters = inspect.signature(method).parameters if method else {}
         deprecated = getattr(method, "__deprecated__", None)
         code = getattr(inspect.unwrap(method), "__code__", None) if method else None
         return Contract(
@@ -29,50 +32,63 @@ class Contracts(Functions):
             deprecated=None if deprecated is None else values.text(str(deprecated)),
             file=code.co_filename if code else None,
             line=code.co_firstlineno if code else None,
-            parameters=[_parameter(p, written.get(p.name)) for p in function.metadata.parameters],
+            parameters=[
+                _describe_parameter(parameter, python_parameters.get(parameter.name))
+                for parameter in function.metadata.parameters
+            ],
         )
 
 
-def _parameter(parameter: Any, written: inspect.Parameter | None) -> Parameter:
-    target = parameter.type_object
-    converts = target not in (None, Any, inspect.Parameter.empty) and "," not in (
-        parameter.type_ or ""
-    )
-    annotated = written is not None and written.annotation is not written.empty
+def _describe_parameter(metadata: Any, python_parameter: inspect.Parameter | None) -> Parameter:
+    """Describe a parameter from the SDK's metadata, and from its Python signature if it has one."""
+    sdk_type = metadata.type_ or ""
+    has_type = metadata.type_object not in (None, Any, inspect.Parameter.empty)
+    # The SDK lists the members of a union with commas, and does not convert to a union.
+    is_converted = has_type and "," not in sdk_type
+    annotation = ""
+    converted_to = None
+    if python_parameter is not None:
+        if python_parameter.annotation is not python_parameter.empty:
+            annotation = _type_name(python_parameter.annotation)
+        if is_converted:
+            converted_to = _type_name(metadata.type_object)
     return Parameter(
-        name=parameter.name,
-        description=values.text(str(parameter.description or "")),
-        type=parameter.type_ or "",
-        annotation=_name(written.annotation) if written and annotated else "",
-        converted_to=_name(target) if converts and written else None,
-        required=bool(parameter.is_required),
-        default=values.encode(parameter.default_value),
+        name=metadata.name,
+        description=values.text(str(metadata.description or "")),
+        type=sdk_type,
+        annotation=annotation,
+        converted_to=converted_to,
+        required=bool(metadata.is_required),
+        default=values.encode(metadata.default_value),
     )
 
 
-def _name(annotation: Any) -> str:
+def _type_name(annotation: Any) -> str:
+    """Return an annotation as short text, without an outer `Annotated` or any `typing.` prefix."""
     if typing.get_origin(annotation) is typing.Annotated:
-        return _name(typing.get_args(annotation)[0])
+        return _type_name(typing.get_args(annotation)[0])
     if isinstance(annotation, type) and not typing.get_args(annotation):
         return annotation.__name__
     return str(annotation).replace("typing.", "")
 
 
 def _may_return_list(method: Any) -> bool:
+    """Check whether a method's result could be a list, as it could if its type is not known."""
     # The SDK gathers what a generator yields into a list.
     if inspect.isgeneratorfunction(method) or inspect.isasyncgenfunction(method):
         return True
     try:
-        returns = typing.get_type_hints(method).get("return", Any)
+        return_type = typing.get_type_hints(method).get("return", Any)
     except Exception:
         return True
-    return not all(map(_NEVER_A_LIST.fullmatch, _alternatives(returns)))
+    return not all(map(_NEVER_A_LIST.fullmatch, _union_member_names(return_type)))
 
 
-def _alternatives(annotation: Any) -> Iterator[str]:
+def _union_member_names(annotation: Any) -> Iterator[str]:
+    """Yield the bare name of each type in a union, or the one name of any other annotation."""
     origin = typing.get_origin(annotation)
     if origin is typing.Union or getattr(origin, "__name__", "") == "UnionType":
-        for alternative in typing.get_args(annotation):
-            yield from _alternatives(alternative)
+        for member in typing.get_args(annotation):
+            yield from _union_member_names(member)
     else:
         yield getattr(origin or annotation, "__name__", "")

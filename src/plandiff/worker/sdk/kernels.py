@@ -1,4 +1,4 @@
-"""Making a kernel, putting plugins into it, and watching a program do the same."""
+"""This module has the part of the SDK adapter that deals with kernels and their plugins."""
 
 import contextlib
 import inspect
@@ -12,98 +12,120 @@ from pathlib import Path
 from typing import Any
 
 from ..tracing.patching import Function, around
-from .functions import FUNCTIONS, Functions
+from .functions import FUNCTIONS_PACKAGE, Functions
 
-_PLUGIN = f"{FUNCTIONS}.kernel_plugin:KernelPlugin"
+_PLUGIN_CLASS = f"{FUNCTIONS_PACKAGE}.kernel_plugin:KernelPlugin"
 
 
 class Kernels(Functions):
+    """This part of the adapter makes kernels, adds plugins, and watches a program add plugins."""
+
     def __init__(self) -> None:
         super().__init__()
-        # The decorator that makes a function a kernel's.
-        self.mark = f"{FUNCTIONS}.kernel_function_decorator:kernel_function"
-        # What loads a plugin from a path, each with its option that a case cannot give.
+        # The decorator that declares a kernel function, as `module:name`.
+        self.mark = f"{FUNCTIONS_PACKAGE}.kernel_function_decorator:kernel_function"
+        # The SDK functions that load a plugin from a path. Each maps to the name of its option
+        # that a case cannot express, or to "" if it has no such option.
         self.loaders = {
-            f"{_PLUGIN}.from_directory": "class_init_arguments",
-            f"{_PLUGIN}.from_openapi": "execution_settings",
+            f"{_PLUGIN_CLASS}.from_directory": "class_init_arguments",
+            f"{_PLUGIN_CLASS}.from_openapi": "execution_settings",
         }
 
     def new_kernel(self) -> Any:
+        """Return an empty kernel, importing the SDK if that has not happened yet."""
         from semantic_kernel import Kernel
 
         return Kernel()
 
     def is_kernel(self, value: Any) -> bool:
+        """Check whether a value is a kernel. The SDK must have been imported already."""
         return isinstance(value, sys.modules["semantic_kernel"].Kernel)
 
     def arguments(self, entries: Mapping[str, Any]) -> Any:
+        """Return the SDK's object for passing arguments to a function, holding these entries."""
         from semantic_kernel.functions import KernelArguments
 
-        # Not as keywords, since the constructor takes `settings` for its own.
+        # The entries are not passed as keywords, since the constructor has its own `settings`.
         arguments = KernelArguments()
         arguments.update(entries)
         return arguments
 
     def functions(self, kernel: Any) -> list[Any]:
+        """Return the functions of all of a kernel's plugins."""
         return [f for plugin in kernel.plugins.values() for f in plugin.functions.values()]
 
     def marked(self, body: Function) -> Any:
+        """Return a Python function with the SDK's kernel function decorator applied."""
         return pkgutil.resolve_name(self.mark)()(body)
 
-    def is_marked(self, found: Any) -> bool:
-        return hasattr(found, f"__{self.mark.rpartition(':')[2]}__")
+    def is_marked(self, value: Any) -> bool:
+        """Check whether a value has had the SDK's kernel function decorator applied."""
+        decorator_name = self.mark.rpartition(":")[2]
+        return hasattr(value, f"__{decorator_name}__")
 
     async def call(self, kernel: Any, function: Any, arguments: Any) -> Any:
+        """Invoke a function on a kernel, and return the SDK's result object."""
         return await kernel.invoke(function, arguments)
 
-    def add_plugin(self, kernel: Any, name: str, found: Any) -> list[Any]:
-        """Add an object, a plugin or a dict of functions, and give the functions that it had."""
+    def add_plugin(self, kernel: Any, name: str, plugin: Any) -> list[Any]:
+        """Add an object, a plugin or a dict of functions under `name`, and return its functions."""
         from semantic_kernel.functions import KernelPlugin
 
-        if isinstance(found, KernelPlugin):
-            found = KernelPlugin(
-                name=name, description=found.description, functions=found.functions
+        if isinstance(plugin, KernelPlugin):
+            plugin = KernelPlugin(
+                name=name, description=plugin.description, functions=plugin.functions
             )
-        return self.functions_in(kernel.add_plugin(found, name))
+        return self.functions_in(kernel.add_plugin(plugin, name))
 
     def add_folder(self, kernel: Any, name: str, folder: Path) -> None:
+        """Add the prompts and the Python functions in a folder, as a plugin called `name`."""
         from semantic_kernel.functions import KernelPlugin
 
-        found = folder_loader().from_directory(folder.name, str(folder.parent))
-        kernel.add_plugin(KernelPlugin(name=name, functions=found))
+        functions = folder_loader().from_directory(folder.name, str(folder.parent))
+        kernel.add_plugin(KernelPlugin(name=name, functions=functions))
 
     def add_openapi(self, kernel: Any, name: str, file: str) -> None:
+        """Add the operations in an OpenAPI file, as a plugin called `name`."""
         kernel.add_plugin_from_openapi(plugin_name=name, openapi_document_path=file)
 
-    def trace_loaders(self, loaded: Callable[[list[Any], str, str], None]) -> None:
-        """`loaded` gets the functions, their path, and an option that a case cannot give."""
+    def trace_loaders(self, on_load: Callable[[list[Any], str, str], None]) -> None:
+        """Patch the SDK to call `on_load` whenever it has loaded a plugin from a path.
 
-        def load(option: str, original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        `on_load` gets the plugin's functions, the path, and the name of an option that was used
+        and that a case cannot express, or "" if there was none.
+        """
+
+        def load_wrapper(option: str, original: Function, /, *args: Any, **kwargs: Any) -> Any:
+            """Load the plugin, report it to `on_load`, and return it."""
             plugin = original(*args, **kwargs)
-            given = inspect.signature(original).bind(*args, **kwargs).arguments
-            path = given.get("openapi_document_path") or given.get("openapi_document") or ""
-            if "parent_directory" in given:
-                name = next(value for key, value in given.items() if key.endswith("_name"))
-                path = os.path.join(given["parent_directory"], name)
-            loaded(self.functions_in(plugin), str(path), option if given.get(option) else "")
+            passed = inspect.signature(original).bind(*args, **kwargs).arguments
+            path = passed.get("openapi_document_path") or passed.get("openapi_document") or ""
+            if "parent_directory" in passed:
+                name = next(value for key, value in passed.items() if key.endswith("_name"))
+                path = os.path.join(passed["parent_directory"], name)
+            on_load(self.functions_in(plugin), str(path), option if passed.get(option) else "")
             return plugin
 
-        for place, option in self.loaders.items():
-            around(place, partial(load, option))
+        for loader, option in self.loaders.items():
+            around(loader, partial(load_wrapper, option))
 
-    def trace_marks(self, marking: Callable[[dict[str, Any]], None]) -> None:
-        """`marking` gets the namespace in which a function is being made a kernel's."""
+    def trace_marks(self, on_decorate: Callable[[dict[str, Any]], None]) -> None:
+        """Patch the kernel function decorator to call `on_decorate` with its caller's namespace."""
 
-        def mark(decorate: Function, /, *args: Any, **kwargs: Any) -> Any:
-            marking(sys._getframe(2).f_locals)
-            return decorate(*args, **kwargs)
+        def decorator_wrapper(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+            # Frame 1 is the function that `around` installs, so frame 2 is the decorator's caller.
+            on_decorate(sys._getframe(2).f_locals)
+            return original(*args, **kwargs)
 
-        around(self.mark, mark)
+        around(self.mark, decorator_wrapper)
 
 
 @contextlib.contextmanager
-def named(folder: Path, name: str) -> Iterator[str]:
-    """A parent that has the folder by this name, since a loader names a plugin after it."""
+def parent_directory_for(folder: Path, name: str) -> Iterator[str]:
+    """Yield a directory in which `folder` is found as `name`, using a temporary link if need be.
+
+    The SDK's old loaders name a plugin after its folder.
+    """
     if folder.name == name:
         yield str(folder.parent)
         return
@@ -114,15 +136,21 @@ def named(folder: Path, name: str) -> Iterator[str]:
 
 @cache
 def folder_loader() -> Any:
-    """Takes what the SDK's loader finds. It would insist that the folder's name suit a plugin."""
+    """Return a class whose `from_directory` returns a folder's functions, and not a plugin.
+
+    The SDK's own loader would insist that the folder's name is a valid name for a plugin.
+    """
     from semantic_kernel.functions import KernelPlugin
 
     class FolderPlugin(KernelPlugin):  # type: ignore[misc]
+        """A FolderPlugin is never built: constructing one just returns its list of functions."""
+
         def __new__(cls, name: str, functions: list[Any], description: str | None = None) -> Any:
             return functions
 
         @classmethod
         def from_python_file(cls, plugin_name: str, **options: Any) -> Any:
+            """Return a real plugin for a Python file, under a fixed name that is always valid."""
             return KernelPlugin.from_python_file(plugin_name="folder", **options)
 
     return FolderPlugin

@@ -1,4 +1,8 @@
-"""The SDK's `Plan`: parsing one, running it, pausing it, and reading one that a program made."""
+"""This module has the part of the SDK adapter that deals with the old SDK's `Plan` objects.
+
+It parses, runs, pauses and resumes a plan. For `plandiff capture`, it also reads a plan that a
+program has made.
+"""
 
 import inspect
 import weakref
@@ -10,100 +14,142 @@ from .. import wire
 from ..tracing import tracer
 from ..tracing.patching import Function, around, when_imported
 from ..tracing.tracer import PlanRun
+from .functions import join_name
 from .kernels import Kernels
 
-# What each plan was parsed from, by its id. A Plan keeps none of it, and may have no hash.
-_parsed: dict[int, wire.SeenPlan] = {}
+# This holds what each plan was parsed from, because a Plan keeps none of that. The key is the
+# plan's `id`, because a Plan may have no hash.
+_sources: dict[int, wire.SeenPlan] = {}
 
 
-def remember(plan: Any, source: wire.SeenPlan) -> None:
-    _parsed[id(plan)] = source
-    weakref.finalize(plan, _parsed.pop, id(plan), None)
+def remember_source(plan: Any, source: wire.SeenPlan) -> None:
+    """Record what a plan was parsed from, for as long as the plan exists."""
+    _sources[id(plan)] = source
+    weakref.finalize(plan, _sources.pop, id(plan), None)
 
 
 class Plans(Kernels):
-    planners = "semantic_kernel.planners"
-    # What stands between a plugin and a function in a plan.
-    separator = "-"
-    # How the name of the coroutine `invoke` ends.
-    plan_suffix = ""
+    """This part of the adapter runs and inspects the SDK's `Plan` objects.
 
-    def lookup(self, parser: Any, kernel: Any) -> Any:
-        """What the parser finds functions with."""
+    Each step of a Plan is a Plan too. Its `_function` is None unless it wraps a single function.
+    A method with a `todos` list appends a note to it for anything that a case cannot express.
+    """
+
+    planners_package = "semantic_kernel.planners"
+    # The character between a plugin's name and a function's name in a plan.
+    separator = "-"
+    # The ending of the name of the coroutine `invoke`, which is "_async" in early releases.
+    invoke_suffix = ""
+
+    def function_source(self, parser: Any, kernel: Any) -> Any:
+        """Return the argument through which the sequential plan parser looks up functions."""
         return kernel
 
     def parse_xml(self, parser: Any, work: wire.PlanWork, kernel: Any) -> Any:
+        """Return the Plan that the SDK's own parser makes of a sequential plan's text."""
         return parser.to_plan_from_xml(
             work["text"],
             work["goal"],
-            self.lookup(parser, kernel),
+            self.function_source(parser, kernel),
             allow_missing_functions=work["allow_missing_functions"],
         )
 
     async def run_plan(self, plan: Any, kernel: Any, arguments: Any) -> Any:
+        """Run a plan's remaining steps, and return its result."""
         return await plan.invoke(kernel, arguments)
 
     async def pause_plan(self, plan: Any, kernel: Any, arguments: Any, after: int) -> Any:
-        """A plan's state is its cursor and its variables."""
+        """Run a plan's first `after` steps, and return its cursor and variables for `resume_plan`.
+
+        The later steps are removed from `plan`.
+        """
         del plan._steps[after:]
-        # `invoke` keeps its variables in these arguments, unless it finds them empty.
-        variables = type("KernelArguments", (type(arguments),), {"__bool__": lambda _: True})()
+        # `invoke` keeps its variables in the arguments that it is passed, unless those are empty.
+        always_true_class = type(
+            "KernelArguments", (type(arguments),), {"__bool__": lambda _: True}
+        )
+        variables = always_true_class()
         variables.update(arguments)
         await plan.invoke(kernel, variables)
         return {"cursor": plan.next_step_index, "state": plan.state, "variables": variables}
 
     async def resume_plan(self, plan: Any, kernel: Any, saved: Any, answer: Any) -> Any:
+        """Run a plan on from the state that `pause_plan` returned, and return its result.
+
+        `answer` is ignored. It is there because a flow's `resume` takes one.
+        """
         plan._next_step_index = saved["cursor"]
         plan.state.update(saved["state"])
         return await plan.invoke(kernel, self.arguments(saved["variables"]))
 
     def cursor_of(self, plan: Any) -> int | None:
-        """Only a sequential plan has one."""
+        """Return the index of a sequential plan's next step, or None for any other object."""
         is_sequential = hasattr(plan, "_steps") and plan._function is None
         return plan.next_step_index if is_sequential else None
 
     def is_consumed(self, plan: Any) -> bool:
+        """Check whether a sequential plan has run at least one step, and has none left."""
         return bool(self.cursor_of(plan)) and not plan.has_next_step
 
-    def plan_run(self, plan: Any, *args: Any, **kwargs: Any) -> PlanRun:
-        """Takes what `Plan.invoke` takes."""
+    def make_plan_run(self, plan: Any, *args: Any, **kwargs: Any) -> PlanRun:
+        """Return the tracer's record of a call of `Plan.invoke` with these same arguments."""
         return PlanRun(plan, *args, **kwargs)
 
     def text_of(self, result: Any) -> str:
+        """Return the text of a function's or a plan's result."""
         return str(result)
 
     def trace_plans(self) -> None:
-        def invoke(original: Function, /, *args: Any, **kwargs: Any) -> Any:
-            with tracer.consumer.following(run := self.plan_run(*args, **kwargs)):
+        """Patch `Plan.invoke` so that the tracer follows each plan's run, and sees its result."""
+
+        def sync_wrapper(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+            run = self.make_plan_run(*args, **kwargs)
+            with tracer.consumer.following(run):
                 run.result = original(*args, **kwargs)
             return run.result
 
-        async def awaited(original: Function, /, *args: Any, **kwargs: Any) -> Any:
-            with tracer.consumer.following(run := self.plan_run(*args, **kwargs)):
+        async def async_wrapper(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+            run = self.make_plan_run(*args, **kwargs)
+            with tracer.consumer.following(run):
                 run.result = await original(*args, **kwargs)
             return run.result
 
         def patch(module: Any) -> None:
-            for name in dict.fromkeys(["invoke", f"invoke{self.plan_suffix}"]):
+            """Wrap `invoke`, and also `invoke_async` in the releases that have both."""
+            for name in dict.fromkeys(["invoke", f"invoke{self.invoke_suffix}"]):
                 is_async = inspect.iscoroutinefunction(getattr(module.Plan, name))
-                around(f"{module.__name__}:Plan.{name}", awaited if is_async else invoke)
+                wrapper = async_wrapper if is_async else sync_wrapper
+                around(f"{module.__name__}:Plan.{name}", wrapper)
 
-        when_imported(f"{self.planners}.plan", patch)
+        when_imported(f"{self.planners_package}.plan", patch)
 
     def why_not_captured(self, plan: Any) -> str | None:
-        """None if it is. Empty for one that wraps a stepwise planner, which has had its note."""
-        if plan is None or (id(plan) in _parsed and _parsed[id(plan)].planner == "action"):
+        """Return the reason why a plan that is being invoked cannot be captured, or None if it can.
+
+        The reason is "" for a plan that wraps a stepwise planner, which has had its own note.
+        `plan` is None for the basic planner, which has no Plan object.
+        """
+        if plan is None:
+            return None
+        source = _sources.get(id(plan))
+        if source is not None and source.planner == "action":
             return None
         if plan._function is not None:
             return f"{plan.name} ran outside a captured plan; call it from a flow"
         if plan.next_step_index:
             return "a Plan that had already run was invoked again, which is not captured"
-        return None if all(map(self.is_traced, self.functions_of_plan(plan))) else ""
+        if all(map(self.is_traced, self.functions_of_plan(plan))):
+            return None
+        return ""
 
     def read_plan(self, run: PlanRun, todos: list[str]) -> wire.SeenPlan:
+        """Return the text, the steps and the goal of a plan that is being invoked, as plain data.
+
+        The text is None if the plan was built by hand, or was changed after it was parsed.
+        """
         if run.plan is None:
             return wire.SeenPlan(run.reply, [], "", False, "basic")
-        source = _parsed.get(id(run.plan), wire.SeenPlan(None, [], "", False))
+        source = _sources.get(id(run.plan), wire.SeenPlan(None, [], "", False))
         if source.planner == "action":
             return source
         steps = self.steps_of(run.plan, todos)
@@ -112,24 +158,27 @@ class Plans(Kernels):
             text=source.text if steps == source.steps else None,
             steps=steps,
             goal=run.plan.description,
-            allow_missing_functions=any(step._function is None for step in _leaves(run.plan)),
+            allow_missing_functions=any(step._function is None for step in _leaf_steps(run.plan)),
         )
 
     def registered(self, kernel: Any, planned: list[Any]) -> list[Any]:
-        """The functions of the kernel that a plan runs on."""
+        """Return all the functions of the kernel that a plan runs on. `planned` are the plan's."""
         return self.functions(kernel)
 
     def needed_by(self, function: Any) -> list[str]:
-        """The parameters that a parsed step always has, and that one built by hand may lack."""
+        """Return the parameters that a parsed step always passes, and a hand-built one may lack."""
+        if function.is_prompt:
+            return []
         return [
             parameter.name
-            for parameter in (() if function.is_prompt else function.parameters)
-            # The old SDK may require even what has a default.
+            for parameter in function.parameters
+            # The old SDK may require even a parameter that has a default.
             if parameter.is_required or parameter.default_value is None
             if parameter.name not in wire.INJECTED
         ]
 
     def arguments_of(self, run: PlanRun, todos: list[str]) -> Any:
+        """Return the mapping of arguments that a plan's run starts with."""
         if getattr(run.arguments, "execution_settings", None):
             todos.append("the arguments had execution settings; set them in a flow")
         if run.plan._function is not None:
@@ -142,26 +191,35 @@ class Plans(Kernels):
         return arguments
 
     def functions_of_plan(self, plan: Any) -> list[Any]:
-        return [step._function for step in (plan, *_leaves(plan)) if step._function is not None]
+        """Return the functions that a plan or its steps wrap, in order and with any repeats."""
+        return [step._function for step in (plan, *_leaf_steps(plan)) if step._function is not None]
 
     def attributes_of(self, step: Any) -> dict[str, Any]:
-        """Without the defaults, which the parser fills in itself, and will again."""
+        """Return the parameters that were set on a step, by name.
+
+        Defaults are left out, because the parser filled those in itself, and will do so again.
+        """
         defaults = {p.name: p.default_value for p in step._function.parameters}
-        given = step.parameters.items()
-        return {k: v for k, v in given if k not in defaults or v is not defaults[k]}
+        return {
+            name: value
+            for name, value in step.parameters.items()
+            if name not in defaults or value is not defaults[name]
+        }
 
     def steps_of(self, plan: Any, todos: list[str]) -> list[Any]:
+        """Return (function name, attributes) for each step, with any nested plans flattened."""
         if any(step._steps for step in plan._steps):
             todos.append(
                 "a step is a nested plan, shown flattened; build it in a flow for the old side"
             )
-        return [self._step(plan, step, todos) for step in _leaves(plan)]
+        return [self._read_step(plan, step, todos) for step in _leaf_steps(plan)]
 
-    def _step(self, plan: Any, step: Any, todos: list[str]) -> tuple[str, dict[str, str]]:
+    def _read_step(self, plan: Any, step: Any, todos: list[str]) -> tuple[str, dict[str, str]]:
+        """Return the function name and the attributes with which a step would be written in XML."""
         if step._function is None:
-            # What the parser leaves in place of an unknown function.
+            # The parser leaves such a step for an unknown function, with the name as description.
             return step.description, {}
-        function = self.separator.join(filter(None, [self.plugin_of(step), step.name]))
+        function = join_name(self.plugin_of(step), self.separator, step.name)
         attributes = {}
         for name, value in self.attributes_of(step).items():
             if type(value) is str:
@@ -174,13 +232,18 @@ class Plans(Kernels):
         for output in step._outputs:
             is_result = output in plan._outputs and "appendToResult" not in attributes
             key = "appendToResult" if is_result else "setContextVariable"
-            if attributes.setdefault(key, output) != output:
+            attributes.setdefault(key, output)
+            if attributes[key] != output:
                 todos.append(
                     f"{function} also saves {output}; build the plan in a flow for the old side"
                 )
         return function, attributes
 
 
-def _leaves(plan: Any) -> Iterator[Any]:
+def _leaf_steps(plan: Any) -> Iterator[Any]:
+    """Yield a plan's steps in order, with each nested plan replaced by its own steps."""
     for step in plan._steps:
-        yield from _leaves(step) if step._steps else [step]
+        if step._steps:
+            yield from _leaf_steps(step)
+        else:
+            yield step

@@ -1,4 +1,7 @@
-"""Skills: a function takes text or a context, and each kind of model is a service of its own."""
+"""This is the adapter from release 0.3.15, in which plugins are called skills.
+
+A function takes text or a context, and each kind of model is a service of its own.
+"""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -12,72 +15,87 @@ from ..placeholders import PLACEHOLDER
 from ..tracing import values
 from ..tracing.patching import Function, around
 from ..tracing.tracer import PlanRun
-from .contexts import Contexts, looked_up
-from .kernels import named
+from .contexts import Contexts, required_keys
+from .kernels import parent_directory_for
 from .services import CONNECTOR
 
+# The id of the chat service that plandiff adds to a kernel that has none.
 _OUR_SERVICE = "plandiff"
 
 
 class Era(Contexts):
-    # The SDK's words for a plugin and for itself, as they stand in its names.
-    plugin, prefix = "skill", "sk"
-    suffix = plan_suffix = "_async"
+    """This adapter suits the earliest supported releases. Later ones with a context extend it."""
+
+    # The SDK's words for a plugin and for itself, as they stand in the names of its API.
+    plugin_word = "skill"
+    sdk_word = "sk"
+    async_suffix = "_async"
+    invoke_suffix = "_async"
     function_class = "semantic_kernel.orchestration.sk_function:SKFunction"
-    planners, separator = "semantic_kernel.planning", "."
+    planners_package = "semantic_kernel.planning"
+    separator = "."
 
     def __init__(self) -> None:
         super().__init__()
-        plugin, prefix = self.plugin, self.prefix
-        self.mark = (
-            f"semantic_kernel.{plugin}_definition.{prefix}_function_decorator:{prefix}_function"
-        )
-        self._openapi = f"semantic_kernel.connectors.openapi.{prefix}_openapi"
-        self._folder_loaders = [
-            f"import_{k}_{plugin}_from_directory" for k in ("semantic", "native")
-        ]
+        decorator = f"{self.sdk_word}_function"
+        decorator_module = f"semantic_kernel.{self.plugin_word}_definition.{decorator}_decorator"
+        self.mark = f"{decorator_module}:{decorator}"
+        self._openapi_module = f"semantic_kernel.connectors.openapi.{self.sdk_word}_openapi"
+        # These are the names of the kernel's methods that load prompts and Python from a folder.
+        self._prompt_loader = f"import_semantic_{self.plugin_word}_from_directory"
+        self._native_loader = f"import_native_{self.plugin_word}_from_directory"
         self.loaders = {
-            f"{self._openapi}:register_openapi_{plugin}": "",
-            **{f"semantic_kernel.kernel:Kernel.{name}": "" for name in self._folder_loaders},
+            f"{self._openapi_module}:register_openapi_{self.plugin_word}": "",
+            f"semantic_kernel.kernel:Kernel.{self._prompt_loader}": "",
+            f"semantic_kernel.kernel:Kernel.{self._native_loader}": "",
         }
 
     def plugin_of(self, function: Any) -> str:
-        return str(getattr(function, f"{self.plugin}_name"))
+        return str(getattr(function, f"{self.plugin_word}_name"))
 
     def functions(self, kernel: Any) -> list[Any]:
-        """A context has them as a kernel does."""
-        plugins = getattr(kernel, f"{self.plugin}s").data
+        """Return the functions of all the plugins of a kernel, or of a context."""
+        plugins = getattr(kernel, f"{self.plugin_word}s").data
         return [function for plugin in plugins.values() for function in plugin.values()]
 
     def arguments(self, entries: Mapping[str, Any]) -> Any:
+        """Return `ContextVariables` with these entries, except for None, which it cannot hold."""
         from semantic_kernel import ContextVariables
 
         variables = ContextVariables()
         for name, value in entries.items():
-            # No entry can be None.
             if value is not None:
                 variables.set(name, value)
         return variables
 
     async def call(self, kernel: Any, function: Any, arguments: Any) -> Any:
-        invoke = getattr(function, f"invoke{self.plan_suffix}")
+        """Invoke a function in a new context of the kernel's, and return the resulting context."""
+        invoke = getattr(function, f"invoke{self.invoke_suffix}")
         return await invoke(context=kernel.create_new_context(arguments))
 
-    def add_plugin(self, kernel: Any, name: str, found: Any) -> list[Any]:
-        return self.functions_in(getattr(kernel, f"import_{self.plugin}")(found, name))
+    def add_plugin(self, kernel: Any, name: str, plugin: Any) -> list[Any]:
+        import_plugin = getattr(kernel, f"import_{self.plugin_word}")
+        return self.functions_in(import_plugin(plugin, name))
 
     def add_folder(self, kernel: Any, name: str, folder: Path) -> None:
-        has_class = (folder / "native_function.py").is_file()
-        with named(folder, name) as parent:
-            for loader in self._folder_loaders[: 1 + has_class]:
-                getattr(kernel, loader)(parent, name)
+        has_native_file = (folder / "native_function.py").is_file()
+        with parent_directory_for(folder, name) as parent:
+            getattr(kernel, self._prompt_loader)(parent, name)
+            if has_native_file:
+                getattr(kernel, self._native_loader)(parent, name)
 
     def add_openapi(self, kernel: Any, name: str, file: str) -> None:
-        getattr(import_module(self._openapi), f"register_openapi_{self.plugin}")(kernel, name, file)
+        module = import_module(self._openapi_module)
+        getattr(module, f"register_openapi_{self.plugin_word}")(kernel, name, file)
 
     def contract(self, function: Any) -> wire.Contract:
-        text_name, body = self.text_parameter(function), self.body_of(function)
+        """Return a function's description, in which every parameter is optional text."""
+        text_name = self.text_parameter(function)
+        body = self.body_of(function)
+        # Each parameter has its description and its default here.
         declared = {p.name.lower(): (p.description, p.default_value) for p in function.parameters}
+        if text_name:
+            declared = {"input": ("", "")} | declared
         code = None if function.is_semantic else getattr(inspect.unwrap(body), "__code__", None)
         return wire.Contract(
             name=self.name_of(function),
@@ -89,52 +107,64 @@ class Era(Contexts):
             file=code.co_filename if code else None,
             line=code.co_firstlineno if code else None,
             parameters=[
-                wire.Parameter(name, values.text(about), "str", "str", None, False, default)
-                for name, (about, default) in (
-                    ({"input": ("", "")} if text_name else {}) | declared
-                ).items()
+                wire.Parameter(
+                    name=name,
+                    description=values.text(description),
+                    type="str",
+                    annotation="str",
+                    converted_to=None,
+                    required=False,
+                    default=default,
+                )
+                for name, (description, default) in declared.items()
             ],
             text_name=text_name,
-            takes_context="Context" in self.field(function, "delegate_type").name,
-            insists_on=looked_up(code) if code else [],
+            takes_context="Context" in self.function_field(function, "delegate_type").name,
+            insists_on=required_keys(code) if code else [],
         )
 
     def disarm_connectors(self, is_made_up: Callable[[str], bool]) -> None:
-        def find(original: Function, kernel: Any, type: Any, service_id: Any = None) -> Any:
-            # A prompt asks for its service when it is made, so ours answers to any id.
-            is_ours = kernel.all_chat_services() == [_OUR_SERVICE]
-            return original(kernel, type, None if is_ours else service_id)
+        """Patch the kernel so that plandiff's chat service, if it is alone, answers to any id.
 
-        around("semantic_kernel.kernel:Kernel.get_ai_service", find)
+        A prompt asks for its service as soon as it is made, so ids cannot be added afterwards.
+        """
+
+        def get_service(original: Function, kernel: Any, type: Any, service_id: Any = None) -> Any:
+            has_only_ours = kernel.all_chat_services() == [_OUR_SERVICE]
+            return original(kernel, type, None if has_only_ours else service_id)
+
+        around("semantic_kernel.kernel:Kernel.get_ai_service", get_service)
 
     def has_model(self, kernel: Any) -> bool:
         return bool(kernel.all_chat_services() or kernel.all_text_completion_services())
 
     def add_service(self, kernel: Any, model: str, service_id: str = _OUR_SERVICE) -> None:
-        kernel.add_chat_service(service_id, self.connect("OpenAIChatCompletion", model))
+        kernel.add_chat_service(service_id, self.make_connector("OpenAIChatCompletion", model))
 
     def add_missing_services(self, kernel: Any, model: str) -> None:
-        """There are none: a prompt could not have been made without its own."""
+        """Do nothing, because a prompt could not have been made if its service were missing."""
 
-    def connect(self, kind: str, model: str, **options: Any) -> Any:
-        return getattr(import_module(CONNECTOR), kind)(model, PLACEHOLDER)
+    def make_connector(self, class_name: str, model: str, **options: Any) -> Any:
+        return getattr(import_module(CONNECTOR), class_name)(model, PLACEHOLDER)
 
     def add_prompt(self, kernel: Any, prompt: str) -> Any:
         return kernel.create_semantic_function(prompt, "ask", "Rehearsal")
 
     def add_memory(self, kernel: Any, name: str, memory: Any) -> None:
         kernel.register_memory(memory)
-        core = import_module(f"semantic_kernel.core_{self.plugin}s")
-        self.add_plugin(kernel, name, getattr(core, f"TextMemory{self.plugin.title()}")())
+        core_plugins = import_module(f"semantic_kernel.core_{self.plugin_word}s")
+        plugin_class = getattr(core_plugins, f"TextMemory{self.plugin_word.title()}")
+        self.add_plugin(kernel, name, plugin_class())
 
-    def lookup(self, parser: Any, kernel: Any) -> Any:
-        return getattr(parser, f"get_{self.plugin}_function")(kernel.create_new_context())
+    def function_source(self, parser: Any, kernel: Any) -> Any:
+        return getattr(parser, f"get_{self.plugin_word}_function")(kernel.create_new_context())
 
     async def run_plan(self, plan: Any, kernel: Any, arguments: Any) -> Any:
-        """On the plan's own state, as apps run it, but with the kernel's functions and memory."""
-        plan.state.variables.update(
-            {k: v for k, v in arguments.variables.items() if v or k != "input"}
-        )
+        """Add the arguments to a plan's state, run the plan, and return the text of its result.
+
+        The plan runs on its own state, as apps run it, but with the kernel's functions and memory.
+        """
+        plan.state.variables.update(_without_empty_input(arguments.variables))
         return (await self.call(kernel, plan, plan.state)).result
 
     async def pause_plan(self, plan: Any, kernel: Any, arguments: Any, after: int) -> Any:
@@ -146,49 +176,67 @@ class Era(Contexts):
         plan._next_step_index = saved["cursor"]
         return await self.run_plan(plan, kernel, self.arguments(saved["variables"]))
 
-    def reply_of(self, text: str) -> Any:
+    def make_basic_reply(self, text: str) -> Any:
         return SimpleNamespace(result=text)
 
     def text_of(self, result: Any) -> str:
         return str(getattr(result, "result", result))
 
-    def planner_fields(self, kernel: Any) -> dict[str, Any]:
+    def action_planner_fields(self, kernel: Any) -> dict[str, Any]:
         from semantic_kernel.utils.null_logger import NullLogger
 
         return {"_context": kernel.create_new_context(), "_logger": NullLogger()}
 
-    def plan_run(self, plan: Any, *args: Any, **kwargs: Any) -> PlanRun:
+    def make_plan_run(self, plan: Any, *args: Any, **kwargs: Any) -> PlanRun:
+        """Return the tracer's record of a call of `Plan.invoke(input, context)`.
+
+        The run's arguments are `input` and the context's variables, and the context's input wins.
+        """
         passed = dict(zip(("input", "context"), args, strict=False)) | kwargs
-        input, context = passed.get("input"), passed.get("context")
-        given = {} if context is None else context.variables.variables
-        entries = {"input": input} | {k: v for k, v in given.items() if v or k != "input"}
-        entries = {k: v for k, v in entries.items() if v is not None and (v or k != "input")}
-        return PlanRun(plan, context, entries, has_context=context is not None)
+        context = passed.get("context")
+        entries = {"input": passed.get("input")}
+        if context is not None:
+            entries |= _without_empty_input(context.variables.variables)
+        entries = {name: value for name, value in entries.items() if value is not None}
+        arguments = _without_empty_input(entries)
+        return PlanRun(plan, context, arguments, has_context=context is not None)
 
     def registered(self, kernel: Any, planned: list[Any]) -> list[Any]:
-        """A plan is run with no kernel, but each of its functions knows the others."""
-        own = [self.siblings_of(function) for function in planned[:1]]
-        holders = [SimpleNamespace(**{f"{self.plugin}s": found}) for found in own if found]
-        return [f for holder in [*holders, kernel] if holder for f in self.functions(holder)]
+        """Return the functions known to a plan's first function, and to the context if any.
 
-    def siblings_of(self, function: Any) -> Any:
-        return getattr(function, f"_{self.plugin}_collection")
+        A plan is run with no kernel here, so `kernel` is a context or None. But each function
+        knows the plugins of the kernel that it came from.
+        """
+        functions = []
+        if planned and (plugins := self.plugins_known_to(planned[0])):
+            stand_in_kernel = SimpleNamespace(**{f"{self.plugin_word}s": plugins})
+            functions += self.functions(stand_in_kernel)
+        if kernel:
+            functions += self.functions(kernel)
+        return functions
+
+    def plugins_known_to(self, function: Any) -> Any:
+        """Return the collection of plugins that a function's kernel gave it, or None."""
+        return getattr(function, f"_{self.plugin_word}_collection")
 
     def needed_by(self, function: Any) -> list[str]:
-        return [p.name.lower() for p in function.parameters if not function.is_semantic]
-
-    def state_of(self, plan: Any) -> dict[str, Any]:
-        return {k: v for k, v in plan.state.variables.items() if v or k != "input"}
+        if function.is_semantic:
+            return []
+        return [parameter.name.lower() for parameter in function.parameters]
 
     def arguments_of(self, run: PlanRun, todos: list[str]) -> Any:
         if run.plan._function is None:
-            return self.state_of(run.plan) | run.arguments
-        if run.has_context and self.state_of(run.plan):
+            return _without_empty_input(run.plan.state.variables) | run.arguments
+        if run.has_context and _without_empty_input(run.plan.state.variables):
             todos.append("a context took the place of the plan's parameters; run it from a flow")
         return run.arguments
 
     def attributes_of(self, step: Any) -> dict[str, Any]:
-        defaults = {"input": ""} | {
-            p.name.lower(): p.default_value for p in step._function.parameters
-        }
+        defaults = {p.name.lower(): p.default_value for p in step._function.parameters}
+        defaults.setdefault("input", "")
         return {k: v for k, v in step.parameters.variables.items() if defaults.get(k) != v}
+
+
+def _without_empty_input(variables: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a copy of some variables without `input` if that is empty, as it is by default."""
+    return {name: value for name, value in variables.items() if value or name != "input"}

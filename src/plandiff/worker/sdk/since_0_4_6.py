@@ -1,7 +1,9 @@
-"""Skills are called plugins."""
+"""This is the adapter from release 0.4.6, in which skills are renamed to plugins."""
 
 from . import since_0_3_15
 
 
 class Era(since_0_3_15.Era):
-    plugin = "plugin"
+    """This adapter says `plugin` wherever the earlier API said `skill`."""
+
+    plugin_word = "plugin"

@@ -1,34 +1,36 @@
-"""Functions have typed parameters, and the kernel imports its plugins."""
+"""This is the adapter from release 0.9.0, in which functions have typed parameters."""
 
 from pathlib import Path
 from typing import Any
 
 from .adapter import Adapter
-from .kernels import named
+from .kernels import parent_directory_for
 
-_KERNEL = "semantic_kernel.kernel:Kernel"
+_KERNEL_CLASS = "semantic_kernel.kernel:Kernel"
 
 
 class Era(Adapter):
+    """In this era, plugins are loaded with `import_...` methods, and full names have a dot."""
+
     separator = "."
 
     def __init__(self) -> None:
         super().__init__()
         self.loaders = {
-            f"{_KERNEL}.import_plugin_from_prompt_directory": "",
-            f"{_KERNEL}.import_native_plugin_from_directory": "",
+            f"{_KERNEL_CLASS}.import_plugin_from_prompt_directory": "",
+            f"{_KERNEL_CLASS}.import_native_plugin_from_directory": "",
             "semantic_kernel.connectors.openapi.kernel_openapi:register_openapi_plugin": "",
         }
 
     def functions(self, kernel: Any) -> list[Any]:
         return [function for plugin in kernel.plugins for function in self.functions_in(plugin)]
 
-    def add_plugin(self, kernel: Any, name: str, found: Any) -> list[Any]:
-        return self.functions_in(kernel.import_plugin_from_object(found, name))
+    def add_plugin(self, kernel: Any, name: str, plugin: Any) -> list[Any]:
+        return self.functions_in(kernel.import_plugin_from_object(plugin, name))
 
     def add_folder(self, kernel: Any, name: str, folder: Path) -> None:
-        with named(folder, name) as parent:
-            # First, since it cannot add to a plugin that is there already.
+        with parent_directory_for(folder, name) as parent:
+            # The native loader goes first, since it cannot add to a plugin that already exists.
             if (folder / "native_function.py").is_file():
                 kernel.import_native_plugin_from_directory(parent, name)
             kernel.import_plugin_from_prompt_directory(parent, name)
@@ -41,5 +43,5 @@ class Era(Adapter):
     def add_prompt(self, kernel: Any, prompt: str) -> Any:
         return kernel.create_function_from_prompt("ask", "Rehearsal", prompt=prompt)
 
-    def lookup(self, parser: Any, kernel: Any) -> Any:
+    def function_source(self, parser: Any, kernel: Any) -> Any:
         return parser.get_plugin_function(kernel)

@@ -1,4 +1,4 @@
-"""The kernel imports an OpenAPI file by itself."""
+"""This is the adapter from release 0.9.5, in which the kernel itself imports an OpenAPI file."""
 
 from typing import Any
 
@@ -6,9 +6,11 @@ from . import since_0_9_3
 
 
 class Era(since_0_9_3.Era):
+    """This adapter loads and traces OpenAPI plugins through `import_plugin_from_openapi`."""
+
     def __init__(self) -> None:
         super().__init__()
-        self.loaders = {place: "" for place in self.loaders if "openapi" not in place}
+        self.loaders = {loader: "" for loader in self.loaders if "openapi" not in loader}
         self.loaders["semantic_kernel.kernel:Kernel.import_plugin_from_openapi"] = (
             "execution_settings"
         )
