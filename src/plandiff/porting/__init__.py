@@ -1,1 +1,1 @@
-"""Writing modern code for the user's application."""
+"""This package writes modern code for the user's app, for `plandiff port` and `migrate`."""

@@ -1,4 +1,4 @@
-"""All that a rewrite may know of the app, and what the rewrites decide for it."""
+"""This module holds what the rewrites may know about the app, and what they decide for it."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,57 +11,70 @@ from plandiff.porting.sdk_names import SdkNames
 from plandiff.porting.values import Values
 from plandiff.worker.wire import Contract
 
-Form = Literal["flow", "function-calling"]
+# A planner is replaced by a flow, which makes a fixed plan's calls, or by function calling.
+ReplacementForm = Literal["flow", "function-calling"]
 
 
-class Captured(NamedTuple):
-    """A plan that a case holds."""
+class CapturedPlan(NamedTuple):
+    """A CapturedPlan is a plan that a run of one of the project's cases holds."""
 
-    match: str
+    # This regular expression finds the goals that the plan is for. It is empty for any goal.
+    goal_pattern: str
     goal: str
     plan: Plan
     case: Case
     run: Run
 
     @property
-    def key(self) -> tuple[Path, str]:
-        """Return what identifies the run that the plan is from."""
+    def run_key(self) -> tuple[Path, str]:
+        """Return the case's path and the run's name, which identify the plan's run."""
         return self.case.path, self.run.name
 
 
-class Choice(NamedTuple):
-    """What has taken a planner's place, and why."""
+class PlannerChoice(NamedTuple):
+    """A PlannerChoice records what replaced a planner at one place in the app, and why.
+
+    The names of the fields are keys of the JSON that `plandiff port` writes.
+    """
 
     file: Path
     line: int
     cell: int | None
-    form: Form
+    form: ReplacementForm
+    # This is the generated file that the app now calls.
     module: Path
     reason: str
 
 
 class Replacement(NamedTuple):
-    form: Form
+    """A Replacement is a generated module whose `run` function takes a planner's place."""
+
+    form: ReplacementForm
     reason: str
-    # What the app is to call it.
-    name: str
-    module: str
+    # This is the name under which the app should import `run`.
+    function_name: str
+    module_name: str
     source: str
 
 
 @dataclass
 class App:
+    """An App holds what is known of the code being ported, and collects what rewrites decide."""
+
     values: Values
+    # This says how the app's old release of the SDK behaved.
     api: Api
-    sdk: SdkNames
-    captured: list[Captured] = field(default_factory=list)
-    forced: Form | None = None
-    # The old side's functions, by the key of each captured plan that is to become a flow.
+    modern_sdk: SdkNames
+    captured_plans: list[CapturedPlan] = field(default_factory=list)
+    # This is the value of --planner.
+    forced_form: ReplacementForm | None = None
+    # These are the old side's functions, by the `run_key` of each plan that is to become a flow.
     contracts: dict[tuple[Path, str], list[Contract]] = field(default_factory=dict)
-    # By the call that asked for the plan.
+    # These are the replacements made so far, by the call that asked the planner for a plan.
     replacements: dict[object, Replacement] = field(default_factory=dict)
-    choices: list[Choice] = field(default_factory=list)
-    # The new modules, with their source.
-    modules: dict[Path, str] = field(default_factory=dict)
+    planner_choices: list[PlannerChoice] = field(default_factory=list)
+    # This maps the path of each generated module to its source.
+    new_modules: dict[Path, str] = field(default_factory=dict)
+    # This is set once a rewrite has written out an Azure service's old default `api_version`.
     keeps_azure_version: bool = False
     notes: list[str] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""Making sure that the old code is in a commit, and pointing the old side at that."""
+"""Make sure that the old code is in a git commit, and point the old side at that commit."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -13,7 +13,7 @@ from plandiff.cases.project import Project
 from plandiff.environments.requirements import gather
 from plandiff.errors import UsageError
 from plandiff.porting.changes import Change, Port
-from plandiff.porting.saved import Saved
+from plandiff.porting.saved import SavedFile
 
 NO_BASELINE = (
     "the old code has to be in a git commit, for `plandiff run` to compare the port with. "
@@ -21,14 +21,16 @@ NO_BASELINE = (
 )
 
 
-def head_of(root: Path) -> str | None:
+def head_commit(root: Path) -> str | None:
+    """Return the commit at HEAD of the repository that holds `root`, or None if there is none."""
     try:
         return git.commit_of(git.top_of(root), "HEAD")
     except git.GitError:
         return None
 
 
-def ignored_in(root: Path) -> set[Path]:
+def ignored_paths(root: Path) -> set[Path]:
+    """Return the files and folders below `root` that git ignores, or none outside a repository."""
     options = "--others", "--ignored", "--exclude-standard", "--directory"
     try:
         return {root / name for name in git.listed(root, "ls-files", *options)}
@@ -37,14 +39,20 @@ def ignored_in(root: Path) -> set[Path]:
 
 
 def add_to(port: Port, project: Project, *, insists: bool) -> None:
-    """Add the change to the settings. What stands in its way is an error if it `insists`."""
+    """Add a change to the port that makes the project's settings run the old side at HEAD.
+
+    The old code must be in a commit, and the files to port must have no uncommitted changes.
+    Otherwise raise UsageError if `insists` is set, and add a note to the port if it is not.
+    A port that changes nothing is left as it is.
+    """
     assert project.file is not None
     if not port.changes:
         return
-    commit = head_of(project.file.parent)
-    dirty = _uncommitted(project.file.parent) if commit else set()
+    commit = head_commit(project.file.parent)
+    uncommitted = _uncommitted_files(project.file.parent) if commit else set()
     obstacle = "" if commit else NO_BASELINE
-    if names := _listed(c.file for c in port.changes if c.old is not None and c.file in dirty):
+    edited = (change.file for change in port.changes if change.old is not None)
+    if names := _join_paths(file for file in edited if file in uncommitted):
         obstacle = (
             f"these have uncommitted changes, which the old side would lack: {names}. Commit them"
         )
@@ -52,45 +60,55 @@ def add_to(port: Port, project: Project, *, insists: bool) -> None:
         raise UsageError(f"nothing was written: {obstacle}.")
     if obstacle:
         port.notes.append(obstacle)
-    elif others := _listed(file for file in dirty if file.suffix == ".py" and not project.old_ref):
-        port.notes.append(f"the old side runs the commit, without your changes to {others}")
+    elif not project.old_ref:
+        other_names = _join_paths(file for file in uncommitted if file.suffix == ".py")
+        if other_names:
+            port.notes.append(
+                f"the old side runs the commit, without your changes to {other_names}"
+            )
     if commit:
-        port.changes = _with_settings(port.changes, project, port.release, commit)
+        port.changes = _with_settings_change(port.changes, project, port.release, commit)
 
 
-def _uncommitted(root: Path) -> set[Path]:
+def _uncommitted_files(root: Path) -> set[Path]:
+    """Return the modified, staged and untracked files of the repository that holds `root`."""
     top = git.top_of(root)
     entries = git.listed(top, "status", "--porcelain", "--no-renames", "--untracked-files=all")
     return {top / entry[3:] for entry in entries}
 
 
-def _listed(files: Iterable[Path]) -> str:
+def _join_paths(files: Iterable[Path]) -> str:
+    """Return the files' paths for a message, sorted and separated by commas."""
     return ", ".join(sorted(str(shown(file)) for file in files))
 
 
-def _with_settings(
+def _with_settings_change(
     changes: Sequence[Change], project: Project, release: str, commit: str
 ) -> list[Change]:
-    """`project.file` need not exist yet. A `ref` that is set is the older baseline, and stays."""
+    """Return `changes` with a change that writes the old side's commit and SDK into the settings.
+
+    The settings file need not exist yet, and any earlier change to it is merged in. A `ref` that
+    is set already names an older baseline, and stays.
+    """
     assert project.file is not None
-    rest = [change for change in changes if change.file != project.file]
-    old = project.file.read_bytes() if project.file.exists() else None
-    own = next((c.new for c in changes if c.file == project.file), old)
-    saved = Saved(
-        project.file, first_settings.text_of(project, release).encode() if own is None else own
-    )
+    other_changes = [change for change in changes if change.file != project.file]
+    old_content = project.file.read_bytes() if project.file.exists() else None
+    content = next((change.new for change in changes if change.file == project.file), old_content)
+    if content is None:
+        content = first_settings.text_of(project, release).encode()
+    saved = SavedFile(project.file, content)
+
     document: Any = tomlkit.parse(saved.text)
     settings = document["tool"]["plandiff"] if project.file.name == "pyproject.toml" else document
-    side = settings.setdefault("old", tomlkit.table())
-    side.setdefault("ref", commit)
-    if "interpreter" not in side:
-        side.setdefault("sdk", release)
-    # The file is about to name the modern packages.
-    if project.old.requirements_file in {change.file for change in rest}:
-        side["requirements"] = [*gather(project.old, project.file.parent).without_sdk.wanted]
-    text = tomlkit.dumps(document)
-    before = "" if old is None else Saved(project.file, old).text
-    return [
-        *rest,
-        *[Change(project.file, old, saved.with_text(text), (before, text))] * (text != before),
-    ]
+    old_side = settings.setdefault("old", tomlkit.table())
+    old_side.setdefault("ref", commit)
+    if "interpreter" not in old_side:
+        old_side.setdefault("sdk", release)
+    # The requirements file is about to name the modern packages, so the old ones are copied here.
+    if project.old.requirements_file in {change.file for change in other_changes}:
+        old_side["requirements"] = [*gather(project.old, project.file.parent).without_sdk.wanted]
+
+    new_text = tomlkit.dumps(document)
+    old_text = "" if old_content is None else SavedFile(project.file, old_content).text
+    change = Change(project.file, old_content, saved.with_text(new_text), (old_text, new_text))
+    return other_changes if new_text == old_text else [*other_changes, change]

@@ -1,4 +1,4 @@
-"""What a port comes to, and writing it: all of its files or none."""
+"""This module holds the outcome of a port, and writes either all of its files or none."""
 
 import contextlib
 import os
@@ -9,21 +9,28 @@ from pathlib import Path
 from typing import NamedTuple
 
 from plandiff.errors import UsageError
-from plandiff.porting.app import Choice
+from plandiff.porting.app import PlannerChoice
 
 
 class Change(NamedTuple):
+    """A Change holds one file's content before and after the port."""
+
     file: Path
-    # None for a new file.
+    # This is the content before the port, or None for a new file.
     old: bytes | None
     new: bytes
-    # As text, for showing. A notebook's is that of its cells.
-    texts: tuple[str, str]
+    # These are the old and the new text that the diff shows. For a notebook they are its cells.
+    diff_texts: tuple[str, str]
 
 
 class Leftover(NamedTuple):
+    """A Leftover is a place that the user has to port by hand, with advice on how.
+
+    The names of the fields are keys of the JSON that `plandiff port` writes.
+    """
+
     file: Path
-    # In the ported file, or in its cell.
+    # This is the line in the ported file, or in the cell of a notebook.
     line: int
     advice: str
     cell: int | None = None
@@ -31,33 +38,49 @@ class Leftover(NamedTuple):
 
 @dataclass
 class Port:
+    """A Port holds all that `plandiff port` would change, and all that it has to tell the user."""
+
+    # This is the old release of the SDK, which the app is ported from.
     release: str
     changes: list[Change] = field(default_factory=list)
     left: list[Leftover] = field(default_factory=list)
-    choices: list[Choice] = field(default_factory=list)
+    planner_choices: list[PlannerChoice] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
 def write(changes: Sequence[Change]) -> None:
-    drafts = {c: c.file.resolve().with_name(f".plandiff-{uuid.uuid4().hex}.tmp") for c in changes}
-    done: list[Change] = []
+    """Write every change to disk, or else undo those already written and raise UsageError."""
+    temporary_files = {
+        change: change.file.resolve().with_name(f".plandiff-{uuid.uuid4().hex}.tmp")
+        for change in changes
+    }
+    applied: list[Change] = []
     try:
-        for change, draft in drafts.items():
+        for change, temporary in temporary_files.items():
             if change.old is not None and not os.access(change.file, os.W_OK):
                 raise PermissionError(13, "it is read-only")
-            draft.write_bytes(change.new)
+            temporary.write_bytes(change.new)
             if change.old is not None:
-                draft.chmod(change.file.stat().st_mode)
-        for change, draft in drafts.items():
-            draft.replace(change.file.resolve())
-            done.append(change)
+                temporary.chmod(change.file.stat().st_mode)
+        for change, temporary in temporary_files.items():
+            temporary.replace(change.file.resolve())
+            applied.append(change)
     except OSError as error:
         raise UsageError(
             f"cannot write {change.file}: {error.strerror}. No file was changed"
         ) from error
     finally:
-        for each in done if len(done) < len(changes) else ():
-            each.file.unlink() if each.old is None else each.file.write_bytes(each.old)
-        for draft in drafts.values():
+        if len(applied) < len(changes):
+            _undo(applied)
+        for temporary in temporary_files.values():
             with contextlib.suppress(OSError):
-                draft.unlink()
+                temporary.unlink()
+
+
+def _undo(changes: Sequence[Change]) -> None:
+    """Restore the old content of each changed file, and delete each new file."""
+    for change in changes:
+        if change.old is None:
+            change.file.unlink()
+        else:
+            change.file.write_bytes(change.old)

@@ -1,4 +1,7 @@
-"""Applying the rewrites to one source, from the outside in. One that is unsure leaves a mark."""
+"""Apply the rewrite rules to one file or notebook, from the outermost nodes inwards.
+
+A rule that cannot rewrite a node safely leaves a TODO comment above the node's statement.
+"""
 
 import io
 import tokenize
@@ -11,237 +14,328 @@ import libcst as cst
 
 from plandiff.porting.app import App
 from plandiff.porting.imports import Imports
-from plandiff.porting.layout import Layout, quoted_apart
+from plandiff.porting.layout import Layout, requote_nested_strings
 from plandiff.porting.sources import Source
-from plandiff.porting.trees import dotted, rebuilt, replaced, without_dropped
+from plandiff.porting.trees import dotted, map_children, replace_node, without_dropped
 
 N = TypeVar("N", bound=cst.CSTNode)
 
+# This starts each comment that tells the user what to port by hand.
 MARK = "# TODO(port): "
-_HERE = "_plandiff_is_here"
+# Advice ends in this phrase if a second port can finish the job. A statement that still has its
+# TODO comment is not rewritten.
+PORT_AGAIN = "then delete the TODO and run `plandiff port` again"
+_POSITION_PLACEHOLDER = "_plandiff_is_here"
 
-# From a node to what takes its place, as a node or an expression's text. None passes it on.
+# A rule takes a node of the old tree, and returns its replacement: a node, or the code of an
+# expression. The rule returns None to leave the node to the next rule.
 Rule = Callable[["Editor", Any], cst.CSTNode | str | None]
 
 
-class ByHand(Exception):
-    """The node stays as it is. The message says what to do."""
+class CannotRewrite(Exception):
+    """A rule raises this to leave its node as it is. The message becomes a TODO comment."""
 
 
 @dataclass
-class _Edit:
-    """What is to stand around the statement that is being rewritten."""
+class _Additions:
+    """This holds the statements and TODO comments to add around the statement being rewritten."""
 
     before: list[str] = field(default_factory=list)
     after: list[str] = field(default_factory=list)
-    marks: list[str] = field(default_factory=list)
+    todos: list[str] = field(default_factory=list)
 
 
 class Editor:
+    """An Editor offers each node of one source to the rules, and helps them to write new code."""
+
     def __init__(self, app: App, source: Source, rules: Mapping[type, Sequence[Rule]]) -> None:
-        self.app, self.api, self.values, self.source = app, app.api, app.values, source
+        self.app = app
+        self.api = app.api
+        self.values = app.values
+        self.source = source
         self.imports = Imports(app, source)
-        # What an outer rewrite has settled for nodes inside it.
-        self.settled: dict[cst.CSTNode, cst.CSTNode | str] = {}
-        # The statements whose value is to go, as text, into this entry.
-        self.stores: dict[cst.CSTNode, str] = {}
+        # These are the replacements that the rule for an outer node has fixed for inner nodes.
+        # No rule is asked about those inner nodes.
+        self.overrides: dict[cst.CSTNode, cst.CSTNode | str] = {}
+        # This maps a statement to the code of a target, such as `context["input"]`, that the
+        # statement's value is to be assigned to as text.
+        self.result_targets: dict[cst.CSTNode, str] = {}
         self._rules = rules
-        self._edit = _Edit()
-        self._fresh: defaultdict[str, dict[object, str]] = defaultdict(dict)
+        self._additions = _Additions()
+        # These are the names that `unique_name` has handed out, by preferred name and purpose.
+        self._unique_names: defaultdict[str, dict[object, str]] = defaultdict(dict)
 
     def run(self) -> list[str]:
-        """The new code of each of its parts."""
+        """Rewrite the source, and return the new code of each part: the file, or each cell."""
         parts = []
         for part in self.source.parts:
             self._part, self._layout = part, Layout(part)
             self.imports.begin_part()
-            parts.append(self.new(self._part))
+            parts.append(self.rewrite(self._part))
         parts = self.imports.finish(parts)
         return self.source.texts if parts == self.source.parts else [part.code for part in parts]
 
-    def new(self, node: N) -> N:
+    def rewrite(self, node: N) -> N:
+        """Return what the first rule that answers makes of a node.
+
+        If no rule answers, the node's children are rewritten. If a rule raises CannotRewrite, the
+        statement gets a TODO comment, and only the `overrides` are applied to the node.
+        """
         if type(node) in (cst.Module, cst.IndentedBlock):
-            return self._block(node)  # type: ignore[no-any-return]
+            return self._rewrite_block(node)  # type: ignore[no-any-return]
         if type(node) in (cst.SimpleStatementLine, cst.SimpleStatementSuite):
-            return without_dropped(self.inside(node))  # type: ignore[no-any-return]
-        if node in self.settled:
-            return self._as_node(self.settled[node], node)
+            return without_dropped(self.rewrite_children(node))  # type: ignore[no-any-return]
+        if node in self.overrides:
+            return self._as_node(self.overrides[node], node)
         if type(node) is cst.FormattedString:
-            return quoted_apart(self.inside(node), node)  # type: ignore[no-any-return]
+            return requote_nested_strings(self.rewrite_children(node), node)  # type: ignore[no-any-return]
         for rule in self._rules.get(type(node), ()):
-            sizes = len(self._edit.before), len(self._edit.after)
+            count_before, count_after = len(self._additions.before), len(self._additions.after)
             try:
-                made = rule(self, node)
-            except ByHand as advice:
-                del self._edit.before[sizes[0] :], self._edit.after[sizes[1] :]
-                self.mark(str(advice))
-                return self._only_settled(node)
-            if made is not None:
-                return self._as_node(made, node)
-        return self.inside(node)
+                replacement = rule(self, node)
+            except CannotRewrite as advice:
+                # The statements that the rule added before it gave up are taken back.
+                del self._additions.before[count_before:]
+                del self._additions.after[count_after:]
+                self.add_todo(str(advice))
+                return self._apply_overrides(node)
+            if replacement is not None:
+                return self._as_node(replacement, node)
+        return self.rewrite_children(node)
 
-    def _only_settled(self, node: N) -> N:
-        if node in self.settled:
-            return self._as_node(self.settled[node], node)
-        return rebuilt(node, self._only_settled)
+    def _apply_overrides(self, node: N) -> N:
+        """Return a node with the `overrides` applied to it and below it, but no rule."""
+        if node in self.overrides:
+            return self._as_node(self.overrides[node], node)
+        return map_children(node, self._apply_overrides)
 
-    def inside(self, node: N) -> N:
-        """With only its children rewritten."""
-        return rebuilt(node, self.new)
+    def rewrite_children(self, node: N) -> N:
+        """Return a node with its children rewritten, without offering the node itself to a rule."""
+        return map_children(node, self.rewrite)
 
-    def text(self, node: cst.CSTNode) -> str:
-        return self.as_written(self.new(node))
+    def new_code(self, node: cst.CSTNode) -> str:
+        """Rewrite a node, and return the resulting code."""
+        return self.code_of(self.rewrite(node))
 
-    def as_argument(self, node: cst.CSTNode) -> str:
-        """Its text without the brackets that it needed where it stood."""
-        new = self.new(node)
-        return self.as_written(
-            new.with_changes(lpar=(), rpar=()) if type(new) is cst.Await else new
-        )
+    def new_argument_code(self, node: cst.CSTNode) -> str:
+        """Rewrite a node, and return its code for use as an argument: an `await` loses its ()."""
+        rewritten = self.rewrite(node)
+        if type(rewritten) is cst.Await:
+            rewritten = rewritten.with_changes(lpar=(), rpar=())
+        return self.code_of(rewritten)
 
-    def as_written(self, node: cst.CSTNode) -> str:
+    def new_receiver_code(self, call: cst.Call) -> str:
+        """Rewrite the `receiver` of `receiver.method(...)`, and return the resulting code."""
+        assert isinstance(call.func, cst.Attribute)
+        return self.new_code(call.func.value)
+
+    def code_of(self, node: cst.CSTNode) -> str:
+        """Return a node's code as it stands, without rewriting it."""
         return self._part.code_for_node(node)
 
-    def name(self, dotted: str) -> str:
-        """What the code is to call this, which is imported if need be."""
-        return self.imports.name(dotted)
+    def import_name(self, full_name: str) -> str:
+        """Import a dotted name if need be, and return the name that the code is to use for it."""
+        return self.imports.require(full_name)
 
-    def sdk(self, leaf: str) -> str:
-        return self.name(str(self.app.sdk.find(leaf)))
+    def import_from_sdk(self, short_name: str) -> str:
+        """Import a class or a function of the modern SDK if need be, and return its local name."""
+        return self.import_name(str(self.app.modern_sdk.find(short_name)))
 
-    def fresh(self, wish: str, purpose: object) -> str:
-        """A name that the source does not use, and the same one for the same purpose."""
-        given = self._fresh[wish]
-        if purpose not in given:
-            names = (wish if number == 1 else f"{wish}_{number}" for number in range(1, 10**6))
-            free = (n for n in names if not self.values.is_taken(self.source, n))
-            given[purpose] = next(name for name in free if name not in given.values())
-        return given[purpose]
+    def unique_name(self, preferred: str, purpose: object) -> str:
+        """Return a name that the source does not use: `preferred`, with a number if need be.
 
-    def call(self, function: str, /, *args: str, **keywords: str | None) -> str:
-        named = [f"{name}={given}" for name, given in keywords.items() if given is not None]
+        The same purpose always gets the same name, and different purposes get different names.
+        """
+        by_purpose = self._unique_names[preferred]
+        if purpose not in by_purpose:
+            names = (preferred if n == 1 else f"{preferred}_{n}" for n in range(1, 10**6))
+            unused = (name for name in names if not self.values.is_taken(self.source, name))
+            by_purpose[purpose] = next(name for name in unused if name not in by_purpose.values())
+        return by_purpose[purpose]
+
+    def format_call(self, function: str, /, *args: str, **keywords: str | None) -> str:
+        """Return the code of a call, given the code of its parts. A None keyword is left out."""
+        named = [f"{name}={value}" for name, value in keywords.items() if value is not None]
         return f"{function}({', '.join([*args, *named])})"
 
-    def bind(self, call: cst.Call, names: str, *, others: bool = False) -> dict[str, Any]:
-        """Its arguments by name. A name's other spellings follow it after `|`."""
-        spellings = [name.split("|") for name in names.split()]
-        known = {spelling: each[0] for each in spellings for spelling in each}
+    def bind_arguments(
+        self, call: cst.Call, signature: str, *, allow_unknown: bool = False
+    ) -> dict[str, Any]:
+        """Return a call's argument expressions by parameter name, without parameters given None.
+
+        `signature` lists the parameters in order, separated by spaces. In `name|alias`, the alias
+        is another keyword for the same parameter. Raise CannotRewrite for `*` or `**`, for too
+        many positional arguments, and for any other keyword unless `allow_unknown` is set.
+        """
+        parameters = [parameter.split("|") for parameter in signature.split()]
+        name_by_keyword = {keyword: names[0] for names in parameters for keyword in names}
         bound = {}
-        for position, given in enumerate(call.args):
-            name = given.keyword.value if given.keyword else ""
-            if given.star or not (name or position < len(spellings)):
-                raise ByHand("pass these arguments by name, and run `plandiff port` again")
-            if name and name not in known and not others:
-                raise ByHand(f"the modern SDK has nothing like `{name}` here")
-            if self.values.of(given.value).kind != "none" or name not in ("", *known):
-                bound[known.get(name, name) if name else spellings[position][0]] = given.value
+        for position, arg in enumerate(call.args):
+            if arg.star or (not arg.keyword and position >= len(parameters)):
+                raise CannotRewrite(
+                    "it is unclear which parameters these arguments are for; "
+                    f"pass each by name, {PORT_AGAIN}"
+                )
+            keyword = arg.keyword.value if arg.keyword else parameters[position][0]
+            is_unknown = keyword not in name_by_keyword
+            if is_unknown and not allow_unknown:
+                raise CannotRewrite(
+                    f"the modern SDK has nothing like `{keyword}` here; "
+                    f"remove that argument, {PORT_AGAIN}"
+                )
+            if self.values.of(arg.value).kind != "none" or is_unknown:
+                bound[name_by_keyword.get(keyword, keyword)] = arg.value
         return bound
 
-    def assignment(self, target: str, value: str, like: cst.BaseExpression) -> cst.Assign:
-        name: Any = cst.parse_expression(target)
-        return cst.Assign([cst.AssignTarget(name)], self._layout.expression(value, like, None))
+    def make_assignment(self, target: str, value: str, original: cst.BaseExpression) -> cst.Assign:
+        """Return the statement `target = value`, with the parentheses of `original` on `value`."""
+        target_node: Any = cst.parse_expression(target)
+        value_node = self._layout.parse_expression(value, original, None)
+        return cst.Assign([cst.AssignTarget(target_node)], value_node)
 
-    def receiver(self, call: cst.Call) -> str:
+    def rename_method(self, call: cst.Call, method: str, /, **new_keywords: str) -> cst.Call:
+        """Return a call of `method` on the same object, laid out as the old call was.
+
+        The object and the arguments are rewritten, and `new_keywords` maps old keywords to new.
+        """
         assert isinstance(call.func, cst.Attribute)
-        return self.text(call.func.value)
+        func = call.func.with_changes(value=self.rewrite(call.func.value), attr=cst.Name(method))
+        args = []
+        for arg in map(self.rewrite, call.args):
+            if arg.keyword and arg.keyword.value in new_keywords:
+                arg = arg.with_changes(keyword=cst.Name(new_keywords[arg.keyword.value]))
+            args.append(arg)
+        return call.with_changes(func=func, args=args)
 
-    def renamed(self, call: cst.Call, method: str, /, **keywords: str) -> cst.Call:
-        """With another method, and other names for these arguments, but laid out as it was."""
-        assert isinstance(call.func, cst.Attribute)
-        function = call.func.with_changes(value=self.new(call.func.value), attr=cst.Name(method))
-        args = [
-            given.with_changes(keyword=cst.Name(keywords[given.keyword.value]))
-            if given.keyword and given.keyword.value in keywords
-            else given
-            for given in map(self.new, call.args)
-        ]
-        return call.with_changes(func=function, args=args)
+    def earlier_calls(
+        self, call: cst.Call, is_relevant: Callable[[cst.Call], object]
+    ) -> list[cst.Call]:
+        """Return the relevant calls on the same object that are sure to have run before `call`.
 
-    def earlier_calls(self, call: cst.Call, fits: Callable[[cst.Call], object]) -> list[cst.Call]:
-        """Those on the same object that are sure to have run, in this function or at the top."""
-        values, found = self.values, []
-        for other in filter(fits, values.calls_in[self.source]):
+        Such a call comes earlier in the source, at the top level or in a block around `call`.
+        """
+        values = self.values
+        earlier = []
+        for other in filter(is_relevant, values.calls_in[self.source]):
             block = values.enclosing(other, cst.IndentedBlock)
-            is_on_the_way = block is None or values.is_inside(call, block)
-            if is_on_the_way and values.order[other] < values.order[call]:
-                found.append(other)
-        owner = dotted(call.func).rpartition(".")[0]
-        return [other for other in found if dotted(other.func).rpartition(".")[0] == owner]
+            is_sure_to_run = block is None or values.is_inside(call, block)
+            if is_sure_to_run and values.order[other] < values.order[call]:
+                earlier.append(other)
+        receiver = dotted(call.func).rpartition(".")[0]
+        return [other for other in earlier if dotted(other.func).rpartition(".")[0] == receiver]
 
-    def kernel_of(self, thing: cst.CSTNode, at: cst.CSTNode) -> str:
-        """What the kernel that made this function or planner is called at that place."""
-        kernel = self.values.kernel_behind(thing)
-        for name in self.values.names_for(kernel, at) if kernel else ():
-            return name
-        raise ByHand("this needs the kernel; pass it here, and run `plandiff port` again")
+    def kernel_name_for(self, function_or_planner: cst.CSTNode, at: cst.CSTNode) -> str:
+        """Return the name, at the node `at`, of the kernel that made a function or a planner.
+
+        Raise CannotRewrite if the kernel is unknown, or no variable holds it there.
+        """
+        if kernel := self.values.kernel_behind(function_or_planner):
+            name = next(self.values.names_for(kernel, at), None)
+            if name is not None:
+                return name
+        raise CannotRewrite(
+            "the modern call needs the kernel, and no variable here is known to hold it; "
+            f"pass the kernel in, {PORT_AGAIN}"
+        )
 
     def position_of(self, node: cst.CSTNode) -> tuple[int, int | None]:
-        """Its line in the old code, and its cell."""
+        """Return a node's line in the old code, and its cell's number if it is in a notebook."""
         part = [*self.values.above(node)][-1]
         assert isinstance(part, cst.Module)
-        marked = replaced(part, node, cst.Name(_HERE)).code
-        return marked[: marked.index(_HERE)].count("\n") + 1, self.source.cells[
-            self.source.parts.index(part)
-        ]
+        code = replace_node(part, node, cst.Name(_POSITION_PLACEHOLDER)).code
+        line = code[: code.index(_POSITION_PLACEHOLDER)].count("\n") + 1
+        return line, self.source.cell_numbers[self.source.parts.index(part)]
 
-    def statement_of(self, node: cst.CSTNode) -> cst.BaseSmallStatement | None:
-        """The statement that has a line to itself and that this is the whole value of, if any."""
-        outer = self.values.parent[self.values.waited_for(node)]
-        line = self.values.parent.get(outer)
-        is_alone = type(line) is cst.SimpleStatementLine and not line.body[1:]
-        return outer if is_alone and type(outer) in (cst.Expr, cst.Assign, cst.AnnAssign) else None  # type: ignore[return-value]
+    def standalone_statement(self, node: cst.CSTNode) -> cst.BaseSmallStatement | None:
+        """Return the assignment or expression statement whose whole value is `node`.
 
-    def before(self, statement: str) -> None:
-        self._edit.before.append(statement)
+        The node may be awaited. Return None if there is no such statement, or it shares its line.
+        """
+        statement = self.values.parent[self.values.waited_for(node)]
+        line = self.values.parent.get(statement)
+        is_alone = isinstance(line, cst.SimpleStatementLine) and len(line.body) == 1
+        if is_alone and isinstance(statement, cst.Expr | cst.Assign | cst.AnnAssign):
+            return statement
+        return None
 
-    def after(self, statement: str) -> None:
-        self._edit.after.append(statement)
+    def insert_before(self, statement: str) -> None:
+        """Add the code of a statement above the statement being rewritten."""
+        self._additions.before.append(statement)
 
-    def mark(self, advice: str) -> None:
-        self._edit.marks.append(advice)
+    def insert_after(self, statement: str) -> None:
+        """Add the code of a statement below the statement being rewritten."""
+        self._additions.after.append(statement)
 
-    def _as_node(self, made: cst.CSTNode | str, original: N) -> N:
-        if isinstance(made, str):
-            made = self._layout.expression(made, original, self.values.parent.get(original))
-        return made  # type: ignore[return-value]
+    def add_todo(self, advice: str) -> None:
+        """Add a TODO comment above the statement being rewritten."""
+        self._additions.todos.append(advice)
 
-    def _block(self, block: Any) -> Any:
-        with self._layout.indented(type(block) is cst.IndentedBlock):
-            body = [made for statement in block.body for made in self._statement(statement)]
+    def _as_node(self, replacement: cst.CSTNode | str, original: N) -> N:
+        """Return the replacement for `original` as a node, parsing it if it is code."""
+        if isinstance(replacement, str):
+            parent = self.values.parent.get(original)
+            replacement = self._layout.parse_expression(replacement, original, parent)
+        return replacement  # type: ignore[return-value]
+
+    def _rewrite_block(self, block: Any) -> Any:
+        """Rewrite each statement of a module or a block. Return the same node if none changes."""
+        with self._layout.inside_block(type(block) is cst.IndentedBlock):
+            body = [new for old in block.body for new in self._rewrite_statement(old)]
         return block if body == [*block.body] else without_dropped(block.with_changes(body=body))
 
-    def _statement(self, statement: Any) -> list[Any]:
-        lines = [*statement.leading_lines]
-        above = [*self._part.header, *lines] if self._part.body[0] is statement else lines
-        is_marked = any(line.comment and line.comment.value.startswith(MARK) for line in above)
-        if is_marked and type(statement) in (cst.SimpleStatementLine, cst.FunctionDef):
-            return [statement]
-        outer, self._edit = self._edit, _Edit()
-        new, edit, self._edit = self.new(statement), self._edit, outer
-        if new is statement and edit == _Edit():
-            return [statement]
-        made = [*map(self._layout.statement, edit.before), new]
-        made += map(self._layout.statement, edit.after)
-        advice = [MARK + _harmless(text) for text in dict.fromkeys(edit.marks) if not is_marked]
-        comments = [*self._lost_comments(statement, made), *advice]
-        lines += [cst.EmptyLine(comment=cst.Comment(text)) for text in comments]
-        made = [self._layout.fitted(each).with_changes(leading_lines=()) for each in made]
-        return [made[0].with_changes(leading_lines=lines), *made[1:]]
+    def _rewrite_statement(self, statement: Any) -> list[Any]:
+        """Return a statement rewritten, with the statements and comments that the rules added.
 
-    def _lost_comments(self, old: cst.CSTNode, made: Sequence[cst.CSTNode]) -> Iterator[str]:
-        """Those that stood among the arguments of a call that is written anew."""
-        is_a_line = type(old) is cst.SimpleStatementLine
-        if not (is_a_line or type(old) is cst.FunctionDef):
+        A simple statement or a function that has a TODO comment from an earlier port is returned
+        unchanged. Any other statement with such a comment is rewritten, but gets no second one.
+        """
+        has_todo = self._has_todo(statement)
+        if has_todo and type(statement) in (cst.SimpleStatementLine, cst.FunctionDef):
+            return [statement]
+
+        outer_additions = self._additions
+        self._additions = additions = _Additions()
+        rewritten = self.rewrite(statement)
+        self._additions = outer_additions
+        if rewritten is statement and additions == _Additions():
+            return [statement]
+
+        parse = self._layout.parse_statement
+        statements = [*map(parse, additions.before), rewritten, *map(parse, additions.after)]
+        comments = [*self._lost_comments(statement, statements)]
+        if not has_todo:
+            comments += [MARK + _escape(advice) for advice in dict.fromkeys(additions.todos)]
+        comment_lines = [cst.EmptyLine(comment=cst.Comment(text)) for text in comments]
+        first, *rest = (self._layout.wrap(new).with_changes(leading_lines=()) for new in statements)
+        return [first.with_changes(leading_lines=[*statement.leading_lines, *comment_lines]), *rest]
+
+    def _has_todo(self, statement: Any) -> bool:
+        """Check whether an earlier port left a TODO comment above a statement."""
+        lines = statement.leading_lines
+        if self._part.body[0] is statement:
+            # LibCST keeps the comments above a module's first statement in the module's header.
+            lines = [*self._part.header, *lines]
+        return any(line.comment and line.comment.value.startswith(MARK) for line in lines)
+
+    def _lost_comments(self, old: cst.CSTNode, new: Sequence[cst.CSTNode]) -> Iterator[str]:
+        """Yield the comments of a simple statement or a signature that the new statements lack.
+
+        Such comments stood among the arguments of a call that a rule generated afresh.
+        """
+        if type(old) is cst.SimpleStatementLine:
+            old_code = self.code_of(old.with_changes(leading_lines=()))
+        elif type(old) is cst.FunctionDef:
+            old_code = self.code_of(old.with_changes(leading_lines=(), body=cst.IndentedBlock([])))
+        else:
             return
-        head = {"leading_lines": ()} | ({} if is_a_line else {"body": cst.IndentedBlock([])})
-        if "#" in (was := self.as_written(old.with_changes(**head))):
-            now = "".join(map(self.as_written, made))
-            tokens = tokenize.generate_tokens(io.StringIO(was).readline)
-            yield from (
-                t.string for t in tokens if t.type == tokenize.COMMENT and t.string not in now
-            )
+        if "#" not in old_code:
+            return
+        new_code = "".join(map(self.code_of, new))
+        for token in tokenize.generate_tokens(io.StringIO(old_code).readline):
+            if token.type == tokenize.COMMENT and token.string not in new_code:
+                yield token.string
 
 
-def _harmless(text: str) -> str:
-    """On one line and in ASCII, which any file's encoding has."""
+def _escape(text: str) -> str:
+    """Escape a comment's text so that it is one line of ASCII, which any file's encoding has."""
     return text.encode("unicode_escape").decode()

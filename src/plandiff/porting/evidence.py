@@ -1,4 +1,4 @@
-"""The plans that a project's cases hold."""
+"""Collect the plans that a project's cases hold, and learn which functions those plans ran with."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -13,52 +13,57 @@ from plandiff.checks.locations import is_the_sdks
 from plandiff.errors import UsageError
 from plandiff.gate.main import Gate
 from plandiff.gate.options import Options
-from plandiff.porting.app import Captured
+from plandiff.porting.app import CapturedPlan
 from plandiff.runtime.pool import Choices, Pool
 from plandiff.worker.wire import GROUPED_ARGUMENTS, Contract
 
-_MAY_BE_A_CASE = re.compile(rb"\bplan(s|_file)?\W?:")
+_PLAN_KEY = re.compile(rb"\bplan(s|_file)?\W?:")
 
 
-def _cases_in(root: Path, notes: list[str]) -> Iterator[Case]:
-    """One by one, since a project has other YAML too, which need not even parse."""
-    for file in (candidate.path for candidate in find_candidates([root])):
-        if file.is_file() and _MAY_BE_A_CASE.search(file.read_bytes()):
+def _cases_with_plans(root: Path, notes: list[str]) -> Iterator[Case]:
+    """Yield each case below `root` that mentions a plan, and note each that does not load.
+
+    The files are loaded one by one, since a project has other YAML too, which need not parse.
+    """
+    for candidate in find_candidates([root]):
+        file = candidate.path
+        if file.is_file() and _PLAN_KEY.search(file.read_bytes()):
             try:
                 yield load_case(shown(file))
             except UsageError:
                 notes.append(f"{shown(file)} does not load as a case, so its plans do not count")
 
 
-def captured_in(root: Path, notes: list[str]) -> Iterator[Captured]:
+def find_captured_plans(root: Path, notes: list[str]) -> Iterator[CapturedPlan]:
     """Yield each plan of the project's cases. A file that does not load is named in `notes`."""
-    for case in _cases_in(root, notes):
+    for case in _cases_with_plans(root, notes):
         for run in case.runs:
             for entry in run.plans:
-                goal = re.sub(r"\\(.)", r"\1", entry.match)
-                yield Captured(entry.match, goal, entry.plan, case, run)
+                unescaped_goal = re.sub(r"\\(.)", r"\1", entry.match)
+                yield CapturedPlan(entry.match, unescaped_goal, entry.plan, case, run)
             if run.plan and not run.edited:
-                yield Captured(rf"\A{re.escape(run.goal)}\Z", run.goal, run.plan, case, run)
+                yield CapturedPlan(rf"\A{re.escape(run.goal)}\Z", run.goal, run.plan, case, run)
 
 
-def contracts_of(
-    plans: Iterable[Captured], choices: Choices, say: Callable[[str], None]
+def collect_old_contracts(
+    plans: Iterable[CapturedPlan], choices: Choices, say: Callable[[str], None]
 ) -> dict[tuple[Path, str], list[Contract]]:
-    """Run the old side of each captured plan, and return the functions that it found there."""
-    runs = {plan.key: (plan.case, plan.run) for plan in plans}
+    """Run the old side of each captured plan, and return the functions found there by `run_key`."""
+    runs = {plan.run_key: (plan.case, plan.run) for plan in plans}
     if not runs:
         return {}
     with Pool(choices, say) as pool, closing(Gate(pool, Options())) as gate:
         return {key: gate.tasks.old_contracts(case, run) for key, (case, run) in runs.items()}
 
 
-def as_ported(old: Contract) -> Contract:
-    """What the function will be once it is rewritten, as far as a flow depends on that."""
+def predict_ported_contract(old: Contract) -> Contract:
+    """Return the contract that an old function will have once ported, as far as a flow needs it."""
     parameters = [
         p for p in old.parameters if not (old.is_operation and p.name in GROUPED_ARGUMENTS)
     ]
     if old.text_name and is_the_sdks(old):
-        # Some of the SDK's own have kept their name for the text, so it is passed under both.
+        # Some of the SDK's built-in functions have kept their name for the text parameter, so the
+        # flow passes the text under both that name and `input`.
         parameters = [
             replace(p, name=old.text_name) if p.name == "input" else p for p in parameters
         ]

@@ -1,210 +1,312 @@
-"""A rewritten source's imports: those that it now needs, and none that it no longer does."""
+"""Add the imports that a rewritten source needs, and remove those that it no longer needs.
+
+An alias is LibCST's node for one imported name. In `from a.b import c as d`, the full name is
+`a.b.c`, and the local name is `d`.
+"""
 
 import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import libcst as cst
 
 from plandiff.plans.flows.python_text import WIDTH
 from plandiff.porting.app import App
 from plandiff.porting.sources import Source
-from plandiff.porting.trees import DROP, children, dotted, rebuilt, without_dropped
+from plandiff.porting.trees import DROP, children, dotted, map_children, without_dropped
 from plandiff.porting.values import SDK
 
-_STATEMENTS = (cst.Import, cst.ImportFrom)
-_NONE = cst.MaybeSentinel.DEFAULT
-_OTHERS = 2
+_IMPORT_STATEMENTS = (cst.Import, cst.ImportFrom)
+# Imports stand in these groups, in this order.
+_FUTURE_GROUP, _STDLIB_GROUP, _SDK_GROUP, _OTHER_GROUP = range(4)
+
+
+class _SortKey(NamedTuple):
+    """A _SortKey gives an import statement's place among the others."""
+
+    group: int
+    is_from_import: bool
+    module: str
 
 
 class Imports:
+    """This class collects the names that the rules need in a source, and then fixes its imports."""
+
     def __init__(self, app: App, source: Source) -> None:
-        self._app, self._source = app, source
+        self._app = app
+        self._source = source
         self._aliases = app.values.imports[source]
-        # For each part, what it needs, by the name that it is to have.
-        self._wanted: list[dict[str, str]] = []
+        # For each part begun so far, this maps the local name of each new import to its full name.
+        self._required: list[dict[str, str]] = []
 
     def begin_part(self) -> None:
-        self._wanted.append({})
+        """Start on the next part of the source: the file itself, or a notebook's next cell."""
+        self._required.append({})
 
-    def name(self, wanted: str, wish: str = "") -> str:
-        values, leaf = self._app.values, wanted.rpartition(".")[2]
-        for alias in self._aliases:
-            is_at_the_top = values.parent[values.parent[values.parent[alias]]] in self._earlier()
-            known = self._full_name(alias)
-            is_its_twin = (
-                wanted.startswith(SDK) and known.startswith(SDK) and known.endswith(f".{leaf}")
-            )
-            if is_at_the_top and (known == wanted or is_its_twin) and not self.is_stale(alias):
-                return _local(alias)
-        local = wish or leaf
-        bindings = [alias for alias in self._aliases if _local(alias) == local]
-        is_ours = bindings and all(
-            self.is_stale(a) or self._full_name(a) == wanted for a in bindings
+    def require(self, full_name: str, preferred: str = "") -> str:
+        """Return the local name to use for `full_name`, and plan an import if none exists.
+
+        A new import is called `preferred`, or by its last name. If the source uses that name for
+        something else, a class gets `SK` before the name, and anything else gets `_` after it.
+        """
+        if existing := self._find_usable_import(full_name):
+            return _local_name(existing)
+        local = preferred or full_name.rpartition(".")[2]
+        namesakes = [alias for alias in self._aliases if _local_name(alias) == local]
+        can_take_over_name = bool(namesakes) and all(
+            self.is_stale(alias) or self._full_name(alias) == full_name for alias in namesakes
         )
-        if values.is_taken(self._source, local) and not is_ours:
+        if self._app.values.is_taken(self._source, local) and not can_take_over_name:
             local = f"SK{local}" if local[0].isupper() else f"{local}_"
-        if not any(local in earlier for earlier in self._wanted):
-            self._wanted[-1][local] = wanted
+        if not any(local in required for required in self._required):
+            self._required[-1][local] = full_name
         return local
 
+    def _find_usable_import(self, full_name: str) -> cst.ImportAlias | None:
+        """Return a valid top-level import of `full_name` in this part or an earlier one, or None.
+
+        A name of the SDK's also counts if it is imported from another of the SDK's modules.
+        """
+        parent, short_name = self._app.values.parent, full_name.rpartition(".")[2]
+        parts_so_far = self._source.parts[: len(self._required)]
+        for alias in self._aliases:
+            line = parent[parent[alias]]
+            is_top_level = parent[line] in parts_so_far
+            imported = self._full_name(alias)
+            are_both_from_sdk = full_name.startswith(SDK) and imported.startswith(SDK)
+            is_same = imported == full_name or (
+                are_both_from_sdk and imported.endswith(f".{short_name}")
+            )
+            if is_top_level and is_same and not self.is_stale(alias):
+                return alias
+        return None
+
     def is_stale(self, alias: cst.ImportAlias) -> bool:
+        """Check whether an alias imports from the SDK something that the modern SDK lacks there."""
         name = self._full_name(alias)
-        return name.partition(".")[0] == SDK and not self._app.sdk.has(name)
+        return name.partition(".")[0] == SDK and not self._app.modern_sdk.has(name)
 
     def finish(self, parts: Sequence[cst.Module]) -> list[cst.Module]:
+        """Return the rewritten parts with the new imports added, and the needless ones removed.
+
+        An unused import goes only if it is the SDK's, or the rewrites made it unused. A source
+        with no change and no stale import is returned as it is.
+        """
         is_changed = any(new is not old for new, old in zip(parts, self._source.parts, strict=True))
         if not (is_changed or any(map(self.is_stale, self._aliases))):
             return list(parts)
-        used, before = _names_used(parts), _names_used(self._source.parts)
-        wanted = [{k: v for k, v in own.items() if k in used} for own in self._wanted]
-        replaced = {local for own in wanted for local in own}
-        dropped = set()
+        used_now, used_before = _names_used(parts), _names_used(self._source.parts)
+        new_imports = [
+            {local: full_name for local, full_name in required.items() if local in used_now}
+            for required in self._required
+        ]
+        new_locals = {local for imports in new_imports for local in imports}
+        removed = set()
         for alias in self._aliases:
-            local, is_the_sdks = _local(alias), self._full_name(alias).startswith(SDK)
-            # Other modules may take it from here.
-            is_owed = self.is_stale(alias) and local not in replaced and self._is_offered(alias)
-            if is_owed and (home := self._app.sdk.find(local)):
-                wanted[0][local] = home
-                replaced.add(local)
-            is_idle = local not in used and (is_the_sdks or local in before)
-            is_kept = self._is_offered(alias) and not self.is_stale(alias)
-            if (is_idle and not is_kept) or (self.is_stale(alias) and local in replaced):
-                dropped.add((self._full_name(alias), local))
-        pairs = zip(parts, wanted, strict=True)
-        made = [_pruned(_with(part, own), lambda *a: a not in dropped) for part, own in pairs]
-        # Its `if` may have gone with the last import under it.
-        if "TYPE_CHECKING" in before and "TYPE_CHECKING" not in _names_used(made):
-            return [_pruned(part, lambda _, local: local != "TYPE_CHECKING") for part in made]
-        return made
+            local, full_name = _local_name(alias), self._full_name(alias)
+            is_stale, is_exported = self.is_stale(alias), self._is_exported(alias)
+            # Other modules may import the name from this one, so it must stay available here.
+            must_reimport = is_stale and is_exported and local not in new_locals
+            if must_reimport and (modern_name := self._app.modern_sdk.find(local)):
+                new_imports[0][local] = modern_name
+                new_locals.add(local)
+            is_unused = local not in used_now and (
+                full_name.startswith(SDK) or local in used_before
+            )
+            is_valid_export = is_exported and not is_stale
+            if (is_unused and not is_valid_export) or (is_stale and local in new_locals):
+                removed.add((full_name, local))
 
-    def _earlier(self) -> list[cst.Module]:
-        return self._source.parts[: len(self._wanted)]
+        finished = [
+            _prune_imports(_add_imports(part, imports), lambda *names: names not in removed)
+            for part, imports in zip(parts, new_imports, strict=True)
+        ]
+        # An `if TYPE_CHECKING:` block may have gone with its last import.
+        if "TYPE_CHECKING" in used_before and "TYPE_CHECKING" not in _names_used(finished):
+            return [
+                _prune_imports(part, lambda _, local: local != "TYPE_CHECKING") for part in finished
+            ]
+        return finished
 
-    def _is_offered(self, alias: cst.ImportAlias) -> bool:
-        values, local = self._app.values, _local(alias)
-        is_a_package = self._source.path.stem == "__init__"
-        return is_a_package or (self._source, local) in values.taken_by_others
+    def _is_exported(self, alias: cst.ImportAlias) -> bool:
+        """Check whether an alias is in an __init__.py, or another module imports it from here."""
+        if self._source.path.stem == "__init__":
+            return True
+        return (self._source, _local_name(alias)) in self._app.values.taken_by_others
 
     def _full_name(self, alias: cst.ImportAlias) -> str:
-        return _name_in(self._app.values.parent[alias], alias)
+        """Return the dotted name of what one of the source's aliases imports."""
+        return _full_name_in(self._app.values.parent[alias], alias)
 
 
-def _name_in(statement: Any, alias: cst.ImportAlias) -> str:
+def _full_name_in(statement: Any, alias: cst.ImportAlias) -> str:
+    """Return the dotted name of what an alias of this import statement imports."""
     if type(statement) is cst.Import:
         return dotted(alias.name)
-    return f"{_module_of(statement)}.{dotted(alias.name)}"
+    return f"{_imported_module(statement)}.{dotted(alias.name)}"
 
 
-def _local(alias: cst.ImportAlias) -> str:
+def _local_name(alias: cst.ImportAlias) -> str:
+    """Return the variable that an alias binds, which is `a` for `import a.b`."""
     return dotted(alias.asname.name if alias.asname else alias.name).partition(".")[0]
 
 
-def _module_of(statement: Any) -> str:
+def _imported_module(statement: Any) -> str:
+    """Return the module after `from`, with its leading dots, or the first one after `import`."""
     if type(statement) is cst.Import:
         return dotted(statement.names[0].name)
     return "." * len(statement.relative) + dotted(statement.module)
 
 
 def _names_used(nodes: Iterable[Any], *, in_annotation: bool = False) -> set[str]:
+    """Return the names that the code mentions outside imports, also in quoted annotations.
+
+    The names of attributes and the keywords of arguments do not count.
+    """
     names: set[str] = set()
     for node in nodes:
-        kind = type(node)
-        if kind is cst.Name:
+        node_type = type(node)
+        if node_type is cst.Name:
             names.add(node.value)
-        elif kind is cst.SimpleString and in_annotation:
+        elif node_type is cst.SimpleString and in_annotation:
             names.update(re.findall(r"\w+", node.raw_value))
-        elif kind not in _STATEMENTS:
-            inner = [node.value] if kind in (cst.Attribute, cst.Arg) else children(node)
-            names |= _names_used(inner, in_annotation=in_annotation or kind is cst.Annotation)
+        elif node_type not in _IMPORT_STATEMENTS:
+            inner = [node.value] if node_type in (cst.Attribute, cst.Arg) else children(node)
+            names |= _names_used(inner, in_annotation=in_annotation or node_type is cst.Annotation)
     return names
 
 
-def _group(module: str) -> int:
-    """The standard library comes first, then the SDK, then the rest."""
-    top = module.partition(".")[0]
-    if top in sys.stdlib_module_names:
-        return -(top == "__future__")
-    return 1 if top == SDK else _OTHERS
+def _group_of(module: str) -> int:
+    """Return the group of imports that a module belongs in."""
+    package = module.partition(".")[0]
+    if package == "__future__":
+        return _FUTURE_GROUP
+    if package in sys.stdlib_module_names:
+        return _STDLIB_GROUP
+    return _SDK_GROUP if package == SDK else _OTHER_GROUP
 
 
-def _with(part: cst.Module, wanted: dict[str, str]) -> cst.Module:
-    by_module = defaultdict(list)
-    for local, name in wanted.items():
-        module, _, leaf = name.rpartition(".")
-        by_module[module or name].append(leaf + f" as {local}" * (local != leaf) if module else "")
-    body: list[Any] = [*part.body]
-    for module, names in sorted(by_module.items()):
-        heads = {index: line.body[0] for index, line in enumerate(body) if _is_an_import(line)}
-        twins = (
-            index
-            for index, statement in heads.items()
-            if type(statement) is cst.ImportFrom and _module_of(statement) == module
-            if names[0] and not re.search("[#*]", part.code_for_node(statement))
-        )
-        if (index := next(twins, None)) is not None:
-            names += [part.code_for_node(a.with_changes(comma=_NONE)) for a in heads[index].names]
-            body[index] = body[index].with_changes(body=_line(module, names, part).body)
+def _add_imports(part: cst.Module, imports: dict[str, str]) -> cst.Module:
+    """Return a part with `imports` added, which maps local names to full names.
+
+    A name joins an existing `from` import of the same module where that is safe.
+    """
+    # The entry "" stands for `import module`, and any other for `from module import entry`.
+    entries_by_module = defaultdict(list)
+    for local, full_name in imports.items():
+        module, _, name = full_name.rpartition(".")
+        if module:
+            entries_by_module[module].append(name if local == name else f"{name} as {local}")
         else:
-            _insert(body, _line(module, names, part), {i: _rank(s) for i, s in heads.items()})
+            entries_by_module[full_name].append("")
+
+    body: list[Any] = [*part.body]
+    for module, entries in sorted(entries_by_module.items()):
+        existing = {index: line.body[0] for index, line in enumerate(body) if _is_import_line(line)}
+        index = _find_import_to_extend(existing, module, part) if entries[0] else None
+        if index is None:
+            sort_keys = {i: _sort_key(statement) for i, statement in existing.items()}
+            _insert_import(body, _make_import_line(module, entries, part), sort_keys)
+        else:
+            for alias in existing[index].names:
+                without_comma = alias.with_changes(comma=cst.MaybeSentinel.DEFAULT)
+                entries.append(part.code_for_node(without_comma))
+            merged = _make_import_line(module, entries, part)
+            body[index] = body[index].with_changes(body=merged.body)
     return part.with_changes(body=body)
 
 
-def _rank(statement: Any) -> tuple[int, bool, str]:
-    module = _module_of(statement)
-    return _group(module), type(statement) is cst.ImportFrom, module
+def _find_import_to_extend(existing: dict[int, Any], module: str, part: cst.Module) -> int | None:
+    """Return the index of the first `from module import` with no `*` or inner comment, or None."""
+    for index, statement in existing.items():
+        is_from_module = type(statement) is cst.ImportFrom and _imported_module(statement) == module
+        if is_from_module and not re.search("[#*]", part.code_for_node(statement)):
+            return index
+    return None
 
 
-def _insert(body: list[Any], line: Any, ranks: dict[int, tuple[int, bool, str]]) -> None:
-    """Among the imports of its group, or else as a group of its own."""
-    rank, blank = _rank(line.body[0]), [cst.EmptyLine(indent=False)]
-    peers = [index for index, other in ranks.items() if other[0] == rank[0]]
-    later = [index for index in peers if ranks[index] > rank and rank[0] != _OTHERS]
-    if later:
-        index = later[0]
+def _sort_key(statement: Any) -> _SortKey:
+    """Return the key by which an import statement is placed among the others."""
+    module = _imported_module(statement)
+    return _SortKey(_group_of(module), type(statement) is cst.ImportFrom, module)
+
+
+def _insert_import(body: list[Any], line: Any, sort_keys: dict[int, _SortKey]) -> None:
+    """Insert an import line into `body`, among the imports of its group or as a new group.
+
+    `sort_keys` holds the key of each import in `body`, by index. An import from neither the
+    standard library nor the SDK goes to the end of its group, and any other into sorted order.
+    """
+    key, blank_line = _sort_key(line.body[0]), [cst.EmptyLine(indent=False)]
+    same_group = [index for index, other in sort_keys.items() if other.group == key.group]
+    sorted_later = [index for index in same_group if sort_keys[index] > key]
+    if sorted_later and key.group != _OTHER_GROUP:
+        index = sorted_later[0]
         line = line.with_changes(leading_lines=body[index].leading_lines)
         body[index] = body[index].with_changes(leading_lines=())
-    elif peers:
-        index = peers[-1] + 1
+    elif same_group:
+        index = same_group[-1] + 1
     else:
-        has_docstring = body and cst.Module(body[:1]).get_docstring() is not None
-        index = max([bool(has_docstring), *(i + 1 for i, r in ranks.items() if r[0] < rank[0])])
-        line = line.with_changes(leading_lines=blank * (index > 0))
-        if body[index:] and not body[index].leading_lines:
-            body[index] = body[index].with_changes(leading_lines=blank)
+        earlier_groups = [index for index, other in sort_keys.items() if other.group < key.group]
+        if earlier_groups:
+            index = max(earlier_groups) + 1
+        elif body and cst.Module(body[:1]).get_docstring() is not None:
+            index = 1
+        else:
+            index = 0
+        line = line.with_changes(leading_lines=blank_line if index > 0 else [])
+        if index < len(body) and not body[index].leading_lines:
+            body[index] = body[index].with_changes(leading_lines=blank_line)
     body.insert(index, line)
 
 
-def _is_an_import(line: Any) -> bool:
-    is_alone = type(line) is cst.SimpleStatementLine and not line.body[1:]
-    return is_alone and type(line.body[0]) in _STATEMENTS
+def _is_import_line(line: Any) -> bool:
+    """Check whether a line consists of a single import statement."""
+    is_one_statement = type(line) is cst.SimpleStatementLine and len(line.body) == 1
+    return is_one_statement and type(line.body[0]) in _IMPORT_STATEMENTS
 
 
-def _line(module: str, names: list[str], part: cst.Module) -> Any:
-    names = sorted(set(names))
-    text = f"from {module} import {', '.join(names)}" if names[0] else f"import {module}"
+def _make_import_line(module: str, entries: list[str], part: cst.Module) -> Any:
+    """Return `from module import entries`, sorted and wrapped, or `import module` for entry ""."""
+    entries = sorted(set(entries))
+    text = f"from {module} import {', '.join(entries)}" if entries[0] else f"import {module}"
     if len(text) > WIDTH:
-        listed = "".join(f"{part.default_indent}{name},\n" for name in names)
-        text = f"from {module} import (\n{listed})"
+        lines = "".join(f"{part.default_indent}{entry},\n" for entry in entries)
+        text = f"from {module} import (\n{lines})"
     return cst.parse_statement(text.replace("\n", part.default_newline), part.config_for_parsing)
 
 
-def _pruned(node: Any, is_kept: Callable[[str, str], bool]) -> Any:
-    """Without the aliases that are not kept, each known by its full name and its local one."""
-    if type(node) in _STATEMENTS and not isinstance(node.names, cst.ImportStar):
-        kept = [a for a in node.names if is_kept(_name_in(node, a), _local(a))]
-        if kept and kept[-1] is not node.names[-1]:
-            kept[-1] = kept[-1].with_changes(comma=node.names[-1].comma)
-        return (
-            DROP if not kept else node if kept == [*node.names] else node.with_changes(names=kept)
-        )
+def _prune_imports(node: Any, is_kept: Callable[[str, str], bool]) -> Any:
+    """Return a tree with only the aliases for which `is_kept(full name, local name)` is true.
+
+    An import statement or an `if TYPE_CHECKING:` block that is left empty is removed too.
+    """
+    if type(node) in _IMPORT_STATEMENTS and not isinstance(node.names, cst.ImportStar):
+        return _prune_statement(node, is_kept)
     if isinstance(node, cst.BaseExpression | cst.BaseSmallStatement):
         return node
-    new = rebuilt(node, lambda child: _pruned(child, is_kept))
-    if new is node or not isinstance(new.body, list | tuple):
-        is_hollow = type(new) is cst.If and new is not node and not new.body.body and not new.orelse
-        is_idle = is_hollow and dotted(new.test).endswith("TYPE_CHECKING")
-        return cst.SimpleStatementLine([], new.leading_lines) if is_idle else new
-    return without_dropped(new)
+    pruned = map_children(node, lambda child: _prune_imports(child, is_kept))
+    if pruned is node:
+        return node
+    if isinstance(pruned.body, list | tuple):
+        return without_dropped(pruned)
+    is_empty_if = type(pruned) is cst.If and not pruned.body.body and not pruned.orelse
+    if is_empty_if and dotted(pruned.test).endswith("TYPE_CHECKING"):
+        # The enclosing block removes a line that has no statement, and keeps its comments.
+        return cst.SimpleStatementLine([], pruned.leading_lines)
+    return pruned
+
+
+def _prune_statement(statement: Any, is_kept: Callable[[str, str], bool]) -> Any:
+    """Return an import statement with only the aliases to keep, or DROP if there are none."""
+    aliases = [*statement.names]
+    kept = [a for a in aliases if is_kept(_full_name_in(statement, a), _local_name(a))]
+    if not kept:
+        return DROP
+    if kept == aliases:
+        return statement
+    if kept[-1] is not aliases[-1]:
+        kept[-1] = kept[-1].with_changes(comma=aliases[-1].comma)
+    return statement.with_changes(names=kept)

@@ -1,4 +1,9 @@
-"""What the SDK's classes and methods give, in any release. A method's `_async` is left off."""
+"""These tables say what kind of object the SDK's classes and methods give, in any release.
+
+A kind is a word such as "kernel", "plugin" or "plan". The kind "variables" covers a context as
+well as its variables, "plugins" is a kernel's collection of plugins, and "options" is a planner's
+config.
+"""
 
 PLANNERS = (
     *("SequentialPlanner", "ActionPlanner", "BasicPlanner"),
@@ -12,11 +17,18 @@ SERVICES = tuple(
 CONTEXTS = ("SKContext", "KernelContext")
 
 
-def _each(kind: str, names: str, owner: str) -> dict[tuple[str, str], str]:
-    spelt = {name.replace("plugin", word) for name in names.split() for word in ("plugin", "skill")}
-    return {(owner, name): kind for name in spelt}
+def _members(kind: str, names: str, owner: str) -> dict[tuple[str, str], str]:
+    """Return table entries which say that these members of an `owner` give a `kind`.
+
+    `names` is separated by spaces. Each is also entered with "skill", the old word for "plugin".
+    """
+    spellings = {
+        name.replace("plugin", word) for name in names.split() for word in ("plugin", "skill")
+    }
+    return {(owner, name): kind for name in spellings}
 
 
+# This maps a class's name to the kind of its instances.
 CLASSES = {
     "Kernel": "kernel",
     "KernelPlugin": "plugin",
@@ -32,34 +44,38 @@ CLASSES = {
     **dict.fromkeys(("SKFunction", "SKFunctionBase", "KernelFunctionBase"), "function"),
     "KernelFunction": "function",
 }
+# This maps a function's name to the kind that it returns.
 FUNCTIONS = {
     "register_openapi_skill": "plugin",
     "register_openapi_plugin": "plugin",
     "to_plan_from_xml": "plan",
 }
+# This maps an object's kind and a method's name, without any `_async`, to the kind returned.
 METHODS = {
-    **_each("plugin", "import_plugin add_plugin get_plugin add_functions", "kernel"),
-    **_each("plugin", "import_plugin_from_object import_plugin_from_prompt_directory", "kernel"),
-    **_each("plugin", "import_plugin_from_openapi add_plugin_from_openapi", "kernel"),
-    **_each("plugin", "import_semantic_plugin_from_directory", "kernel"),
-    **_each("plugin", "import_native_plugin_from_directory", "kernel"),
-    **_each("function", "create_semantic_function create_function_from_prompt", "kernel"),
-    **_each("function", "register_semantic_function register_native_function", "kernel"),
-    **_each("function", "func add_function get_function", "kernel"),
-    **_each("function", "get_function get_native_function get_semantic_function", "plugins"),
-    **_each("function", "get", "plugin"),
-    **_each("result", "run invoke invoke_prompt", "kernel"),
-    **_each("result", "invoke", "function"),
-    **_each("result", "invoke", "plan"),
-    **_each("result", "invoke", "planner"),
-    **_each("plan", "create_plan", "planner"),
-    **_each("variables", "create_new_context", "kernel"),
-    **_each("variables", "clone", "variables"),
+    **_members("plugin", "import_plugin add_plugin get_plugin add_functions", "kernel"),
+    **_members("plugin", "import_plugin_from_object import_plugin_from_prompt_directory", "kernel"),
+    **_members("plugin", "import_plugin_from_openapi add_plugin_from_openapi", "kernel"),
+    **_members("plugin", "import_semantic_plugin_from_directory", "kernel"),
+    **_members("plugin", "import_native_plugin_from_directory", "kernel"),
+    **_members("function", "create_semantic_function create_function_from_prompt", "kernel"),
+    **_members("function", "register_semantic_function register_native_function", "kernel"),
+    **_members("function", "func add_function get_function", "kernel"),
+    **_members("function", "get_function get_native_function get_semantic_function", "plugins"),
+    **_members("function", "get", "plugin"),
+    **_members("result", "run invoke invoke_prompt", "kernel"),
+    **_members("result", "invoke", "function"),
+    **_members("result", "invoke", "plan"),
+    **_members("result", "invoke", "planner"),
+    **_members("plan", "create_plan", "planner"),
+    **_members("variables", "create_new_context", "kernel"),
+    **_members("variables", "clone", "variables"),
 }
+# This maps an object's kind and an attribute's name to the attribute's kind.
 ATTRIBUTES = {
-    **_each("plugins", "plugins", "kernel"),
+    **_members("plugins", "plugins", "kernel"),
     ("kernel", "memory"): "memory",
     ("variables", "variables"): "variables",
     ("result", "variables"): "result",
 }
+# This maps a collection's kind to the kind of `collection[name]`.
 ITEMS = {"plugins": "plugin", "plugin": "function"}

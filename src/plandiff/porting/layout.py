@@ -1,4 +1,4 @@
-"""Laying new code out as a formatter would, in the file's own indentation."""
+"""Lay out the code that rewrites generate as a formatter would, in the file's indentation."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,123 +7,165 @@ from typing import Any, TypeVar
 import libcst as cst
 
 from plandiff.plans.flows.python_text import WIDTH
-from plandiff.porting.trees import rebuilt, replaced, walk
+from plandiff.porting.trees import map_children, replace_node, walk
 
 N = TypeVar("N", bound=cst.CSTNode)
 
-_TIGHT = (cst.Attribute, cst.Subscript, cst.Call, cst.Await)
-_WHOLE = (cst.Assign, cst.AnnAssign, cst.Return, cst.Expr)
+# These expressions bind more tightly than any binary operator.
+_TIGHT_EXPRESSIONS = (cst.Attribute, cst.Subscript, cst.Call, cst.Await)
+_ATOMS = (cst.Name, cst.BaseString, cst.BaseNumber, cst.Dict, cst.List)
+# These statements take any expression as their value, without parentheses.
+_VALUE_STATEMENTS = (cst.Assign, cst.AnnAssign, cst.Return, cst.Expr)
 
 
 class Layout:
+    """A Layout parses generated code for one module, and wraps the lines that it makes too long.
+
+    A `level` counts the indents beyond that of the statement being rewritten.
+    """
+
     def __init__(self, module: cst.Module) -> None:
         self._module = module
         self._config = module.config_for_parsing
+        # This is the number of indents of the statement being rewritten.
         self._depth = 0
-        # The calls that a rewrite has made, and that no formatter has seen.
-        self._new: set[cst.CSTNode] = set()
+        # These are the calls that a rewrite has generated, and that no formatter has seen.
+        self._generated_calls: set[cst.CSTNode] = set()
 
     @contextmanager
-    def indented(self, is_deeper: bool) -> Iterator[None]:
-        self._depth += is_deeper
+    def inside_block(self, is_indented: bool) -> Iterator[None]:
+        """Count one more indent during the `with` statement, if the block is an indented one."""
+        extra_depth = 1 if is_indented else 0
+        self._depth += extra_depth
         yield
-        self._depth -= is_deeper
+        self._depth -= extra_depth
 
-    def expression(self, text: str, old: Any, outer: cst.CSTNode | None) -> cst.BaseExpression:
-        # In brackets, since it may hold the lines of an argument that stood in some.
-        made = cst.parse_expression(f"({text})", self._config)
-        made = made.with_changes(
-            lpar=[*old.lpar, *made.lpar[1:]], rpar=[*made.rpar[:-1], *old.rpar]
+    def parse_expression(
+        self, text: str, original: Any, parent: cst.CSTNode | None
+    ) -> cst.BaseExpression:
+        """Parse an expression that is to replace `original`, a child of `parent`.
+
+        The result has the original's parentheses, or new ones if its place requires them.
+        """
+        # The text may have line breaks from an argument list, which parse only in parentheses.
+        node = cst.parse_expression(f"({text})", self._config)
+        node = node.with_changes(
+            lpar=[*original.lpar, *node.lpar[1:]], rpar=[*node.rpar[:-1], *original.rpar]
         )
-        if not made.lpar and _needs_brackets(type(made), type(outer)):
-            made = made.with_changes(lpar=[cst.LeftParen()], rpar=[cst.RightParen()])
-        return self._noted(made)
+        if not node.lpar and _needs_parentheses(type(node), type(parent)):
+            node = node.with_changes(lpar=[cst.LeftParen()], rpar=[cst.RightParen()])
+        self._record_calls(node)
+        return node
 
-    def statement(self, text: str) -> cst.BaseStatement:
+    def parse_statement(self, text: str) -> cst.BaseStatement:
+        """Parse a generated statement, in which a tab at the start of a line means one indent."""
         indented = text.replace("\n\t", "\n" + self._module.default_indent)
-        return self._noted(cst.parse_statement(indented, self._config))
+        node = cst.parse_statement(indented, self._config)
+        self._record_calls(node)
+        return node
 
-    def fitted(self, statement: cst.CSTNode) -> cst.CSTNode:
+    def wrap(self, statement: cst.CSTNode) -> cst.CSTNode:
+        """Return a statement with a generated call or parameter list wrapped, if it is too long."""
         if type(statement) is cst.SimpleStatementLine:
-            return self._broken_up(statement, 0)
-        if type(statement) is cst.FunctionDef and _is_unspaced(statement.params):
-            head = statement.with_changes(
+            return self._wrap_first_call(statement, 0)
+        if type(statement) is cst.FunctionDef and _are_generated(statement.params):
+            signature = statement.with_changes(
                 body=cst.IndentedBlock([]), decorators=(), leading_lines=()
             )
-            if self._is_too_long(head, 0):
-                return self._with_a_parameter_a_line(statement)
+            if self._is_first_line_too_long(signature, 0):
+                return self._wrap_parameters(statement)
         return statement
 
-    def _noted(self, made: N) -> N:
-        self._new.update(node for node in walk(made) if type(node) is cst.Call and node.args)
-        return made
+    def _record_calls(self, generated: cst.CSTNode) -> None:
+        """Remember the calls with arguments in generated code, since only those may be wrapped."""
+        self._generated_calls.update(
+            node for node in walk(generated) if type(node) is cst.Call and node.args
+        )
 
-    def _is_too_long(self, node: cst.CSTNode, level: int) -> bool:
+    def _is_first_line_too_long(self, node: cst.CSTNode, level: int) -> bool:
         return not self._fits(self._module.code_for_node(node).partition("\n")[0], level)
 
     def _fits(self, line: str, level: int) -> bool:
+        """Check whether a line fits the width, counting 4 columns an indent and no comment."""
         return 4 * (self._depth + level) + len(line.partition("  #")[0].rstrip()) <= WIDTH
 
-    def _broken_up(self, node: N, level: int) -> N:
-        """Its first new call is spread over several lines, if it begins on a long one."""
-        call: Any = next((inner for inner in walk(node) if inner in self._new), None)
+    def _wrap_first_call(self, node: N, level: int) -> N:
+        """Return a node with its first generated call wrapped, if that begins on a long line.
+
+        The arguments share the next line if they fit there, and otherwise get a line each.
+        """
+        call: Any = next((inner for inner in walk(node) if inner in self._generated_calls), None)
         if call is None:
             return node
-        text, unit = self._module.code_for_node(node), self._module.default_indent
-        start = self._module.code_for_node(call).partition("\n")[0]
-        line = next((line for line in text.split("\n") if start in line), "")
-        level += (len(line) - len(line.lstrip())) // len(unit)
+        lines = self._module.code_for_node(node).split("\n")
+        call_start = self._module.code_for_node(call).partition("\n")[0]
+        line = next((line for line in lines if call_start in line), "")
+        level += (len(line) - len(line.lstrip())) // len(self._module.default_indent)
         if self._fits(line.lstrip(), level):
             return node
-        whole = call.with_changes(func=cst.Name("_"))
-        is_one_line = "\n" not in self._module.code_for_node(whole)
-        fits = is_one_line and not self._is_too_long(whole, level + 1)
-        args = [a if fits else self._broken_up(a, level + 1) for a in call.args]
-        if fits:
-            args[-1] = args[-1].with_changes(whitespace_after_arg=self._break(level))
+
+        arguments_only = call.with_changes(func=cst.Name("_"))
+        is_one_line = "\n" not in self._module.code_for_node(arguments_only)
+        if is_one_line and not self._is_first_line_too_long(arguments_only, level + 1):
+            args = [*call.args]
+            args[-1] = args[-1].with_changes(whitespace_after_arg=self._line_break(level))
         else:
-            args = self._one_a_line(args, level)
-        broken = call.with_changes(args=args, whitespace_before_args=self._break(level + 1))
-        return replaced(node, call, broken)
+            args = [self._wrap_first_call(arg, level + 1) for arg in call.args]
+            args = self._one_per_line(args, level)
+        wrapped = call.with_changes(args=args, whitespace_before_args=self._line_break(level + 1))
+        return replace_node(node, call, wrapped)
 
-    def _with_a_parameter_a_line(self, function: cst.FunctionDef) -> cst.FunctionDef:
-        params = function.params.with_changes(params=self._one_a_line(function.params.params, 0))
-        return function.with_changes(params=params, whitespace_before_params=self._break(1))
+    def _wrap_parameters(self, function: cst.FunctionDef) -> cst.FunctionDef:
+        """Return a function with each parameter on a separate line."""
+        params = function.params.with_changes(params=self._one_per_line(function.params.params, 0))
+        return function.with_changes(params=params, whitespace_before_params=self._line_break(1))
 
-    def _one_a_line(self, items: Any, level: int) -> list[Any]:
-        levels = [level + 1] * (len(items) - 1) + [level]
+    def _one_per_line(self, items: Any, level: int) -> list[Any]:
+        """Return arguments or parameters with a comma and a line break after each."""
+        # The closing bracket follows the last item, and is indented less than the items are.
+        next_levels = [level + 1] * (len(items) - 1) + [level]
         return [
-            item.with_changes(comma=cst.Comma(whitespace_after=self._break(next_level)))
-            for item, next_level in zip(items, levels, strict=True)
+            item.with_changes(comma=cst.Comma(whitespace_after=self._line_break(next_level)))
+            for item, next_level in zip(items, next_levels, strict=True)
         ]
 
-    def _break(self, level: int) -> cst.ParenthesizedWhitespace:
-        space = cst.SimpleWhitespace(self._module.default_indent * level)
-        return cst.ParenthesizedWhitespace(indent=True, last_line=space)
+    def _line_break(self, level: int) -> cst.ParenthesizedWhitespace:
+        """Return whitespace that ends a line inside brackets, and indents the next to `level`."""
+        indent = cst.SimpleWhitespace(self._module.default_indent * level)
+        return cst.ParenthesizedWhitespace(indent=True, last_line=indent)
 
 
-def _needs_brackets(inner: type, outer: type) -> bool:
-    if inner is cst.Await:
-        return outer in _TIGHT
-    is_loose = not issubclass(
-        inner, (*_TIGHT, cst.Name, cst.BaseString, cst.BaseNumber, cst.Dict, cst.List)
-    )
-    return is_loose and outer not in (*_WHOLE, *[cst.Arg] * (inner is not cst.Tuple))
+def _needs_parentheses(node_type: type, parent_type: type) -> bool:
+    """Check whether an expression of one type may need parentheses inside a node of another."""
+    if node_type is cst.Await:
+        return parent_type in _TIGHT_EXPRESSIONS
+    if issubclass(node_type, (*_TIGHT_EXPRESSIONS, *_ATOMS)):
+        return False
+    if parent_type is cst.Arg:
+        return node_type is cst.Tuple
+    return parent_type not in _VALUE_STATEMENTS
 
 
-def quoted_apart(new: Any, old: Any) -> Any:
-    """Before Python 3.12, a string inside an f-string cannot have the same quotes."""
-    other = "'" if old.end == '"' else '"'
+def requote_nested_strings(rewritten: Any, original: Any) -> Any:
+    """Return a rewritten f-string in which the nested strings have the other kind of quotes.
 
-    def requoted(node: Any) -> Any:
-        is_alike = type(node) is cst.SimpleString and node.quote == old.end
-        if is_alike and other not in node.raw_value:
-            return node.with_changes(value=node.prefix + other + node.raw_value + other)
-        return rebuilt(node, requoted)
+    Before Python 3.12, a string inside an f-string cannot have the same quotes as the f-string.
+    An f-string that no rewrite has changed is returned as it is.
+    """
+    other_quote = "'" if original.end == '"' else '"'
 
-    return old if new is old else requoted(new)
+    def requote(node: Any) -> Any:
+        has_same_quote = type(node) is cst.SimpleString and node.quote == original.end
+        if has_same_quote and other_quote not in node.raw_value:
+            return node.with_changes(value=node.prefix + other_quote + node.raw_value + other_quote)
+        return map_children(node, requote)
+
+    return original if rewritten is original else requote(rewritten)
 
 
-def _is_unspaced(parameters: cst.Parameters) -> bool:
-    """The parser gives each parameter its comma, so these are a rewrite's."""
-    return bool(parameters.params[1:]) and not isinstance(parameters.params[0].comma, cst.Comma)
+def _are_generated(parameters: cst.Parameters) -> bool:
+    """Check whether there are several parameters, and a rewrite has generated them.
+
+    The parser gives each parameter its comma, whereas a rewrite leaves the commas implicit.
+    """
+    return len(parameters.params) > 1 and not isinstance(parameters.params[0].comma, cst.Comma)

@@ -1,4 +1,4 @@
-"""Which plans `migrate` is to write, and where."""
+"""Choose the plans that `plandiff migrate` writes as flows, and the files that they go to."""
 
 import sys
 from collections.abc import Callable
@@ -14,30 +14,51 @@ from plandiff.porting.flow_files import unedited
 
 
 class Migration(NamedTuple):
+    """A Migration is one flow to write."""
+
     case: Case
+    # This is the run whose plan the flow follows.
     subject: Run
+    # This is the file to write, or None if the flow is to be printed.
     file: Path | None
 
 
 def choose(
-    path: Path, output: Path | None, run: str | None, target: str | None, say: Callable[[str], None]
+    path: Path,
+    output: Path | None,
+    run_name: str | None,
+    target: str | None,
+    say: Callable[[str], None],
 ) -> list[Migration]:
+    """Return the migration for a case file, or a migration for each case in a folder.
+
+    A folder's case that has no plan to migrate is left out, and reported through `say`. Raise
+    UsageError if the options do not suit the path, or if there is nothing to migrate.
+    """
     if not path.is_dir():
         if output and output.suffix != ".py":
             raise UsageError(f"a flow is a Python module, so {output} must end in .py")
         case = aim(load_case(path), target)
-        return [Migration(case, pick_runs(case, run)[0][1] if run else unedited(case), output)]
-    if run or output is None or output.suffix == ".py" or output.is_file():
+        if run_name:
+            _, run = pick_runs(case, run_name)[0]
+        else:
+            run = unedited(case)
+        return [Migration(case, run, output)]
+
+    if run_name or output is None or output.suffix == ".py" or output.is_file():
         raise UsageError("each case of a folder gets a flow: give --output a folder, and no --run")
-    # A flow named json.py would hide the module that flows import.
-    chosen, names = [], Names(sys.stdlib_module_names)
-    for case in (aim(case, target) for case in load_suite([path]).cases):
+    migrations = []
+    # A flow named json.py would hide the standard module that flows import.
+    module_names = Names(sys.stdlib_module_names)
+    for loaded in load_suite([path]).cases:
+        case = aim(loaded, target)
         try:
-            chosen.append(
-                Migration(case, unedited(case), output / f"{names.new(case.path.stem)}.py")
-            )
+            run = unedited(case)
         except UsageError as error:
             say(f"left out: {error}")
-    if not chosen:
+        else:
+            file = output / f"{module_names.new(case.path.stem)}.py"
+            migrations.append(Migration(case, run, file))
+    if not migrations:
         raise UsageError(f"no case in {path} has a plan to migrate")
-    return chosen
+    return migrations

@@ -1,4 +1,4 @@
-"""A port on the terminal and as JSON."""
+"""Show the outcome of `plandiff port` on the terminal and as JSON."""
 
 import difflib
 import json
@@ -14,81 +14,106 @@ from plandiff.porting.changes import Change, Port
 from plandiff.redaction.redactor import Redactor
 from plandiff.report.wording import count, visible
 
-_FORMAT = 1
-_STYLES = {"+": "green", "-": "red", "@": "dim"}
+_JSON_FORMAT_VERSION = 1
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "dim"}
 
 
 def as_data(port: Port, *, is_written: bool) -> dict[str, Any]:
-    """Old code may hold a key, which a diff would carry into a log."""
+    """Return a port's diffs, planners, leftovers and notes as plain data, for JSON or printing.
+
+    Secrets are concealed, because old code may hold a key, which a diff would carry into a log.
+    """
     data = {
-        "format": _FORMAT,
+        "format": _JSON_FORMAT_VERSION,
         "old_sdk": port.release,
         "written": is_written,
         "files": [
-            {"file": _name(c.file), "new": c.old is None, "diff": _diff(c)} for c in port.changes
+            {"file": _path_text(change.file), "new": change.old is None, "diff": _diff(change)}
+            for change in port.changes
         ],
         "planners": [
-            c._asdict() | {"file": _name(c.file), "module": _name(c.module)} for c in port.choices
+            choice._asdict()
+            | {"file": _path_text(choice.file), "module": _path_text(choice.module)}
+            for choice in port.planner_choices
         ],
-        "by_hand": [left._asdict() | {"file": _name(left.file)} for left in port.left],
+        "by_hand": [
+            leftover._asdict() | {"file": _path_text(leftover.file)} for leftover in port.left
+        ],
         "notes": port.notes,
     }
     return Redactor().learn_environment().conceal(data)
 
 
 def as_json(data: dict[str, Any]) -> str:
+    """Return the result of `as_data` as indented JSON that ends in a line feed."""
     return json.dumps(data, indent=2) + "\n"
 
 
 def print_port(console: Console, data: dict[str, Any]) -> None:
-    lines = Text()
-    for file in () if data["written"] else data["files"]:
-        for line in file["diff"].split("\n"):
-            lines.append("\t".join(map(visible, line.split("\t"))) + "\n", _STYLES.get(line[:1]))
-    for line, style in _summary(data):
-        lines.append(visible(line) + "\n", style)
+    """Print the result of `as_data`: the diffs, unless they were applied, and then a summary."""
+    output = Text()
+    if not data["written"]:
+        for file in data["files"]:
+            for line in file["diff"].split("\n"):
+                # Control characters are made visible, except for tabs.
+                printable = "\t".join(map(visible, line.split("\t")))
+                output.append(printable + "\n", _DIFF_STYLES.get(line[:1]))
+    for line, style in _summary_lines(data):
+        output.append(visible(line) + "\n", style)
     if console.is_terminal:
-        console.print(lines, soft_wrap=True, end="")
+        console.print(output, soft_wrap=True, end="")
     else:
-        # rich would turn tabs into spaces, and takes its time.
-        console.file.write(lines.plain)
+        # rich would turn tabs into spaces, and is slow.
+        console.file.write(output.plain)
 
 
-def _summary(data: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    for file in data["files"] if data["written"] else ():
-        yield f"{'wrote' if file['new'] else 'changed':8} {file['file']}", ""
+def _summary_lines(data: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Yield the text and style of each line that says what was done, and what is left to do."""
+    is_written = data["written"]
+    if is_written:
+        for file in data["files"]:
+            yield f"{'wrote' if file['new'] else 'changed':8} {file['file']}", ""
     for choice in data["planners"]:
         form = "a flow" if choice["form"] == "flow" else "function calling"
-        yield f"planner  {_place(choice)} becomes {form}, in {choice['module']}:", ""
+        yield f"planner  {_location(choice)} becomes {form}, in {choice['module']}:", ""
         yield f"         {choice['reason']}", ""
-    yield from ((f"note     {note}", "") for note in data["notes"])
-    yield from (
-        (f"by hand  {_place(left)}: {left['advice']}", "yellow") for left in data["by_hand"]
-    )
-    files, left = len(data["files"]), len(data["by_hand"])
-    done = (
-        f"{count(files, 'file')} {'written' if data['written'] else 'to write'}"
-        if files
-        else "Nothing to change"
-    )
-    yield f"{done}, {count(left, 'place') if left else 'nothing'} left by hand", "bold"
-    if files:
-        yield f"Next: {'plandiff run cases' if data['written'] else 'add --write'}", ""
+    for note in data["notes"]:
+        yield f"note     {note}", ""
+    for leftover in data["by_hand"]:
+        yield f"by hand  {_location(leftover)}: {leftover['advice']}", "yellow"
+
+    file_count, leftover_count = len(data["files"]), len(data["by_hand"])
+    if file_count:
+        changed = f"{count(file_count, 'file')} {'written' if is_written else 'to write'}"
+    else:
+        changed = "Nothing to change"
+    remaining = count(leftover_count, "place") if leftover_count else "nothing"
+    yield f"{changed}, {remaining} left by hand", "bold"
+    if file_count:
+        yield f"Next: {'plandiff run cases' if is_written else 'add --write'}", ""
 
 
-def _place(item: dict[str, Any]) -> str:
+def _location(item: dict[str, Any]) -> str:
+    """Return `file:line` for a planner or a leftover, or `file:cell N:line` in a notebook."""
     cell = f"cell {item['cell']}:" if item["cell"] else ""
     return f"{item['file']}:{cell}{item['line']}"
 
 
-def _name(file: Path) -> str:
+def _path_text(file: Path) -> str:
+    """Return a path as the user is shown it, with forward slashes."""
     return shown(file).as_posix()
 
 
 def _diff(change: Change) -> str:
-    old, new = (
-        [f"{line}\n" for line in text.removesuffix("\n").split("\n")] * bool(text)
-        for text in change.texts
-    )
-    before = "/dev/null" if change.old is None else f"a/{_name(change.file)}"
-    return "".join(difflib.unified_diff(old, new, before, f"b/{_name(change.file)}"))
+    """Return a change as a unified diff, with the headers that git uses."""
+    old_lines, new_lines = map(_split_lines, change.diff_texts)
+    old_name = "/dev/null" if change.old is None else f"a/{_path_text(change.file)}"
+    new_name = f"b/{_path_text(change.file)}"
+    return "".join(difflib.unified_diff(old_lines, new_lines, old_name, new_name))
+
+
+def _split_lines(text: str) -> list[str]:
+    """Split a text at line feeds alone, into lines that all end in a line feed."""
+    if not text:
+        return []
+    return [f"{line}\n" for line in text.removesuffix("\n").split("\n")]

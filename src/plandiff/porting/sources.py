@@ -1,4 +1,4 @@
-"""An app's Python, in files and notebooks, read so that it can be written back as it was saved."""
+"""Find and parse an app's Python files and notebooks, so that they can be written back as saved."""
 
 import io
 import json
@@ -16,31 +16,32 @@ from plandiff.cases.loading import is_the_projects_own
 from plandiff.cases.notebooks import parse_notebook
 from plandiff.cases.paths import shown
 from plandiff.errors import UsageError
-from plandiff.porting.saved import Saved
+from plandiff.porting.saved import SavedFile
 
-_MAGIC = re.compile(r"(?m)^([ \t]*)((?:[%!]|[\w, ]+= *[%!]).*)$")
-# What a magic is, for as long as its cell has to be Python.
-_STAND_IN = "pass  # \ue000"
+_MAGIC_LINE = re.compile(r"(?m)^([ \t]*)((?:[%!]|[\w, ]+= *[%!]).*)$")
+# This prefix turns a line of IPython magic into valid Python while its cell is being rewritten.
+_MAGIC_PREFIX = "pass  # \ue000"
 
 
 class Source:
-    """Raises UsageError if it does not parse."""
+    """A Source is a parsed Python file or notebook of the app."""
 
     def __init__(self, path: Path, content: bytes) -> None:
+        """Parse `content`, or raise UsageError if it cannot be decoded or parsed."""
         self.path = path
         self.is_notebook = path.suffix.lower() == ".ipynb"
-        # A file is one part, and a notebook has one for each cell of Python.
+        # A Python file is one part, and a notebook has one part for each code cell.
         self.parts: list[cst.Module] = []
-        # The number of each part's cell.
-        self.cells: list[int | None] = []
+        # This holds each part's cell number, counted from 1, or None for a Python file.
+        self.cell_numbers: list[int | None] = []
         try:
             encoding = tokenize.detect_encoding(io.BytesIO(content).readline)[0]
-            self.saved = Saved(path, content, encoding)
+            self.saved = SavedFile(path, content, encoding)
             if self.is_notebook:
                 self._read_cells()
             else:
-                self.parts.append(cst.parse_module(self.saved.exact))
-                self.cells.append(None)
+                self.parts.append(cst.parse_module(self.saved.raw_text))
+                self.cell_numbers.append(None)
         except cst.ParserSyntaxError as error:
             raise UsageError(f"{shown(path)}:{error.editor_line} does not parse") from error
         except (SyntaxError, UnicodeDecodeError) as error:
@@ -48,65 +49,84 @@ class Source:
 
     @cached_property
     def texts(self) -> list[str]:
-        return [part.code for part in self.parts] if self.is_notebook else [self.saved.exact]
+        """Return the original code of each part."""
+        return [part.code for part in self.parts] if self.is_notebook else [self.saved.raw_text]
 
-    def as_shown(self, texts: Sequence[str]) -> str:
-        cells = zip(self.cells, texts, strict=True)
-        whole = (
-            "".join(f"# cell {n}\n{text}\n" for n, text in cells) if self.is_notebook else texts[0]
-        )
-        return whole.replace(_STAND_IN, "").replace("\r\n", "\n")
+    def text_for_diff(self, texts: Sequence[str]) -> str:
+        """Join the code of the parts into one text for a diff, with a heading above each cell."""
+        if self.is_notebook:
+            cells = zip(self.cell_numbers, texts, strict=True)
+            joined = "".join(f"# cell {number}\n{text}\n" for number, text in cells)
+        else:
+            joined = texts[0]
+        return joined.replace(_MAGIC_PREFIX, "").replace("\r\n", "\n")
 
     def _read_cells(self) -> None:
+        """Add each code cell of the notebook as a part, or raise UsageError if it is malformed."""
         parse_notebook(self.saved.text, shown(self.path))
         self._notebook: Any = json.loads(self.saved.text)
         if "cells" not in self._notebook:
-            raise UsageError(f"{shown(self.path)} is in an early format; save it in Jupyter")
+            raise UsageError(
+                f"{shown(self.path)} is in an early notebook format; save it again in Jupyter"
+            )
         for number, cell in enumerate(self._notebook["cells"], 1):
             text = "".join(cell["source"])
             if cell["cell_type"] == "code":
                 self.parts.append(self._parse_cell(text, number))
-                self.cells.append(number)
+                self.cell_numbers.append(number)
 
     def _parse_cell(self, text: str, number: int) -> cst.Module:
-        for python in text, _MAGIC.sub(rf"\1{_STAND_IN}\2", text):
+        """Parse a cell, hiding any magics in comments. Raise UsageError if it does not parse."""
+        for python in text, _MAGIC_LINE.sub(rf"\1{_MAGIC_PREFIX}\2", text):
             try:
                 return cst.parse_module(python)
             except cst.ParserSyntaxError:
                 continue
         if not text.lstrip().startswith("%%"):
             raise UsageError(f"cell {number} of {shown(self.path)} does not parse")
-        # In another language.
-        return cst.parse_module(re.sub("(?m)^", _STAND_IN, text))
+        # A cell magic such as %%bash holds another language, so every line is hidden.
+        return cst.parse_module(re.sub("(?m)^", _MAGIC_PREFIX, text))
 
     def content_with(self, texts: Sequence[str]) -> bytes:
-        """`texts` are the code of its parts."""
+        """Return the bytes that the file would have with `texts` as the code of its parts."""
         if not self.is_notebook:
             return texts[0].encode(self.saved.encoding)
         cells = [*self._notebook["cells"]]
-        for number, text in zip(filter(None, self.cells), texts, strict=True):
-            cell, text = cells[number - 1], text.replace(_STAND_IN, "")
+        for number, text in zip(filter(None, self.cell_numbers), texts, strict=True):
+            cell, text = cells[number - 1], text.replace(_MAGIC_PREFIX, "")
             if text != "".join(cell["source"]):
-                is_listed = isinstance(cell["source"], list)
+                is_saved_as_lines = isinstance(cell["source"], list)
                 lines = re.findall(r"[^\n]*\n|[^\n]+", text)
-                cells[number - 1] = cell | {"source": lines if is_listed else text}
+                cells[number - 1] = cell | {"source": lines if is_saved_as_lines else text}
         return self.saved.with_json(self._notebook | {"cells": cells})
 
 
-def files_in(paths: Sequence[Path], ignored: Set[Path]) -> list[Path]:
-    """What git ignores is in no commit, and is most often a copy or a build."""
+def find_files(paths: Sequence[Path], ignored: Set[Path]) -> list[Path]:
+    """Return the given files and those below the given folders, sorted and absolute.
+
+    Folders are searched without the paths that git ignores, which are in no commit, and are most
+    often a copy or a build. Raise UsageError if one of `paths` does not exist.
+    """
     if missing := [str(path) for path in paths if not path.exists()]:
         raise UsageError(f"there is no such file or folder: {', '.join(missing)}")
-    found = (
-        _below(path.resolve(), ignored) if path.is_dir() else [path.resolve()] for path in paths
-    )
-    return sorted({file for files in found for file in files})
+    files: set[Path] = set()
+    for path in paths:
+        if path.is_dir():
+            files.update(_files_below(path.resolve(), ignored))
+        else:
+            files.add(path.resolve())
+    return sorted(files)
 
 
-def _below(top: Path, ignored: Set[Path]) -> Iterator[Path]:
-    for folder, folders, names in os.walk(top):
-        inner = (Path(folder, name) for name in folders)
-        folders[:] = [p.name for p in inner if is_the_projects_own(p) and p not in ignored]
-        for file in (Path(folder, name) for name in names if not name.startswith(".")):
-            if file not in ignored and file.is_file() and not file.is_symlink():
+def _files_below(top: Path, ignored: Set[Path]) -> Iterator[Path]:
+    """Yield the files below a folder, except links and what is hidden, installed or ignored."""
+    for folder, subfolder_names, file_names in os.walk(top):
+        subfolders = (Path(folder, name) for name in subfolder_names)
+        subfolder_names[:] = [
+            path.name for path in subfolders if is_the_projects_own(path) and path not in ignored
+        ]
+        for name in file_names:
+            file = Path(folder, name)
+            is_skipped = name.startswith(".") or file in ignored
+            if not is_skipped and file.is_file() and not file.is_symlink():
                 yield file

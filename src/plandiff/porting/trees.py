@@ -1,4 +1,4 @@
-"""Walking and rebuilding LibCST's trees. Its own visitors copy every node, and are far slower."""
+"""Walk and rebuild LibCST's trees. LibCST's visitors copy every node, and are far slower."""
 
 import dataclasses
 import re
@@ -11,110 +11,153 @@ import libcst as cst
 
 N = TypeVar("N", bound=cst.CSTNode)
 
-# Stands for a small statement that is to go.
+# A rule returns this node to delete a small statement, and `without_dropped` then removes it.
 DROP = cst.Pass()
 
-# A node's fields that hold no code.
-_LAYOUT = re.compile(
+# This matches the names of a node's fields that hold no code.
+_LAYOUT_FIELD = re.compile(
     r".*whitespace.*|.*lines.*|[lr](par|bracket|brace)|comma|colon|semicolon|equal|dot|operator"
     r"|header|footer|indicator|star|asynchronous|encoding|.*indent|.*newline"
 )
 
 
 @cache
-def _fields(kind: type) -> tuple[str, ...]:
-    return tuple(f.name for f in dataclasses.fields(kind) if not _LAYOUT.fullmatch(f.name))
+def _code_fields(node_type: type) -> tuple[str, ...]:
+    """Return the names of the fields in which a type of node can hold code."""
+    names = (field.name for field in dataclasses.fields(node_type))
+    return tuple(name for name in names if not _LAYOUT_FIELD.fullmatch(name))
 
 
 @cache
-def _is_node(kind: Any) -> bool:
-    # `isinstance` is slow for an abstract class.
-    return issubclass(kind, cst.CSTNode)
+def _is_node_type(value_type: Any) -> bool:
+    """Check for a type of node. This is cached, as `isinstance` is slow for an abstract class."""
+    return issubclass(value_type, cst.CSTNode)
 
 
 def children(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
-    for name in _fields(type(node)):
+    """Yield a node's direct children, without whitespace, punctuation and operators."""
+    for name in _code_fields(type(node)):
         value = getattr(node, name)
         if type(value) in (tuple, list):
             yield from value
-        elif _is_node(value.__class__):
+        elif _is_node_type(value.__class__):
             yield value
 
 
 def walk(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
-    waiting = [node]
-    while waiting:
-        yield (node := waiting.pop())
-        waiting += reversed([*children(node)])
+    """Yield a node and all the code below it, depth first, with each parent before its children."""
+    stack = [node]
+    while stack:
+        node = stack.pop()
+        yield node
+        stack += reversed([*children(node)])
 
 
-def rebuilt(node: N, change: Callable[[Any], Any]) -> N:
-    """With each child changed, or the very same node if none is."""
+def map_children(node: N, transform: Callable[[Any], Any]) -> N:
+    """Return a node with `transform` applied to each child, or the same node if none changes."""
     changes = {}
-    for name in _fields(type(node)):
+    for name in _code_fields(type(node)):
         value = getattr(node, name)
         if type(value) in (tuple, list):
-            items = [*map(change, value)]
+            items = [*map(transform, value)]
             if any(new is not old for new, old in zip(items, value, strict=True)):
                 changes[name] = items
-        elif _is_node(value.__class__) and (new := change(value)) is not value:
+        elif _is_node_type(value.__class__) and (new := transform(value)) is not value:
             changes[name] = new
     return node.with_changes(**changes) if changes else node
 
 
-def replaced(root: N, old: cst.CSTNode, new: cst.CSTNode) -> N:
-    def change(node: Any) -> Any:
-        return new if node is old else rebuilt(node, change)
+def replace_node(root: N, old: cst.CSTNode, new: cst.CSTNode) -> N:
+    """Return the tree `root` with the node `old` replaced by `new`."""
 
-    return change(root)  # type: ignore[no-any-return]
+    def transform(node: Any) -> Any:
+        return new if node is old else map_children(node, transform)
+
+    return transform(root)  # type: ignore[no-any-return]
 
 
 def dotted(node: cst.CSTNode | None) -> str:
-    """Of `a.b.c`. Empty for any other expression."""
+    """Return the text of a name such as `a` or `a.b.c`, or "" for any other expression."""
     if isinstance(node, cst.Attribute):
-        return (owner := dotted(node.value)) and f"{owner}.{node.attr.value}"
+        owner = dotted(node.value)
+        return f"{owner}.{node.attr.value}" if owner else ""
     return node.value if isinstance(node, cst.Name) else ""
 
 
 def argument(call: cst.Call, position: int, *names: str) -> cst.BaseExpression | None:
-    by_position = [given for given in call.args if not (given.keyword or given.star)]
-    by_name = [given for given in call.args if given.keyword and given.keyword.value in names]
-    return next((given.value for given in [*by_name, *by_position[position:]]), None)
+    """Return what a call passes under one of `names`, or else at `position`, or else None."""
+    if by_name := keyword_argument(call, *names):
+        return by_name
+    positional = [arg.value for arg in call.args if not (arg.keyword or arg.star)]
+    return positional[position] if position < len(positional) else None
 
 
-def key_of(node: cst.Subscript) -> cst.BaseExpression | None:
+def keyword_argument(call: cst.Call, *names: str) -> cst.BaseExpression | None:
+    """Return what a call passes under one of these keywords, or None."""
+    return next(
+        (arg.value for arg in call.args if arg.keyword and arg.keyword.value in names), None
+    )
+
+
+def keywords_of(call: cst.Call) -> list[str | None]:
+    """Return the keyword of each argument of a call, with None for an argument that has none."""
+    return [arg.keyword.value if arg.keyword else None for arg in call.args]
+
+
+def subscript_key(node: cst.Subscript) -> cst.BaseExpression | None:
+    """Return the `key` of `x[key]`, or None if the brackets hold a slice or several items."""
     index = node.slice[0].slice
-    return index.value if isinstance(index, cst.Index) and not node.slice[1:] else None
+    return index.value if isinstance(index, cst.Index) and len(node.slice) == 1 else None
 
 
-def without(items: Sequence[Any], *gone: object) -> list[Any]:
-    """Of arguments or parameters. The last one holds the layout of the closing bracket."""
-    kept = [item for item in items if item not in gone]
-    names = "comma", "whitespace_after_arg", "whitespace_after_param"
-    ending = {name: getattr(items[-1], name) for name in names if hasattr(items[-1], name)}
-    return [*kept[:-1], *(item.with_changes(**ending) for item in kept[-1:])]
+def without_items(items: Sequence[Any], *removed: object) -> list[Any]:
+    """Return a list of arguments or parameters without the `removed` ones.
+
+    The last item holds the layout of the closing bracket, so the new last item inherits that.
+    """
+    kept = [item for item in items if item not in removed]
+    fields = "comma", "whitespace_after_arg", "whitespace_after_param"
+    ending = {name: getattr(items[-1], name) for name in fields if hasattr(items[-1], name)}
+    if kept:
+        kept[-1] = kept[-1].with_changes(**ending)
+    return kept
 
 
-def without_dropped(block: Any) -> Any:
-    """Of a line or a block. The comments above a line that has gone move to the next."""
-    if type(block) in (cst.SimpleStatementLine, cst.SimpleStatementSuite):
-        kept = [small for small in block.body if small is not DROP]
-        last = [small.with_changes(semicolon=cst.MaybeSentinel.DEFAULT) for small in kept[-1:]]
-        return block if len(kept) == len(block.body) else block.with_changes(body=kept[:-1] + last)
+def without_dropped(node: Any) -> Any:
+    """Return a line without its DROP statements, or a block without the lines left empty."""
+    if type(node) not in (cst.SimpleStatementLine, cst.SimpleStatementSuite):
+        return _without_empty_lines(node)
+    kept = [statement for statement in node.body if statement is not DROP]
+    if len(kept) == len(node.body):
+        return node
+    if kept:
+        kept[-1] = kept[-1].with_changes(semicolon=cst.MaybeSentinel.DEFAULT)
+    return node.with_changes(body=kept)
+
+
+def _without_empty_lines(block: Any) -> Any:
+    """Return a block without the lines whose statements were all dropped.
+
+    The comments and blank lines of a removed line move to the next statement. Comments that no
+    statement follows move to the end of the block.
+    """
     body: list[Any] = []
     carried: list[cst.EmptyLine] = []
     for statement in block.body:
         lines = [*statement.leading_lines]
-        is_only_space = not any(line.comment for line in carried)
-        lines = lines if is_only_space and lines and not lines[0].comment else carried + lines
+        starts_with_blank_line = bool(lines) and not lines[0].comment
+        if any(line.comment for line in carried) or not starts_with_blank_line:
+            lines = carried + lines
         if type(statement) is cst.SimpleStatementLine and not statement.body:
-            comment = statement.trailing_whitespace.comment
-            carried = lines + ([cst.EmptyLine(comment=comment)] if comment else [])
-        else:
-            if not body and statement is not block.body[0]:
-                lines = [*dropwhile(lambda line: not line.comment, lines)]
-            is_same = lines == [*statement.leading_lines]
-            body.append(statement if is_same else statement.with_changes(leading_lines=lines))
-            carried = []
-    left = [line for line in carried if line.comment]
-    return block.with_changes(body=body, footer=[*left, *block.footer])
+            carried = lines
+            if comment := statement.trailing_whitespace.comment:
+                carried.append(cst.EmptyLine(comment=comment))
+            continue
+        if not body and statement is not block.body[0]:
+            # This statement has become the block's first, so it needs no blank lines above it.
+            lines = [*dropwhile(lambda line: not line.comment, lines)]
+        is_unchanged = lines == [*statement.leading_lines]
+        body.append(statement if is_unchanged else statement.with_changes(leading_lines=lines))
+        carried = []
+    last_comments = [line for line in carried if line.comment]
+    return block.with_changes(body=body, footer=[*last_comments, *block.footer])

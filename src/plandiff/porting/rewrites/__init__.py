@@ -1,6 +1,7 @@
-"""The rewrites of Python, one to a file. Each file's docstring is its entry in the manual.
+"""This package holds the rewrites, one to a file. A rewrite's docstring is its entry in the manual.
 
-The first rule that answers for a node has rewritten it.
+Each rewrite of Python lists `RULES`: pairs of a type of node and a function, which `editor.Rule`
+describes. The first rule that answers for a node rewrites it, so the order of the rules matters.
 """
 
 from collections import defaultdict
@@ -28,8 +29,9 @@ REWRITES = (
 
 
 def rules() -> dict[type, list[Rule]]:
-    by_kind = defaultdict(list)
+    """Return the rules of all rewrites by the type of node, in the order to try them in."""
+    by_node_type = defaultdict(list)
     for rewrite in REWRITES:
-        for kind, rule in rewrite.RULES:
-            by_kind[kind].append(rule)
-    return by_kind
+        for node_type, rule in rewrite.RULES:
+            by_node_type[node_type].append(rule)
+    return by_node_type

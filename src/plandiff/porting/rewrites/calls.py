@@ -6,157 +6,244 @@
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import libcst as cst
 
-from plandiff.porting.editor import ByHand, Editor
-from plandiff.porting.trees import argument, dotted
+from plandiff.porting.editor import PORT_AGAIN, CannotRewrite, Editor
+from plandiff.porting.trees import argument, dotted, keyword_argument
 
-_OWN = ("invoke", "invoke_async")
-
-
-def awaited(code: Editor, call: cst.Call, text: str) -> str:
-    """For a call that gave its result with no await."""
-    function = code.values.enclosing(call, cst.FunctionDef, cst.Lambda)
-    can_await = getattr(function, "asynchronous", None) if function else code.source.is_notebook
-    return f"await {text}" if can_await else f"{code.name('asyncio')}.run({text})"
+_INVOKE_METHODS = ("invoke", "invoke_async")
 
 
-def blocks(code: Editor, call: cst.Call) -> bool:
-    return code.api.calls_block and code.values.method(call, "function", "plan") != "invoke_async"
+def wait_for(editor: Editor, call: cst.Call, coroutine: str) -> str:
+    """Return code that waits for `coroutine`, the code that replaces a blocking call.
+
+    That is `await` in an async function or at a notebook's top level, and otherwise `asyncio.run`.
+    """
+    function = editor.values.enclosing(call, cst.FunctionDef, cst.Lambda)
+    can_await = getattr(function, "asynchronous", None) if function else editor.source.is_notebook
+    if can_await:
+        return f"await {coroutine}"
+    return f"{editor.import_name('asyncio')}.run({coroutine})"
 
 
-def _pipeline(code: Editor, call: cst.Call) -> str | None:
-    if code.values.method(call, "kernel") not in ("run", "run_async"):
+def is_blocking_call(editor: Editor, call: cst.Call) -> bool:
+    """Check whether an old call of a function or a plan returned its result with no await."""
+    if not editor.api.calls_block:
+        return False
+    return editor.values.method(call, "function", "plan") != "invoke_async"
+
+
+def _rewrite_kernel_run(editor: Editor, call: cst.Call) -> str | None:
+    """Rewrite `kernel.run` or `run_async` into one `kernel.invoke` for each function.
+
+    Raise CannotRewrite if the call has no function, or has both `input_str` and variables.
+    """
+    if editor.values.method(call, "kernel") not in ("run", "run_async"):
         return None
-    functions = [given for given in call.args if not given.keyword and given.star != "**"]
-    keywords = call.with_changes(args=[given for given in call.args if given not in functions])
-    given = code.bind(keywords, "input|input_str variables|input_vars context|input_context")
-    if "input" in given and given.keys() & {"variables", "context"}:
-        raise ByHand("the variables' own input overrode `input_str` here; pass the one you mean")
+    functions = [arg for arg in call.args if not arg.keyword and arg.star != "**"]
+    keywords_only = call.with_changes(args=[arg for arg in call.args if arg not in functions])
+    signature = "input|input_str variables|input_vars context|input_context"
+    bound = editor.bind_arguments(keywords_only, signature)
+    if "input" in bound and ("variables" in bound or "context" in bound):
+        raise CannotRewrite(
+            "the variables' own input overrode `input_str` here; pass the one you mean"
+        )
     if not functions:
-        raise ByHand("give `kernel.invoke` a function")
-    if functions[1:] or functions[0].star:
-        return _chain(code, call, code.receiver(call), functions, given)
-    return _invoke(code, call, code.receiver(call), code.text(functions[0].value), given)
+        raise CannotRewrite("this call runs no function; give `kernel.invoke` a function")
+    kernel = editor.new_receiver_code(call)
+    if len(functions) > 1 or functions[0].star:
+        return _chain_code(editor, call, kernel, functions, bound)
+    return _invoke_code(editor, call, kernel, editor.new_code(functions[0].value), bound)
 
 
-def _own(code: Editor, call: cst.Call) -> str | None:
-    values = code.values
-    function = call.func.value if values.method(call, "function") in _OWN else call.func  # type: ignore[attr-defined]
-    if not code.api.has_context or values.of(function).kind != "function":
+def _rewrite_function_call(editor: Editor, call: cst.Call) -> str | None:
+    """Rewrite `function(...)` or `function.invoke(...)` into `kernel.invoke(function, ...)`.
+
+    This is for releases that had contexts. A call that is given a kernel is modern already.
+    """
+    values = editor.values
+    function = call.func
+    if values.method(call, "function") in _INVOKE_METHODS:
+        assert isinstance(call.func, cst.Attribute)
+        function = call.func.value
+    if not editor.api.has_context or values.of(function).kind != "function":
         return None
     if values.of(argument(call, 0, "kernel")).kind == "kernel":
         return None
-    given = code.bind(call, "input variables context")
-    text = _invoke(code, call, code.kernel_of(function, call), code.text(function), given)
-    return awaited(code, call, text) if blocks(code, call) else text
+    bound = editor.bind_arguments(call, "input variables context")
+    kernel = editor.kernel_name_for(function, call)
+    new_call = _invoke_code(editor, call, kernel, editor.new_code(function), bound)
+    return wait_for(editor, call, new_call) if is_blocking_call(editor, call) else new_call
 
 
-def arguments_in(code: Editor, given: dict[str, cst.BaseExpression]) -> cst.BaseExpression | None:
-    """The variables or the context among what a call was given."""
-    holders = [given[key] for key in ("variables", "context") if key in given]
-    if holders[1:] or any(code.values.of(holder).kind != "variables" for holder in holders):
-        raise ByHand("pass `kernel.invoke` one KernelArguments, with all that the function needs")
-    return next(iter(holders), None)
+def passed_variables(
+    editor: Editor, bound: dict[str, cst.BaseExpression]
+) -> cst.BaseExpression | None:
+    """Return the variables or the context among a call's bound arguments, or None.
+
+    Raise CannotRewrite if there are both, or the argument is not known to be of that kind.
+    """
+    passed = [bound[name] for name in ("variables", "context") if name in bound]
+    if len(passed) > 1 or any(editor.values.of(node).kind != "variables" for node in passed):
+        raise CannotRewrite(
+            "pass `kernel.invoke` one KernelArguments, with all that the function needs"
+        )
+    return passed[0] if passed else None
 
 
-def _invoke(
-    code: Editor, call: cst.Call, kernel: str, function: str, given: dict[str, cst.BaseExpression]
+def _invoke_code(
+    editor: Editor, call: cst.Call, kernel: str, function: str, bound: dict[str, cst.BaseExpression]
 ) -> str:
-    holder = arguments_in(code, given)
-    text = code.text(given["input"]) if "input" in given else None if holder else '""'
-    shared = [code.text(holder)] if holder else []
-    if holder:
-        hand_back(code, call, holder)
-    return code.call(f"{kernel}.invoke", function, *shared, input=text)
+    """Return the `kernel.invoke` that replaces `call`, given the code of its kernel and function.
+
+    A call with neither an input nor variables gets an empty `input`, which a context always had.
+    """
+    variables = passed_variables(editor, bound)
+    if "input" in bound:
+        input_code = editor.new_code(bound["input"])
+    elif variables:
+        input_code = None
+    else:
+        input_code = '""'
+    args = [function]
+    if variables:
+        args.append(editor.new_code(variables))
+        store_result_as_input(editor, call, variables)
+    return editor.format_call(f"{kernel}.invoke", *args, input=input_code)
 
 
-def hand_back(code: Editor, call: cst.Call, holder: cst.BaseExpression) -> None:
-    """The old call left its result in the variables that it was given."""
-    values, root = code.values, holder
-    while isinstance(root, cst.Attribute) and root.attr.value == "variables":
-        root = root.value
-    if not isinstance(root, cst.Name | cst.Attribute) or not _is_used_again(code, root, call):
+def store_result_as_input(editor: Editor, call: cst.Call, variables: cst.BaseExpression) -> None:
+    """Make the new code store a call's result as the `input` of its variables, as the old call did.
+
+    Nothing is stored if the variables are not used again, or the call is in a `return`. Raise
+    CannotRewrite if the call is inside another expression, where no assignment can follow it.
+    """
+    values, context = editor.values, variables
+    while isinstance(context, cst.Attribute) and context.attr.value == "variables":
+        context = context.value
+    if not isinstance(context, cst.Name | cst.Attribute):
         return
-    statement, target = code.statement_of(call), values.target_of(call)
-    entry = f'{code.text(root)}["input"]'
-    if target and dotted(target) != dotted(root) and statement:
-        code.after(f"{entry} = str({code.text(target)})")
+    if not _may_be_read_after(editor, context, call):
+        return
+    statement, target = editor.standalone_statement(call), values.target_of(call)
+    input_entry = f'{editor.new_code(context)}["input"]'
+    if target and dotted(target) != dotted(context) and statement:
+        editor.insert_after(f"{input_entry} = str({editor.new_code(target)})")
     elif statement:
-        code.stores[statement] = entry
+        editor.result_targets[statement] = input_entry
     elif not values.enclosing(call, cst.Return):
-        raise ByHand(f"the old call also put its result into {entry}; assign it, and port again")
+        raise CannotRewrite(
+            f"the old call also put its result into {input_entry}; "
+            f"assign the result to a variable on a line of its own, {PORT_AGAIN}"
+        )
 
 
-def _is_used_again(code: Editor, root: cst.Name | cst.Attribute, call: cst.Call) -> bool:
-    values = code.values
-    bindings = values.bindings(root.value, root) if isinstance(root, cst.Name) else []
+def _may_be_read_after(editor: Editor, context: cst.Name | cst.Attribute, call: cst.Call) -> bool:
+    """Check whether the context that `call` is given may be read again after the call.
+
+    Besides a later use, that holds for a context which is not a local variable, is a parameter, or
+    is assigned outside a loop around the call.
+    """
+    values = editor.values
+    bindings = values.bindings(context.value, context) if isinstance(context, cst.Name) else []
     is_local = bool(bindings) and values.scope_of(bindings[0]) is values.scope_of(call)
-    loop = values.enclosing(call, cst.For, cst.While)
-    if not is_local or (loop and not all(values.is_inside(b, loop) for b in bindings)):
+    if not is_local:
         return True
-    is_the_callers = type(values.parent[bindings[0]]) is cst.Param
-    later = (use for use in values.uses(root) if values.order[use] > values.order[call])
-    return is_the_callers or any(not values.is_inside(use, call) for use in later)
+    loop = values.enclosing(call, cst.For, cst.While)
+    if loop and not all(values.is_inside(binding, loop) for binding in bindings):
+        return True
+    is_parameter = type(values.parent[bindings[0]]) is cst.Param
+    later_uses = (use for use in values.uses(context) if values.order[use] > values.order[call])
+    return is_parameter or any(not values.is_inside(use, call) for use in later_uses)
 
 
-def _stored(code: Editor, statement: cst.Expr | cst.Assign) -> cst.CSTNode | None:
-    """A statement whose call turns out to be there for what it leaves in its variables."""
+def _rewrite_call_statement(editor: Editor, statement: cst.Expr | cst.Assign) -> cst.CSTNode | None:
+    """Rewrite a statement whose call gives a result or a context.
+
+    The statement becomes `context["input"] = str(...)` if `store_result_as_input` asks for that
+    while the call is rewritten.
+    """
     call = statement.value.expression if isinstance(statement.value, cst.Await) else statement.value
-    if not isinstance(call, cst.Call) or code.values.of(call).kind not in ("result", "variables"):
+    if not isinstance(call, cst.Call) or editor.values.of(call).kind not in ("result", "variables"):
         return None
-    made = code.inside(statement)
-    if statement not in code.stores:
-        return made
-    target = cst.AssignTarget(cst.parse_expression(code.stores[statement]))  # type: ignore[arg-type]
-    return cst.Assign([target], cst.Call(cst.Name("str"), [cst.Arg(made.value)]))
+    rewritten = editor.rewrite_children(statement)
+    if statement not in editor.result_targets:
+        return rewritten
+    target: Any = cst.parse_expression(editor.result_targets[statement])
+    as_text = cst.Call(cst.Name("str"), [cst.Arg(rewritten.value)])
+    return cst.Assign([cst.AssignTarget(target)], as_text)
 
 
-def _chain(
-    code: Editor,
+def _chain_code(
+    editor: Editor,
     call: cst.Call,
     kernel: str,
     functions: Sequence[cst.Arg],
-    given: dict[str, cst.BaseExpression],
+    bound: dict[str, cst.BaseExpression],
 ) -> str:
+    """Return the `kernel.invoke` of a chain's last function, and insert the others before it.
+
+    Each earlier function stores its text as the next one's `input`. Raise CannotRewrite unless
+    the call is awaited, is a whole statement's value, and names its last function.
+    """
     last = functions[-1]
-    if last.star or not code.statement_of(call) or type(code.values.parent[call]) is not cst.Await:
-        raise ByHand("invoke these functions in turn, each with the one before's text as `input`")
-    if holder := arguments_in(code, given):
-        hand_back(code, call, holder)
-    shared = code.text(holder) if holder else ""
-    if not all(map(str.isidentifier, shared.split("."))):
-        first = code.text(given["input"]) if "input" in given else '""'
-        made = shared or code.call(code.sdk("KernelArguments"), input=first)
-        shared = code.fresh("arguments", "a chain's")
-        code.before(f"{shared} = {made}")
+    is_awaited = type(editor.values.parent[call]) is cst.Await
+    if last.star or not editor.standalone_statement(call) or not is_awaited:
+        raise CannotRewrite(
+            "invoke these functions in turn, and pass each result's text to the next as `input`"
+        )
+    arguments = ""
+    if variables := passed_variables(editor, bound):
+        store_result_as_input(editor, call, variables)
+        arguments = editor.new_code(variables)
+    # All the calls share the arguments, so those must be in a variable.
+    is_a_variable = all(part.isidentifier() for part in arguments.split("."))
+    if not is_a_variable:
+        first_input = editor.new_code(bound["input"]) if "input" in bound else '""'
+        initial_value = arguments or editor.format_call(
+            editor.import_from_sdk("KernelArguments"), input=first_input
+        )
+        arguments = editor.unique_name("arguments", "a chain's")
+        editor.insert_before(f"{arguments} = {initial_value}")
 
-    def step(function: str) -> str:
-        return f'{shared}["input"] = str(await {kernel}.invoke({function}, {shared}))'
+    def step_code(function: str) -> str:
+        """Return a statement that invokes a function, and stores its text as the next `input`."""
+        return f'{arguments}["input"] = str(await {kernel}.invoke({function}, {arguments}))'
 
-    for earlier in functions[:-1]:
-        each = code.fresh("function", "one of a chain")
-        text = code.text(earlier.value)
-        code.before(f"for {each} in {text}:\n\t{step(each)}" if earlier.star else step(text))
-    return code.call(f"{kernel}.invoke", code.text(last.value), shared)
+    for arg in functions[:-1]:
+        loop_variable = editor.unique_name("function", "one of a chain")
+        code = editor.new_code(arg.value)
+        if arg.star:
+            editor.insert_before(f"for {loop_variable} in {code}:\n\t{step_code(loop_variable)}")
+        else:
+            editor.insert_before(step_code(code))
+    return editor.format_call(f"{kernel}.invoke", editor.new_code(last.value), arguments)
 
 
-def _typed(code: Editor, call: cst.Call) -> cst.CSTNode | str | None:
-    method = code.values.method(call, "kernel")
+def _rewrite_kernel_invoke(editor: Editor, call: cst.Call) -> cst.CSTNode | str | None:
+    """Rename the keyword `functions` or `input_str` of `kernel.invoke` and `invoke_stream`.
+
+    Raise CannotRewrite if the call is given a list of functions.
+    """
+    method = editor.values.method(call, "kernel")
     if method not in ("invoke", "invoke_stream"):
         return None
-    first = code.values.of(argument(call, 0, "functions")).origin
-    if isinstance(first, cst.List):
-        raise ByHand("`invoke` takes one function; invoke these in turn")
-    # As a port by hand may have left it.
-    if code.api.has_context and argument(call, len(call.args), "input_str"):
-        return code.renamed(call, method, input_str="input")
-    is_renamed = argument(call, len(call.args), "functions")
-    return code.renamed(call, method, functions="function") if is_renamed else None
+    if isinstance(editor.values.of(argument(call, 0, "functions")).origin, cst.List):
+        raise CannotRewrite("`invoke` takes one function; invoke these in turn")
+    # A partial port by hand may have renamed the method, and left this keyword.
+    if editor.api.has_context and keyword_argument(call, "input_str"):
+        return editor.rename_method(call, method, input_str="input")
+    if keyword_argument(call, "functions"):
+        return editor.rename_method(call, method, functions="function")
+    return None
 
 
 RULES = [
-    *((cst.Call, rule) for rule in (_pipeline, _own, _typed)),
-    *((kind, _stored) for kind in (cst.Expr, cst.Assign)),
+    (cst.Call, _rewrite_kernel_run),
+    (cst.Call, _rewrite_function_call),
+    (cst.Call, _rewrite_kernel_invoke),
+    (cst.Expr, _rewrite_call_statement),
+    (cst.Assign, _rewrite_call_statement),
 ]

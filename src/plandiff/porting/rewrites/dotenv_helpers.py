@@ -8,12 +8,12 @@ from functools import partial
 
 import libcst as cst
 
-from plandiff.porting.editor import ByHand, Editor
+from plandiff.porting.editor import CannotRewrite, Editor
 from plandiff.porting.trees import dotted
 
-_SUFFIX = "_settings_from_dot_env"
-# The entries that each gave. Those in brackets might be missing.
-_ENTRIES = {
+_HELPER_SUFFIX = "_settings_from_dot_env"
+# These are the entries that each vendor's helper returned. An entry in brackets was optional.
+_ENTRIES_BY_VENDOR = {
     "openai": "OPENAI_API_KEY [OPENAI_ORG_ID]",
     "bing_search": "BING_API_KEY",
     "google_palm": "GOOGLE_PALM_API_KEY",
@@ -25,67 +25,81 @@ _ENTRIES = {
 }
 
 
-def _is_known(code: Editor, call: cst.CSTNode) -> bool:
-    vendor, is_one, _ = code.values.of(getattr(call, "func", None)).leaf.partition(_SUFFIX)
-    return bool(is_one) and vendor in (*_ENTRIES, "azure_openai")
+def _is_helper_call(editor: Editor, node: cst.CSTNode) -> bool:
+    """Check whether a node calls a `*_settings_from_dot_env` helper whose entries are known."""
+    function_name = editor.values.of(getattr(node, "func", None)).leaf
+    vendor, suffix, _ = function_name.partition(_HELPER_SUFFIX)
+    return bool(suffix) and vendor in (*_ENTRIES_BY_VENDOR, "azure_openai")
 
 
-def _helper(code: Editor, call: cst.Call) -> str | None:
-    if not _is_known(code, call):
+def _rewrite_helper_call(editor: Editor, call: cst.Call) -> str | None:
+    """Rewrite a helper's call into lookups in `env`, which is loaded once in each scope.
+
+    Three or more values that are unpacked into variables get an assignment each.
+    """
+    if not _is_helper_call(editor, call):
         return None
-    vendor, _, form = code.values.of(call.func).leaf.partition(_SUFFIX)
-    env = code.fresh("env", "the entries of .env")
-    if vendor in _ENTRIES:
-        parts = [
-            f'{env}.get("{entry[1:-1]}")' if entry[0] == "[" else f'{env}["{entry}"]'
-            for entry in _ENTRIES[vendor].split()
+    values = editor.values
+    env = editor.unique_name("env", "the entries of .env")
+    lookups = _lookups_for(editor, call, env)
+    earlier_calls = editor.earlier_calls(call, partial(_is_helper_call, editor))
+    if not any(values.scope_of(other) is values.scope_of(call) for other in earlier_calls):
+        editor.insert_before(f'{env} = {editor.import_name("dotenv.dotenv_values")}(".env")')
+
+    statement = editor.standalone_statement(call)
+    target = statement.targets[0].target if isinstance(statement, cst.Assign) else None
+    if len(lookups) > 2 and isinstance(target, cst.Tuple) and len(target.elements) == len(lookups):
+        # Three or four lookups would not fit on a line. The old statement keeps the last one.
+        variables = [element.value for element in target.elements]
+        for variable, lookup in zip(variables[:-1], lookups, strict=False):
+            editor.insert_before(f"{editor.new_code(variable)} = {lookup}")
+        editor.overrides[target] = editor.new_code(variables[-1])
+        return lookups[-1]
+    return ", ".join(lookups)
+
+
+def _lookups_for(editor: Editor, call: cst.Call, env: str) -> list[str]:
+    """Return code for each value that a helper returned, reading from the variable named `env`."""
+    # Azure's helper has a variant whose name goes on with `_as_dict`.
+    vendor, _, variant = editor.values.of(call.func).leaf.partition(_HELPER_SUFFIX)
+    if vendor in _ENTRIES_BY_VENDOR:
+        return [
+            f'{env}.get("{entry[1:-1]}")' if entry.startswith("[") else f'{env}["{entry}"]'
+            for entry in _ENTRIES_BY_VENDOR[vendor].split()
         ]
-    else:
-        named = _azure(code, call, env, is_a_dict=bool(form))
-        parts = (
-            ["{" + ", ".join(f'"{k}": {v}' for k, v in named.items()) + "}"]
-            if form
-            else [*named.values()]
-        )
-    if not any(
-        code.values.scope_of(other) is code.values.scope_of(call)
-        for other in code.earlier_calls(call, partial(_is_known, code))
-    ):
-        code.before(f'{env} = {code.name("dotenv.dotenv_values")}(".env")')
-    statement = code.statement_of(call)
-    targets = statement.targets[0].target if isinstance(statement, cst.Assign) else None
-    if parts[2:] and isinstance(targets, cst.Tuple) and len(targets.elements) == len(parts):
-        # Three or four would not fit on a line.
-        names = [element.value for element in targets.elements]
-        for name, part in zip(names[:-1], parts, strict=False):
-            code.before(f"{code.text(name)} = {part}")
-        code.settled[targets] = code.text(names[-1])
-        return parts[-1]
-    return ", ".join(parts)
+    lookups = _azure_lookups(editor, call, env, is_a_dict=bool(variant))
+    if variant:
+        return ["{" + ", ".join(f'"{name}": {lookup}' for name, lookup in lookups.items()) + "}"]
+    return [*lookups.values()]
 
 
-def _azure(code: Editor, call: cst.Call, env: str, *, is_a_dict: bool) -> dict[str, str]:
-    given = code.bind(call, "include_deployment include_api_version")
-    if any(dotted(flag) not in ("True", "False") for flag in given.values()):
-        raise ByHand("read these settings with `dotenv_values`")
-    flags = {name: dotted(flag) == "True" for name, flag in given.items()}
+def _azure_lookups(editor: Editor, call: cst.Call, env: str, *, is_a_dict: bool) -> dict[str, str]:
+    """Return code for each setting that Azure's helper returned, by the setting's name.
+
+    Raise CannotRewrite if a flag that selects the settings is not a literal True or False.
+    """
+    bound = editor.bind_arguments(call, "include_deployment include_api_version")
+    if any(dotted(flag) not in ("True", "False") for flag in bound.values()):
+        raise CannotRewrite("this helper is gone; read these settings with `dotenv_values`")
+    flags = {name: dotted(flag) == "True" for name, flag in bound.items()}
     names = "deployment_name", "api_key", "endpoint", "api_version"
-    named = {name: f'{env}["AZURE_OPENAI_{name.upper()}"]' for name in names}
+    lookups = {name: f'{env}["AZURE_OPENAI_{name.upper()}"]' for name in names}
     if not flags.get("include_api_version"):
-        del named["api_version"]
+        del lookups["api_version"]
     if not flags.get("include_deployment", True):
-        named["deployment_name"] = f'{env}.get("AZURE_OPENAI_DEPLOYMENT_NAME", "")'
         if is_a_dict:
-            del named["deployment_name"]
-    return named
+            del lookups["deployment_name"]
+        else:
+            lookups["deployment_name"] = f'{env}.get("AZURE_OPENAI_DEPLOYMENT_NAME", "")'
+    return lookups
 
 
-def _unpacking(code: Editor, statement: cst.Assign) -> cst.Assign | None:
-    """Its value comes first, since that may settle its targets."""
-    if not _is_known(code, statement.value):
+def _rewrite_helper_assignment(editor: Editor, statement: cst.Assign) -> cst.Assign | None:
+    """Rewrite an assignment from a helper. The value goes first, as it may override the target."""
+    if not _is_helper_call(editor, statement.value):
         return None
-    value = code.new(statement.value)
-    return statement.with_changes(value=value, targets=[*map(code.new, statement.targets)])
+    value = editor.rewrite(statement.value)
+    return statement.with_changes(value=value, targets=[*map(editor.rewrite, statement.targets)])
 
 
-RULES = [(cst.Call, _helper), (cst.Assign, _unpacking)]
+RULES = [(cst.Call, _rewrite_helper_call), (cst.Assign, _rewrite_helper_assignment)]

@@ -9,10 +9,11 @@ import re
 import libcst as cst
 
 from plandiff.porting import kinds
-from plandiff.porting.editor import ByHand, Editor
+from plandiff.porting.editor import PORT_AGAIN, CannotRewrite, Editor
 from plandiff.porting.trees import dotted
 
-_RESPELT = {
+# Applying these regular expressions in order turns an old name into the modern one.
+_NAME_SUBSTITUTIONS = {
     "Skill": "Plugin",
     "skill": "plugin",
     "^SKFunction(Base)?$|^KernelFunctionBase$": "KernelFunction",
@@ -24,69 +25,96 @@ _RESPELT = {
     "^ChatRole$": "AuthorRole",
     "^OpenAIChatMessageContent$": "ChatMessageContent",
 }
-# With a context, these were other things than their namesakes are.
-_FALSE_FRIENDS = ("PromptTemplateConfig", "KernelException", "ChatMessage")
+# In the releases that had contexts, these names meant other classes than they mean today.
+_REUSED_NAMES = ("PromptTemplateConfig", "KernelException", "ChatMessage")
+# This is the advice for a removed name, by a regular expression that finds the name.
 _ADVICE = {
     "Planner|^Plan$": "call the functions in turn, or let the model call them",
     "Template|SemanticFunction": "use `kernel.add_function`, and keep a chat in a ChatHistory",
     "FunctionCallBehavior|tool_call_object": "set `function_choice_behavior` in the settings",
     "from_dot_env": "read these settings with `dotenv_values`",
 }
-_STILL_THE_KERNELS = re.compile(
+_MODERN_KERNEL_MEMBER = re.compile(
     r"invoke\w*|(add|get|remove)_(all_)?(service|plugin|filter)s?|(add|get)_functions?|plugins|services"
     r"|get_(function_from|list_of|full_list|prompt_execution|services_by)\w*|add_plugin_from_openapi"
     r"|select_ai_service|ai_service_selector|clone|as_mcp_server|add_embedding_to_object|\w*filters?"
     r"|construct_call_stack|model_\w+"
 )
-# Only an old kernel has such methods, so they are marked even where the object is unknown.
-_UNMISTAKABLE = re.compile(
+# Only the old SDK has such methods, so they get a TODO comment even where the object is unknown.
+_OLD_SDK_METHOD = re.compile(
     r"import_(semantic|native)_(skill|plugin)_from_directory|(create|register)_semantic_function"
     r"|add_(chat|text_completion|text_embedding_generation)_service|create_new_context|import_skill"
     r"|create_plan_async|register_memory_store|import_plugin_from_\w+|create_function_from_prompt"
 )
 
 
-def _name(code: Editor, node: cst.Name | cst.Attribute) -> cst.CSTNode | str | None:
-    values = code.values
+def _rewrite_sdk_name(editor: Editor, node: cst.Name | cst.Attribute) -> cst.CSTNode | str | None:
+    """Rewrite a name imported from the SDK into its modern name, and import that.
+
+    A name that is still valid stays. Raise CannotRewrite if the modern SDK has no counterpart.
+    """
+    values = editor.values
     if type(node) is cst.Name and (not values.is_a_variable(node) or values.is_binding(node)):
         return node
     value = values.of(node)
-    if value.kind != "sdk" or values.is_binding(node) or not _is_imported(code, node):
+    if value.kind != "sdk" or values.is_binding(node) or not _is_imported(editor, node):
         return None
-    is_another_thing = code.api.has_context and value.leaf in _FALSE_FRIENDS
-    is_another_thing &= ".prompt_template." not in value.name and ".exceptions." not in value.name
-    if code.app.sdk.has(value.name) and not is_another_thing:
-        return node
-    if (home := None if is_another_thing else _home(code, node, value.leaf)) is not None:
-        return code.name(home)
-    owner = values.of(node.value) if type(node) is cst.Attribute else None
-    if owner and owner.leaf[:1].isupper():
-        # A member of a class, which is rewritten in turn.
+    if not _has_changed_meaning(editor, value.name, value.leaf):
+        if editor.app.modern_sdk.has(value.name):
+            return node
+        modern_name = _find_modern_name(editor, node, value.leaf)
+        if modern_name is not None:
+            return editor.import_name(modern_name)
+    is_class_member = type(node) is cst.Attribute and values.of(node.value).leaf[:1].isupper()
+    if is_class_member:
+        # The class's name is a child of this node, and is rewritten in turn.
         return None
     advice = (text for pattern, text in _ADVICE.items() if re.search(pattern, value.leaf))
-    raise ByHand(f"the modern SDK has no `{value.leaf}` like this; {next(advice, 'replace it')}")
+    raise CannotRewrite(
+        f"the modern SDK has no `{value.leaf}` like this; {next(advice, 'replace it')}"
+    )
 
 
-def _is_imported(code: Editor, node: cst.Name | cst.Attribute) -> bool:
-    """A variable that merely holds one of the SDK's things is rewritten where it is set."""
-    bindings = code.values.bindings(dotted(node).partition(".")[0], node)
-    return any(code.values.enclosing(binding, cst.ImportAlias) for binding in bindings)
+def _has_changed_meaning(editor: Editor, full_name: str, short_name: str) -> bool:
+    """Check whether a name means an old class that is not the modern class of the same name."""
+    is_from_modern_module = ".prompt_template." in full_name or ".exceptions." in full_name
+    return editor.api.has_context and short_name in _REUSED_NAMES and not is_from_modern_module
 
 
-def _home(code: Editor, node: cst.CSTNode, leaf: str) -> str | None:
-    if leaf in kinds.CONTEXTS and _holds_a_result(code, node):
-        leaf = "FunctionResult"
-    for old, new in _RESPELT.items():
-        leaf = re.sub(old, new, leaf)
-    is_called = type(code.values.parent[node]) is cst.Call
-    return None if is_called and leaf == "KernelArguments" else code.app.sdk.find(leaf)
+def _is_imported(editor: Editor, node: cst.Name | cst.Attribute) -> bool:
+    """Check whether an import binds the first name of a dotted name.
+
+    A variable that merely holds something from the SDK is rewritten where it is assigned.
+    """
+    bindings = editor.values.bindings(dotted(node).partition(".")[0], node)
+    return any(editor.values.enclosing(binding, cst.ImportAlias) for binding in bindings)
 
 
-def _holds_a_result(code: Editor, node: cst.CSTNode) -> bool:
-    """A context was both what a function was given and what it gave."""
-    values = code.values
+def _find_modern_name(editor: Editor, node: cst.CSTNode, short_name: str) -> str | None:
+    """Return the full modern name for the old name that `node` uses, or None if there is none.
+
+    The constructor of a context has none, since KernelArguments takes other arguments.
+    """
+    if short_name in kinds.CONTEXTS and _annotates_a_result(editor, node):
+        short_name = "FunctionResult"
+    for pattern, replacement in _NAME_SUBSTITUTIONS.items():
+        short_name = re.sub(pattern, replacement, short_name)
+    is_called = type(editor.values.parent[node]) is cst.Call
+    if is_called and short_name == "KernelArguments":
+        return None
+    return editor.app.modern_sdk.find(short_name)
+
+
+def _annotates_a_result(editor: Editor, node: cst.CSTNode) -> bool:
+    """Check whether a node is in the annotation of a value that is the result of a call.
+
+    A context was both what a function was given and what it returned, which are now two classes.
+    """
+    values = editor.values
     annotation = values.enclosing(node, cst.Annotation)
-    match values.parent[annotation] if annotation else None:
+    if annotation is None:
+        return False
+    match values.parent[annotation]:
         case cst.Param(name=name) | cst.AnnAssign(target=name):
             return values.of(name).kind == "result"
         case cst.FunctionDef() as function:
@@ -94,44 +122,56 @@ def _holds_a_result(code: Editor, node: cst.CSTNode) -> bool:
     return False
 
 
-def _quoted(code: Editor, node: cst.SimpleString) -> cst.CSTNode | None:
-    def renamed(found: re.Match[str]) -> str:
-        value = code.values.spelt(found[0], node)
-        is_stale = value.kind == "sdk" and not code.app.sdk.has(value.name)
-        home = _home(code, node, value.leaf) if is_stale else None
-        return code.name(home) if home else found[0]
+def _rewrite_quoted_annotation(editor: Editor, node: cst.SimpleString) -> cst.CSTNode | None:
+    """Rewrite the SDK's old names inside a string annotation, and import the modern ones."""
 
-    if type(code.values.parent[node]) is not cst.Annotation:
+    def rename(match: re.Match[str]) -> str:
+        """Return the modern name for one dotted name of the annotation, or the name unchanged."""
+        value = editor.values.spelt(match[0], node)
+        is_stale = value.kind == "sdk" and not editor.app.modern_sdk.has(value.name)
+        modern_name = _find_modern_name(editor, node, value.leaf) if is_stale else None
+        return editor.import_name(modern_name) if modern_name else match[0]
+
+    if type(editor.values.parent[node]) is not cst.Annotation:
         return None
-    new = re.sub(r"[\w.]+", renamed, node.value)
-    return None if new == node.value else node.with_changes(value=new)
+    new_value = re.sub(r"[\w.]+", rename, node.value)
+    return None if new_value == node.value else node.with_changes(value=new_value)
 
 
-def _member(code: Editor, node: cst.Attribute) -> None:
-    owner, name = code.values.of(node.value), node.attr.value
-    is_the_sdks_own = owner.kind == "kernel" and (owner.name or not owner.origin)
-    is_known = _STILL_THE_KERNELS.fullmatch(name) or name in code.values.patched
-    is_gone = is_the_sdks_own and not is_known
-    if is_gone or (owner.kind == "kernel" and _UNMISTAKABLE.fullmatch(name)):
-        raise ByHand(f"a modern kernel has no `{name}`")
-    if not owner.kind and _UNMISTAKABLE.fullmatch(name):
-        raise ByHand(f"if this is the SDK's `{name}`, annotate the object and port again")
+def _reject_removed_member(editor: Editor, node: cst.Attribute) -> None:
+    """Raise CannotRewrite for a member that modern kernels lack, and no other rule has handled."""
+    owner, name = editor.values.of(node.value), node.attr.value
+    if owner.kind == "kernel":
+        # An instance of the app's subclass of Kernel may have any further member.
+        is_subclass_instance = owner.origin is not None and not owner.name
+        is_known = _MODERN_KERNEL_MEMBER.fullmatch(name) or name in editor.values.patched
+        if not (is_known or is_subclass_instance) or _OLD_SDK_METHOD.fullmatch(name):
+            raise CannotRewrite(f"a modern kernel has no `{name}`")
+    elif not owner.kind and _OLD_SDK_METHOD.fullmatch(name):
+        raise CannotRewrite(f"if this is the SDK's `{name}`, annotate the object and port again")
 
 
-def _import(code: Editor, node: cst.Import | cst.ImportFrom) -> cst.CSTNode:
-    """It is mended last, when it is known which of its names are still used."""
+def _keep_import(editor: Editor, node: cst.Import | cst.ImportFrom) -> cst.CSTNode:
+    """Return an import unchanged. Imports are fixed last, when the names still in use are known.
+
+    Raise CannotRewrite for an `import *` from the SDK whose names may have changed.
+    """
     if isinstance(node, cst.ImportFrom) and isinstance(node.names, cst.ImportStar):
-        module = code.values.module_of(node)
-        if module.kind == "sdk" and (code.api.has_context or not code.app.sdk.has(module.name)):
-            raise ByHand("import the names one by one, and run `plandiff port` again")
+        module = editor.values.module_of(node)
+        if module.kind == "sdk" and (
+            editor.api.has_context or not editor.app.modern_sdk.has(module.name)
+        ):
+            raise CannotRewrite(
+                f"names from `import *` cannot be ported; import them one by one, {PORT_AGAIN}"
+            )
     return node
 
 
 RULES = [
-    (cst.Name, _name),
-    (cst.Attribute, _name),
-    (cst.Attribute, _member),
-    (cst.SimpleString, _quoted),
-    (cst.Import, _import),
-    (cst.ImportFrom, _import),
+    (cst.Name, _rewrite_sdk_name),
+    (cst.Attribute, _rewrite_sdk_name),
+    (cst.Attribute, _reject_removed_member),
+    (cst.SimpleString, _rewrite_quoted_annotation),
+    (cst.Import, _keep_import),
+    (cst.ImportFrom, _keep_import),
 ]

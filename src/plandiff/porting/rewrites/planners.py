@@ -12,23 +12,31 @@ from typing import NamedTuple
 import libcst as cst
 
 from plandiff.porting import replacements
-from plandiff.porting.app import App, Captured, Replacement
-from plandiff.porting.editor import ByHand, Editor
-from plandiff.porting.rewrites.calls import arguments_in, awaited, blocks, hand_back
-from plandiff.porting.trees import DROP, argument, without
+from plandiff.porting.app import App, CapturedPlan, Replacement
+from plandiff.porting.editor import PORT_AGAIN, CannotRewrite, Editor
+from plandiff.porting.rewrites.calls import (
+    is_blocking_call,
+    passed_variables,
+    store_result_as_input,
+    wait_for,
+)
+from plandiff.porting.trees import DROP, argument, keyword_argument, without_items
 from plandiff.porting.values import Values
 
-_PARSER = "to_plan_from_xml"
-_RUNS = ("invoke", "invoke_async")
-_EXECUTES = ("execute_plan", "execute_plan_async")
-_OPTIONS = {
+_PLAN_PARSER = "to_plan_from_xml"
+_INVOKE_METHODS = ("invoke", "invoke_async")
+# With these methods the basic planner runs a plan.
+_EXECUTE_METHODS = ("execute_plan", "execute_plan_async")
+# This maps an option of a planner's config to the keyword of the function-calling module.
+_OPTION_KEYWORDS = {
     "excluded_skills": "excluded_plugins",
     "excluded_plugins": "excluded_plugins",
     "excluded_functions": "excluded_functions",
     "max_iterations": "max_rounds",
 }
-# They bear only on the planner's own prompt. What is included matters only beside a threshold.
-_IDLE_OPTIONS = (
+# These options are dropped without a TODO comment, as they bear only on the planner's own prompt.
+# `included_functions` matters only together with a relevancy threshold.
+_IGNORED_OPTIONS = (
     "max_tokens",
     "min_iteration_time_ms",
     "included_functions",
@@ -38,282 +46,385 @@ _IDLE_OPTIONS = (
 )
 
 
-class _Site(NamedTuple):
-    """Where a plan is asked for."""
+class _PlanningSite(NamedTuple):
+    """A _PlanningSite is a call that asks a planner or the parser for a plan."""
 
     call: cst.Call
-    kind: str
+    # This is the name of the planner's class, or _PLAN_PARSER.
+    planner_name: str
     goal: cst.BaseExpression
-    # The call that makes the planner.
-    planner: cst.Call | None
+    # This is the call that constructs the planner, or None for the parser.
+    constructor: cst.Call | None
 
 
-def _site(values: Values, call: cst.CSTNode | object) -> _Site:
+def _planning_site(values: Values, call: cst.CSTNode | object) -> _PlanningSite:
+    """Return the planner and the goal of the call that a plan comes from.
+
+    Raise CannotRewrite if there is no single call, or it goes to no known planner or parser.
+    """
     if not isinstance(call, cst.Call):
-        raise ByHand("several plans may come here; run each where it is made, and port again")
-    if values.of(call.func).leaf == _PARSER and (goal := argument(call, 1, "goal")):
-        return _Site(call, _PARSER, goal, None)
-    planner = values.of(getattr(call.func, "value", None))
-    is_asked = planner.name == "FunctionCallingStepwisePlanner"
-    goal = argument(call, 1, "question") if is_asked else argument(call, 0, "goal")
-    if planner.kind != "planner" or not isinstance(planner.origin, cst.Call) or goal is None:
-        raise ByHand(
-            "plans are gone; call its functions in turn, as `plandiff migrate` writes them"
+        raise CannotRewrite(
+            "this plan cannot be traced to one call of a planner; "
+            f"run each plan where it is made, {PORT_AGAIN}"
         )
-    return _Site(call, planner.name, goal, planner.origin)
+    if values.of(call.func).leaf == _PLAN_PARSER and (goal := argument(call, 1, "goal")):
+        return _PlanningSite(call, _PLAN_PARSER, goal, None)
+    planner = values.of(getattr(call.func, "value", None))
+    if planner.name == "FunctionCallingStepwisePlanner":
+        goal = argument(call, 1, "question")
+    else:
+        goal = argument(call, 0, "goal")
+    if planner.kind != "planner" or not isinstance(planner.origin, cst.Call) or goal is None:
+        raise CannotRewrite(
+            "the modern SDK has no plans; "
+            "call this plan's functions in turn, as `plandiff migrate` writes them"
+        )
+    return _PlanningSite(call, planner.name, goal, planner.origin)
 
 
-def _run(code: Editor, call: cst.Call) -> str | None:
-    values, method = code.values, code.values.method(call, "planner")
-    if method == "invoke":
-        site, given = _site(code.values, call), code.bind(call, "kernel question arguments")
-    elif method in _EXECUTES:
-        given = code.bind(call, "plan kernel")
-        site = _site(code.values, values.of(given.get("plan")).origin)
-    elif values.method(call, "plan") in _RUNS:
-        site = _site(code.values, values.of(call.func.value).origin)  # type: ignore[attr-defined]
-        given = code.bind(call, "input context" if code.api.has_context else "kernel arguments")
-        given["plan"] = call.func.value  # type: ignore[attr-defined]
+def _rewrite_plan_run(editor: Editor, call: cst.Call) -> str | None:
+    """Rewrite a call that runs a plan or a stepwise planner into a call of its replacement.
+
+    The replacement's module is added to the port. Return None for any other call.
+    """
+    values = editor.values
+    planner_method = values.method(call, "planner")
+    if planner_method == "invoke":
+        site = _planning_site(values, call)
+        bound = editor.bind_arguments(call, "kernel question arguments")
+    elif planner_method in _EXECUTE_METHODS:
+        bound = editor.bind_arguments(call, "plan kernel")
+        site = _planning_site(values, values.of(bound.get("plan")).origin)
+    elif values.method(call, "plan") in _INVOKE_METHODS:
+        assert isinstance(call.func, cst.Attribute)
+        site = _planning_site(values, values.of(call.func.value).origin)
+        signature = "input context" if editor.api.has_context else "kernel arguments"
+        bound = editor.bind_arguments(call, signature)
+        bound["plan"] = call.func.value
     else:
         return None
-    kernel = (
-        code.text(given["kernel"])
-        if "kernel" in given
-        else code.kernel_of(site.planner or site.call, call)
-    )
-    is_held = "plan" in given and not _can_wait(code, site)
-    goal = code.text(given["plan"] if is_held else site.goal)
-    arguments, new = _arguments(code, call, given), _replacement(code, site)
-    options = {} if new.form == "flow" else _options(code, site, call)
-    function = replacements.adopt(code, new, call)
-    text = code.call(function, kernel, arguments, goal=goal, **options)
-    if method in _EXECUTES and values.waited_for(call) is call:
-        code.mark("this gave text, and now gives a result; put `str` around it")
-    return awaited(code, call, text) if not method and blocks(code, call) else text
+
+    if "kernel" in bound:
+        kernel = editor.new_code(bound["kernel"])
+    else:
+        kernel = editor.kernel_name_for(site.constructor or site.call, call)
+    # If the goal cannot move here, the expression that gave the plan gives the goal after the port.
+    plan_holds_goal = "plan" in bound and not _can_move_goal_to_run(editor, site)
+    goal = editor.new_code(bound["plan"] if plan_holds_goal else site.goal)
+    arguments = _arguments_code(editor, call, bound)
+    replacement = _replacement_for(editor, site)
+    options = {} if replacement.form == "flow" else _function_calling_options(editor, site, call)
+    function = replacements.import_replacement(editor, replacement, call)
+    new_call = editor.format_call(function, kernel, arguments, goal=goal, **options)
+    if planner_method in _EXECUTE_METHODS and values.waited_for(call) is call:
+        editor.add_todo("this call gave text, and now gives a result; put `str` around the result")
+    if not planner_method and is_blocking_call(editor, call):
+        return wait_for(editor, call, new_call)
+    return new_call
 
 
-def _replacement(code: Editor, site: _Site) -> Replacement:
-    return replacements.replacement(code.app, _wanted(code.values, site))
+def _replacement_for(editor: Editor, site: _PlanningSite) -> Replacement:
+    """Return the module that replaces a site's plan, or raise CannotRewrite if none can."""
+    return replacements.replacement_for(editor.app, _plan_request(editor.values, site))
 
 
-def _wanted(values: Values, site: _Site) -> replacements.Wanted:
-    plan = None
-    if site.kind == _PARSER:
-        plan = values.literal(argument(site.call, 0, "xml_string"))
-        if plan is None:
-            raise ByHand(
+def _plan_request(values: Values, site: _PlanningSite) -> replacements.PlanRequest:
+    """Return a site with its goal and plan as literals, where they are.
+
+    Raise CannotRewrite if the parser is given a plan that is not a literal.
+    """
+    plan_text = None
+    if site.planner_name == _PLAN_PARSER:
+        plan_text = values.literal(argument(site.call, 0, "xml_string"))
+        if plan_text is None:
+            raise CannotRewrite(
                 "this plan is made at run time; give the model the functions to call instead"
             )
-    return replacements.Wanted(site.call, site.kind, values.literal(site.goal), plan)
+    goal = values.literal(site.goal)
+    return replacements.PlanRequest(site.call, site.planner_name, goal, plan_text)
 
 
-def plans_to_keep(app: App) -> Iterator[Captured]:
+def plans_to_keep(app: App) -> Iterator[CapturedPlan]:
     """Yield the captured plans that will become flows, so that they can be run beforehand."""
-    if not app.captured:
+    if not app.captured_plans:
         return
     for node in app.values.parent:
         if isinstance(node, cst.Call):
-            with suppress(ByHand):
-                wanted = _wanted(app.values, _site(app.values, node))
-                if plan := replacements.plan_to_keep(app, wanted):
+            with suppress(CannotRewrite):
+                request = _plan_request(app.values, _planning_site(app.values, node))
+                if plan := replacements.plan_to_keep(app, request):
                     yield plan
 
 
-def _arguments(code: Editor, call: cst.Call, given: dict[str, cst.BaseExpression]) -> str:
-    if "arguments" in given:
-        return code.text(given["arguments"])
-    if holder := arguments_in(code, given):
-        if "input" in given:
-            raise ByHand("put the input among the variables, and run `plandiff port` again")
-        hand_back(code, call, holder)
-        return code.text(holder)
-    return f'{{"input": {code.text(given["input"])}}}' if "input" in given else "{}"
+def _arguments_code(editor: Editor, call: cst.Call, bound: dict[str, cst.BaseExpression]) -> str:
+    """Return the code of the arguments to give a plan's replacement: the old call's, or a dict.
+
+    A context that the old call was given gets the result as its `input`, as it did before. Raise
+    CannotRewrite if the call passes both a context and an input.
+    """
+    if "arguments" in bound:
+        return editor.new_code(bound["arguments"])
+    if variables := passed_variables(editor, bound):
+        if "input" in bound:
+            raise CannotRewrite(
+                "this passes both an input and a context; "
+                f"put the input among the context's variables, {PORT_AGAIN}"
+            )
+        store_result_as_input(editor, call, variables)
+        return editor.new_code(variables)
+    if "input" in bound:
+        return f'{{"input": {editor.new_code(bound["input"])}}}'
+    return "{}"
 
 
-def _options(code: Editor, site: _Site, at: cst.Call) -> dict[str, str]:
-    values, options = code.values, {}
-    assert site.planner is not None
-    given = [
-        each.value for each in (*site.planner.args, *site.call.args) if each.value is not site.goal
-    ]
-    if argument(site.planner, 9, "prompt") or (
-        site.kind == "BasicPlanner" and argument(site.call, 2, "prompt")
-    ):
-        code.mark("the planner had a prompt of its own; move what it says into INSTRUCTIONS")
-    for config in (values.of(each) for each in given if values.of(each).kind == "options"):
-        if not isinstance(config.origin, cst.Call) or _is_changed_later(code, config.origin):
-            raise ByHand("give the planner's config all its values at once, and port again")
-        order = "excluded_plugins excluded_functions" if site.kind == "ActionPlanner" else ""
-        for name, value in code.bind(config.origin, order, others=True).items():
-            is_in_reach = isinstance(value, cst.BaseNumber | cst.List) or values.scope_of(
-                value
-            ) in values.scopes_around(at)
-            if name in _OPTIONS and is_in_reach:
-                options[_OPTIONS[name]] = code.text(value)
-            elif name not in _IDLE_OPTIONS:
-                code.mark(f"the planner's `{name}` is not carried over; see if it is still needed")
+def _function_calling_options(editor: Editor, site: _PlanningSite, at: cst.Call) -> dict[str, str]:
+    """Return the code of each keyword that carries a planner's config over to the call `at`.
+
+    A custom prompt, or an option that cannot be carried over, gets a TODO comment. Raise
+    CannotRewrite if the config's constructor does not show all of its values.
+    """
+    assert site.constructor is not None
+    values = editor.values
+    has_custom_prompt = keyword_argument(site.constructor, "prompt") or (
+        site.planner_name == "BasicPlanner" and argument(site.call, 2, "prompt")
+    )
+    if has_custom_prompt:
+        editor.add_todo(
+            "the planner had a prompt of its own; "
+            "move what it says into INSTRUCTIONS in the generated module"
+        )
+    args = (*site.constructor.args, *site.call.args)
+    passed = (values.of(arg.value) for arg in args if arg.value is not site.goal)
+    configs = (value.origin for value in passed if value.kind == "options")
+    signature = (
+        "excluded_plugins excluded_functions" if site.planner_name == "ActionPlanner" else ""
+    )
+    options = {}
+    for config in configs:
+        if not isinstance(config, cst.Call) or _may_change_later(editor, config):
+            raise CannotRewrite(
+                "the values of the planner's config are not certain; "
+                f"pass them all to its constructor, {PORT_AGAIN}"
+            )
+        for name, value in editor.bind_arguments(config, signature, allow_unknown=True).items():
+            is_literal = isinstance(value, cst.BaseNumber | cst.List)
+            is_in_reach = is_literal or values.scope_of(value) in values.scopes_around(at)
+            if name in _OPTION_KEYWORDS and is_in_reach:
+                options[_OPTION_KEYWORDS[name]] = editor.new_code(value)
+            elif name not in _IGNORED_OPTIONS:
+                editor.add_todo(
+                    f"the planner's `{name}` is not carried over; see if it is still needed"
+                )
     return options
 
 
-def _is_changed_later(code: Editor, call: cst.Call) -> bool:
-    target = code.values.target_of(call)
-    uses = code.values.uses(target) if target else []
-    return any(type(code.values.parent[use]) is cst.Attribute for use in uses)
+def _may_change_later(editor: Editor, constructor: cst.Call) -> bool:
+    """Check whether the code touches an attribute of the object that a constructor returned."""
+    target = editor.values.target_of(constructor)
+    uses = editor.values.uses(target) if target else []
+    return any(type(editor.values.parent[use]) is cst.Attribute for use in uses)
 
 
-def _can_wait(code: Editor, site: _Site) -> bool:
-    """Whether the goal can be given where the plan is run, so that nothing need hold it."""
-    values, target = code.values, code.values.target_of(site.call)
-    if not (isinstance(target, cst.Name) and code.statement_of(site.call)):
+def _can_move_goal_to_run(editor: Editor, site: _PlanningSite) -> bool:
+    """Check whether the goal can be passed where the plan is run, so that no variable need hold it.
+
+    The plan must be assigned to a variable, and only be run, in the same scope. The goal must be
+    a string literal, or a variable that is not assigned again before the plan is used.
+    """
+    values = editor.values
+    target = values.target_of(site.call)
+    if not (isinstance(target, cst.Name) and editor.standalone_statement(site.call)):
         return False
     scope = values.scope_of(target)
+    plan_uses = []
     for use in values.uses(target):
-        is_its_own = values.of(use).origin is site.call
-        if values.scope_of(use) is not scope or (is_its_own and not _is_run_there(code, use)):
+        is_this_plan = values.of(use).origin is site.call
+        if values.scope_of(use) is not scope:
             return False
-    if isinstance(site.goal, cst.Name):
-        later = [
-            b
-            for b in values.bindings(site.goal.value, site.goal)
-            if values.order[b] > values.order[site.call]
-        ]
-        return not any(
-            values.order[use] > values.order[b] and values.of(use).origin is site.call
-            for b in later
-            for use in values.uses(target)
-        )
-    return isinstance(site.goal, cst.SimpleString | cst.ConcatenatedString)
-
-
-def _is_run_there(code: Editor, plan: cst.CSTNode) -> bool:
-    call = code.values.enclosing(plan, cst.Call)
-    return bool(call) and code.values.method(call or plan, "plan", "planner") in (
-        *_RUNS,
-        *_EXECUTES,
+        if is_this_plan:
+            if not _is_in_call_that_runs_plan(editor, use):
+                return False
+            plan_uses.append(use)
+    if not isinstance(site.goal, cst.Name):
+        return isinstance(site.goal, cst.SimpleString | cst.ConcatenatedString)
+    order = values.order
+    return not any(
+        order[site.call] < order[assignment] < order[use]
+        for assignment in values.bindings(site.goal.value, site.goal)
+        for use in plan_uses
     )
 
 
-def _is_replaced(code: Editor, call: cst.Call) -> bool:
-    """Of a call that asks for a plan. One that is only looked at has nothing to take its place."""
-    values = code.values
-    runs = [run for name in (*_RUNS, *_EXECUTES) for run in values.calls.get(name, ())]
-    plans = (
-        p for run in runs for p in (getattr(run.func, "value", None), argument(run, 0, "plan"))
-    )
-    if values.of(call).kind == "plan" and not any(values.of(p).origin is call for p in plans):
+def _is_in_call_that_runs_plan(editor: Editor, node: cst.CSTNode) -> bool:
+    """Check whether the nearest call around a node invokes or executes a plan."""
+    call = editor.values.enclosing(node, cst.Call)
+    if call is None:
+        return False
+    return editor.values.method(call, "plan", "planner") in (*_INVOKE_METHODS, *_EXECUTE_METHODS)
+
+
+def _will_be_replaced(editor: Editor, call: cst.Call) -> bool:
+    """Check whether a call that asks for a plan gets a replacement.
+
+    A plan that the app only inspects, and never runs, has nothing to take its place.
+    """
+    values = editor.values
+    if values.of(call).kind == "plan" and not _is_plan_ever_run(values, call):
         return False
     try:
-        return bool(_replacement(code, _site(code.values, call)))
-    except ByHand:
+        _replacement_for(editor, _planning_site(values, call))
+    except CannotRewrite:
         return False
+    return True
 
 
-def _asked(code: Editor, node: cst.Await | cst.Call) -> str | None:
-    """The plan that the app holds becomes its goal."""
-    values = code.values
+def _is_plan_ever_run(values: Values, planning_call: cst.Call) -> bool:
+    """Check whether any call in the app invokes or executes the plan from `planning_call`."""
+    for method in (*_INVOKE_METHODS, *_EXECUTE_METHODS):
+        for call in values.calls.get(method, ()):
+            candidates = getattr(call.func, "value", None), argument(call, 0, "plan")
+            if any(values.of(candidate).origin is planning_call for candidate in candidates):
+                return True
+    return False
+
+
+def _rewrite_plan_creation(editor: Editor, node: cst.Await | cst.Call) -> str | None:
+    """Rewrite an expression that creates a plan into the plan's goal, which the app holds instead.
+
+    Raise CannotRewrite if the plan gets no replacement, or its coroutine is not awaited here.
+    """
+    values = editor.values
     call = values.of(node).origin if values.of(node).kind == "plan" else None
     if not isinstance(call, cst.Call) or not values.is_inside(call, node):
         return None
-    site = _site(code.values, call)
-    is_a_coroutine = site.kind not in ("StepwisePlanner", _PARSER)
-    _replacement(code, site)
-    if not _is_replaced(code, call) or (is_a_coroutine and node is call):
-        raise ByHand(
+    site = _planning_site(values, call)
+    is_a_coroutine = site.planner_name not in ("StepwisePlanner", _PLAN_PARSER)
+    # If there is no replacement, this raises with more exact advice than that below.
+    _replacement_for(editor, site)
+    if not _will_be_replaced(editor, call) or (is_a_coroutine and node is call):
+        raise CannotRewrite(
             "no plan is made ahead any more; let the model call the functions, or drop this"
         )
-    return code.text(site.goal)
+    return editor.new_code(site.goal)
 
 
-def _as_text(code: Editor, node: cst.Await | cst.Call) -> str | None:
-    """The basic planner gave text."""
+def _wrap_basic_result_in_str(editor: Editor, node: cst.Await | cst.Call) -> str | None:
+    """Put `str` around an awaited `execute_plan`, because the basic planner returned text."""
     inner = node.expression if isinstance(node, cst.Await) else argument(node, 0)
-    if not inner or code.values.method(inner, "planner") not in _EXECUTES:
+    if not inner or editor.values.method(inner, "planner") not in _EXECUTE_METHODS:
         return None
-    made = code.inside(node) if code.values.waited_for(inner) is node else node
-    return None if made is node else f"str({code.as_written(made)})"
+    if editor.values.waited_for(inner) is not node:
+        return None
+    rewritten = editor.rewrite_children(node)
+    return None if rewritten is node else f"str({editor.code_of(rewritten)})"
 
 
-def _annotated(code: Editor, annotation: cst.Annotation) -> cst.Annotation | None:
-    """What held a plan now holds its goal."""
-    values, outer = code.values, code.values.parent[annotation]
+def _rewrite_plan_annotation(editor: Editor, annotation: cst.Annotation) -> cst.Annotation | None:
+    """Change a `Plan` annotation to `str` where the value becomes the plan's goal."""
+    values = editor.values
+    annotated = values.parent[annotation]
     if values.declared(annotation).name != "Plan":
         return None
-    holder = outer.name if isinstance(outer, cst.Param) else getattr(outer, "target", None)
-    held = values.returned(outer) if isinstance(outer, cst.FunctionDef) else values.of(holder)
-    is_a_goal = isinstance(held.origin, cst.Call) and _is_replaced(code, held.origin)
-    return annotation.with_changes(annotation=cst.Name("str")) if is_a_goal else None
+    if isinstance(annotated, cst.FunctionDef):
+        value = values.returned(annotated)
+    elif isinstance(annotated, cst.Param):
+        value = values.of(annotated.name)
+    else:
+        value = values.of(getattr(annotated, "target", None))
+    becomes_goal = isinstance(value.origin, cst.Call) and _will_be_replaced(editor, value.origin)
+    return annotation.with_changes(annotation=cst.Name("str")) if becomes_goal else None
 
 
-def _made_ahead(code: Editor, statement: cst.Assign | cst.AnnAssign) -> cst.CSTNode | None:
-    values, value = code.values, code.values.of(statement.value)
+def _drop_needless_assignment(
+    editor: Editor, statement: cst.Assign | cst.AnnAssign
+) -> cst.CSTNode | None:
+    """Return DROP for an assignment that creates a plan, planner or config which nothing needs."""
+    values = editor.values
+    value = values.of(statement.value)
     call = value.origin
     if not (isinstance(call, cst.Call) and values.is_inside(call, statement)):
         return None
     if value.kind == "plan":
-        return (
-            DROP if _is_replaced(code, call) and _can_wait(code, _site(code.values, call)) else None
+        is_needless = _will_be_replaced(editor, call) and _can_move_goal_to_run(
+            editor, _planning_site(values, call)
         )
-    return DROP if value.kind in ("planner", "options") and _is_spare(code, call) else None
+    else:
+        is_needless = value.kind in ("planner", "options") and _is_unused_after_port(editor, call)
+    return DROP if is_needless else None
 
 
-def _is_spare(code: Editor, node: cst.CSTNode) -> bool:
-    """Whether nothing will need this planner, or its config, once its plans are replaced."""
-    values, outer = code.values, code.values.parent[node]
-    if holder := node if type(outer) is cst.Param else values.target_of(node):
-        assert isinstance(holder, cst.Name | cst.Attribute)
-        return all(_is_spare(code, use) for use in values.uses(holder))
-    call = values.parent.get(outer)
+def _is_unused_after_port(editor: Editor, node: cst.CSTNode) -> bool:
+    """Check whether nothing will need a planner, or a planner's config, once plans are replaced.
+
+    The value of `node` is followed through variables, and into the app's functions.
+    """
+    values = editor.values
+    parent = values.parent[node]
+    variable = node if type(parent) is cst.Param else values.target_of(node)
+    if variable:
+        assert isinstance(variable, cst.Name | cst.Attribute)
+        return all(_is_unused_after_port(editor, use) for use in values.uses(variable))
+    call = values.parent.get(parent)
     if not isinstance(call, cst.Call):
         return False
-    if method := type(outer) is cst.Attribute and values.method(call, "planner"):
-        return method in _EXECUTES or _is_replaced(code, call)
-    if values.of(call).kind == "planner" and values.of(call).origin is call:
-        return _is_spare(code, call)
-    if not isinstance(function := values.of(call.func).origin, cst.FunctionDef):
+    if type(parent) is cst.Attribute and (method := values.method(call, "planner")):
+        return method in _EXECUTE_METHODS or _will_be_replaced(editor, call)
+    is_planner_constructor = values.of(call).kind == "planner" and values.of(call).origin is call
+    if is_planner_constructor:
+        return _is_unused_after_port(editor, call)
+    function = values.of(call.func).origin
+    if not isinstance(function, cst.FunctionDef):
         return False
-    takers = _planners_of(code, function)
-    return (
-        len(takers) == 1
-        and not values.is_inside(call, function)
-        and _is_spare(code, takers[0].name)
-    )
+    parameter = _planner_parameter(editor, function)
+    if parameter is None or values.is_inside(call, function):
+        return False
+    return _is_unused_after_port(editor, parameter.name)
 
 
-def _planners_of(code: Editor, function: cst.FunctionDef) -> list[cst.Param]:
-    return [p for p in function.params.params if code.values.of(p.name).kind == "planner"]
-
-
-def _taken(code: Editor, parameters: cst.Parameters) -> cst.Parameters | None:
-    function = code.values.parent[parameters]
-    takers = _planners_of(code, function) if isinstance(function, cst.FunctionDef) else []
-    if len(takers) != 1 or not _is_spare(code, takers[0].name):
+def _planner_parameter(editor: Editor, function: object) -> cst.Param | None:
+    """Return the parameter in which a function takes a planner, if there is exactly one."""
+    if not isinstance(function, cst.FunctionDef):
         return None
-    return code.inside(parameters.with_changes(params=without(parameters.params, takers[0])))
+    parameters = [p for p in function.params.params if editor.values.of(p.name).kind == "planner"]
+    return parameters[0] if len(parameters) == 1 else None
 
 
-def _passed(code: Editor, call: cst.Call) -> cst.Call | None:
-    function = code.values.of(call.func).origin
-    takers = _planners_of(code, function) if isinstance(function, cst.FunctionDef) else []
-    given = [each for each in call.args if code.values.of(each.value).kind == "planner"]
-    if len(takers) != 1 or len(given) != 1 or not _is_spare(code, takers[0].name):
+def _drop_planner_parameter(editor: Editor, parameters: cst.Parameters) -> cst.Parameters | None:
+    """Remove a function's parameter for a planner that is unused after the port."""
+    parameter = _planner_parameter(editor, editor.values.parent[parameters])
+    if parameter is None or not _is_unused_after_port(editor, parameter.name):
         return None
-    return code.inside(call.with_changes(args=without(call.args, given[0])))
+    remaining = without_items(parameters.params, parameter)
+    return editor.rewrite_children(parameters.with_changes(params=remaining))
 
 
-def _looked_into(code: Editor, node: cst.Attribute) -> None:
-    if name := code.values.method(node, "plan", "planner"):
-        raise ByHand(
+def _drop_planner_argument(editor: Editor, call: cst.Call) -> cst.Call | None:
+    """Remove a call's planner argument where the called function loses that parameter."""
+    parameter = _planner_parameter(editor, editor.values.of(call.func).origin)
+    planners = [arg for arg in call.args if editor.values.of(arg.value).kind == "planner"]
+    if parameter is None or len(planners) != 1 or not _is_unused_after_port(editor, parameter.name):
+        return None
+    return editor.rewrite_children(call.with_changes(args=without_items(call.args, planners[0])))
+
+
+def _reject_plan_attribute(editor: Editor, node: cst.Attribute) -> None:
+    """Raise CannotRewrite for an attribute of a plan or a planner that no other rule handled."""
+    if name := editor.values.method(node, "plan", "planner"):
+        raise CannotRewrite(
             f"there is no plan to read `{name}` from any more; drop this, or log the calls"
         )
 
 
 RULES = [
-    (cst.Call, _run),
-    *((kind, _as_text) for kind in (cst.Await, cst.Call)),
-    (cst.Annotation, _annotated),
-    (cst.Parameters, _taken),
-    (cst.Call, _passed),
-    *((kind, _asked) for kind in (cst.Await, cst.Call)),
-    *((kind, _made_ahead) for kind in (cst.Assign, cst.AnnAssign)),
-    (cst.Attribute, _looked_into),
+    (cst.Call, _rewrite_plan_run),
+    (cst.Await, _wrap_basic_result_in_str),
+    (cst.Call, _wrap_basic_result_in_str),
+    (cst.Annotation, _rewrite_plan_annotation),
+    (cst.Parameters, _drop_planner_parameter),
+    (cst.Call, _drop_planner_argument),
+    (cst.Await, _rewrite_plan_creation),
+    (cst.Call, _rewrite_plan_creation),
+    (cst.Assign, _drop_needless_assignment),
+    (cst.AnnAssign, _drop_needless_assignment),
+    (cst.Attribute, _reject_plan_attribute),
 ]

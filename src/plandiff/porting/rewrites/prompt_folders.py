@@ -13,60 +13,70 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from plandiff.environments.history import UNASKED_SETTINGS, Api
-from plandiff.porting.rewrites import templates
-from plandiff.porting.rewrites.settings import respelt
-from plandiff.porting.saved import Saved
+from plandiff.porting.rewrites.settings import rename_settings
+from plandiff.porting.rewrites.templates import port_template
+from plandiff.porting.saved import SavedFile
 
 
-def template(saved: Saved, api: Api) -> bytes:
-    return saved.with_text(templates.ported(saved.text, api))
+def port_template_file(saved: SavedFile, api: Api) -> bytes:
+    """Return the new content of an skprompt.txt."""
+    return saved.with_text(port_template(saved.text, api))
 
 
-def config(saved: Saved, api: Api) -> bytes:
-    """Raises ValueError if it is malformed."""
+def port_config_file(saved: SavedFile, api: Api) -> bytes:
+    """Return the new content of a prompt's config.json, or raise ValueError if it is malformed."""
     try:
-        return saved.with_json(_config(json.loads(saved.text), api))
+        return saved.with_json(_port_config(json.loads(saved.text), api))
     except (AttributeError, LookupError, TypeError) as error:
         raise ValueError("it does not have the form of a prompt's config") from error
 
 
-def _config(old: dict[str, Any], api: Api) -> dict[str, Any]:
+def _port_config(old: dict[str, Any], api: Api) -> dict[str, Any]:
+    """Return a prompt's config with modern keys, and with the settings that the old SDK sent."""
     new: dict[str, Any] = {}
     settings_key, variables_key = api.config_keys or ("", "")
     for key, value in old.items():
         if key == settings_key:
-            new["execution_settings"] = {"default": respelt(value, api)}
+            new["execution_settings"] = {"default": rename_settings(value, api)}
         elif key == variables_key and value:
-            new["input_variables"] = [
-                *map(_variable, value["parameters"] if key == "input" else value)
-            ]
+            parameters = value["parameters"] if key == "input" else value
+            new["input_variables"] = [_port_variable(parameter) for parameter in parameters]
         else:
             new.setdefault(key, value)
     if api.has_context:
-        # It took the last of them, whatever its service was called.
-        last = [*(new.get("execution_settings") or {}).values()][-1:]
-        new["execution_settings"] = dict(zip(["default"], last, strict=False))
+        # Such a release used the last settings in the file, whatever their service was called.
+        all_settings = [*(new.get("execution_settings") or {}).values()]
+        new["execution_settings"] = {"default": all_settings[-1]} if all_settings else {}
         if variables := new.get("input_variables"):
-            new["input_variables"] = [each | {"name": each["name"].lower()} for each in variables]
-    return _with_unasked(new) if api.sends_unasked else new
+            new["input_variables"] = [
+                variable | {"name": variable["name"].lower()} for variable in variables
+            ]
+    if api.sends_unasked:
+        _add_old_default_settings(new)
+    return new
 
 
-def _variable(old: dict[str, Any]) -> dict[str, Any]:
+def _port_variable(old: dict[str, Any]) -> dict[str, Any]:
+    """Return the entry of `input_variables` for one parameter of an old config."""
     new = {"name": old["name"], "description": old.get("description", "")}
-    default = old.get("defaultValue")
-    return new | ({"default": str(default), "is_required": False} if default else {})
+    if default := old.get("defaultValue"):
+        new |= {"default": str(default), "is_required": False}
+    return new
 
 
-def _with_unasked(prompt: Any) -> Any:
-    services = prompt["execution_settings"] = prompt.get("execution_settings") or {"default": {}}
-    for settings in services.values():
+def _add_old_default_settings(config: Any) -> None:
+    """Add the settings that the old SDK sent by default to each service of a config, in place."""
+    config["execution_settings"] = config.get("execution_settings") or {"default": {}}
+    for settings in config["execution_settings"].values():
         for name, value in UNASKED_SETTINGS.items():
             settings.setdefault(name, value)
-    return prompt
 
 
-def yaml_prompt(saved: Saved, api: Api) -> bytes:
-    """Any other YAML stays as it is."""
+def port_yaml_prompt(saved: SavedFile, api: Api) -> bytes:
+    """Return a YAML prompt's content with the old SDK's default settings written out.
+
+    The content of any other YAML file, or of one that does not parse, is returned unchanged.
+    """
     yaml = YAML()
     yaml.preserve_quotes, yaml.width = True, 2**20
     try:
@@ -79,9 +89,12 @@ def yaml_prompt(saved: Saved, api: Api) -> bytes:
     if not is_a_prompt or api.has_context or not api.sends_unasked:
         return saved.content
     before = repr(prompt)
-    if repr(_with_unasked(prompt)) == before:
+    _add_old_default_settings(prompt)
+    if repr(prompt) == before:
         return saved.content
-    if "\n  - " in saved.text:
+    has_indented_lists = "\n  - " in saved.text
+    if has_indented_lists:
         yaml.indent(sequence=4, offset=2)
-    yaml.dump(prompt, text := io.StringIO())
-    return saved.with_text(text.getvalue())
+    output = io.StringIO()
+    yaml.dump(prompt, output)
+    return saved.with_text(output.getvalue())

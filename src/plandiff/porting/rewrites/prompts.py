@@ -11,134 +11,173 @@ import libcst as cst
 
 from plandiff.plans.flows import python_text as py
 from plandiff.porting.editor import Editor
-from plandiff.porting.rewrites import templates
-from plandiff.porting.rewrites.settings import settings_text
-from plandiff.porting.trees import argument, dotted
+from plandiff.porting.rewrites.settings import settings_code
+from plandiff.porting.rewrites.templates import port_template
+from plandiff.porting.trees import argument, dotted, keyword_argument, keywords_of
 from plandiff.porting.values import Values
 
-_MAKER = "create_semantic_function"
-_NAMES = "prompt|prompt_template function_name plugin_name|skill_name description"
-_SETTINGS = (
+# These are the parameters of the old methods, in the form that `Editor.bind_arguments` takes.
+_SEMANTIC_FUNCTION_SIGNATURE = (
+    "prompt|prompt_template function_name plugin_name|skill_name description "
     "max_tokens temperature top_p presence_penalty frequency_penalty number_of_responses "
     "stop_sequences"
 )
-# Where each is given its template.
-_PROMPTS = {
-    _MAKER: (0, "prompt_template"),
-    "PromptTemplateConfig": (0, "template"),
-}
-_TYPED = (
+_FUNCTION_FROM_PROMPT_SIGNATURE = (
     "function_name plugin_name description prompt prompt_template_config prompt_execution_settings "
     "template_format prompt_template"
 )
+_ADD_FUNCTION_SIGNATURE = "plugin_name function function_name description prompt"
+# Any other keyword of `create_function_from_prompt` or `add_function` is an execution setting.
+_NON_SETTING_KEYWORDS = (*_FUNCTION_FROM_PROMPT_SIGNATURE.split(), "function", "return_plugin")
+# An argument under one of these keywords brings its own execution settings.
+_KEYWORDS_WITH_SETTINGS = ("prompt_template_config", "prompt_execution_settings", "prompt_template")
+# This gives the position and the keyword at which each of these calls takes a template.
+_TEMPLATE_PARAMETERS = {
+    "create_semantic_function": (0, "prompt_template"),
+    "PromptTemplateConfig": (0, "template"),
+}
 
 
-def _early(code: Editor, call: cst.Call) -> str | None:
-    if code.values.method(call, "kernel") != _MAKER:
+def _rewrite_create_semantic_function(editor: Editor, call: cst.Call) -> str | None:
+    """Rewrite `kernel.create_semantic_function` into `add_function`, with names and settings.
+
+    A function with no name is named after the variable that it is assigned to. A template that
+    is not a literal gets a TODO comment.
+    """
+    values = editor.values
+    if values.method(call, "kernel") != "create_semantic_function":
         return None
-    given = code.bind(call, f"{_NAMES} {_SETTINGS}", others=True)
-    if not isinstance(code.values.of(given.get("prompt")).origin, cst.BaseString):
-        code.mark("check that this template's variables are in lower case, as its arguments are")
-    texts = {name: code.text(value) for name, value in given.items()}
-    is_named = "function_name" in texts
-    own = re.sub(r"\W", "", dotted(code.values.target_of(call)).rpartition(".")[2], flags=re.ASCII)
-    return code.call(
-        f"{code.receiver(call)}.add_function",
-        plugin_name=texts.pop(
-            "plugin_name", py.literal((is_named and code.api.global_plugin) or "Prompts")
-        ),
-        function_name=texts.pop("function_name", None)
-        or py.literal(own or code.fresh("prompt", call)),
-        description=texts.pop("description", None),
-        prompt=texts.pop("prompt"),
-        prompt_execution_settings=settings_text(code, texts),
+    bound = editor.bind_arguments(call, _SEMANTIC_FUNCTION_SIGNATURE, allow_unknown=True)
+    if not isinstance(values.of(bound.get("prompt")).origin, cst.BaseString):
+        editor.add_todo(
+            "check that this template's variables are in lower case, as its arguments are"
+        )
+    keywords = {name: editor.new_code(value) for name, value in bound.items()}
+    kernel = editor.new_receiver_code(call)
+
+    default_plugin = "Prompts"
+    if "function_name" in keywords and editor.api.global_plugin:
+        default_plugin = editor.api.global_plugin
+    plugin_name = keywords.pop("plugin_name", py.literal(default_plugin))
+    function_name = keywords.pop("function_name", None) or _default_function_name(editor, call)
+    description = keywords.pop("description", None)
+    prompt = keywords.pop("prompt")
+    # The keywords that remain are execution settings.
+    return editor.format_call(
+        f"{kernel}.add_function",
+        plugin_name=plugin_name,
+        function_name=function_name,
+        description=description,
+        prompt=prompt,
+        prompt_execution_settings=settings_code(editor, keywords),
     )
 
 
-def _template(code: Editor, text: cst.SimpleString | cst.FormattedStringText) -> cst.CSTNode | None:
-    may_change = "{{" in text.value or "<" in text.value
-    if not (may_change and _is_a_template(code, text)):
+def _default_function_name(editor: Editor, call: cst.Call) -> str:
+    """Return a string literal that names a prompt after its variable, or else a new name."""
+    variable = dotted(editor.values.target_of(call)).rpartition(".")[2]
+    name = re.sub(r"\W", "", variable, flags=re.ASCII)
+    return py.literal(name or editor.unique_name("prompt", call))
+
+
+def _rewrite_template_literal(
+    editor: Editor, node: cst.SimpleString | cst.FormattedStringText
+) -> cst.CSTNode | None:
+    """Port a string, or a piece of an f-string, that the app uses as a prompt's template."""
+    may_change = "{{" in node.value or "<" in node.value
+    if not (may_change and _is_in_template(editor, node)):
         return None
-    if isinstance(text, cst.SimpleString):
-        inner = templates.ported(text.raw_value, code.api)
-        new = text.value[: len(text.prefix)] + text.quote + inner + text.quote
+    if isinstance(node, cst.SimpleString):
+        template = port_template(node.raw_value, editor.api)
+        new_value = node.value[: len(node.prefix)] + node.quote + template + node.quote
     else:
-        new = templates.ported(text.value, code.api)
-    return None if new == text.value else text.with_changes(value=new)
+        new_value = port_template(node.value, editor.api)
+    return None if new_value == node.value else node.with_changes(value=new_value)
 
 
-def _is_a_template(code: Editor, text: cst.CSTNode) -> bool:
-    return not _templates(code.values).isdisjoint([text, *code.values.above(text)])
+def _is_in_template(editor: Editor, node: cst.CSTNode) -> bool:
+    """Check whether a node is a prompt's template, or a part of one."""
+    return not _template_literals(editor.values).isdisjoint([node, *editor.values.above(node)])
 
 
 @lru_cache(maxsize=1)
-def _templates(values: Values) -> set[object]:
-    """The literals that end up as a prompt, in whichever file they stand."""
-    given = (
-        argument(call, position, keyword)
-        for maker, (position, keyword) in _PROMPTS.items()
-        for call in values.calls.get(maker, ())
-        if values.method(call, "kernel") or values.of(call.func).leaf
-    )
-    return {origin for g in given if isinstance(origin := values.of(g).origin, cst.BaseString)}
+def _template_literals(values: Values) -> set[object]:
+    """Return the string literals that end up as a prompt's template, in any file of the app."""
+    literals: set[object] = set()
+    for function_name, (position, keyword) in _TEMPLATE_PARAMETERS.items():
+        for call in values.calls.get(function_name, ()):
+            is_sdk_call = values.method(call, "kernel") or values.of(call.func).leaf
+            if is_sdk_call:
+                origin = values.of(argument(call, position, keyword)).origin
+                if isinstance(origin, cst.BaseString):
+                    literals.add(origin)
+    return literals
 
 
-def _typed(code: Editor, call: cst.Call) -> cst.CSTNode | str | None:
-    method = code.values.method(call, "kernel")
-    if code.api.has_context or method not in ("create_function_from_prompt", "add_function"):
+def _rewrite_function_from_prompt(editor: Editor, call: cst.Call) -> cst.CSTNode | str | None:
+    """Rewrite `create_function_from_prompt` or `add_function`, for a release without contexts.
+
+    Both become `add_function`. A prompt that has no settings object gets one, made of the call's
+    loose settings and the old SDK's defaults.
+    """
+    method = editor.values.method(call, "kernel")
+    if editor.api.has_context or method not in ("create_function_from_prompt", "add_function"):
         return None
-    is_old = method != "add_function"
-    given = code.bind(
-        call,
-        _TYPED if is_old else "plugin_name function function_name description prompt",
-        others=True,
-    )
-    has_settings = given.keys() & {
-        "prompt_template_config",
-        "prompt_execution_settings",
-        "prompt_template",
-    }
-    loose = {
-        k: v for k, v in given.items() if k not in (*_TYPED.split(), "function", "return_plugin")
-    }
+    is_old_method = method != "add_function"
+    signature = _FUNCTION_FROM_PROMPT_SIGNATURE if is_old_method else _ADD_FUNCTION_SIGNATURE
+    bound = editor.bind_arguments(call, signature, allow_unknown=True)
+    has_settings = any(keyword in bound for keyword in _KEYWORDS_WITH_SETTINGS)
+
     settings = None
-    if "prompt" in given and not has_settings and code.api.sends_unasked:
-        settings = settings_text(code, {name: code.text(given.pop(name)) for name in loose})
-    if not settings and (not is_old or all(each.keyword for each in call.args)):
-        return code.renamed(call, "add_function") if is_old else None
-    texts = {name: code.text(value) for name, value in given.items()}
-    texts |= {"prompt_execution_settings": settings} if settings else {}
-    return code.call(f"{code.receiver(call)}.add_function", **texts)
-
-
-def _invoked(code: Editor, call: cst.Call) -> str | None:
-    method = code.values.method(call, "kernel")
-    if (
-        not method.startswith("invoke_prompt")
-        or code.api.has_context
-        or not code.api.invokes_prompt_by_name
-    ):
+    if "prompt" in bound and not has_settings and editor.api.sends_unasked:
+        names = [name for name in bound if name not in _NON_SETTING_KEYWORDS]
+        settings = settings_code(editor, {name: editor.new_code(bound.pop(name)) for name in names})
+    elif not is_old_method:
         return None
-    given = code.bind(call, "function_name plugin_name prompt arguments", others=True)
-    texts = {name: code.text(value) for name, value in given.items()}
-    if code.api.sends_unasked and not given.keys() & {"settings", "arguments"}:
-        texts["settings"] = settings_text(code, {})
-    if [*texts] == [each.keyword and each.keyword.value for each in call.args]:
-        return None
-    return code.call(f"{code.receiver(call)}.{method}", **texts)
+    elif all(arg.keyword for arg in call.args):
+        return editor.rename_method(call, "add_function")
+    keywords = {name: editor.new_code(value) for name, value in bound.items()}
+    if settings:
+        keywords["prompt_execution_settings"] = settings
+    return editor.format_call(f"{editor.new_receiver_code(call)}.add_function", **keywords)
 
 
-def _config(code: Editor, call: cst.Call) -> str | None:
-    is_one = code.values.of(call.func).leaf == "PromptTemplateConfig" and not code.api.has_context
-    if not (is_one and code.api.sends_unasked) or argument(
-        call, len(call.args), "execution_settings"
-    ):
+def _rewrite_invoke_prompt(editor: Editor, call: cst.Call) -> str | None:
+    """Rewrite `kernel.invoke_prompt` to pass its arguments by name, since their order changed.
+
+    A call that passes neither settings nor arguments also gets the old SDK's default settings.
+    """
+    api, method = editor.api, editor.values.method(call, "kernel")
+    if not method.startswith("invoke_prompt") or api.has_context or not api.invokes_prompt_by_name:
         return None
-    texts = {name: code.text(value) for name, value in code.bind(call, "", others=True).items()}
-    return code.call(code.text(call.func), **texts, execution_settings=settings_text(code, {}))
+    signature = "function_name plugin_name prompt arguments"
+    bound = editor.bind_arguments(call, signature, allow_unknown=True)
+    keywords = {name: editor.new_code(value) for name, value in bound.items()}
+    if api.sends_unasked and "settings" not in bound and "arguments" not in bound:
+        keywords["settings"] = settings_code(editor, {})
+    if [*keywords] == keywords_of(call):
+        return None
+    return editor.format_call(f"{editor.new_receiver_code(call)}.{method}", **keywords)
+
+
+def _rewrite_template_config(editor: Editor, call: cst.Call) -> str | None:
+    """Give the old SDK's default settings to a `PromptTemplateConfig(...)` that has none."""
+    if editor.values.of(call.func).leaf != "PromptTemplateConfig" or editor.api.has_context:
+        return None
+    if not editor.api.sends_unasked or keyword_argument(call, "execution_settings"):
+        return None
+    bound = editor.bind_arguments(call, "", allow_unknown=True)
+    keywords = {name: editor.new_code(value) for name, value in bound.items()}
+    return editor.format_call(
+        editor.new_code(call.func), **keywords, execution_settings=settings_code(editor, {})
+    )
 
 
 RULES = [
-    *((cst.Call, rule) for rule in (_early, _typed, _invoked, _config)),
-    *((kind, _template) for kind in (cst.SimpleString, cst.FormattedStringText)),
+    (cst.Call, _rewrite_create_semantic_function),
+    (cst.Call, _rewrite_function_from_prompt),
+    (cst.Call, _rewrite_invoke_prompt),
+    (cst.Call, _rewrite_template_config),
+    (cst.SimpleString, _rewrite_template_literal),
+    (cst.FormattedStringText, _rewrite_template_literal),
 ]

@@ -6,42 +6,65 @@ back a context that said so, and now raises, so code that asks is marked.
 
 import libcst as cst
 
-from plandiff.porting.editor import ByHand, Editor
-from plandiff.porting.rewrites.variables import access, holder_of
-from plandiff.porting.trees import dotted
+from plandiff.porting.editor import CannotRewrite, Editor
+from plandiff.porting.rewrites.variables import (
+    accessed_object,
+    find_access,
+    is_passed_to_str_or_print,
+)
 
-_STILL_THERE = ("value", "function", "metadata", "get_inner_content", "rendered_prompt")
+_MODERN_RESULT_MEMBERS = ("value", "function", "metadata", "get_inner_content", "rendered_prompt")
 
 
-def _read(code: Editor, node: cst.Attribute | cst.Subscript | cst.Call) -> str | None:
-    if (holder := holder_of(code, node, "result")) is None:
+def _rewrite_result_use(
+    editor: Editor, node: cst.Attribute | cst.Subscript | cst.Call
+) -> str | None:
+    """Rewrite a read of a result's text, such as `result.result`, into `str(result)`.
+
+    Raise CannotRewrite for a read of something that a modern result lacks, such as an error flag.
+    """
+    result = accessed_object(editor, node, "result")
+    if result is None:
         return None
-    found, name = access(code, holder), code.values.method(node, "result")
-    is_its_text = found and found.node is node and found.key == "input" and found.kind != "write"
-    if is_its_text or name == "final_answer":
-        outer = code.values.parent[node]
-        is_text_anyway = type(outer) is cst.FormattedStringExpression and not (
-            outer.format_spec or outer.conversion or outer.equal
+    access, member = find_access(editor, result), editor.values.method(node, "result")
+    reads_text = (
+        access is not None
+        and access.node is node
+        and access.key == "input"
+        and access.operation != "write"
+    )
+    if reads_text or member == "final_answer":
+        result_code = editor.new_argument_code(result)
+        return result_code if _is_converted_to_text(editor, node) else f"str({result_code})"
+    if "error" in member or member == "last_exception":
+        raise CannotRewrite(
+            "a modern call raises where it fails, so catch KernelInvokeException instead"
         )
-        is_text_anyway |= type(outer) is cst.Arg and dotted(
-            getattr(code.values.parent[outer], "func", None)
-        ) in ("str", "print")
-        text = code.as_argument(holder)
-        return text if is_text_anyway else f"str({text})"
-    if "error" in name or name == "last_exception":
-        raise ByHand("a modern call raises where it fails, so catch KernelInvokeException instead")
-    if name == "metadata" and _is_a_plans(code, holder):
-        raise ByHand("a result has no record of the steps; collect them with a filter if need be")
-    if name in _STILL_THERE or (type(node) is cst.Call and name != "get"):
+    if member == "metadata" and _is_result_of_plan(editor, result):
+        raise CannotRewrite(
+            "a result has no record of the steps; collect them with a filter if need be"
+        )
+    if member in _MODERN_RESULT_MEMBERS or (type(node) is cst.Call and member != "get"):
         return None
-    if name or code.api.has_context:
-        raise ByHand("a modern result has only its value; keep the rest in arguments of your own")
+    if member or editor.api.has_context:
+        raise CannotRewrite(
+            "a modern result has only its value; keep the rest in arguments of your own"
+        )
     return None
 
 
-def _is_a_plans(code: Editor, holder: cst.CSTNode) -> bool:
-    call = code.values.of(holder).origin
-    return isinstance(call, cst.Call) and bool(code.values.method(call, "plan", "planner"))
+def _is_converted_to_text(editor: Editor, node: cst.CSTNode) -> bool:
+    """Check whether `str`, `print` or a plain field of an f-string turns a node into text."""
+    parent = editor.values.parent[node]
+    if type(parent) is cst.FormattedStringExpression:
+        return not (parent.format_spec or parent.conversion or parent.equal)
+    return is_passed_to_str_or_print(editor, node)
 
 
-RULES = [(kind, _read) for kind in (cst.Attribute, cst.Subscript, cst.Call)]
+def _is_result_of_plan(editor: Editor, result: cst.CSTNode) -> bool:
+    """Check whether a result comes from a call on a plan or a planner."""
+    call = editor.values.of(result).origin
+    return isinstance(call, cst.Call) and bool(editor.values.method(call, "plan", "planner"))
+
+
+RULES = [(node_type, _rewrite_result_use) for node_type in (cst.Attribute, cst.Subscript, cst.Call)]

@@ -10,78 +10,120 @@ import libcst as cst
 
 from plandiff.plans.flows import python_text as py
 from plandiff.porting import kinds
-from plandiff.porting.editor import ByHand, Editor
-from plandiff.porting.trees import argument
+from plandiff.porting.editor import CannotRewrite, Editor
+from plandiff.porting.trees import argument, keywords_of
 
-_ADDERS = re.compile(r"add_(chat|text_completion|text_embedding_generation)_service")
-_RENAMED = {"model_id": "ai_model_id"}
-_LOGGERS = ("log", "logger")
-_GONE = ("api_type", "ad_auth", "use_extensions")
+_ADD_SERVICE_METHOD = re.compile(r"add_(chat|text_completion|text_embedding_generation)_service")
+_RENAMED_KEYWORDS = {"model_id": "ai_model_id"}
+_LOGGER_KEYWORDS = ("log", "logger")
+_REMOVED_KEYWORDS = ("api_type", "ad_auth", "use_extensions")
 
 
-def _service(code: Editor, call: cst.Call, service_id: str | None = None) -> str | None:
-    kind = code.values.of(call.func).leaf
-    if kind not in kinds.SERVICES or not (positions := code.api.positions(kind)):
+def _rewrite_service_constructor(
+    editor: Editor, call: cst.Call, service_id: str | None = None
+) -> str | None:
+    """Rewrite a service's constructor to pass every argument by its modern name, and no logger.
+
+    `service_id` is the code of an id to add. Azure's old default `api_version` is written out.
+    Return None if nothing changes, and raise CannotRewrite for an argument that is gone.
+    """
+    class_name = editor.values.of(call.func).leaf
+    if class_name not in kinds.SERVICES or not (parameters := editor.api.positions(class_name)):
         return None
-    spread = [given for given in call.args if given.star == "**"]
-    own = call.with_changes(args=[given for given in call.args if given not in spread])
-    given = code.bind(own, " ".join(positions), others=True)
-    if gone := [n for n in given if n in _GONE or (n == "endpoint" and "OpenAI" in kind)]:
-        raise ByHand(f"`{gone[0]}` is gone; configure a client, and pass it as `async_client`")
-    named = {_RENAMED.get(k, k): code.text(v) for k, v in given.items() if k not in _LOGGERS}
-    version = kind.startswith("Azure") and code.api.azure_version(kind)
-    if version and not (spread or {"api_version", "async_client"} & named.keys()):
-        named["api_version"] = py.literal(version)
-        code.app.keeps_azure_version = True
+    unpacked = [arg for arg in call.args if arg.star == "**"]
+    explicit_call = call.with_changes(args=[arg for arg in call.args if arg not in unpacked])
+    bound = editor.bind_arguments(explicit_call, " ".join(parameters), allow_unknown=True)
+    for name in bound:
+        if name in _REMOVED_KEYWORDS or (name == "endpoint" and "OpenAI" in class_name):
+            raise CannotRewrite(
+                f"`{name}` is gone; configure a client, and pass it as `async_client`"
+            )
+
+    keywords = {
+        _RENAMED_KEYWORDS.get(name, name): editor.new_code(value)
+        for name, value in bound.items()
+        if name not in _LOGGER_KEYWORDS
+    }
+    old_version = editor.api.azure_version(class_name) if class_name.startswith("Azure") else None
+    may_set_version = unpacked or "api_version" in keywords or "async_client" in keywords
+    if old_version and not may_set_version:
+        keywords["api_version"] = py.literal(old_version)
+        editor.app.keeps_azure_version = True
     if service_id:
-        named["service_id"] = service_id
-    if [*named] == [given.keyword and given.keyword.value for given in own.args]:
+        keywords["service_id"] = service_id
+    if [*keywords] == keywords_of(explicit_call):
         return None
-    rest = [f"**{code.text(given.value)}" for given in spread]
-    return code.call(code.text(call.func), *(f"{k}={v}" for k, v in named.items()), *rest)
+    args = [f"{name}={value}" for name, value in keywords.items()]
+    args += [f"**{editor.new_code(arg.value)}" for arg in unpacked]
+    return editor.format_call(editor.new_code(call.func), *args)
 
 
-def _add(code: Editor, call: cst.Call) -> str | None:
-    if not _ADDERS.fullmatch(code.values.method(call, "kernel")):
+def _rewrite_add_service(editor: Editor, call: cst.Call) -> str | None:
+    """Rewrite `kernel.add_chat_service(id, service)` and its like into `kernel.add_service`.
+
+    The id moves into the service's constructor, if the service is constructed in the call. Raise
+    CannotRewrite if the call's result is used, or the service is missing or a lambda.
+    """
+    if not _is_add_service_call(editor, call):
         return None
-    if type(code.values.parent[call]) is not cst.Expr:
-        raise ByHand("`add_service` gives no kernel back; call it on a line of its own")
-    given = code.bind(call, "service_id service overwrite")
-    service = given.get("service")
+    if type(editor.values.parent[call]) is not cst.Expr:
+        raise CannotRewrite("`add_service` gives no kernel back; call it on a line of its own")
+    bound = editor.bind_arguments(call, "service_id service overwrite")
+    service = bound.get("service")
     if service is None or isinstance(service, cst.Lambda):
-        raise ByHand("give `kernel.add_service` the service itself")
-    inline = isinstance(service, cst.Call) and _service(
-        code, service, code.text(given["service_id"])
+        raise CannotRewrite(
+            "`kernel.add_service` takes no function that makes a service; give it the service"
+        )
+    constructor = None
+    if isinstance(service, cst.Call):
+        service_id = editor.new_code(bound["service_id"])
+        constructor = _rewrite_service_constructor(editor, service, service_id)
+    kernel = editor.new_receiver_code(call)
+    overwrite = "True" if _may_be_added_again(editor, call) else None
+    return editor.format_call(
+        f"{kernel}.add_service", constructor or editor.new_code(service), overwrite=overwrite
     )
-    kernel, overwrite = code.receiver(call), "True" if _is_added_again(code, call) else None
-    return code.call(f"{kernel}.add_service", inline or code.text(service), overwrite=overwrite)
 
 
-def _is_added_again(code: Editor, call: cst.Call) -> bool:
-    """Each kind of service had ids of its own, and the old kernel took a second in silence."""
-    values = code.values
-    if values.enclosing(call, cst.For, cst.While):
+def _is_add_service_call(editor: Editor, call: cst.Call) -> bool:
+    return bool(_ADD_SERVICE_METHOD.fullmatch(editor.values.method(call, "kernel")))
+
+
+def _may_be_added_again(editor: Editor, call: cst.Call) -> bool:
+    """Check whether a call is in a loop, or an earlier call added the same id or service.
+
+    The old kernel had separate ids for each kind of service, and silently accepted an id twice.
+    """
+    if editor.values.enclosing(call, cst.For, cst.While):
         return True
-    earlier = code.earlier_calls(
-        call, lambda other: _ADDERS.fullmatch(values.method(other, "kernel"))
-    )
-    parts = ((0, "service_id"), (1, "service"))
-    return any(
-        (mine := argument(call, *part))
-        and (theirs := argument(other, *part))
-        and mine.deep_equals(theirs)
-        for other in earlier
-        for part in parts
-    )
+    for earlier in editor.earlier_calls(call, lambda other: _is_add_service_call(editor, other)):
+        for position, keyword in (0, "service_id"), (1, "service"):
+            value = argument(call, position, keyword)
+            earlier_value = argument(earlier, position, keyword)
+            if value and earlier_value and value.deep_equals(earlier_value):
+                return True
+    return False
 
 
-def _kernel(code: Editor, call: cst.Call) -> str | None:
-    if code.values.of(call.func).leaf != "Kernel" or not code.api.has_context:
+def _rewrite_kernel_constructor(editor: Editor, call: cst.Call) -> str | None:
+    """Rewrite `Kernel(log=...)` into `Kernel()`, for a release that had contexts.
+
+    Raise CannotRewrite for any other argument than a logger or `services`.
+    """
+    if editor.values.of(call.func).leaf != "Kernel" or not editor.api.has_context:
         return None
-    names = [given.keyword and given.keyword.value for given in call.args]
-    if {*names} - {*_LOGGERS, "services"}:
-        raise ByHand("a modern kernel takes no such argument; add its parts one by one")
-    return code.call(code.text(call.func)) if {*names} & {*_LOGGERS} else None
+    keywords = keywords_of(call)
+    if any(keyword not in (*_LOGGER_KEYWORDS, "services") for keyword in keywords):
+        raise CannotRewrite(
+            "a modern kernel takes no such argument; add its services and plugins one by one"
+        )
+    if any(keyword in _LOGGER_KEYWORDS for keyword in keywords):
+        return editor.format_call(editor.new_code(call.func))
+    return None
 
 
-RULES = [(cst.Call, _service), (cst.Call, _add), (cst.Call, _kernel)]
+RULES = [
+    (cst.Call, _rewrite_service_constructor),
+    (cst.Call, _rewrite_add_service),
+    (cst.Call, _rewrite_kernel_constructor),
+]

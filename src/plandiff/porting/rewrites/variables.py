@@ -5,185 +5,240 @@ so the keys are written that way.
 """
 
 import re
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import libcst as cst
 
 from plandiff.plans.flows import python_text as py
 from plandiff.porting import kinds
-from plandiff.porting.editor import ByHand, Editor
-from plandiff.porting.trees import argument, dotted, key_of
+from plandiff.porting.editor import CannotRewrite, Editor
+from plandiff.porting.trees import argument, dotted, subscript_key
 from plandiff.worker.wire import GROUPED_ARGUMENTS
 
-_AS_TEXT = ("str", "print")
+# A "read" raises KeyError for a missing entry, whereas a "get" has a fallback.
+Operation = Literal["read", "get", "write"]
 
 
-class Access(NamedTuple):
-    """One use of an entry."""
+class EntryAccess(NamedTuple):
+    """An EntryAccess is one use of one entry of a context, such as `context["city"]`."""
 
+    # This is the whole expression that uses the entry.
     node: cst.CSTNode
-    # read, get or write.
-    kind: str
-    # In lower case. None if it is no constant.
+    operation: Operation
+    # This is the entry's name in lower case, or None if the name is not a constant.
     key: str | None
-    # The fallback of a `get`, or the value that a method writes.
-    other: cst.BaseExpression | None = None
-    written_key: cst.BaseExpression | None = None
+    # This is the fallback of a `get`, or the value that `set` or `update` writes.
+    operand: cst.BaseExpression | None = None
+    # This is the expression that names the entry, or None where `input` is implied.
+    key_node: cst.BaseExpression | None = None
 
 
-def access(code: Editor, holder: cst.CSTNode) -> Access | None:
-    """What is done with this context, if that is a plain use of one entry."""
-    values, outer = code.values, code.values.parent[holder]
+def find_access(editor: Editor, context: cst.CSTNode) -> EntryAccess | None:
+    """Return the use of a single entry that the code around `context` makes, or None.
 
-    def keyed(
+    Turning the context itself into text counts as a read of `input`.
+    """
+    values = editor.values
+    parent = values.parent[context]
+
+    def access_by_key(
         node: cst.CSTNode,
-        kind: str,
-        key: cst.BaseExpression | None,
-        other: cst.BaseExpression | None = None,
-    ) -> Access:
-        literal = values.literal(key)
-        return Access(node, kind, literal and literal.lower(), other, key)
+        operation: Operation,
+        key_node: cst.BaseExpression | None,
+        operand: cst.BaseExpression | None = None,
+    ) -> EntryAccess:
+        literal = values.literal(key_node)
+        key = None if literal is None else literal.lower()
+        return EntryAccess(node, operation, key, operand, key_node)
 
-    if type(outer) is cst.Subscript and outer.value is holder:
-        is_changed = values.is_binding(outer) or type(values.parent[outer]) is cst.Del
-        return keyed(outer, "write" if is_changed else "read", key_of(outer))
-    is_shown = (
-        type(outer) is cst.Arg and dotted(getattr(values.parent[outer], "func", None)) in _AS_TEXT
-    )
-    if is_shown or type(outer) is cst.FormattedStringExpression:
-        return Access(holder, "read", "input")
-    if type(outer) is not cst.Attribute:
+    if type(parent) is cst.Subscript and parent.value is context:
+        is_write = values.is_binding(parent) or type(values.parent[parent]) is cst.Del
+        return access_by_key(parent, "write" if is_write else "read", subscript_key(parent))
+    if is_passed_to_str_or_print(editor, context) or type(parent) is cst.FormattedStringExpression:
+        return EntryAccess(context, "read", "input")
+    if type(parent) is not cst.Attribute:
         return None
-    call, name = values.parent[outer], outer.attr.value
-    if name == "variables":
-        return access(code, outer)
-    if name in ("input", "result"):
-        return Access(outer, "read", "input")
-    if type(call) is cst.Call and name in ("get", "set"):
-        kind = "get" if name == "get" else "write"
-        return keyed(call, kind, argument(call, 0, "name"), argument(call, 1, "value"))
-    if type(call) is cst.Call and name == "update":
-        return Access(call, "write", "input", argument(call, 0, "content"))
+    call, member = values.parent[parent], parent.attr.value
+    if member == "variables":
+        return find_access(editor, parent)
+    if member in ("input", "result"):
+        return EntryAccess(parent, "read", "input")
+    if type(call) is cst.Call and member in ("get", "set"):
+        operation: Operation = "get" if member == "get" else "write"
+        return access_by_key(call, operation, argument(call, 0, "name"), argument(call, 1, "value"))
+    if type(call) is cst.Call and member == "update":
+        return EntryAccess(call, "write", "input", argument(call, 0, "content"))
     return None
 
 
-def holder_of(code: Editor, node: cst.CSTNode, kind: str) -> cst.CSTNode | None:
-    """The context or the result that this reaches into, without any `.variables`."""
-    inner: Any = node.func if type(node) is cst.Call else node
-    inner = inner.value if type(inner) in (cst.Attribute, cst.Subscript) else None
-    if code.values.of(inner).kind != kind:
+def is_passed_to_str_or_print(editor: Editor, node: cst.CSTNode) -> bool:
+    """Check whether a node is directly an argument of `str(...)` or `print(...)`."""
+    parent = editor.values.parent[node]
+    if type(parent) is not cst.Arg:
+        return False
+    return dotted(getattr(editor.values.parent[parent], "func", None)) in ("str", "print")
+
+
+def accessed_object(editor: Editor, node: cst.CSTNode, kind: str) -> cst.CSTNode | None:
+    """Return the `x` of `x.name`, `x[key]` or `x.method()`, or None if `x` is not of this kind.
+
+    `kind` is "variables" for a context, or "result". Any `.variables` after the `x` is skipped.
+    """
+    member: Any = node.func if type(node) is cst.Call else node
+    owner: Any = member.value if type(member) in (cst.Attribute, cst.Subscript) else None
+    if editor.values.of(owner).kind != kind:
         return None
-    while type(inner) is cst.Attribute and inner.attr.value == "variables":
-        if code.values.of(inner.value).kind != kind:
+    while type(owner) is cst.Attribute and owner.attr.value == "variables":
+        if editor.values.of(owner.value).kind != kind:
             break
-        inner = inner.value
-    return inner  # type: ignore[no-any-return]
+        owner = owner.value
+    return owner  # type: ignore[no-any-return]
 
 
-def _make(code: Editor, call: cst.Call) -> str | None:
-    leaf, kind = code.values.of(call.func).leaf, "KernelArguments"
-    if leaf in kinds.CONTEXTS or code.values.method(call, "kernel") == "create_new_context":
-        held = argument(call, 0, "variables")
-        return code.text(held) if held else code.call(code.sdk(kind), input='""')
-    if leaf != "ContextVariables":
+def _rewrite_constructor(editor: Editor, call: cst.Call) -> str | None:
+    """Rewrite a call that creates a context or ContextVariables into KernelArguments.
+
+    The new arguments always have an `input`. A context around existing variables becomes those.
+    """
+    class_name = editor.values.of(call.func).leaf
+    if class_name in kinds.CONTEXTS or editor.values.method(call, "kernel") == "create_new_context":
+        if variables := argument(call, 0, "variables"):
+            return editor.new_code(variables)
+        return editor.format_call(editor.import_from_sdk("KernelArguments"), input='""')
+    if class_name != "ContextVariables":
         return None
-    given = code.bind(call, "content variables")
+    bound = editor.bind_arguments(call, "content variables")
     entries = {"input": '""'}
-    if "variables" in given:
-        entries |= _entries(code, given["variables"])
-    if "content" in given:
-        entries["input"] = code.text(given["content"])
-    return code.call(code.sdk(kind), **entries)
+    if "variables" in bound:
+        entries |= _entries_of_dict(editor, bound["variables"])
+    if "content" in bound:
+        entries["input"] = editor.new_code(bound["content"])
+    return editor.format_call(editor.import_from_sdk("KernelArguments"), **entries)
 
 
-def _entries(code: Editor, given: cst.BaseExpression) -> dict[str, str]:
-    """The constructor did not fold their names, so one with a capital was never found."""
-    elements = given.elements if isinstance(given, cst.Dict) else [None]
-    names = [code.values.literal(getattr(element, "key", None)) or "" for element in elements]
-    if not all(py.is_keyword_argument(n) and n.islower() and n != "settings" for n in names):
-        raise ByHand("make KernelArguments of these, with an `input` and names in lower case")
-    _check_groups(names)
-    return {name: code.text(e.value) for name, e in zip(names, elements, strict=True) if e}
+def _entries_of_dict(editor: Editor, variables: cst.BaseExpression) -> dict[str, str]:
+    """Return the code of each value in a dict that ContextVariables is given, by its key.
+
+    Raise CannotRewrite unless it is a dict display whose keys can be lower-case keywords. The old
+    constructor did not fold the keys, so an entry with a capital letter was never found.
+    """
+    advice = "make KernelArguments of these variables, with an `input` and names in lower case"
+    if not isinstance(variables, cst.Dict):
+        raise CannotRewrite(advice)
+    elements = variables.elements
+    keys = [editor.values.literal(getattr(element, "key", None)) or "" for element in elements]
+    if not all(py.is_keyword_argument(key) and key.islower() and key != "settings" for key in keys):
+        raise CannotRewrite(advice)
+    for key in keys:
+        _reject_grouped_argument(key)
+    return {
+        key: editor.new_code(element.value) for key, element in zip(keys, elements, strict=True)
+    }
 
 
-def _check_groups(names: list[str]) -> None:
-    if grouped := [name for name in names if name in GROUPED_ARGUMENTS and name != "headers"]:
-        raise ByHand(f"an OpenAPI function drops `{grouped[0]}`; pass each parameter by its name")
+def _reject_grouped_argument(key: str | None) -> None:
+    """Raise CannotRewrite for an entry such as `path_params`, which held OpenAPI parameters."""
+    if key in GROUPED_ARGUMENTS and key != "headers":
+        raise CannotRewrite(f"an OpenAPI function drops `{key}`; pass each parameter by its name")
 
 
-def _use(code: Editor, node: cst.Subscript | cst.Attribute | cst.Call) -> str | cst.CSTNode | None:
-    if (holder := holder_of(code, node, "variables")) is None:
+def _rewrite_context_use(
+    editor: Editor, node: cst.Subscript | cst.Attribute | cst.Call
+) -> str | cst.CSTNode | None:
+    """Rewrite an item, an attribute or a method of a context into a use of KernelArguments.
+
+    Raise CannotRewrite for a `set` or an `update` that is not a whole statement.
+    """
+    context = accessed_object(editor, node, "variables")
+    if context is None:
         return None
-    found, text = access(code, holder), code.text(holder)
-    if found is None or found.node is not node:
-        return _other_use(code, node, holder, text)
-    _check_groups([found.key or ""])
-    key = '"input"' if found.written_key is None else _folded(code, found)
-    if found.kind == "get":
-        return code.call(f"{text}.get", key, *map(code.text, filter(None, [found.other])))
+    access, context_code = find_access(editor, context), editor.new_code(context)
+    if access is None or access.node is not node:
+        return _rewrite_context_member(editor, node, context, context_code)
+    _reject_grouped_argument(access.key)
+    key = _key_code(editor, access)
+    if access.operation == "get":
+        fallback = [editor.new_code(access.operand)] if access.operand else []
+        return editor.format_call(f"{context_code}.get", key, *fallback)
     if type(node) is cst.Call:
-        raise ByHand("set the entry as `arguments[name] = value`, on a line of its own")
-    return f"{text}[{key}]"
+        raise CannotRewrite("set the entry as `arguments[name] = value`, on a line of its own")
+    return f"{context_code}[{key}]"
 
 
-def _other_use(code: Editor, node: cst.CSTNode, holder: cst.CSTNode, text: str) -> str | None:
-    name = code.values.method(node, "variables")
-    if name == "variables" and type(node) is cst.Attribute:
-        found = access(code, holder)
-        return f'{text}["input"]' if found and found.node is node else text
-    if name == "clone":
-        return f"{code.name('copy.copy')}({text})"
-    if name in ("items", "keys", "values"):
+def _rewrite_context_member(
+    editor: Editor, node: cst.CSTNode, context: cst.CSTNode, context_code: str
+) -> str | None:
+    """Rewrite a context's `.variables` or `.clone()`, and leave `items`, `keys` and `values`.
+
+    Raise CannotRewrite for any other member that is not the use of one entry.
+    """
+    member = editor.values.method(node, "variables")
+    if member == "variables" and type(node) is cst.Attribute:
+        access = find_access(editor, context)
+        return f'{context_code}["input"]' if access and access.node is node else context_code
+    if member == "clone":
+        return f"{editor.import_name('copy.copy')}({context_code})"
+    if member in ("items", "keys", "values"):
         return None
     advice = {
         "fail": "raise an exception instead",
         "memory": "use a SemanticTextMemory of your own",
         "error_occurred": "a modern call raises instead, so catch that",
     }
-    raise ByHand(f"a context's `{name}` is gone; {advice.get(name, 'ask the kernel instead')}")
-
-
-def _folded(code: Editor, found: Access) -> str:
-    assert found.written_key is not None
-    if found.key is None:
-        key = code.text(found.written_key)
-        if re.fullmatch(r'"[a-z]*"', key):
-            # One of the SDK's constants, which has been written out.
-            return key
-        is_plain = dotted(found.written_key) or type(found.written_key) is cst.Subscript
-        return f"{key}.lower()" if is_plain else f"({key}).lower()"
-    if code.values.literal(found.written_key) == found.key:
-        return code.as_written(found.written_key)
-    is_plain = (
-        isinstance(found.written_key, cst.SimpleString) and "\\" not in found.written_key.value
+    raise CannotRewrite(
+        f"a context's `{member}` is gone; {advice.get(member, 'ask the kernel instead')}"
     )
-    return code.as_written(found.written_key).lower() if is_plain else py.literal(found.key)
 
 
-def _write(code: Editor, statement: cst.Expr) -> cst.CSTNode | None:
-    holder = holder_of(code, statement.value, "variables")
-    found = holder and access(code, holder)
-    if not (
-        holder and found and found.node is statement.value and found.kind == "write" and found.other
-    ):
+def _key_code(editor: Editor, access: EntryAccess) -> str:
+    """Return code for the key of an accessed entry in lower case, calling `lower` if need be."""
+    key_node = access.key_node
+    if key_node is None:
+        return '"input"'
+    if access.key is None:
+        code = editor.new_code(key_node)
+        if re.fullmatch(r'"[a-z]*"', code):
+            # The key was one of the SDK's constants, which another rule has written out.
+            return code
+        needs_no_parentheses = dotted(key_node) or type(key_node) is cst.Subscript
+        return f"{code}.lower()" if needs_no_parentheses else f"({code}).lower()"
+    if editor.values.literal(key_node) == access.key:
+        return editor.code_of(key_node)
+    if isinstance(key_node, cst.SimpleString) and "\\" not in key_node.value:
+        return editor.code_of(key_node).lower()
+    return py.literal(access.key)
+
+
+def _rewrite_set_statement(editor: Editor, statement: cst.Expr) -> cst.CSTNode | None:
+    """Rewrite a statement that calls a context's `set` or `update` into an assignment."""
+    context = accessed_object(editor, statement.value, "variables")
+    if context is None:
         return None
-    _check_groups([found.key or ""])
-    key = '"input"' if found.written_key is None else _folded(code, found)
-    target = cst.parse_expression(f"{code.text(holder)}[{key}]")
-    return cst.Assign([cst.AssignTarget(target)], code.new(found.other))  # type: ignore[arg-type]
+    access = find_access(editor, context)
+    if access is None or access.node is not statement.value:
+        return None
+    if access.operation != "write" or access.operand is None:
+        return None
+    _reject_grouped_argument(access.key)
+    key = _key_code(editor, access)
+    target: Any = cst.parse_expression(f"{editor.new_code(context)}[{key}]")
+    return cst.Assign([cst.AssignTarget(target)], editor.rewrite(access.operand))
 
 
-def _shown(code: Editor, node: cst.Name) -> str | None:
-    values = code.values
+def _rewrite_context_as_text(editor: Editor, node: cst.Name) -> str | None:
+    """Rewrite a context that is printed or formatted into its `input`, which was its text."""
+    values = editor.values
     if values.of(node).kind != "variables" or values.is_binding(node):
         return None
-    found = access(code, node)
-    return f'{node.value}["input"]' if found and found.node is node else None
+    access = find_access(editor, node)
+    return f'{node.value}["input"]' if access and access.node is node else None
 
 
 RULES = [
-    (cst.Call, _make),
-    (cst.Expr, _write),
-    (cst.Name, _shown),
-    *((kind, _use) for kind in (cst.Subscript, cst.Attribute, cst.Call)),
+    (cst.Call, _rewrite_constructor),
+    (cst.Expr, _rewrite_set_statement),
+    (cst.Name, _rewrite_context_as_text),
+    (cst.Subscript, _rewrite_context_use),
+    (cst.Attribute, _rewrite_context_use),
+    (cst.Call, _rewrite_context_use),
 ]
