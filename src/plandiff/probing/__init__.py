@@ -1,1 +1,1 @@
-"""Looking for the differences that a case's own runs miss."""
+"""This package searches for the differences that a case's runs miss, for `plandiff probe`."""

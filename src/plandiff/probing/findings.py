@@ -1,4 +1,4 @@
-"""A survey's findings as a report, and as runs added to the case."""
+"""Turn what `plandiff probe` found into a report, or into new runs of the case."""
 
 from typing import Any
 
@@ -11,57 +11,69 @@ from plandiff.files import write_atomically
 from plandiff.probing.search import Finding, Survey
 from plandiff.report.wording import count
 
-# A saved run takes everything else that its base run overrides, such as its edits.
-_OWN_KEYS = ("name", "arguments", "faults", "expect")
+# A saved run does not copy these keys from its base run. It copies all others, such as the edits.
+_KEYS_NOT_COPIED = ("name", "arguments", "faults", "expect")
 
 
 def report_of(survey: Survey) -> Report:
-    runs = [_as_finding(finding.result) for finding in survey.findings]
+    """Return a report with a run for each finding, in which `unmet` has become `diverged`.
+
+    The report's one note says how many faults and inputs were tried, and how many findings are
+    not accepted.
+    """
+    results = [_unmet_as_diverged(finding.result) for finding in survey.findings]
     tried = f"Tried {count(len(survey.faults), 'fault')} and {count(survey.inputs_tried, 'input')}"
-    fresh = sum(not run.passed for run in runs)
-    if fresh:
-        outcome = f"found {count(fresh, 'difference')} that no acceptance covers."
+    unaccepted = sum(not result.passed for result in results)
+    if unaccepted:
+        outcome = f"found {count(unaccepted, 'difference')} that no acceptance covers."
     else:
-        beyond = " beyond the accepted ones" if runs else ""
+        beyond = " beyond the accepted ones" if results else ""
         outcome = f"found no difference{beyond}. Other inputs may still differ."
-    return Report(runs=runs, notes=[f"{tried}, and {outcome}"])
+    return Report(runs=results, notes=[f"{tried}, and {outcome}"])
 
 
-def _as_finding(result: RunResult) -> RunResult:
-    """A finding is a difference, whatever else is amiss with the run."""
-    unmet = {"verdict": "diverged", "problems": []}
-    return result.model_copy(update=unmet) if result.verdict == "unmet" else result
+def _unmet_as_diverged(result: RunResult) -> RunResult:
+    """Return an `unmet` result as `diverged` with no problems, and any other result unchanged.
+
+    A finding is a difference, whatever else is amiss with the run.
+    """
+    if result.verdict != "unmet":
+        return result
+    return result.model_copy(update={"verdict": "diverged", "problems": []})
 
 
 def save(case: Case, survey: Survey) -> int:
-    """Add the findings that the case lacks, and say how many."""
-    written = read_documents(case.path)[0].root.get("runs") or [{}]
-    overrides = {
-        run.name: {k: to_data(v) for k, v in (keys or {}).items() if k not in _OWN_KEYS}
-        for run, keys in zip(case.runs, written, strict=True)
-    }
-    taken = set(overrides)
-    runs = []
+    """Add a run to the case's file for each finding that is not one yet, and return how many."""
+    written_runs = read_documents(case.path)[0].root.get("runs") or [{}]
+    keys_to_copy = {}
+    for run, written in zip(case.runs, written_runs, strict=True):
+        entries = (written or {}).items()
+        keys_to_copy[run.name] = {k: to_data(v) for k, v in entries if k not in _KEYS_NOT_COPIED}
+    taken_names = set(keys_to_copy)
+    new_runs = []
     for finding in survey.findings:
         if finding.run is not finding.base:
             name = finding.result.name
-            while name in taken:
+            while name in taken_names:
                 name += "'"
-            taken.add(name)
-            runs.append({"name": name, **overrides[finding.base.name], **_own_keys(finding)})
-    if runs:
-        write_atomically(case.path, add_runs(case.path.read_bytes().decode(), runs))
-    return len(runs)
+            taken_names.add(name)
+            new_runs.append(
+                {"name": name, **keys_to_copy[finding.base.name], **_reproducing_keys(finding)}
+            )
+    if new_runs:
+        write_atomically(case.path, add_runs(case.path.read_bytes().decode(), new_runs))
+    return len(new_runs)
 
 
-def _own_keys(finding: Finding) -> dict[str, Any]:
+def _reproducing_keys(finding: Finding) -> dict[str, Any]:
+    """Return the keys of a case's run that reproduce a finding: its arguments, fault and so on."""
     keys: dict[str, Any] = {"arguments": finding.run.arguments}
     for fault in finding.run.faults:
         place = {"step": fault.step} if fault.step else {"function": fault.function, "times": 1}
         keys["faults"] = [{**place, "raise": fault.error, "when": fault.when}]
     if finding.run.target != "kernel":
         keys["target"] = finding.run.target
-    # What the base run inherits from its case was not part of the finding.
+    # The new run would inherit the case's faults and `expect`, which the finding was made without.
     if finding.base.faults:
         keys.setdefault("faults", [])
     if finding.base.expect != finding.run.expect:

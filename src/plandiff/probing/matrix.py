@@ -1,4 +1,4 @@
-"""What each side did after each fault that `plandiff probe` injected."""
+"""Print a table of what each side did after each fault that `plandiff probe` injected."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -14,45 +14,49 @@ from plandiff.trace import Trace
 
 
 def print_matrix(console: Console, trials: Sequence[FaultTrial]) -> None:
-    for name, group in groupby(trials, key=lambda trial: trial.base.name):
+    """Print a table for each probed run, with a row for each fault and a column for each side."""
+    for run_name, run_trials in groupby(trials, key=lambda trial: trial.base_run.name):
         rows = [
             (
-                _label(t.fault),
-                bool(t.result.differences),
-                _aftermath(t.result.old),
-                _aftermath(t.result.modern),
+                _fault_label(trial.fault),
+                bool(trial.result.differences),
+                _describe_after_fault(trial.result.old),
+                _describe_after_fault(trial.result.modern),
             )
-            for t in group
+            for trial in run_trials
         ]
-        console.print(Text(wording.visible(f"Faults in the run {name!r}"), "bold"))
+        console.print(Text(wording.visible(f"Faults in the run {run_name!r}"), "bold"))
         print_sides(console, ["fault", "old", "modern"], rows)
 
 
-def _label(fault: Fault) -> str:
+def _fault_label(fault: Fault) -> str:
+    """Return where a fault is injected, such as "before step 2"."""
     return wording.visible(f"{fault.when} {fault.function or f'step {fault.step}'}")
 
 
-def _aftermath(trace: Trace) -> Text:
+def _describe_after_fault(trace: Trace) -> Text:
+    """Return lines that say what a side did after a fault, or that the fault never fired.
+
+    The lines give the later steps, the files written, other effects, and what the caller got.
+    """
     if not trace.faults_fired:
         return Text("never got there", "dim")
-    hit = next(
-        (
-            i
-            for i, step in enumerate(trace.steps)
-            if any(c.error and c.error.injected for c in step.walk())
-        ),
-        len(trace.steps),
-    )
-    later = ", ".join(step.function for step in trace.steps[hit + 1 :])
-    lines = [f"then ran {later}" if later else "ran nothing more"]
+    later_steps = ", ".join(_functions_after_fault(trace))
+    lines = [f"then ran {later_steps}" if later_steps else "ran nothing more"]
     effects = trace.effects or {}
     if files := effects.get("files"):
         lines.append(f"wrote {', '.join(files)}")
-    lines += [
-        f"{name} {wording.show(effects[name])}"
-        for name in ("memory", "observed")
-        if name in effects
-    ]
-    seen = trace.error.type if trace.error else wording.show(trace.result)
-    lines.append(f"the caller got {seen}")
+    for name in ("memory", "observed"):
+        if name in effects:
+            lines.append(f"{name} {wording.show(effects[name])}")
+    outcome = trace.error.type if trace.error else wording.show(trace.result)
+    lines.append(f"the caller got {outcome}")
     return Text("\n".join(wording.shorten(wording.visible(line), 120) for line in lines))
+
+
+def _functions_after_fault(trace: Trace) -> list[str]:
+    """Return the function of each step that ran after the first step with an injected error."""
+    for index, step in enumerate(trace.steps):
+        if any(call.error and call.error.injected for call in step.walk()):
+            return [later.function for later in trace.steps[index + 1 :]]
+    return []
