@@ -1,4 +1,4 @@
-"""Finding secrets in one text: by the name that it goes under, and by what it says."""
+"""Detect secrets that are not known yet, by a value's name or by the syntax around it in a text."""
 
 import html
 import json
@@ -10,144 +10,188 @@ from urllib.parse import unquote
 from plandiff.worker.placeholders import PLACEHOLDER
 from plandiff.worker.secrets import holds_secret, suspicion
 
-# A name, and the secret that goes by it.
-Found = Iterator[tuple[str, str]]
+# Each item is a name, and the secret that was found under that name.
+NamedSecrets = Iterator[tuple[str, str]]
 
-# These names are ordinary ones anywhere but in a URL's query. There they go by this prefix.
+# These names suggest a secret in a URL's query, and nowhere else.
 QUERY_KEYS = ("code", "key", "appid", "ticket", "signature", "session", "sid", "jwt")
-IN_QUERY = "?"
+# This is put before a name to say that the name comes from a URL's query.
+QUERY_PREFIX = "?"
 
-_LONG = 256
-# What stands where a secret would, and is none: a variable, a template's slot, a mask, a remark.
+_LONG_VALUE = 256
+# This matches what can stand in a secret's place: a variable, a template's slot, a mask, a remark.
 _STAND_IN = re.compile(
     r"\$[A-Za-z_]+\d?|\$?\{+ ?[$A-Za-z_.]* ?\}+|<[\w -]+>|%s|[*x.…]*"
     r"|(?i:true|false|yes|no|none|null|missing|required|invalid|incorrect|expired|unknown)"
 )
-_SCHEME = re.compile(r"(?i:bearer|basic|token) +")
-_CRUMB = re.compile(r"(?:^|;) *([^=;\s]+)=([^;\s]{4,})")
+_AUTH_SCHEME = re.compile(r"(?i:bearer|basic|token) +")
+_COOKIE = re.compile(r"(?:^|;) *([^=;\s]+)=([^;\s]{4,})")
 
+# The groups are the name, and the `:` or `=` with the spaces round it.
 _ASSIGNMENT = re.compile(r"""(?<![\w-])([\w-]{3,64}+)(?:\\{0,3}["'])?( ?[:=] {0,8})(?![=/]/|=)""")
-_QUOTED = re.compile(
+# Group 1 is a value in double quotes, and group 2 a value in single quotes. Group 3 is an escaped
+# quote, as in JSON inside a string, and group 4 is the value after it.
+_QUOTED_VALUE = re.compile(
     r"""(?:\w{1,16}\()?b?(?:"((?:[^"\\\n]|\\.)*+)|'((?:[^'\\\n]|\\.)*+)"""
     r"""|(\\{1,3}")(.*?)(?:(?<!\\)\3|$))""",
     re.MULTILINE,
 )
-_HEADER = re.compile(r"""[^\r\n"'\\]*""")
-_IN_CONNECTION = re.compile(r"""\{[^}\n]{1,200}\}|[^;\n"']{1,200}(?=;)""")
-_BARE = re.compile(r"""(?:(?i:bearer|basic|token) )?(?:(?!&[\w.-]{1,64}[=;])[^\s;"'<>\\])*+""")
-_CODE = re.compile(r"[A-Za-z_]++(?:\.[A-Za-z_]++)*+[(\[].*|[A-Za-z_]+\.[A-Za-z_.]+|[(\[{].*(?<!\})")
-_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----")
-_KEY_BODY = re.compile(r"(?:\s|\\n)*+((?:[\w+/=:,\s]|\\[rn]|-(?!-))*+)")
-_IN_URL = re.compile(r"://[^/\s:@]*+:([^/\s]{1,256})@|://(\w{20,}+)@")
-_ELEMENT = re.compile(
+_REST_OF_HEADER = re.compile(r"""[^\r\n"'\\]*""")
+_CONNECTION_STRING_VALUE = re.compile(r"""\{[^}\n]{1,200}\}|[^;\n"']{1,200}(?=;)""")
+_UNQUOTED_VALUE = re.compile(
+    r"""(?:(?i:bearer|basic|token) )?(?:(?!&[\w.-]{1,64}[=;])[^\s;"'<>\\])*+"""
+)
+_SOURCE_CODE = re.compile(
+    r"[A-Za-z_]++(?:\.[A-Za-z_]++)*+[(\[].*|[A-Za-z_]+\.[A-Za-z_.]+|[(\[{].*(?<!\})"
+)
+_PRIVATE_KEY_HEADER = re.compile(r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----")
+_PRIVATE_KEY_BODY = re.compile(r"(?:\s|\\n)*+((?:[\w+/=:,\s]|\\[rn]|-(?!-))*+)")
+_URL_CREDENTIALS = re.compile(r"://[^/\s:@]*+:([^/\s]{1,256})@|://(\w{20,}+)@")
+_XML_ELEMENT = re.compile(
     r"<(?:[\w.-]{1,32}:)?([\w.-]{3,64}+)(?:\s[^<>]{0,256}+)?>(?:<!\[CDATA\[([^]]*+)]]>|([^<]*+))</"
 )
+# This matches <add key="NAME" value="VALUE"/> and <entry name="NAME">VALUE</entry>.
 _NAMED_TAG = re.compile(
     r"""(?i)\s(?:name|key)=["']([\w.:-]{3,64})["'][^<>]{0,128}?"""
     r"""(?:\s(?:value|content)=["']([^"'<>]*+)|>([^<]*+)</)"""
 )
-_IN_MULTIPART = re.compile(
+_MULTIPART_FIELD = re.compile(
     r'form-data; name="([^"]{3,64})"\r\n(?:[^\r]{1,256}\r\n){0,4}\r\n([^\r]*+)'
 )
-_IN_QUERY = re.compile(rf"(?i)[?&]({'|'.join(QUERY_KEYS)})=([\w%.~+/=-]++)")
-# It has a digit and a letter, or is too long to be a word.
-_QUERY_KEY = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{8,}|\S{20,}")
+_QUERY_PARAMETER = re.compile(rf"(?i)[?&]({'|'.join(QUERY_KEYS)})=([\w%.~+/=-]++)")
+# A secret in a query has a digit and a letter, or is too long to be a word.
+_QUERY_SECRET = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{8,}|\S{20,}")
 _BEARER = re.compile(r"[Bb]earer +(?=[\w.~+/=-]{20}|[A-Za-z]*+[\d_.~+/-]\w)([\w.~+/=-]{8,}+)")
 
 
-def secrets_named(name: str, value: str) -> Found:
-    """The secret part of a value that goes by this name. What gives it its shape stays."""
+def secrets_by_name(name: str, value: str) -> NamedSecrets:
+    """Yield (name, secret) for each part of `value` that is a secret, judging by `name`.
+
+    A scheme such as "Bearer" is not part of the secret, so the value keeps its shape when redacted.
+    A cookie header yields each secret cookie under the cookie's name.
+    """
     value = value.strip()
-    if name.startswith(IN_QUERY):
-        if name != IN_QUERY and _QUERY_KEY.fullmatch(value) and not is_stand_in(value):
-            yield name.removeprefix(IN_QUERY), value
+    if name.startswith(QUERY_PREFIX):
+        if name != QUERY_PREFIX and _QUERY_SECRET.fullmatch(value) and not _is_stand_in(value):
+            yield name.removeprefix(QUERY_PREFIX), value
     elif "cookie" in name.lower() and "=" in value.rstrip("="):
-        for crumb, content in _CRUMB.findall(value):
-            if suspicion(crumb) != "ordinary" and not is_stand_in(content):
-                yield crumb, content
-    elif holds_secret(name, value) or (suspicion(name) == "likely" and _SCHEME.match(value)):
-        value = value.removeprefix(_take(_SCHEME, value, 0))
-        if not is_stand_in(value):
+        for cookie_name, content in _COOKIE.findall(value):
+            if suspicion(cookie_name) != "ordinary" and not _is_stand_in(content):
+                yield cookie_name, content
+    elif holds_secret(name, value) or (suspicion(name) == "likely" and _AUTH_SCHEME.match(value)):
+        value = value.removeprefix(_match_at(_AUTH_SCHEME, value, 0))
+        if not _is_stand_in(value):
             yield name, value
 
 
-def secrets_within(text: str) -> Found:
+def secrets_in_text(text: str) -> NamedSecrets:
+    """Yield (name, secret) for each secret that the syntax around it in `text` gives away.
+
+    This covers assignments, XML, multipart forms, URLs, bearer tokens and private keys.
+    """
+    # The substring tests are cheap, and spare most texts the regular expressions.
     if ":" in text or "=" in text:
-        yield from _assigned(text)
+        yield from _secrets_in_assignments(text)
     if "<" in text:
-        yield from _in_markup(text)
-    for name, value in _IN_MULTIPART.findall(text) if "form-data" in text else ():
-        yield from secrets_named(name, value)
-    for name, value in _IN_QUERY.findall(text) if "?" in text else ():
-        yield from secrets_named(IN_QUERY + name, unquote(value))
-    found = []
+        yield from _secrets_in_markup(text)
+    if "form-data" in text:
+        for name, value in _MULTIPART_FIELD.findall(text):
+            yield from secrets_by_name(name, value)
+    if "?" in text:
+        for name, value in _QUERY_PARAMETER.findall(text):
+            yield from secrets_by_name(QUERY_PREFIX + name, unquote(value))
+    candidates = []
     if "://" in text:
-        found += [("password", password or token) for password, token in _IN_URL.findall(text)]
+        for password, token in _URL_CREDENTIALS.findall(text):
+            candidates.append(("password", password or token))
     if "earer " in text:
-        found += [("token", token.rstrip(".")) for token in _BEARER.findall(text)]
-    for header in _PRIVATE_KEY.finditer(text) if "PRIVATE KEY" in text else ():
-        body = _take(_KEY_BODY, text, header.end(), 1)
-        found.append(("private_key", body.strip().removesuffix("\\n")))
-    yield from (pair for pair in found if not is_stand_in(pair[1]))
+        candidates += [("token", token.rstrip(".")) for token in _BEARER.findall(text)]
+    if "PRIVATE KEY" in text:
+        for header in _PRIVATE_KEY_HEADER.finditer(text):
+            body = _match_at(_PRIVATE_KEY_BODY, text, header.end(), 1)
+            candidates.append(("private_key", body.strip().removesuffix("\\n")))
+    for name, value in candidates:
+        if not _is_stand_in(value):
+            yield name, value
 
 
-def is_stand_in(value: str) -> bool:
+def _is_stand_in(value: str) -> bool:
+    """Check whether `value` only stands in for a secret, as a mark, `${TOKEN}` or `***` does."""
     return "[redacted" in value or PLACEHOLDER in value or bool(_STAND_IN.fullmatch(value))
 
 
-def _in_markup(text: str) -> Found:
-    """Find the secrets in XML elements, and in tags that give a name and a value."""
-    pairs = [(name, data or html.unescape(plain)) for name, data, plain in _ELEMENT.findall(text)]
-    pairs += [(name, html.unescape(a or b)) for name, a, b in _NAMED_TAG.findall(text)]
+def _secrets_in_markup(text: str) -> NamedSecrets:
+    """Yield the secrets in XML elements, and in tags that give a name and a value."""
+    pairs = []
+    for name, cdata, content in _XML_ELEMENT.findall(text):
+        pairs.append((name, cdata or html.unescape(content)))
+    for name, attribute, content in _NAMED_TAG.findall(text):
+        pairs.append((name, html.unescape(attribute or content)))
     for name, value in pairs:
         if len(value.strip()) >= 4:
-            yield from secrets_named(name, value)
+            yield from secrets_by_name(name, value)
 
 
-def _assigned(text: str) -> Found:
-    """As in a connection string, a URL's query, a header, JSON, XML or a repr."""
-    at = 0
-    while found := _ASSIGNMENT.search(text, at):
-        name, at = found[1], found.end()
+def _secrets_in_assignments(text: str) -> NamedSecrets:
+    """Yield the secrets that are text as `name=value` or `name: value`.
+
+    Such pairs occur in connection strings, URL queries, headers, JSON, XML and reprs.
+    """
+    position = 0
+    while assignment := _ASSIGNMENT.search(text, position):
+        name, position = assignment[1], assignment.end()
         if suspicion(name) in ("none", "ordinary"):
             continue
-        if quoted := _QUOTED.match(text, at):
-            written = quoted[1] or quoted[2] or quoted[4] or ""
-            value = _unescaped(_unescaped(written) if quoted[3] else written)
+        if quoted := _QUOTED_VALUE.match(text, position):
+            raw_value = quoted[1] or quoted[2] or quoted[4] or ""
+            value = _unescape(raw_value)
+            if quoted[3]:
+                # A value between escaped quotes has been escaped twice.
+                value = _unescape(value)
         else:
-            written = value = _unquoted(text, found)
-        # A short word in running text is too often something else.
-        secrets = list(secrets_named(name, value)) if len(value) >= 4 else []
+            raw_value = value = _read_unquoted_value(text, assignment)
+        # A short word in running text is too often not a secret.
+        secrets = list(secrets_by_name(name, value)) if len(value) >= 4 else []
         yield from secrets
-        # What was read is not read again, or a text of nothing but names would take quadratic time.
-        if secrets or len(written) > _LONG:
-            at += len(written)
+        # The value is not scanned again, or a text of nothing but names would take quadratic time.
+        if secrets or len(raw_value) > _LONG_VALUE:
+            position += len(raw_value)
 
 
-def _unquoted(text: str, assignment: re.Match[str]) -> str:
-    (name, sign), at = assignment.groups(), assignment.end()
-    before = text[max(assignment.start() - 1, 0) : assignment.start()]
+def _read_unquoted_value(text: str, assignment: re.Match[str]) -> str:
+    """Return the unquoted value after `assignment`, or "" if it looks like prose or source code."""
+    name, separator = assignment.groups()
+    start = assignment.end()
+    char_before = text[max(assignment.start() - 1, 0) : assignment.start()]
     if name.lower().endswith("cookie"):
-        header = _take(_HEADER, text, at)
-        return header if "=" in header or len(header) > _LONG else ""
-    if sign == "=" and before == ";" and (value := _take(_IN_CONNECTION, text, at)):
+        header = _match_at(_REST_OF_HEADER, text, start)
+        return header if "=" in header or len(header) > _LONG_VALUE else ""
+    in_connection_string = separator == "=" and char_before == ";"
+    if in_connection_string and (value := _match_at(_CONNECTION_STRING_VALUE, text, start)):
         return value
-    bare = _take(_BARE, text, at)
-    value = bare if bare.startswith("{") else bare.rstrip(".,:)]}")
-    is_line = before in "\n" and text[at + len(value) : at + len(value) + 1] in "\r\n"
-    is_prose = sign != "=" and value.replace("_", "").isalpha() and not is_line
+    untrimmed = _match_at(_UNQUOTED_VALUE, text, start)
+    value = untrimmed if untrimmed.startswith("{") else untrimmed.rstrip(".,:)]}")
+    in_list_of_pairs = char_before in ("?", "&", ";") and separator == "="
+    if in_list_of_pairs or len(untrimmed) > _LONG_VALUE:
+        return value
+    end = start + len(value)
+    char_after = text[end : end + 1]
+    is_whole_line = char_before in ("", "\n") and char_after in ("", "\r", "\n")
+    is_prose = separator != "=" and value.replace("_", "").isalpha() and not is_whole_line
     # A traceback quotes lines such as `connect(password=db_password)`.
-    is_code = _CODE.fullmatch(value) or (value.isidentifier() and value.endswith(name))
-    is_certain = before in ("?", "&", ";") and sign == "="
-    return "" if (is_prose or is_code) and not is_certain and len(bare) <= _LONG else value
+    is_code = _SOURCE_CODE.fullmatch(value) or (value.isidentifier() and value.endswith(name))
+    return "" if is_prose or is_code else value
 
 
-def _take(pattern: re.Pattern[str], text: str, at: int, group: int = 0) -> str:
-    return found[group] if (found := pattern.match(text, at)) else ""
+def _match_at(pattern: re.Pattern[str], text: str, position: int, group: int = 0) -> str:
+    """Return a group of the pattern's match at `position`, or "" if it does not match there."""
+    match = pattern.match(text, position)
+    return match[group] if match else ""
 
 
-def _unescaped(written: str) -> str:
-    if "\\" in written:
+def _unescape(text: str) -> str:
+    """Return `text` with its JSON escapes decoded, or unchanged if they are not valid."""
+    if "\\" in text:
         with suppress(ValueError):
-            return str(json.loads(f'"{written}"'))
-    return written
+            return str(json.loads(f'"{text}"'))
+    return text

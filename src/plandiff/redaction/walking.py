@@ -1,4 +1,9 @@
-"""Changing every text in a result, a run or plain data, whatever fields they come to have."""
+"""Rewrite every text in a result, a run or plain data.
+
+Fields are found by introspection, so a field that is added later is covered too. On the way down,
+the walk tracks the name that each value is under, because a name such as `password` is often all
+that shows a value to be a secret.
+"""
 
 import dataclasses
 from collections.abc import Callable
@@ -7,41 +12,50 @@ from typing import Any, Literal, get_origin
 
 from pydantic import BaseModel
 
-from plandiff.redaction.forms import IN_QUERY, QUERY_KEYS
+from plandiff.redaction.forms import QUERY_KEYS, QUERY_PREFIX
 from plandiff.worker.secrets import suspicion
 
-# Gets a text or a number, and the name that it goes by if that may be a secret's.
+# A Change takes a text or a number, and the name that the value is under if that name may be a
+# secret's (or else ""). It returns the replacement, or the same object to leave the value alone.
 Change = Callable[[Any, str], Any]
 
-# The attribute in which pydantic's SecretStr and SecretBytes keep their content.
-WRAPPED = "_secret_value"
+# This is the attribute in which pydantic's SecretStr and SecretBytes keep their content.
+SECRET_VALUE_ATTRIBUTE = "_secret_value"
 
-# Code acts on these, so a password such as "result" must not change them.
-_VOCABULARY = frozenset(
+# plandiff acts on the values of these fields, so a password such as "result" must not change them.
+_PROTECTED_FIELDS = frozenset(
     {"case", "target", "field", "cause", "function", "functions", "type", "kind", "rule"}
     | {"sdk", "python"}
 )
-_NAMED = frozenset({"old", "modern", "default"})
-_SHORT_WORD = 10
+_FIELDS_NAMED_BY_OWNER = frozenset({"old", "modern", "default"})
+_MAX_PLAIN_KEY_LENGTH = 10
 
 
 def rewrite(value: Any, change: Change, name: str = "") -> Any:
-    """A copy with the changes, or the very same object if there are none."""
-    kind: type = type(value)
-    if isinstance(value, str) or kind is int or kind is float:
+    """Apply `change` to the texts and numbers in `value`, at any depth, and return the result.
+
+    `value` is never modified. The result is a copy, or `value` itself if nothing has changed.
+    `name` is the name that `value` is under. In a model or a dataclass, only the fields that
+    `_rewritable_fields` lists are visited, and of those not the empty ones or the plain numbers.
+    """
+    # Types are compared exactly here, so that a bool or a NamedTuple is left alone.
+    value_type: type = type(value)
+    if isinstance(value, str) or value_type is int or value_type is float:
         return change(value, name)
     if isinstance(value, dict):
-        return _entries(value, change, name)
-    if kind is list or kind is tuple or kind is set:
+        return _rewrite_dict(value, change, name)
+    if value_type is list or value_type is tuple or value_type is set:
         items = [rewrite(item, change, name) for item in value]
-        return value if all(a is b for a, b in zip(items, value, strict=True)) else kind(items)
+        is_unchanged = all(new is old for new, old in zip(items, value, strict=True))
+        return value if is_unchanged else value_type(items)
     changed = {}
-    for field in _fields(kind):
+    for field in _rewritable_fields(value_type):
         item = getattr(value, field)
         if item and not isinstance(item, int | float):
-            new = rewrite(item, change, _name_of(value, field) if field in _NAMED else "")
-            if new is not item:
-                changed[field] = new
+            item_name = _name_of_field(value, field) if field in _FIELDS_NAMED_BY_OWNER else ""
+            new_item = rewrite(item, change, item_name)
+            if new_item is not item:
+                changed[field] = new_item
     if not changed:
         return value
     if isinstance(value, BaseModel):
@@ -49,67 +63,97 @@ def rewrite(value: Any, change: Change, name: str = "") -> Any:
     return dataclasses.replace(value, **changed)
 
 
-def _name_of(owner: Any, field: str) -> str:
-    """A parameter's default goes by the parameter's name, and a difference's sides by its path."""
+def _name_of_field(owner: Any, field: str) -> str:
+    """Return the name that the value of `owner`'s field `default`, `old` or `modern` is under.
+
+    A parameter's default is under the parameter's name. A difference's sides are under its path.
+    """
+    keys = [getattr(owner, "name", "")] if field == "default" else getattr(owner, "path", ())
     name = ""
-    for key in [getattr(owner, "name", "")] if field == "default" else getattr(owner, "path", ()):
-        name = _below(name, str(key))
+    for key in keys:
+        name = _name_below(name, str(key))
     return name
 
 
-def _entries(entries: dict[Any, Any], change: Change, name: str) -> dict[Any, Any]:
-    copy, is_changed, is_encoded = {}, False, "$type" in entries
+def _rewrite_dict(entries: dict[Any, Any], change: Change, name: str) -> dict[Any, Any]:
+    """Return a copy of `entries` with its keys and values rewritten, or `entries` if none changed.
+
+    Keys that are short words are left alone, and so is the `$type` of a value that the tracer has
+    encoded. In a dict such as {"name": "token", "value": ...}, the value is under the given name.
+    """
+    rewritten = {}
+    is_changed = False
+    is_encoded = "$type" in entries
     for key, item in entries.items():
-        new_key = key
         if is_encoded:
-            inner = name if key == "value" else ""
+            item_name = name if key == "value" else ""
         elif key == "value" and isinstance(entries.get("name"), str):
-            inner = _below(name, entries["name"])
+            item_name = _name_below(name, entries["name"])
         else:
-            inner = _below(name, str(key))
-        # A short word is a name, even if someone has it for a password too.
-        if isinstance(key, str) and not (len(key) <= _SHORT_WORD and key.isalpha()):
+            item_name = _name_below(name, str(key))
+        new_key = key
+        # A key that is a short word is a name, even if someone also uses that word as a password.
+        if isinstance(key, str) and not (len(key) <= _MAX_PLAIN_KEY_LENGTH and key.isalpha()):
             new_key = change(key, "")
         if key == "$type":
-            new = item
+            new_item = item
         elif key == "start" and "sha256" in entries and isinstance(item, str):
-            # A digest's start may end in the middle of a secret.
-            new = change(item + "…", inner).removesuffix("…")
-            new = item if new == item else new
+            # A long value is stored as its digest and its start, which may end in the middle of a
+            # secret. The ellipsis lets the redactor recognise a secret that is cut short.
+            new_item = change(item + "…", item_name).removesuffix("…")
+            if new_item == item:
+                new_item = item
         else:
-            new = rewrite(item, change, inner)
-        while new_key is not key and (new_key in copy or new_key in entries):
+            new_item = rewrite(item, change, item_name)
+        # A changed key must not overwrite another entry.
+        while new_key is not key and (new_key in rewritten or new_key in entries):
             new_key += "'"
-        copy[new_key] = new
-        is_changed = is_changed or new is not item or new_key is not key
-    return copy if is_changed else entries
+        rewritten[new_key] = new_item
+        if new_item is not item or new_key is not key:
+            is_changed = True
+    return rewritten if is_changed else entries
 
 
-def _below(name: str, key: str) -> str:
-    """What is under `credentials` goes by that name, unless its own says more."""
-    if key == "query" and not name:
-        return IN_QUERY
-    if name == IN_QUERY:
-        return IN_QUERY + key if key.lower() in QUERY_KEYS else _below("", key)
-    if key == WRAPPED or name.endswith(WRAPPED):
-        return name.removesuffix(WRAPPED) + WRAPPED
-    level = suspicion(key)
-    if level == "ordinary":
+def _name_below(parent_name: str, key: str) -> str:
+    """Return the name that the value of `key` is under, in a dict that is under `parent_name`.
+
+    A key that suggests a secret is the name, unless only the parent's name is certain to be a
+    secret's. A neutral key inherits the parent's name, such as `credentials`, unless that name is
+    only possibly a secret's. An ordinary key, such as `region`, gives "". The keys of a URL's query
+    get QUERY_PREFIX, and anything inside a SecretStr gets SECRET_VALUE_ATTRIBUTE as a suffix.
+    """
+    if key == "query" and not parent_name:
+        return QUERY_PREFIX
+    if parent_name == QUERY_PREFIX:
+        return QUERY_PREFIX + key if key.lower() in QUERY_KEYS else _name_below("", key)
+    if key == SECRET_VALUE_ATTRIBUTE or parent_name.endswith(SECRET_VALUE_ATTRIBUTE):
+        return parent_name.removesuffix(SECRET_VALUE_ATTRIBUTE) + SECRET_VALUE_ATTRIBUTE
+    key_suspicion = suspicion(key)
+    if key_suspicion == "ordinary":
         return ""
-    above = suspicion(name) if name else "none"
-    if level == "none":
-        return "" if above == "possible" else name
-    return name if above == "certain" and level != "certain" else key
+    parent_suspicion = suspicion(parent_name) if parent_name else "none"
+    if key_suspicion == "none":
+        return "" if parent_suspicion == "possible" else parent_name
+    return parent_name if parent_suspicion == "certain" and key_suspicion != "certain" else key
 
 
 @cache
-def _fields(kind: type) -> tuple[str, ...]:
-    if issubclass(kind, BaseModel):
-        fields = {
-            k: field.annotation for k, field in kind.model_fields.items() if not field.exclude
+def _rewritable_fields(cls: type) -> tuple[str, ...]:
+    """Return the fields of a pydantic model or a dataclass that `rewrite` may change.
+
+    Protected fields, Literal fields and fields that are excluded from reports are left out. Any
+    other class has no such fields.
+    """
+    if issubclass(cls, BaseModel):
+        types = {
+            name: field.annotation for name, field in cls.model_fields.items() if not field.exclude
         }
-    elif dataclasses.is_dataclass(kind):
-        fields = {field.name: field.type for field in dataclasses.fields(kind)}  # type: ignore[misc]
+    elif dataclasses.is_dataclass(cls):
+        types = {field.name: field.type for field in dataclasses.fields(cls)}  # type: ignore[misc]
     else:
         return ()
-    return tuple(k for k in fields if k not in _VOCABULARY and get_origin(fields[k]) is not Literal)
+    return tuple(
+        name
+        for name, annotation in types.items()
+        if name not in _PROTECTED_FIELDS and get_origin(annotation) is not Literal
+    )
