@@ -1,4 +1,4 @@
-"""The differences that a team has recorded as intended, in NAME.accepted.json beside the case."""
+"""Read and write NAME.accepted.json, in which a team records a case's intended differences."""
 
 import hashlib
 import json
@@ -18,94 +18,118 @@ from plandiff.files import cache_folder
 
 FORMAT = 2
 
-# A difference as the report has it, with its place. Its `cause` is there for the reviewer alone.
+# A Record is one difference as the report gives it, with its place in the run. Its `cause` is only
+# there for someone who reviews the file, and is ignored in matching.
 Record = dict[str, Any]
 
 
 class Acceptance(BaseModel, extra="forbid"):
+    """An Acceptance holds the differences that are accepted for one run, and the reason."""
+
     reason: str
-    # The one that it was made in, which says what its records could tell apart.
+    # The format in which the acceptance was made, which decides what its records can tell apart.
     format: int = Field(FORMAT, ge=1, le=FORMAT)
     differences: list[Record]
 
 
 class Acceptances(BaseModel, extra="forbid"):
+    """An Acceptances is the content of one file: each run's Acceptance, by the run's key."""
+
     format: int = FORMAT
     runs: dict[str, Acceptance] = {}
 
     @model_validator(mode="after")
     def _upgrade(self) -> Self:
+        """Bring a file that was read in an older format up to the current format."""
         for acceptance in self.runs.values():
             acceptance.format = min(acceptance.format, self.format)
             if acceptance.format == 1:
-                acceptance.differences = list(_as_compared_today(acceptance.differences))
+                acceptance.differences = list(_upgrade_format_1(acceptance.differences))
         self.format = FORMAT
         return self
 
     def renamed_for(self, case: Case) -> Self:
-        """Under today's names for its runs, which no longer hold a secret."""
+        """Change the runs' keys in place to their current form in `case`, and return self.
+
+        An earlier release could leave a secret in a run's name, and current names hold none.
+        """
         if self.runs:
             keys = current_keys(case, self.runs)
             self.runs = {keys[key]: acceptance for key, acceptance in self.runs.items()}
         return self
 
 
-def _as_compared_today(records: list[Record]) -> Iterator[Record]:
-    """Format 1 held a request's settings as one, with those at the API's own defaults."""
-    settings: dict[str, Record] = {}
+def _upgrade_format_1(records: list[Record]) -> Iterator[Record]:
+    """Yield format 1's records, with each record of a request's settings split by cause.
+
+    Format 1 held all of a request's settings in one record, including settings at the API's own
+    defaults. The split records come last, without duplicates.
+    """
+    split_records: dict[str, Record] = {}
     for record in records:
         sides = record.get("old"), record.get("modern")
         if record.get("field") == "settings" and all(isinstance(side, dict) for side in sides):
-            parts = (
-                record | {"old": old, "modern": now}
-                for old, now in by_cause(record["old"], record["modern"])
-            )
-            settings |= {identity_of(part): part for part in parts}
+            for old, modern in by_cause(record["old"], record["modern"]):
+                part = record | {"old": old, "modern": modern}
+                split_records[identity_of(part)] = part
         else:
             yield record
-    yield from settings.values()
+    yield from split_records.values()
 
 
 def identity_of(record: Record) -> str:
+    """Return a text that is equal for two records of the same difference, whatever their cause."""
     return json.dumps({k: v for k, v in record.items() if k != "cause"}, sort_keys=True)
 
 
-def sealed(shown: Record, exact: Record) -> Record:
-    """What to store. If secrets were taken out of it, a digest still holds it to them."""
-    if identity_of(shown) == identity_of(exact):
-        return shown
-    return shown | {"seal": _seal(exact, os.urandom(16).hex())}
+def sealed(redacted: Record, exact: Record) -> Record:
+    """Return the record to store for a difference, given its redacted and its exact record.
+
+    If redaction changed the record, a `seal` is added. The seal is a digest of the exact record, so
+    the acceptance still applies only to the same secrets.
+    """
+    if identity_of(redacted) == identity_of(exact):
+        return redacted
+    return redacted | {"seal": _make_seal(exact, os.urandom(16).hex())}
 
 
-def is_sealed_over(stored: Record, exact: Record) -> bool:
-    seal = str(stored["seal"])
-    return seal == _seal(exact, seal.partition(":")[0])
+def is_sealed_over(record: Record, exact: Record) -> bool:
+    """Check whether the `seal` of a stored record was made from the record `exact`."""
+    seal = str(record["seal"])
+    return seal == _make_seal(exact, seal.partition(":")[0])
 
 
-def _seal(record: Record, salt: str) -> str:
-    # Salted and slow, since a plain hash of a password is as good as the password.
+def _make_seal(record: Record, salt: str) -> str:
+    """Return "SALT:DIGEST" for a record."""
+    # The digest is salted and slow, since a plain hash of a password is as good as the password.
     text = identity_of(record).encode()
     return f"{salt}:{hashlib.scrypt(text, salt=salt.encode(), n=2**14, r=8, p=1, dklen=16).hex()}"
 
 
-def path_for(case: Path) -> Path:
-    return stored.beside(case, "accepted")
+def path_for(case_file: Path) -> Path:
+    """Return the path of a case's acceptance file, which may not exist."""
+    return stored.beside(case_file, "accepted")
 
 
-def load(case: Path) -> Acceptances:
-    path = path_for(case)
+def load(case_file: Path) -> Acceptances:
+    """Return a case's acceptances, which are empty if it has no such file. May raise UsageError."""
+    path = path_for(case_file)
     return stored.read(path, Acceptances) if path.exists() else Acceptances()
 
 
 @contextmanager
-def editing(case: Path) -> Iterator[Acceptances]:
-    """Read, change and write the file under a lock, so that two commands lose nothing."""
+def editing(case_file: Path) -> Iterator[Acceptances]:
+    """Yield a case's acceptances to be changed, and save any change when the block ends.
+
+    The file is deleted if no run is left in it. A lock is held throughout, so that two commands do
+    not lose each other's changes.
+    """
     from filelock import FileLock
 
-    path = path_for(case)
+    path = path_for(case_file)
     key = hashlib.sha256(bytes(path.resolve())).hexdigest()[:16]
     with FileLock(cache_folder() / "locks" / f"{key}.lock"):
-        acceptances = load(case)
+        acceptances = load(case_file)
         before = acceptances.model_dump_json()
         yield acceptances
         if acceptances.model_dump_json() == before:

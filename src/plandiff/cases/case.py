@@ -1,4 +1,4 @@
-"""A case once it is loaded: defaults and overrides applied, and every path absolute."""
+"""Define a loaded case, in which defaults and overrides are applied and paths are absolute."""
 
 import os
 from collections.abc import Sequence
@@ -19,7 +19,10 @@ UnseenPolicy = Literal["note", "fail"]
 
 @dataclass(frozen=True)
 class Reference:
-    """Where some of the user's code is. Only a class, a function or an app has a `name`."""
+    """A Reference locates some of the user's code: a file, a module, a folder or an OpenAPI file.
+
+    Only a reference to a class, a function or an app has a `name`.
+    """
 
     kind: Literal["file", "module", "folder", "openapi"]
     location: str
@@ -27,6 +30,7 @@ class Reference:
 
     @property
     def folder(self) -> str:
+        """Return the folder that holds the referenced file, or else the location itself."""
         return os.path.dirname(self.location) if self.kind in ("file", "openapi") else self.location
 
     @property
@@ -36,14 +40,16 @@ class Reference:
 
 @dataclass(frozen=True)
 class Plugin:
+    """A Plugin says where a plugin's code is, and how to construct the plugin."""
+
     use: Reference
-    # The case's `with`. The values "$kernel" and "$memory" stand for those objects.
+    # The constructor's arguments, from `with`. "$kernel" and "$memory" stand for those objects.
     arguments: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Code:
-    """The user's code for one side."""
+    """A Code holds the references to all of the user's code for one side of a run."""
 
     plugins: dict[str, Plugin] = field(default_factory=dict)
     kernel: Reference | None = None
@@ -54,42 +60,53 @@ class Code:
 
     @property
     def entry(self) -> Reference | None:
-        """The app's own way in, if the side runs a whole program."""
+        """Return the app's entry point if the side runs a program or a web app, or else None."""
         return self.program or self.web
 
     @property
     def style(self) -> Literal["script", "notebook", "web"]:
-        is_notebook = self.program and self.program.is_notebook
-        return "web" if self.web else "notebook" if is_notebook else "script"
+        """Return how the side's program is started. Anything else counts as a script."""
+        if self.web:
+            return "web"
+        if self.program and self.program.is_notebook:
+            return "notebook"
+        return "script"
 
     def on_disk(self) -> dict[str, Reference]:
-        """The references that are paths, by the key that names each in a case."""
-        named = {f"plugins.{name}": plugin.use for name, plugin in self.plugins.items()}
-        references = {k: v for k, v in vars(self).items() if k != "plugins"} | named
-        return {key: r for key, r in references.items() if r and r.kind != "module"}
+        """Return the references to files and folders, by case key, such as `plugins.Text`."""
+        references = {key: value for key, value in vars(self).items() if key != "plugins"}
+        for name, plugin in self.plugins.items():
+            references[f"plugins.{name}"] = plugin.use
+        return {
+            key: reference
+            for key, reference in references.items()
+            if reference and reference.kind != "module"
+        }
 
 
 @dataclass(frozen=True)
 class Answer:
-    """What a service says to a request."""
+    """An Answer is a service's response to an HTTP request, either scripted or recorded."""
 
     status: int
     headers: dict[str, Any]
-    # A stream's is the list of its pieces.
+    # The body. A streamed body is the list of its pieces.
     body: str | list[str]
-    # If so, the body is the very bytes that came. If not, it is their text, and the rest says how
-    # that was encoded.
+    # Whether `body` is the base64 of the bytes that were received. If not, `body` is their text,
+    # and `charset` and `compression` say how that text was encoded.
     is_base64: bool = False
     charset: str = "utf-8"
     compression: str = ""
-    # Whether it was compressed only because the client had offered to take it so.
+    # Whether the body was compressed only because the client had offered to accept that.
     is_negotiated: bool = False
-    # Given if it is not the usual phrase for its status.
+    # The reason phrase, if it is not the usual one for the status.
     reason: str = ""
 
 
 @dataclass(frozen=True)
 class HttpRule:
+    """An HttpRule answers the HTTP requests whose `METHOD URL` matches the pattern `match`."""
+
     match: str
     answer: Answer
     times: int | None = None
@@ -97,55 +114,67 @@ class HttpRule:
 
 @dataclass(frozen=True)
 class Pause:
+    """A Pause stops a run after step `after`, and says how to resume it in a new process."""
+
     after: int
-    # "confirm", "deny", "interrupt", or {"result": text} for a step that was done outside.
+    # The answer to the waiting step: "confirm", "deny", "interrupt", or {"result": text} for a
+    # step that was done outside.
     answer: str | dict[str, str] = "confirm"
-    # The plan to resume with, if it is edited in between.
+    # The plan to resume with, if the plan is edited during the pause.
     plan: Plan | None = None
 
 
 @dataclass(frozen=True)
 class GoalPlan:
-    """What the model answers when a program's planner asks for a goal that `match` is found in."""
+    """A GoalPlan is the model's reply when a program's planner has a goal that matches `match`."""
 
     match: str
     plan: Plan
     times: int | None = None
-    # What it says once it has made the plan's calls as tools, in place of the last result.
+    # What the model says after making the plan's calls as tools, in place of the last result.
     answer: str | None = None
 
 
 @dataclass(frozen=True)
 class Visit:
-    """A request to a server."""
+    """A Visit is one HTTP request that plandiff sends to the app's server."""
 
     method: str
     path: str
     headers: dict[str, str] = field(default_factory=dict)
-    # Its `json`, `form`, `parts`, `body` or `base64`, if it has one.
+    # The request's body under the key `json`, `form`, `parts`, `body` or `base64`, if it has one.
     content: dict[str, Any] = field(default_factory=dict)
     port: int | None = None
 
 
 def run_key(name: str, target: str) -> str:
-    """What a run is known by in acceptances and reports. Each target is accepted on its own."""
+    """Return the key that identifies a run in acceptances and reports.
+
+    The key names any target but the default, because each target is accepted separately.
+    """
     return name if target == "kernel" else f"{name} [{target}]"
 
 
 @dataclass(frozen=True)
 class Run:
+    """A Run holds everything that is needed to execute one of a case's runs on both sides.
+
+    Most fields are the case keys of the same name, which docs/cases.md describes.
+    """
+
     name: str
     line: int
     old: Code
     modern: Code
-    # After the run's edits. None for a stepwise planner, a program, or a flow on both sides.
+    # The plan after the run's edits. A stepwise planner or a program has None, and a run with a
+    # flow on both sides needs no plan.
     plan: Plan | None
     edited: bool = False
     planner: str = "sequential"
     goal: str = ""
     allow_missing_functions: bool = False
     timeout: float = 30.0
-    # A call that fails alike this often is taken for an endless loop.
+    # A call that fails in the same way this many times is taken for an endless loop.
     retry_limit: int = 20
     unseen: UnseenPolicy = "note"
     arguments: dict[str, Any] = field(default_factory=dict)
@@ -155,9 +184,9 @@ class Run:
     network: NetworkMode = "live"
     http: tuple[HttpRule, ...] = ()
     memory: Memory | None = None
-    # The path inside the scratch folder, and the file or folder to copy there.
+    # The files and folders to copy, by their destination in the scratch folder.
     files: dict[str, Path] = field(default_factory=dict)
-    # None stands for the value that the variable has where plandiff runs.
+    # Environment variables. None stands for the value that a variable has where plandiff runs.
     env: dict[str, str | None] = field(default_factory=dict)
     # Patterns for the names of variables that are not set, unless `env` has them.
     unset: Sequence[str] = ()
@@ -174,7 +203,7 @@ class Run:
     pause: Pause | None = None
     # The functions that a model may call under the function-calling target. None offers all.
     tools: list[str] | None = None
-    # These are for a program or a web app.
+    # The next five fields apply only to a program or a web app.
     args: Sequence[str] = ()
     stdin: str = ""
     cwd: Path | None = None
@@ -185,29 +214,33 @@ class Run:
 
     @property
     def key(self) -> str:
+        """Return the key that identifies this run in acceptances and reports."""
         return run_key(self.name, self.target)
 
     @property
     def has_one_flow(self) -> bool:
+        """Check whether both sides run the same flow, from the same version of the code."""
         return self.old.flow is not None and self.old.flow == self.modern.flow and not self.old_ref
 
     @property
     def kind(self) -> RunKind:
+        """Return whether this is a run of a program, of a hand-written flow or of a plan."""
         if self.old.entry:
             return PROGRAM
         return FLOW if self.old.flow or self.modern.flow else PLAN
 
     def with_plan(self, plan: Plan, goal: str, arguments: dict[str, Any]) -> "Run":
-        """The part of a program that one of its plans is."""
+        """Return a copy of a program's run that stands for one plan which the program invoked."""
         return replace(self, plan=plan, planner=plan.planner, goal=goal, arguments=arguments)
 
     def code(self, side: Side) -> Code:
+        """Return the user's code for `side`."""
         return self.old if side == "old" else self.modern
 
 
 @dataclass(frozen=True)
 class PlanSource:
-    """The case's own plan, before any run's edits, and the line of `file` that it starts on."""
+    """A PlanSource is a case's plan before any run's edits, with the file and line it starts on."""
 
     plan: Plan
     file: Path
@@ -216,13 +249,16 @@ class PlanSource:
 
 @dataclass(frozen=True)
 class Case:
-    # As the user named it, so that reports and suggested commands do too.
+    """A Case is one loaded case file, with its runs and its project's settings."""
+
+    # The file's path as the user gave it, so that reports and suggested commands show the same.
     path: Path
     project: Project
     runs: tuple[Run, ...]
     source: PlanSource | None = None
 
     def with_unseen(self, policy: UnseenPolicy | None) -> "Case":
+        """Return this case with `unseen` set to `policy` in every run, or unchanged for None."""
         if policy is None:
             return self
         return replace(self, runs=tuple(replace(run, unseen=policy) for run in self.runs))
@@ -230,6 +266,8 @@ class Case:
 
 @dataclass(frozen=True)
 class Suite:
+    """A Suite holds all the cases that were found in the files and folders given."""
+
     cases: tuple[Case, ...]
-    # YAML files in the folders that are not cases.
+    # The YAML files that were found in the folders, and are not cases.
     skipped: tuple[Path, ...] = ()

@@ -1,4 +1,7 @@
-"""YAML text to nodes. It is built from the parser's events, so a limit stops the work at once."""
+"""Parse a YAML file into the nodes of nodes.py, which remember their lines.
+
+The nodes are built from the parser's events, so a file that passes a limit stops the work at once.
+"""
 
 import re
 from collections.abc import Iterator
@@ -17,35 +20,43 @@ from plandiff.cases.text import read_text, unreadable
 from plandiff.errors import Mistake, MistakesError
 
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
-# Text copied from a web page has these where YAML needs a space.
+# Text copied from a web page has no-break spaces where YAML needs a plain space.
 _NO_BREAK_SYNTAX = re.compile(r"(?:^ *-?|:)\xa0", re.MULTILINE)
-_TAGS = frozenset({None, "!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "map", "seq"))})
+_ALLOWED_TAGS = frozenset(
+    {None, "!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "map", "seq"))}
+)
 
 
 @dataclass(frozen=True)
 class Document:
+    """A Document is one YAML document: its root node, its first line and the mistakes in it."""
+
     root: Any
     line: int
-    # These count only if the document is a case: other YAML may have tags, say.
+    # The mistakes count only if the document is a case. Other YAML may have tags, for example.
     mistakes: list[Mistake]
 
 
 def read_documents(path: Path) -> list[Document]:
-    """The documents of a YAML file that are not empty. Raises MistakesError."""
+    """Return the documents of a YAML file, leaving out empty ones.
+
+    Raise MistakesError if the file cannot be read, is not valid YAML or passes a limit.
+    """
     text = read_text(path)
     try:
-        return _Builder(path, iter(CParser(text).get_event, None)).documents()
+        return _NodeBuilder(path, iter(CParser(text).get_event, None)).read_all()
     except YAMLError:
         # The C parser is many times faster, but refuses some YAML 1.2, such as {old: a.py:A}.
         pass
     try:
-        return _Builder(path, YAML(typ="safe", pure=True).parse(text)).documents()
+        return _NodeBuilder(path, YAML(typ="safe", pure=True).parse(text)).read_all()
     # ruamel.yaml asserts on an unknown %YAML version, and lets chr() fail on a bad escape.
     except (YAMLError, AssertionError, ValueError, OverflowError) as error:
-        raise _not_yaml(path, text, error) from error
+        raise _syntax_error(path, text, error) from error
 
 
-def _not_yaml(path: Path, text: str, error: Exception) -> MistakesError:
+def _syntax_error(path: Path, text: str, error: Exception) -> MistakesError:
+    """Return the error to raise for a parser's `error`, with its line and the likeliest fix."""
     line, problem = 1, str(error)
     suggestion = "Check the indentation, and put quotes round text that has ': ' or brackets."
     if isinstance(error, ReaderError):
@@ -70,105 +81,127 @@ def _not_yaml(path: Path, text: str, error: Exception) -> MistakesError:
 
 @dataclass(frozen=True)
 class _Anchored:
+    """An _Anchored is an anchor's value, with its number of nodes and its levels of nesting."""
+
     node: Any
     size: int
     height: int
 
 
-class _Builder:
+class _NodeBuilder:
+    """A _NodeBuilder turns the parser's events for one file into nodes, within the limits."""
+
     def __init__(self, path: Path, stream: Iterator[Any]) -> None:
         self._path = path
         self._events = stream
         self._mistakes: list[Mistake] = []
-        # None while the anchor's own value is being read.
+        # Each anchor's value, by name. It is None while that value is still being read.
         self._anchors: dict[str, _Anchored | None] = {}
-        # Both count an alias as all that it stands for.
-        self._size = 0
-        self._deepest = 0
+        # The node count and the depth both include everything that an alias stands for.
+        self._node_count = 0
+        self._max_depth = 0
 
-    def documents(self) -> list[Document]:
-        found = []
+    def read_all(self) -> list[Document]:
+        """Consume all the events, and return the documents that are not empty."""
+        documents = []
         for event in self._events:
             if isinstance(event, events.NodeEvent):
                 self._mistakes, self._anchors = [], {}
-                if (root := self._node(event, 0)) is not None:
-                    found.append(Document(root, _line(event), self._mistakes))
-        return found
+                if (root := self._read_node(event, 0)) is not None:
+                    documents.append(Document(root, _line_of(event), self._mistakes))
+        return documents
 
-    def _node(self, event: Any, depth: int) -> Any:
+    def _read_node(self, event: Any, depth: int) -> Any:
+        """Return the node that starts at `event`, and remember it if it has an anchor."""
         if isinstance(event, events.AliasEvent):
-            return self._alias(event, depth)
+            return self._resolve_alias(event, depth)
         if event.anchor is None:
-            return self._value(event, depth)
-        size, deepest = self._size, self._deepest
-        self._anchors[event.anchor], self._deepest = None, depth
-        node = self._value(event, depth)
-        self._anchors[event.anchor] = _Anchored(node, self._size - size, self._deepest - depth)
-        self._deepest = max(deepest, self._deepest)
+            return self._read_value(event, depth)
+        count_before, max_depth_before = self._node_count, self._max_depth
+        self._anchors[event.anchor] = None
+        self._max_depth = depth
+        node = self._read_value(event, depth)
+        size = self._node_count - count_before
+        self._anchors[event.anchor] = _Anchored(node, size, height=self._max_depth - depth)
+        self._max_depth = max(max_depth_before, self._max_depth)
         return node
 
-    def _alias(self, event: Any, depth: int) -> Any:
+    def _resolve_alias(self, event: Any, depth: int) -> Any:
+        """Return an alias's node. Raise MistakesError if the alias is undefined or recursive."""
         name = event.anchor
         if name not in self._anchors:
             problem = f"the alias *{name} has no anchor &{name} before it"
-            raise unreadable(self._path, _line(event), problem, "If it is text, put it in quotes.")
+            raise unreadable(
+                self._path, _line_of(event), problem, "If it is text, put it in quotes."
+            )
         if (anchored := self._anchors[name]) is None:
             problem = f"the alias *{name} is recursive: it is inside its own anchor"
-            raise unreadable(self._path, _line(event), problem, "Write the value out.")
+            raise unreadable(self._path, _line_of(event), problem, "Write the value out.")
         self._count(event, anchored.size, depth + anchored.height)
         return anchored.node
 
     def _count(self, event: Any, size: int, depth: int) -> None:
-        self._size += size
-        self._deepest = max(self._deepest, depth)
+        """Count `size` more nodes that reach `depth`, and raise MistakesError past a limit."""
+        self._node_count += size
+        self._max_depth = max(self._max_depth, depth)
         if depth > limits.NESTING:
             problem = f"the file is past the limit on nesting, {limits.NESTING} levels"
-            raise unreadable(self._path, _line(event), problem)
-        if self._size > limits.YAML_NODES:
+            raise unreadable(self._path, _line_of(event), problem, "Nest the values less deeply.")
+        if self._node_count > limits.YAML_NODES:
             problem = (
                 f"the file is past the limit on values, {limits.YAML_NODES:,} with aliases expanded"
             )
-            raise unreadable(self._path, _line(event), problem, "Split it into smaller files.")
+            raise unreadable(self._path, _line_of(event), problem, "Split it into smaller files.")
 
-    def _value(self, event: Any, depth: int) -> Any:
+    def _read_value(self, event: Any, depth: int) -> Any:
+        """Return the scalar, table or list that starts at `event`, and report an unknown tag."""
         self._count(event, 1, depth)
-        if event.tag not in _TAGS:
+        if event.tag not in _ALLOWED_TAGS:
             problem = f"a case cannot have the tag {event.tag}"
-            self._report(_line(event), "", problem, "Take it out, or put the text in quotes.")
+            self._report(_line_of(event), "", problem, "Take it out, or put the text in quotes.")
         if isinstance(event, events.ScalarEvent):
-            return self._scalar(event)
+            return self._read_scalar(event)
         if isinstance(event, events.MappingStartEvent):
-            return self._table(depth + 1, in_braces=bool(event.flow_style))
-        return self._items(depth + 1)
+            return self._read_table(depth + 1, in_braces=bool(event.flow_style))
+        return self._read_items(depth + 1)
 
-    def _scalar(self, event: Any) -> str | None:
+    def _read_scalar(self, event: Any) -> str | None:
+        """Return a Plain if unquoted, a Block for `|` or `>`, None for null, or else a str."""
         text: str = event.value
         if not event.style and event.tag is None:
             return None if text in _NULLS else Plain(text)
         if event.style in ("|", ">"):
             block = Block(text)
-            block.first_line = _line(event) + 1
+            block.first_line = _line_of(event) + 1
             return block
         try:
             # Pasted JSON writes an emoji as two escapes, which the parser leaves apart.
             return text.encode("utf-16", "surrogatepass").decode("utf-16")
         except UnicodeDecodeError:
-            self._report(_line(event), "", "an escape is half of a surrogate pair")
+            suggestion = "Write the character itself in place of its \\u escape."
+            self._report(_line_of(event), "", "an escape is half of a surrogate pair", suggestion)
             return ""
 
-    def _items(self, depth: int) -> Items:
+    def _read_items(self, depth: int) -> Items:
+        """Consume the events up to the end of a sequence, and return its items."""
         items = Items()
         while not isinstance(event := next(self._events), events.SequenceEndEvent):
-            items.append(self._node(event, depth))
-            items.lines.append(_line(event))
+            items.append(self._read_node(event, depth))
+            items.lines.append(_line_of(event))
         return items
 
-    def _table(self, depth: int, in_braces: bool) -> Table:
+    def _read_table(self, depth: int, in_braces: bool) -> Table:
+        """Consume the events up to the end of a mapping, and return its entries.
+
+        A bad or repeated key is reported and left out. Entries that are merged in with `<<` do not
+        override the mapping's own.
+        """
         table = Table()
         merged: list[Table] = []
         while not isinstance(event := next(self._events), events.MappingEndEvent):
-            line, key = _line(event), self._node(event, depth)
-            value = self._node(value_event := next(self._events), depth)
+            line, key = _line_of(event), self._read_node(event, depth)
+            value_event = next(self._events)
+            value = self._read_node(value_event, depth)
             if key is None:
                 key = getattr(event, "value", "")
             if isinstance(key, Plain) and key == "<<":
@@ -185,14 +218,17 @@ class _Builder:
                 problem = f"this key is repeated: it is also on line {table.lines[key]}"
                 self._report(line, str(key), problem, "Keep one of them.")
             else:
-                table[str(key)], table.lines[str(key)] = value, line
+                table[str(key)] = value
+                table.lines[str(key)] = line
         for source in merged:
             for key, value in source.items():
                 if key not in table:
-                    table[key], table.lines[key] = value, source.lines[key]
+                    table[key] = value
+                    table.lines[key] = source.lines[key]
         return table
 
     def _tables_to_merge(self, value: object, line: int) -> list[Table]:
+        """Return the tables that a `<<` key names, and report any value that is not a table."""
         sources = value if isinstance(value, Items) else [value]
         tables = [source for source in sources if isinstance(source, Table)]
         if len(tables) < len(sources):
@@ -200,8 +236,10 @@ class _Builder:
         return tables
 
     def _report(self, line: int, key: str, problem: str, suggestion: str = "") -> None:
+        """Add a mistake to the current document."""
         self._mistakes.append(Mistake(self._path, line, key, problem, suggestion))
 
 
-def _line(event: Any) -> int:
+def _line_of(event: Any) -> int:
+    """Return the line on which `event` starts, counting from 1."""
     return int(event.start_mark.line) + 1

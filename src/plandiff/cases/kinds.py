@@ -1,13 +1,14 @@
-"""The three kinds of run: a plan, a hand-written flow, and a whole program.
+"""Define the three kinds of run: a plan, a hand-written flow, and a whole program.
 
-Code that treats them differently asks the run's kind the question that it depends on.
+Code that treats the kinds differently reads the attribute that it depends on, such as
+`run.kind.runs_in_a_copy`, and does not test which kind it has.
 """
 
 from plandiff.trace import Trace
 
 
 class RunKind:
-    """What depends on the kind of a run. The defaults are those of a plan."""
+    """A RunKind holds whatever depends on the kind of a run. The defaults are those of a plan."""
 
     # Whether the user's own code decides which functions are called.
     is_hand_written = False
@@ -18,7 +19,7 @@ class RunKind:
     runs_in_a_copy = False
     # Whether the result is what the run printed or served, and not what a step returned.
     result_is_output = False
-    # How a report says that neither side did any work.
+    # The words with which a report says that neither side did any work.
     idle_reason = "neither ran a step"
 
     def did_work(self, trace: Trace) -> bool:
@@ -31,17 +32,17 @@ class RunKind:
 
 
 class PlanRun(RunKind):
-    """The old side executes a plan, and the modern side runs plandiff's translation of it."""
+    """In a PlanRun, the old side executes a plan, and the modern side runs its translation."""
 
 
 class FlowRun(RunKind):
-    """At least one side runs a function of the user's, on a kernel that plandiff has built."""
+    """In a FlowRun, at least one side runs the user's function on a kernel that plandiff built."""
 
     is_hand_written = True
 
 
 class ProgramRun(RunKind):
-    """Each side runs the app's own entry point: a script, a module, a notebook or a web app."""
+    """In a ProgramRun, each side runs the app itself: a script, module, notebook or web app."""
 
     is_hand_written = True
     builds_own_kernel = True
@@ -54,7 +55,7 @@ class ProgramRun(RunKind):
         return bool(trace.steps or trace.requests)
 
     def runtime(self, target: str) -> str:
-        # A program has no target. The only loop that the SDK runs for it is that of tool calls.
+        # A program has no target. The only loop that the SDK runs for a program is the tool loop.
         return "function-calling"
 
 

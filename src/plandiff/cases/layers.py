@@ -1,6 +1,8 @@
-"""The case keys of one level (the settings, a case or a run) in their loaded form.
+"""Load the keys that are written at one level: the project's settings, a case or a run.
 
-A level is loaded once, so the runs that inherit a value all share it.
+The case keys of a level become a Layer. Layers are merged so that the nearest level wins: a run
+over its case, and a case over the settings. A level is loaded once, so all the runs that inherit a
+value share it. The settings also hold keys that are not case keys, and those become the Project.
 """
 
 import json
@@ -20,21 +22,35 @@ from plandiff.errors import MistakesError
 from plandiff.plans.plan import PlanError
 from plandiff.plans.planners import PLANNERS, parse_any, parse_plan
 
+_CASE_KEYS = frozenset(schema.CaseKeys.model_fields)
+_VISIT_BODY_KEYS = ("json", "form", "parts", "body", "base64")
+
 
 @dataclass(frozen=True)
 class Layer:
-    # By key, with `plan_file` under `plan`. None clears what a farther level gave.
+    """A Layer holds the loaded case keys of one level, or of several levels merged."""
+
+    # The loaded values by case key, with `plan_file` under `plan`. None clears an inherited value.
     values: dict[str, Any] = field(default_factory=dict)
+    # Where each of the values is written.
     places: dict[str, Place] = field(default_factory=dict)
-    # Keys with a mistake. Nothing is concluded from their absence.
+    # The keys that have a mistake. No further mistake is reported because such a key has no value.
     broken: frozenset[str] = frozenset()
 
-    def under(self, nearer: "Layer") -> "Layer":
-        values, places = self.values | nearer.values, self.places | nearer.places
-        for key, other in ("program", "web"), ("web", "program"):
-            if nearer.values.get(key) and other not in nearer.values:
-                values.pop(other, None)
-        source, planner = values.get("plan"), values.get("planner") or "sequential"
+    def overridden_by(self, nearer: "Layer") -> "Layer":
+        """Return a new layer in which the keys of `nearer` replace those of this layer.
+
+        If the result names a planner that the plan was not parsed for, the plan is parsed again,
+        and a failure is reported as a mistake.
+        """
+        values = self.values | nearer.values
+        places = self.places | nearer.places
+        # A program replaces an inherited web app, and the other way round.
+        for key, rival in ("program", "web"), ("web", "program"):
+            if nearer.values.get(key) and rival not in nearer.values:
+                values.pop(rival, None)
+        source = values.get("plan")
+        planner = values.get("planner") or "sequential"
         # The plan and its planner may stand at different levels.
         if source and planner != source.plan.planner and planner in PLANNERS:
             try:
@@ -45,29 +61,63 @@ class Layer:
 
 
 def load_layer(keys: schema.CaseKeys, place: Place) -> Layer:
+    """Return the layer of the case keys that are written at `place`, and report their mistakes.
+
+    `keys` is what `validate` returned for `place`. Plans are parsed, and paths are made absolute.
+    """
     values: dict[str, Any] = {}
     places: dict[str, Place] = {}
+    broken = set()
     written = place.node if isinstance(place.node, dict) else {}
-    known = type(keys).model_fields
-    # An unknown key may be a misspelling of the one that would have given the plan.
-    broken = {"plan"} if written is not place.node or written.keys() - known.keys() else set()
+    unknown_keys = written.keys() - type(keys).model_fields.keys()
+    # An unknown key may be a misspelling of the key that would have given the plan.
+    if not isinstance(place.node, dict) or unknown_keys:
+        broken.add("plan")
     if keys.plan and keys.plan_file:
         place.at("plan_file").report("there is a plan here already", "Keep plan or plan_file.")
     for key in written:
         if key not in _CASE_KEYS:
             continue
-        name, value, here = "plan" if key == "plan_file" else key, getattr(keys, key), place.at(key)
-        mistakes = len(place.mistakes)
+        name = "plan" if key == "plan_file" else key
+        value = getattr(keys, key)
+        key_place = place.at(key)
+        mistakes_before = len(place.mistakes)
         if value is not None and key in _LOADERS:
-            value = _LOADERS[key](value, here)
-        if key not in keys.model_fields_set or len(place.mistakes) > mistakes:
+            value = _LOADERS[key](value, key_place)
+        if key not in keys.model_fields_set or len(place.mistakes) > mistakes_before:
             broken.add(name)
         if values.get(name) is None:
-            values[name], places[name] = value, here
+            values[name] = value
+            places[name] = key_place
     return Layer(values, places, frozenset(broken))
 
 
-def _plan(text: str, place: Place) -> case.PlanSource | None:
+def read_settings(place: Place) -> tuple[Project, Layer]:
+    """Return the Project, and the layer of defaults for its cases, from the settings at `place`.
+
+    Mistakes are added to `place.mistakes`, and not raised.
+    """
+    keys = validate(schema.SettingsFile, place)
+    folders = [
+        paths.existing(text, place.at("pythonpath", index), "file or folder")
+        for index, text in enumerate(keys.pythonpath)
+    ]
+    project = Project(
+        file=place.folder / place.file.name,
+        pythonpath=tuple(folder for folder in folders if folder),
+        preload=tuple(keys.preload),
+        old=_load_side_settings(keys.old, place.at("old")),
+        modern=_load_side_settings(keys.modern, place.at("modern")),
+        old_ref=str(keys.old.ref) if keys.old and keys.old.ref else None,
+        leave_out=tuple(map(str, keys.leave_out)),
+        disabled_rules=tuple(map(str, keys.check.disable)) if keys.check else (),
+        disabled_rules_line=place.at("check", "disable").line,
+    )
+    return project, load_layer(keys, place)
+
+
+def _load_plan(text: str, place: Place) -> case.PlanSource | None:
+    """Parse the text of `plan`. Return None after reporting a plan that cannot be parsed."""
     line = place.node.first_line if isinstance(place.node, Block) else place.line
     try:
         return case.PlanSource(parse_plan(text), place.file, line)
@@ -76,7 +126,8 @@ def _plan(text: str, place: Place) -> case.PlanSource | None:
         return None
 
 
-def _plan_file(text: str, place: Place) -> case.PlanSource | None:
+def _load_plan_file(text: str, place: Place) -> case.PlanSource | None:
+    """Read and parse the file of `plan_file`. Return None after reporting a bad or empty file."""
     if (path := paths.existing(text, place)) is None:
         return None
     file = paths.shown(path)
@@ -93,49 +144,57 @@ def _plan_file(text: str, place: Place) -> case.PlanSource | None:
     return None
 
 
-def _plugins(
+def _load_plugins(
     written: dict[str, schema.PluginBySide], place: Place
 ) -> dict[Side, dict[str, case.Plugin]]:
+    """Return each side's plugins by name. A plugin with a bad reference is reported instead."""
     plugins: dict[Side, dict[str, case.Plugin]] = {side: {} for side in SIDES}
     for name, entry in written.items():
         for side in SIDES:
             plugin = entry if entry.use or entry.openapi else getattr(entry, side)
-            if plugin and plugin.openapi:
+            if not plugin:
+                continue
+            if plugin.openapi:
                 if file := paths.existing(plugin.openapi, place.at(name, side, "openapi")):
                     plugins[side][name] = case.Plugin(case.Reference("openapi", str(file)))
-            elif plugin and (use := paths.plugin_reference(plugin.use or "", place.at(name, side))):
-                plugins[side][name] = case.Plugin(use, plugin.with_ or {})
-                if use.kind == "folder" and plugin.with_:
+            elif reference := paths.plugin_reference(plugin.use or "", place.at(name, side)):
+                plugins[side][name] = case.Plugin(reference, plugin.with_ or {})
+                if reference.kind == "folder" and plugin.with_:
                     place.at(name, side, "with").report(
                         "a folder has no constructor to take these", "Write use: file.py:Name."
                     )
     return plugins
 
 
-def _functions(written: schema.BySide, place: Place) -> dict[str, case.Reference | None]:
+def _load_functions(written: schema.BySide, place: Place) -> dict[str, case.Reference | None]:
+    """Return the reference of `kernel`, `flow` or `observe` for each side that has one."""
     return {side: paths.function_reference(text, place.at(side)) for side, text in written if text}
 
 
-def _programs(written: schema.Entries, place: Place) -> dict[str, case.Reference | None]:
+def _load_programs(written: schema.Entries, place: Place) -> dict[str, case.Reference | None]:
+    """Return the reference to each side's program."""
     return {side: paths.program_reference(text, place.at(side)) for side, text in written}
 
 
-def _apps(written: schema.Entries, place: Place) -> dict[str, case.Reference | None]:
+def _load_web_apps(written: schema.Entries, place: Place) -> dict[str, case.Reference | None]:
+    """Return the reference to each side's web app."""
     return {side: paths.code_reference(text, place.at(side)) for side, text in written}
 
 
-def _visits(written: list[schema.Visit], place: Place) -> tuple[case.Visit, ...]:
+def _load_visits(written: list[schema.Visit], _place: Place) -> tuple[case.Visit, ...]:
+    """Return the HTTP requests to send to the app's server, each with its method and body."""
     visits = []
     for visit in written:
-        given = visit.model_dump(by_alias=True, exclude_unset=True)
-        method = next(name for name in schema.METHODS if given.get(name))
-        bodies = "json", "form", "parts", "body", "base64"
-        content = {key: part for key, part in given.items() if key in bodies}
-        visits.append(case.Visit(method.upper(), given[method], visit.headers, content, visit.port))
+        fields = visit.model_dump(by_alias=True, exclude_unset=True)
+        method = next(name for name in schema.METHODS if fields.get(name))
+        content = {key: value for key, value in fields.items() if key in _VISIT_BODY_KEYS}
+        path = fields[method]
+        visits.append(case.Visit(method.upper(), path, visit.headers, content, visit.port))
     return tuple(visits)
 
 
-def _plans(written: list[schema.GoalPlan], place: Place) -> tuple[case.GoalPlan, ...]:
+def _load_goal_plans(written: list[schema.GoalPlan], place: Place) -> tuple[case.GoalPlan, ...]:
+    """Parse each entry of `plans`, in any planner's format. A bad entry is reported instead."""
     plans = []
     for index, entry in enumerate(written):
         try:
@@ -147,18 +206,20 @@ def _plans(written: list[schema.GoalPlan], place: Place) -> tuple[case.GoalPlan,
     return tuple(plans)
 
 
-def _http(written: list[schema.Http], place: Place) -> tuple[case.HttpRule, ...]:
+def _load_http_rules(written: list[schema.Http], _place: Place) -> tuple[case.HttpRule, ...]:
+    """Return the rules of `http`. An answer's content type defaults to JSON or plain text."""
     rules = []
     for rule in written:
         is_json = "json_" in rule.model_fields_set and rule.body is None
-        kind = {"content-type": "application/json" if is_json else "text/plain; charset=utf-8"}
-        headers = kind | {name.lower(): value for name, value in rule.headers.items()}
-        body = json.dumps(rule.json_) if is_json else rule.body or ""
+        headers = {"content-type": "application/json" if is_json else "text/plain; charset=utf-8"}
+        headers |= {name.lower(): value for name, value in rule.headers.items()}
+        body = json.dumps(rule.json_) if is_json else (rule.body or "")
         rules.append(case.HttpRule(rule.match, case.Answer(rule.status, headers, body), rule.times))
     return tuple(rules)
 
 
-def _memory(written: Memory, place: Place) -> Memory:
+def _check_memory(written: Memory, place: Place) -> Memory:
+    """Report each record whose id is repeated in its collection, and return `written` as it is."""
     seen = set()
     for index, record in enumerate(written.records):
         if (record.collection, record.id) in seen:
@@ -169,69 +230,33 @@ def _memory(written: Memory, place: Place) -> Memory:
     return written
 
 
-def _stubs(written: dict[str, schema.Stub], place: Place) -> dict[str, Any]:
-    def loaded(stub: schema.Stub) -> list[dict[str, Any]]:
+def _load_stubs(written: dict[str, schema.Stub], _place: Place) -> dict[str, Any]:
+    """Return each stubbed function's calls. A bare `returns` is one call for any arguments."""
+    stubs = {}
+    for function, stub in written.items():
         if stub.calls is None:
-            return [{"returns": stub.returns}]
-        return [call.model_dump(exclude_unset=True) for call in stub.calls]
-
-    return {function: loaded(stub) for function, stub in written.items()}
-
-
-_CASE_KEYS = frozenset(schema.CaseKeys.model_fields)
-# The other keys are loaded as the schema gives them.
-_LOADERS: dict[str, Callable[[Any, Place], object]] = {
-    "plan": _plan,
-    "plan_file": _plan_file,
-    "plugins": _plugins,
-    "kernel": _functions,
-    "flow": _functions,
-    "observe": _functions,
-    "program": _programs,
-    "web": _apps,
-    "cwd": paths.absolute,
-    "visits": _visits,
-    "plans": _plans,
-    "faults": lambda written, _: tuple(written),
-    "http": _http,
-    "memory": _memory,
-    "files": paths.scratch_files,
-    "stubs": _stubs,
-}
+            stubs[function] = [{"returns": stub.returns}]
+        else:
+            stubs[function] = [call.model_dump(exclude_unset=True) for call in stub.calls]
+    return stubs
 
 
-def read_settings(place: Place) -> tuple[Project, Layer]:
-    keys = validate(schema.SettingsFile, place)
-    folders = [
-        paths.existing(text, place.at("pythonpath", index), "file or folder")
-        for index, text in enumerate(keys.pythonpath)
-    ]
-    project = Project(
-        file=place.folder / place.file.name,
-        pythonpath=tuple(folder for folder in folders if folder),
-        preload=tuple(keys.preload),
-        old=_side(keys.old, place.at("old")),
-        modern=_side(keys.modern, place.at("modern")),
-        old_ref=str(keys.old.ref) if keys.old and keys.old.ref else None,
-        leave_out=tuple(map(str, keys.leave_out)),
-        disabled_rules=tuple(map(str, keys.check.disable)) if keys.check else (),
-        disabled_rules_line=place.at("check", "disable").line,
-    )
-    return project, load_layer(keys, place)
-
-
-def _side(keys: schema.SideSettings | None, place: Place) -> SideSettings:
+def _load_side_settings(keys: schema.SideSettings | None, place: Place) -> SideSettings:
+    """Return the settings under [old] or [modern], or the defaults if there are none."""
     if keys is None:
         return SideSettings()
     if keys.interpreter:
-        return SideSettings(interpreter=_interpreter(keys.interpreter, place.at("interpreter")))
+        return SideSettings(
+            interpreter=_find_interpreter(keys.interpreter, place.at("interpreter"))
+        )
     if isinstance(keys.requirements, str):
         file = paths.existing(keys.requirements, place.at("requirements"))
         return SideSettings(keys.sdk, requirements_file=file)
     return SideSettings(keys.sdk, tuple(map(str, keys.requirements or ())))
 
 
-def _interpreter(text: str, place: Place) -> Path | None:
+def _find_interpreter(text: str, place: Place) -> Path | None:
+    """Return the Python that `text` names, itself or by its venv, or None after reporting why."""
     path = paths.existing(text, place, "file or folder")
     if path is None or not path.is_dir():
         return path
@@ -240,3 +265,25 @@ def _interpreter(text: str, place: Place) -> Path | None:
             return python
     place.report(f"there is no python in {text!r}", "Name a venv's folder, or its python.")
     return None
+
+
+# This maps a case key to the function that loads its value, so it has to follow those functions.
+# Any other key's value is used as the schema gives it.
+_LOADERS: dict[str, Callable[[Any, Place], object]] = {
+    "plan": _load_plan,
+    "plan_file": _load_plan_file,
+    "plugins": _load_plugins,
+    "kernel": _load_functions,
+    "flow": _load_functions,
+    "observe": _load_functions,
+    "program": _load_programs,
+    "web": _load_web_apps,
+    "cwd": paths.absolute,
+    "visits": _load_visits,
+    "plans": _load_goal_plans,
+    "faults": lambda written, _: tuple(written),
+    "http": _load_http_rules,
+    "memory": _check_memory,
+    "files": paths.scratch_files,
+    "stubs": _load_stubs,
+}

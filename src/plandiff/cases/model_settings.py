@@ -1,4 +1,4 @@
-"""A change in the settings of a request to the model, as it is compared and accepted."""
+"""Group the settings of a model request in the way that they are compared and accepted."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 Settings = dict[str, Any]
 
 TOOLS = ("tools", "functions")
-# How and where the model is asked, and not what.
+# These settings say how and where the model is asked, and not what it is asked.
 ROUTE = ("stream", "stream_options", "api-version")
 
 _API_DEFAULTS = {
@@ -21,23 +21,27 @@ _API_DEFAULTS = {
 
 
 def tools_of(settings: Settings) -> dict[str, Settings]:
-    """Each tool on offer, by name."""
+    """Return the tools that a request's settings offer, by name, or by type if they have none."""
     offered = [*(settings.get("tools") or ()), *(settings.get("functions") or ())]
     tools = [tool.get("function", tool) for tool in offered if isinstance(tool, dict)]
     return {str(tool.get("name") or tool.get("type")): tool for tool in tools}
 
 
 def by_cause(old: Settings, modern: Settings) -> Iterator[tuple[Settings, Settings]]:
-    """The settings that differ, in a group for each cause. The API's default is as good as none."""
-    idle = {
-        n
-        for n, usual in _API_DEFAULTS.items()
-        if old.get(n, usual) == usual == modern.get(n, usual)
+    """Split two sides' settings into groups with separate causes, and yield (old, modern) for each.
+
+    The groups are the general settings, `TOOLS` and `ROUTE`, and an empty group is skipped. A
+    setting is left out if each side either omits it or gives it the API's default.
+    """
+    at_default = {
+        name
+        for name, default in _API_DEFAULTS.items()
+        if old.get(name, default) == default == modern.get(name, default)
     }
-    names = {*old, *modern} - idle
+    names = {*old, *modern} - at_default
     for group in (names - {*TOOLS, *ROUTE}, names & {*TOOLS}, names & {*ROUTE}):
         if group:
             yield (
-                {k: old[k] for k in old if k in group},
-                {k: modern[k] for k in modern if k in group},
+                {name: value for name, value in old.items() if name in group},
+                {name: value for name, value in modern.items() if name in group},
             )

@@ -1,4 +1,4 @@
-"""Reading the cells of a notebook."""
+"""Read the cells of a Jupyter notebook."""
 
 import warnings
 from pathlib import Path
@@ -11,7 +11,11 @@ from plandiff.worker.wire import Cell
 
 
 def parse_notebook(text: str, name: Path) -> Any:
-    # Slow to import, and few projects have a notebook.
+    """Return the notebook in `text` as nbformat reads it. Messages call the file `name`.
+
+    Raise UsageError if the notebook is malformed, or is not in Python.
+    """
+    # nbformat is slow to import, and few projects have a notebook.
     import nbformat
 
     try:
@@ -19,10 +23,12 @@ def parse_notebook(text: str, name: Path) -> Any:
             read: Any = nbformat.reads
             notebook = read(text, as_version=4, capture_validation_error={})
         language = notebook.metadata.get("kernelspec", {}).get("language", "python")
+        # Reading these fields makes a malformed cell fail here, where the error is explained.
         for cell in notebook.cells:
             cell.cell_type, cell.source.strip(), cell.metadata.keys()
     except Exception as error:
-        # It raises whatever a malformed file happens to cause, and quotes the file.
+        # nbformat raises whatever a malformed file happens to cause. Its message is not shown,
+        # because it quotes the file.
         reason = error.__cause__ or type(error).__name__
         raise UsageError(f"{name} cannot be read as a notebook: {reason}") from error
     if str(language).lower() != "python":
@@ -31,9 +37,14 @@ def parse_notebook(text: str, name: Path) -> Any:
 
 
 def read_cells(file: Path, name: str) -> list[Cell]:
-    """Those to run. Each is numbered by its place among all the cells, as an editor shows them."""
+    """Return the cells to run: the code cells that are neither empty nor tagged `skip-execution`.
+
+    Each is numbered by its position among all the cells, as an editor shows them. Raise UsageError,
+    calling the file `name`, if it is not a Python notebook.
+    """
+    notebook = parse_notebook(read_text(file), shown(Path(name)))
     cells = []
-    for number, cell in enumerate(parse_notebook(read_text(file), shown(Path(name))).cells, 1):
+    for number, cell in enumerate(notebook.cells, 1):
         tags = cell.metadata.get("tags") or ()
         if cell.cell_type == "code" and cell.source.strip() and "skip-execution" not in tags:
             may_raise = "raises-exception" in tags

@@ -1,4 +1,7 @@
-"""The paths and references to code in a case, made absolute and checked."""
+"""Resolve and check the paths, and the references to code, that are written in a case.
+
+A function that takes a Place resolves paths from that place's folder, and reports mistakes there.
+"""
 
 import os
 from pathlib import Path, PureWindowsPath
@@ -9,7 +12,11 @@ from plandiff.cases.scalars import is_dotted_name
 
 
 def absolute(text: str, place: Place) -> Path:
-    """Links are not followed: a venv's python is one, and must stay so."""
+    """Return the absolute path that `text` names, whether or not it exists.
+
+    Links are not followed, because a venv's python is a link and has to stay one. A path with a NUL
+    is reported, and the place's folder is returned for it.
+    """
     if "\0" in text:
         place.report("a path cannot have a NUL character", "Put single quotes round the path.")
         return place.folder
@@ -17,19 +24,24 @@ def absolute(text: str, place: Place) -> Path:
 
 
 def existing(text: str, place: Place, kind: str = "file") -> Path | None:
-    """The path, or None once it is reported that there is no such `kind` of thing."""
+    """Return the absolute path that `text` names, or None after reporting that it is not there.
+
+    `kind` is "file", "folder" or "file or folder".
+    """
     path = absolute(text, place)
-    if {"file": os.path.isfile, "folder": os.path.isdir}.get(kind, os.path.exists)(path):
+    exists = {"file": os.path.isfile, "folder": os.path.isdir}.get(kind, os.path.exists)
+    if exists(path):
         return path
     suggestion = f"Paths are relative to the folder of {place.file.name}."
-    neighbours = [other.name for other in _entries(path.parent) if other != path]
+    neighbours = [other.name for other in _list_folder(path.parent) if other != path]
     if match := nearest(path.name, neighbours, cutoff=0.8):
         suggestion = f"Did you mean {text.removesuffix(path.name) + match!r}?"
     place.report(f"there is no {kind} {text!r}", suggestion)
     return None
 
 
-def _entries(folder: Path) -> list[Path]:
+def _list_folder(folder: Path) -> list[Path]:
+    """Return the entries of `folder`, or an empty list if it cannot be read."""
     try:
         return list(folder.iterdir())
     except OSError:
@@ -37,21 +49,26 @@ def _entries(folder: Path) -> list[Path]:
 
 
 def shown(path: Path) -> Path:
-    """An absolute path as a message names it."""
+    """Return `path` as a message shows it: relative to the working folder, if it is inside that."""
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
 def plugin_reference(text: str, place: Place) -> Reference | None:
-    """A plugin that is not there is left for its side to report: on one side, it is a finding."""
+    """Return a reference to `file.py:Name`, `module:Name` or a folder, or None after a report.
+
+    Whether the plugin exists is left for its side to find out, because a plugin that is missing on
+    one side only is a finding.
+    """
     if ":" in text.removeprefix(PureWindowsPath(text).drive) or text.endswith(".py"):
         return code_reference(text, place)
     if text[1:2] == ":" and is_dotted_name(text[2:]):
-        # A module with a name of one letter, not a drive.
+        # This is a module with a one-letter name, and not a Windows drive.
         return code_reference(text, place)
     return Reference("folder", str(absolute(text, place)))
 
 
 def function_reference(text: str, place: Place) -> Reference | None:
+    """Return a reference as `code_reference` does, and also report a file that does not exist."""
     reference = code_reference(text, place)
     if reference and reference.kind == "file":
         existing(text.rpartition(":")[0], place)
@@ -59,12 +76,18 @@ def function_reference(text: str, place: Place) -> Reference | None:
 
 
 def program_reference(text: str, place: Place) -> Reference | None:
-    """Whether it is there is found out later, since the old side's may be in a commit."""
+    """Return a reference to a script, a notebook or `-m module`.
+
+    Return None after reporting text that looks like a command line. Whether the program exists is
+    found out later, since the old side's program may be in a commit.
+    """
     words = text.split()
     if words[0] == "-m" and len(words) == 2 and is_dotted_name(words[1]):
         return Reference("module", words[1])
-    is_a_command = words[0].startswith(("-", "python")) or words[0].endswith((".py", ".ipynb"))
-    if text.startswith("-") or (words[1:] and is_a_command):
+    starts_like_a_command = words[0].startswith(("-", "python")) or words[0].endswith(
+        (".py", ".ipynb")
+    )
+    if text.startswith("-") or (len(words) > 1 and starts_like_a_command):
         suggestion = "Write main.py, a notebook or -m module, and its arguments under args."
         place.report(f"{text!r} does not name a program", suggestion)
         return None
@@ -72,6 +95,7 @@ def program_reference(text: str, place: Place) -> Reference | None:
 
 
 def code_reference(text: str, place: Place) -> Reference | None:
+    """Return a reference to `file.py:name` or `module:name`, or None after reporting other text."""
     location, _, name = text.rpartition(":")
     if is_dotted_name(name) and location.endswith(".py"):
         return Reference("file", str(absolute(location, place)), name)
@@ -85,22 +109,35 @@ def code_reference(text: str, place: Place) -> Reference | None:
 
 
 def scratch_files(written: dict[int | str, str], place: Place) -> dict[str, Path]:
-    """Where each file goes in the scratch folder. A listed file's key is its index."""
+    """Return the files and folders of `files`, by their destination in the scratch folder.
+
+    A key of `written` is a destination, or an index if the case gave a list. A listed file keeps
+    its relative path, or only its name if it lies outside the place's folder. A missing source or a
+    bad destination is reported and left out.
+    """
     files: dict[str, Path] = {}
     for key, text in written.items():
-        here = place.at(key)
-        if (source := existing(text, here, "file or folder")) is None:
+        file_place = place.at(key)
+        if (source := existing(text, file_place, "file or folder")) is None:
             continue
         if isinstance(key, str):
-            target = Path(os.path.normpath(key.replace("\\", "/"))).as_posix()
+            destination = Path(os.path.normpath(key.replace("\\", "/"))).as_posix()
         elif source.is_relative_to(place.folder):
-            target = source.relative_to(place.folder).as_posix()
+            destination = source.relative_to(place.folder).as_posix()
         else:
-            target = source.name
-        if PureWindowsPath(target).anchor or target.split("/")[0] in ("..", "") or "\0" in target:
-            here.report("this place is outside the scratch folder", "Use a path such as data/a.db.")
-        elif target == "." and not source.is_dir():
-            here.report("this place is the scratch folder itself", "Give the file's name too.")
-        elif files.setdefault(target, source) != source:
-            here.report(f"two files would be copied to {target!r}", "Write place: source for each.")
+            destination = source.name
+        is_outside = PureWindowsPath(destination).anchor or destination.split("/")[0] in ("..", "")
+        if is_outside or "\0" in destination:
+            file_place.report(
+                "this place is outside the scratch folder", "Use a path such as data/a.db."
+            )
+        elif destination == "." and not source.is_dir():
+            file_place.report(
+                "this place is the scratch folder itself", "Give the file's name too."
+            )
+        elif files.setdefault(destination, source) != source:
+            file_place.report(
+                f"two files would be copied to {destination!r}",
+                "Give each its own destination, as in {data/a.db: old/a.db}.",
+            )
     return files

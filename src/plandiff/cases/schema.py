@@ -1,4 +1,8 @@
-"""Case files and settings as they are written. The descriptions are what an editor shows."""
+"""Define the schema of case files and settings, in the form in which users write them.
+
+`plandiff schema` prints these models as JSON Schema. The class docstrings and the descriptions of
+the keys are therefore written for users, who see them in an editor.
+"""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -44,53 +48,74 @@ from plandiff.plans.planners import PLANNERS
 from plandiff.plans.targets import TARGETS
 from plandiff.worker.wire import STEPWISE
 
+METHODS = ("get", "post", "put", "patch", "delete", "head", "options")
+
 
 def _key(description: str, default: object = None, **options: Any) -> Any:
+    """Return a pydantic field with a description for editors. A `default` of ... requires it."""
     return Field(default, description=description, **options)
 
 
-def _short_for(key: str, short: type, accepted: object) -> BeforeValidator:
-    """Let a value of type `short` stand for `{key: value}`."""
+def _shorthand_for(key: str, short_type: type, schema_type: object) -> BeforeValidator:
+    """Return a validator that lets a value of `short_type` stand for `{key: value}`.
+
+    The validator refuses nothing. `schema_type` is only the type that the JSON Schema shows.
+    """
     return BeforeValidator(
-        lambda value: {key: value} if isinstance(value, short) else value,
-        json_schema_input_type=accepted,
+        lambda value: {key: value} if isinstance(value, short_type) else value,
+        json_schema_input_type=schema_type,
     )
 
 
 class Keys(BaseModel):
+    """Keys is the base of the models of the schema, and makes them refuse unknown keys."""
+
     model_config = STRICT
 
-    def _given(self) -> set[str]:
+    def _keys_given(self) -> set[str]:
+        """Return the names of the fields that were written with a value other than null."""
         return {name for name in self.model_fields_set if getattr(self, name) is not None}
 
     def _require(self, *shapes: str, suggestion: str, among: str = "") -> Self:
-        """Check that the keys given, of those in `among`, are just those of one of the shapes."""
-        given = self._given() & set(among.split()) if among else self._given()
-        require_shape(given, shapes, suggestion)
+        """Return self if its keys are exactly those of one shape, or raise WrongValueError.
+
+        A shape lists keys with spaces between them. If `among` lists keys in the same way, only
+        those keys are considered.
+        """
+        keys = self._keys_given()
+        if among:
+            keys &= set(among.split())
+        require_shape(keys, shapes, suggestion)
         return self
 
 
 class Plugin(Keys):
+    """A plugin comes from a class or a folder (`use`), or from an OpenAPI file (`openapi`)."""
+
     use: Filled | None = _key("file.py:Name, module:Name or a folder.")
     with_: dict[str, Data] | None = _key("The constructor's arguments.", alias="with")
     openapi: Filled | None = _key("An OpenAPI file, whose operations are the functions.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        """Require either `use`, with or without `with`, or `openapi`."""
         return self._require(
             "use", "use with_", "openapi", suggestion="Write {use, with} or {openapi}."
         )
 
 
-_SidePlugin = Annotated[Plugin, _short_for("use", str, str | Plugin)]
+_SidePlugin = Annotated[Plugin, _shorthand_for("use", str, str | Plugin)]
 
 
 class PluginBySide(Plugin):
+    """A plugin is given once for both sides, or separately under `old` and `modern`."""
+
     old: _SidePlugin | None = _key("The plugin on the old side.")
     modern: _SidePlugin | None = _key("The plugin on the modern side.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        """Require either the keys of one plugin, or `old`, `modern` or both."""
         suggestion = "Write {use, with} or {openapi}, or {old, modern} with one of those in each."
         return self._require(
             "use", "use with_", "openapi", "old", "modern", "old modern", suggestion=suggestion
@@ -98,15 +123,19 @@ class PluginBySide(Plugin):
 
 
 class BySide(Keys):
+    """These keys name your code on the old side, on the modern side or on both."""
+
     old: Filled | None = _key("file.py:name or module:name, on the old side.")
     modern: Filled | None = _key("file.py:name or module:name, on the modern side.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        """Require at least one side."""
         return self._require("old", "modern", "old modern", suggestion="Give old, modern or both.")
 
 
 def _on_both_sides(value: object) -> object:
+    """Expand a single string to the same value under `old` and `modern`."""
     return {"old": value, "modern": value} if isinstance(value, str) else value
 
 
@@ -114,15 +143,18 @@ _BothSides = Annotated[BySide, BeforeValidator(_on_both_sides, json_schema_input
 
 
 class Entries(Keys):
+    """These keys name the program or the web app that each side runs."""
+
     old: Filled = _key("The old side's.", ...)
     modern: Filled = _key("The modern side's.", ...)
 
 
 _Entries = Annotated[Entries, BeforeValidator(_on_both_sides, json_schema_input_type=str | Entries)]
-METHODS = ("get", "post", "put", "patch", "delete", "head", "options")
 
 
 class Upload(Keys):
+    """An upload is one field or file of a multipart form."""
+
     file: Text | None = _key("The file's name.")
     type: HeaderValue | None = _key("Its content type.")
     content: Text | None = _key("Its content, as text.")
@@ -130,11 +162,12 @@ class Upload(Keys):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        """Require either `content` or `base64`."""
         suggestion = "Give content or base64."
         return self._require("content", "base64", among="content base64", suggestion=suggestion)
 
 
-_Part = Annotated[Upload, _short_for("content", str, str | Upload)]
+_Part = Annotated[Upload, _shorthand_for("content", str, str | Upload)]
 _Parts = Annotated[
     list[_Part],
     BeforeValidator(
@@ -145,6 +178,8 @@ _Parts = Annotated[
 
 
 class Visit(Keys):
+    """A visit is one HTTP request that plandiff sends to the app's server."""
+
     get: UrlPath | None = _key("The path to get, with any query.")
     post: UrlPath | None = _key("The path to post to.")
     put: UrlPath | None = _key("The path to put to.")
@@ -162,6 +197,7 @@ class Visit(Keys):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        """Require exactly one method, and at most one form of body."""
         self._require(*METHODS, among=" ".join(METHODS), suggestion="Write one, as in get: /path.")
         bodies = "json_", "form", "parts", "body", "base64"
         suggestion = "Give one of json, form, parts, body and base64."
@@ -169,6 +205,8 @@ class Visit(Keys):
 
 
 class GoalPlan(Keys):
+    """This plan is the model's reply when a program's planner asks about a matching goal."""
+
     match: Regex = _key("A regular expression to find in the goal.", "")
     plan: Text = _key("The model's reply, in the format of the planner that asks.", ...)
     times: Positive | None = _key("How many goals get this plan.")
@@ -176,6 +214,8 @@ class GoalPlan(Keys):
 
 
 class Edit(Keys):
+    """An edit changes the plan: it sets attributes, or reorders, inserts or removes steps."""
+
     step: Positive | None = _key("The step whose attributes to set, counting from 1.")
     set_: dict[str, Text | None] | None = _key(
         "Attributes and their values. null removes one.", alias="set", min_length=1
@@ -187,11 +227,14 @@ class Edit(Keys):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        """Require the keys of exactly one kind of edit."""
         suggestion = "An edit is one of {step, set}, {order}, {insert, after} and {remove}."
         return self._require("step set_", "order", "insert after", "remove", suggestion=suggestion)
 
 
 class Http(Keys):
+    """This rule answers the app's matching HTTP requests in place of the real service."""
+
     match: Regex = _key("A regular expression to find in `METHOD URL`.", ...)
     status: int = _key("The answer's status.", 200, ge=200, le=599)
     body: Text | None = _key("The answer as text.")
@@ -201,17 +244,22 @@ class Http(Keys):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        """Allow `body` or `json`, but not both."""
         return self._require(
             "", "body", "json_", among="body json_", suggestion="Give body or json."
         )
 
 
 class Raised(Keys):
+    """These keys describe the exception that a stubbed function raises."""
+
     type: ExceptionName = _key("A built-in exception, or module:Name.", ...)
     message: Text = _key("The exception's message.", "")
 
 
 class StubCall(Keys):
+    """These keys say what a stubbed function does when it gets one set of arguments."""
+
     arguments: dict[str, Data] = _key("The arguments that this entry is for.", {})
     returns: Data = _key("What the function returns.")
     expression: Filled | None = _key("What it returns as Python, if that is not plain data.")
@@ -222,40 +270,51 @@ class StubCall(Keys):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        """Allow at most one of `returns`, `expression` and `raises`."""
         endings = "returns", "expression", "raises"
         suggestion = "Give one of returns, expression and raises."
         return self._require("", *endings, among=" ".join(endings), suggestion=suggestion)
 
 
 class Stub(Keys):
+    """A stub replaces a function's body with a fixed result, or with a result for each call."""
+
     returns: Data = _key("What the function returns in place of running its body.")
     calls: list[StubCall] | None = _key("What it does for each set of arguments.", min_length=1)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        """Require either `returns`, which may be null, or `calls`."""
         if ("returns" in self.model_fields_set) == (self.calls is not None):
             raise WrongValueError("a stub needs either returns or calls", "Give one of the two.")
         return self
 
 
-def _by_source(value: object) -> object:
-    """Number a list of files, so that one type checks both forms and keeps their lines."""
+def _index_files(value: object) -> object:
+    """Turn one file or a list of files into a dict by index, and leave a dict as it is.
+
+    One type can then check every form of `files`, and each file keeps its line.
+    """
     listed = [value] if isinstance(value, str) else value
     return dict(enumerate(listed)) if isinstance(listed, list) else value
 
 
-_Plugins = dict[PluginName, Annotated[PluginBySide, _short_for("use", str, str | PluginBySide)]]
+_Plugins = dict[PluginName, Annotated[PluginBySide, _shorthand_for("use", str, str | PluginBySide)]]
 _Files = Annotated[
     dict[int | str, Filled],
-    BeforeValidator(_by_source, json_schema_input_type=str | list[str] | dict[str, str]),
+    BeforeValidator(_index_files, json_schema_input_type=str | list[str] | dict[str, str]),
 ]
 
 
 class DoneOutside(Keys):
+    """This answer says that the waiting step was done outside the run, and gives its result."""
+
     result: Text = Field(description="The text of the step, which was done outside.")
 
 
 class Pause(Keys):
+    """A pause stops the run after a step, and resumes it in a new process."""
+
     after: Positive = Field(description="The step to stop after, counting from 1.")
     answer: Literal["confirm", "deny", "interrupt"] | DoneOutside = _key(
         "How the parked step is answered.", "confirm"
@@ -264,7 +323,7 @@ class Pause(Keys):
 
 
 class CaseKeys(Keys):
-    """What may stand in the settings, a case or a run. The nearest wins, and null clears."""
+    """These keys may stand in the settings, a case or a run. The nearest wins, and null clears."""
 
     goal: Text | None = _key("The plan's goal, and the first input if the run has none.")
     planner: Literal[*PLANNERS, *STEPWISE] | None = _key("The old side's planner.")  # type: ignore[valid-type]
@@ -276,7 +335,7 @@ class CaseKeys(Keys):
     unseen: case.UnseenPolicy | None = _key("fail makes a run with a blind spot unmet.")
     plugins: _Plugins | None = _key("The plugins, by the name that the plan uses.")
     kernel: _BothSides | None = _key("A Kernel, or a function that builds one.")
-    flow: Annotated[BySide, _short_for("modern", str, str | BySide)] | None = _key(
+    flow: Annotated[BySide, _shorthand_for("modern", str, str | BySide)] | None = _key(
         "An async (kernel, arguments) function to run in place of the plan."
     )
     observe: _BothSides | None = _key("A function that returns more state to compare.")
@@ -296,7 +355,7 @@ class CaseKeys(Keys):
     model: Model | None = _key("How the local model answers.")
     network: case.NetworkMode | None = _key("replay keeps every request on this machine.")
     http: list[Http] | None = _key("Answers to requests. The first that matches is used.")
-    memory: Annotated[Memory, _short_for("records", list, list[Record] | Memory)] | None = _key(
+    memory: Annotated[Memory, _shorthand_for("records", list, list[Record] | Memory)] | None = _key(
         "Records to seed semantic memory with."
     )
     files: _Files | None = _key("Files to copy into the scratch folder: a list, or place: source.")
@@ -324,24 +383,29 @@ class CaseKeys(Keys):
 
 
 class Run(CaseKeys):
+    """A run is executed on both sides and compared. It inherits the keys that it leaves out."""
+
     name: Filled | None = _key("The run's name, unique in its case.")
 
 
 class CaseFile(CaseKeys):
-    """A plandiff case."""
+    """A plandiff case holds a plan, a flow or a program, and the runs to try on both sides."""
 
     format: int | None = _key("The version of the case format.", ge=1, le=FORMAT)
     runs: list[Run] | None = _key("The runs. Left out, there is one.", min_length=1)
 
 
 class SideSettings(Keys):
+    """These settings choose the Python environment that one side runs in."""
+
     sdk: Release | None = _key("The release of Semantic Kernel.")
     requirements: Any = _key("More packages: a list, or a requirements file.")
     interpreter: Filled | None = _key("A venv, or its python, to use as it is.")
 
     @field_validator("requirements", json_schema_input_type=str | list[str], mode="before")
     @classmethod
-    def _file_or_list(cls, value: object) -> object:
+    def _check_requirements(cls, value: object) -> object:
+        """Require the name of a file or a list of packages, with no blank entry."""
         entries = value if isinstance(value, list) else [value]
         if not all(isinstance(entry, str) and entry.strip() for entry in entries):
             suggestion = 'Write ["pandas>=2"] or "requirements.txt".'
@@ -350,7 +414,8 @@ class SideSettings(Keys):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.interpreter and self._given() & {"sdk", "requirements"}:
+        """Refuse `sdk` or `requirements` beside `interpreter`."""
+        if self.interpreter and self._keys_given() & {"sdk", "requirements"}:
             raise WrongValueError(
                 "an interpreter is used as it is, so it cannot have sdk or requirements",
                 "Install them in that venv, or leave interpreter out.",
@@ -359,15 +424,19 @@ class SideSettings(Keys):
 
 
 class OldSettings(SideSettings):
+    """These settings choose the old side's environment, and the commit that its code comes from."""
+
     ref: Filled | None = _key("The git commit that the old side's code comes from.")
 
 
 class CheckSettings(Keys):
+    """These settings configure `plandiff check`."""
+
     disable: Annotated[list[Filled], ONE_OR_MORE] = _key("The rules to switch off.", [])
 
 
 class SettingsFile(CaseKeys):
-    """plandiff.toml, or [tool.plandiff] in pyproject.toml."""
+    """A project's settings stand in plandiff.toml, or under [tool.plandiff] in pyproject.toml."""
 
     pythonpath: Annotated[list[Filled], ONE_OR_MORE] = _key("Folders to import from.", [])
     preload: Annotated[list[ModuleName], ONE_OR_MORE] = _key("Modules to import only once.", [])

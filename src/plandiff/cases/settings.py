@@ -1,4 +1,7 @@
-"""Finding a project's settings. The schema is imported only once there are some to check."""
+"""Find and load a project's settings, from plandiff.toml or pyproject.toml.
+
+The schema is imported only once there are settings to check, which keeps start-up quick.
+"""
 
 import os
 from pathlib import Path
@@ -10,7 +13,10 @@ from plandiff.errors import MistakesError
 
 
 def load_project(folder: Path) -> Project:
-    """The settings nearest to `folder`, at it or above. Raises MistakesError."""
+    """Return the project whose settings are nearest to `folder`, or the defaults if it has none.
+
+    Raise MistakesError if the settings cannot be read or have mistakes.
+    """
     place = find_settings(folder)
     if place is None:
         return Project()
@@ -23,19 +29,24 @@ def load_project(folder: Path) -> Project:
 
 
 def find_settings(folder: Path) -> Place | None:
-    """The nearest table of settings. Raises MistakesError if its file cannot be read."""
+    """Return the Place of the nearest settings in `folder` or above, or None if there are none.
+
+    The settings are plandiff.toml, or else [tool.plandiff] in pyproject.toml. They are parsed, but
+    not yet validated. Raise MistakesError if their file cannot be read.
+    """
     start = folder.resolve()
     for parent in (start, *start.parents):
         if os.path.isfile(file := parent / "plandiff.toml"):
-            return _read(file)
+            return _parse_file(file)
         if os.path.isfile(file := parent / "pyproject.toml") and "plandiff" in read_text(file):
-            place = _read(file).at("tool")
+            place = _parse_file(file).at("tool")
             if place.key and isinstance(place.node, dict) and "plandiff" in place.node:
                 return place.at("plandiff")
     return None
 
 
-def _read(file: Path) -> Place:
+def _parse_file(file: Path) -> Place:
+    """Parse a TOML file, and return the Place of its top table with an empty list of mistakes."""
     from plandiff.cases.paths import shown
     from plandiff.cases.toml import parse_toml
 

@@ -1,4 +1,7 @@
-"""The JSON files that plandiff keeps beside a case, each with a format number."""
+"""Read and write plandiff's own JSON files, each of which has a format number.
+
+These are the accepted differences and the recorded replies beside a case, and JSON reports.
+"""
 
 import json
 from pathlib import Path
@@ -11,34 +14,52 @@ from plandiff.files import write_atomically
 
 Stored = TypeVar("Stored", bound=BaseModel)
 
+# A case may have a file of accepted differences, and a file of recorded replies.
 KINDS = ("accepted", "replies")
+_HOW_TO_RESTORE = (
+    "This should be a file that plandiff wrote. If it was edited or merged by hand, "
+    "restore it from version control, or delete it and have plandiff write it again."
+)
 
 
-def beside(case: Path, kind: str) -> Path:
-    # The ending stays for anything but .yaml, so that a.yaml and a.yml never share a file.
-    return case.with_name(f"{case.name.removesuffix('.yaml')}.{kind}.json")
+def beside(case_file: Path, kind: str) -> Path:
+    """Return the path NAME.KIND.json beside the case file NAME.yaml, for one of the `KINDS`."""
+    # Any suffix but .yaml is kept, so that a.yaml and a.yml never share a file.
+    return case_file.with_name(f"{case_file.name.removesuffix('.yaml')}.{kind}.json")
 
 
 def read(path: Path, model: type[Stored]) -> Stored:
-    newest = model.model_fields["format"].default
+    """Return the content of a JSON file as an instance of `model`.
+
+    Raise UsageError if the file is unreadable or invalid, or if its `format` is missing or is
+    higher than the default of the model's `format`.
+    """
+    newest_format = model.model_fields["format"].default
     try:
         data = json.loads(path.read_bytes())
-        found = data.get("format") if isinstance(data, dict) else None
-        if type(found) is not int:
+        file_format = data.get("format") if isinstance(data, dict) else None
+        # `isinstance` would take true for a format number.
+        if type(file_format) is not int:
             raise UsageError(
                 f"{path}: this is not one of plandiff's files; it has no format number"
             )
-        if found > newest:
-            raise UsageError(f"{path}: format {found} is newer than this plandiff; upgrade it")
+        if file_format > newest_format:
+            raise UsageError(
+                f"{path}: format {file_format} is newer than this plandiff; upgrade it"
+            )
         return model.model_validate(data)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from error
     except ValidationError as error:
         first = error.errors()[0]
-        raise UsageError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from error
+        key = ".".join(map(str, first["loc"]))
+        raise UsageError(f"{path}: {key}: {first['msg']}\n    {_HOW_TO_RESTORE}") from error
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"{path}: this is not valid JSON: {error}") from error
+        raise UsageError(
+            f"{path}: this is not valid JSON: {error}\n    {_HOW_TO_RESTORE}"
+        ) from error
 
 
 def write(path: Path, content: BaseModel) -> None:
+    """Replace the file at `path` atomically with `content`, as indented JSON."""
     write_atomically(path, content.model_dump_json(indent=2) + "\n")

@@ -1,4 +1,4 @@
-"""Reading one of the user's text files, however their editor saved it."""
+"""Read one of the user's text files, which must be UTF-8 but may have a BOM and any newlines."""
 
 from pathlib import Path
 
@@ -7,7 +7,10 @@ from plandiff.errors import Mistake, MistakesError
 
 
 def read_text(path: Path) -> str:
-    """The file's text, with no BOM and with plain newlines. Raises MistakesError."""
+    """Return the text of a UTF-8 file, without a BOM and with every newline as a line feed.
+
+    Raise MistakesError if the file cannot be read, is past the size limit or has another encoding.
+    """
     try:
         with path.open("rb") as stream:
             data = stream.read(limits.FILE_BYTES + 1)
@@ -27,5 +30,5 @@ def read_text(path: Path) -> str:
 
 
 def unreadable(file: Path, line: int, problem: str, suggestion: str = "") -> MistakesError:
-    """A mistake after which the rest of the file cannot be read."""
+    """Return the error to raise for a mistake after which the rest of a file cannot be read."""
     return MistakesError([Mistake(file, line, "", problem, suggestion)])

@@ -1,4 +1,4 @@
-"""Checking nodes against the schema, and wording what is wrong as mistakes."""
+"""Validate a file's nodes against the schema, and turn pydantic's errors into readable mistakes."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -13,8 +13,9 @@ from plandiff.cases.nodes import Place, did_you_mean
 
 KeysT = TypeVar("KeysT", bound=schema.Keys)
 
-_UNKNOWN_KEY = ("extra_forbidden", "unexpected_keyword_argument")
-_WANTED = {
+_UNKNOWN_KEY_ERRORS = ("extra_forbidden", "unexpected_keyword_argument")
+# This maps a type of pydantic error, or its first word, to what was expected and a suggestion.
+_EXPECTED_TYPES = {
     "string_type": ("text", "Put quotes round text that starts with [ or {."),
     "list_type": ("a list", "Write [a, b], or one item a line after '- '."),
     "tuple_type": ("a list", "Write [a, b], or one item a line after '- '."),
@@ -28,67 +29,83 @@ _WANTED = {
 }
 
 
-def validate(keys: type[KeysT], place: Place, without: Collection[str] = ()) -> KeysT:
-    """The sound keys at `place`. The rest are reported and left out, so that checks go on."""
+def validate(model: type[KeysT], place: Place, without: Collection[str] = ()) -> KeysT:
+    """Validate the table at `place`, and return a `model` that holds only the valid keys.
+
+    An invalid key is reported and left out, so that later checks can go on. If the table is wrong
+    as a whole, the result is empty. The keys in `without` are ignored.
+    """
     written = place.node
     if isinstance(written, dict):
         written = {key: value for key, value in written.items() if key not in without}
     try:
-        return keys.model_validate(written)
+        return model.model_validate(written)
     except ValidationError as error:
         errors = error.errors(include_url=False)
     for details in errors:
-        place.at(*details["loc"]).report(*_wording(keys, details))
+        place.at(*details["loc"]).report(*_explain(model, details))
     if not all(details["loc"] for details in errors):
-        return keys()
-    wrong = {details["loc"][0] for details in errors}
-    return keys.model_validate({key: value for key, value in written.items() if key not in wrong})
+        return model()
+    invalid_keys = {details["loc"][0] for details in errors}
+    valid = {key: value for key, value in written.items() if key not in invalid_keys}
+    return model.model_validate(valid)
 
 
-def _wording(keys: type[schema.Keys], details: ErrorDetails) -> tuple[str, str]:
+def _explain(model: type[schema.Keys], details: ErrorDetails) -> tuple[str, str]:
+    """Return the problem and the suggestion to show for one of pydantic's errors in `model`."""
     kind, path, value = details["type"], details["loc"], details["input"]
     context = details.get("ctx", {})
     if kind == "value_error":
         return str(context["error"]), getattr(context["error"], "suggestion", "")
-    if kind in _UNKNOWN_KEY and str(path[-1]).startswith("TODO "):
+    if kind in _UNKNOWN_KEY_ERRORS and str(path[-1]).startswith("TODO "):
         return "this case is not complete", "Do what the key says, then delete its entry."
-    if kind in _UNKNOWN_KEY:
-        return "unknown key", _for_unknown_key(str(path[-1]), _keys_at(keys, path[:-1]))
+    if kind in _UNKNOWN_KEY_ERRORS:
+        return "unknown key", _suggest_for_unknown_key(
+            str(path[-1]), _table_class_at(model, path[:-1])
+        )
     if kind == "missing":
         return f"the key {path[-1]!r} is missing", "Add it."
     if kind == "too_short":
         return "this is empty", "Give it a value, or leave the key out."
     if kind == "literal_error":
         choices = re.findall(r"'(\w+)'", context["expected"])
-        problem = f"this must be {context['expected']}, not {_describe(value)}"
+        problem = f"this must be {context['expected']}, not {_describe_value(value)}"
         return problem, did_you_mean(str(value), choices, "")
-    if wanted := _WANTED.get(kind) or _WANTED.get(kind.partition("_")[0]):
-        suggestion = "Give it a value, or leave it out." if value is None else wanted[1]
-        return f"this must be {wanted[0]}, not {_describe(value)}", suggestion
+    if wording := _EXPECTED_TYPES.get(kind) or _EXPECTED_TYPES.get(kind.partition("_")[0]):
+        expected, suggestion = wording
+        if value is None:
+            suggestion = "Give it a value, or leave it out."
+        return f"this must be {expected}, not {_describe_value(value)}", suggestion
     return details["msg"].replace("Input should", "this must", 1), ""
 
 
-def _describe(value: object) -> str:
-    if isinstance(value, dict | list):
-        return "a list" if isinstance(value, list) else "keys and values"
+def _describe_value(value: object) -> str:
+    """Return how a message names a wrong value: by its type, or as its quoted and short text."""
+    if value is None:
+        return "empty"
+    if isinstance(value, list):
+        return "a list"
+    if isinstance(value, dict):
+        return "keys and values"
     text = str(value)
-    return "empty" if value is None else repr(text if len(text) <= 40 else text[:40] + "...")
+    return repr(text if len(text) <= 40 else text[:40] + "...")
 
 
-def _for_unknown_key(key: str, keys: type) -> str:
+def _suggest_for_unknown_key(key: str, table: type) -> str:
+    """Return advice on a `key` that the class `table` lacks: where it belongs, or a near match."""
     if ":" in key:
         return "Put a space after the colon."
-    if keys is schema.CaseFile and key == "name":
+    if table is schema.CaseFile and key == "name":
         return "A case is known by its file. Only a run has a name."
-    if issubclass(keys, schema.CaseKeys):
+    if issubclass(table, schema.CaseKeys):
         for other, home in (schema.SettingsFile, "plandiff.toml"), (schema.CaseFile, "a case"):
             if key in other.model_fields:
                 return f"It belongs at the top of {home}."
-    names = _fields(keys)
+    names = _key_types(table)
     return did_you_mean(key, names, f"The keys here are {', '.join(names)}.")
 
 
-def _fields(table: type) -> dict[str, Any]:
+def _key_types(table: type) -> dict[str, Any]:
     """Return the type of each key of a table, by the key as it is written."""
     if issubclass(table, schema.Keys):
         fields = table.model_fields
@@ -98,11 +115,12 @@ def _fields(table: type) -> dict[str, Any]:
     return {field.alias or name: field.annotation for name, field in fields.items()}
 
 
-def _keys_at(table: type, path: Sequence[str | int]) -> type:
-    """Return the class that describes the table at `path`, below one of the class `table`."""
+def _table_class_at(table: type, path: Sequence[str | int]) -> type:
+    """Return the class that describes the table at `path`, starting from the class `table`."""
     parts = iter(path)
     for part in parts:
-        annotation = _fields(table)[str(part)]
+        annotation = _key_types(table)[str(part)]
+        # The annotation is unwrapped down to a class. A container uses up one part of the path.
         while arguments := get_args(annotation):
             if get_origin(annotation) in (list, tuple, dict):
                 next(parts)
