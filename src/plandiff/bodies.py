@@ -1,4 +1,4 @@
-"""The content of HTTP messages: compression, character sets and multipart forms."""
+"""Decode and encode the bodies of HTTP messages: compression, character sets, multipart forms."""
 
 import codecs
 import contextlib
@@ -13,7 +13,7 @@ from typing import Any
 
 FORM = "application/x-www-form-urlencoded"
 MULTIPART = "multipart/form-data"
-# cramjam's name for each value of Content-Encoding.
+# This maps each value of Content-Encoding to the name of cramjam's codec for it.
 _CODECS = {"gzip": "gzip", "x-gzip": "gzip", "deflate": "zlib", "br": "brotli", "zstd": "zstd"}
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 _BOUNDARY = "plandiff-boundary-5d41402abc4b"
@@ -21,18 +21,18 @@ _BOUNDARY = "plandiff-boundary-5d41402abc4b"
 
 @dataclass(frozen=True)
 class Decoded:
-    """A body with its compression taken off, and what it takes to put that back."""
+    """A Decoded holds a decompressed body, and the compression and charset needed to restore it."""
 
     data: bytes
     compression: str
-    # None if the body is not text.
+    # The body as text, or None if the body is binary.
     text: str | None
     charset: str
 
 
 @dataclass(frozen=True)
 class Part:
-    """One field of a multipart form."""
+    """A Part is one field or uploaded file of a multipart form."""
 
     name: str
     data: bytes
@@ -41,16 +41,22 @@ class Part:
 
 
 def media_type(content_type: str) -> str:
+    """Return the media type of a Content-Type header, in lower case and without parameters."""
     return content_type.partition(";")[0].strip().lower()
 
 
 def charset_of(content_type: str) -> str:
+    """Return the charset that a Content-Type header declares, or "utf-8" if it has none."""
     header = policy.HTTP.header_factory("content-type", content_type)
     return str(header.params.get("charset", "utf-8")).lower()
 
 
 def decode(data: bytes, content_type: str = "", content_encoding: str = "") -> Decoded:
-    """Undo a body's compression, and read it as text in the character set that it declares."""
+    """Decompress a body, and read it as text in the character set that `content_type` declares.
+
+    Data that cannot be decompressed is kept as it came. The result's `text` is None if the data
+    cannot be decoded or contains a NUL.
+    """
     compression = content_encoding.strip().lower()
     if compression not in _CODECS:
         # A compressed file is served without a Content-Encoding.
@@ -62,9 +68,11 @@ def decode(data: bytes, content_type: str = "", content_encoding: str = "") -> D
             data = bytes(_codec(compression).decompress(data))
         except cramjam.DecompressionError:
             compression = ""
+    charsets = [charset_of(content_type)]
     # Latin-1 is HTTP's own default for text, and gives every byte back as it was.
-    is_textual = any(word in media_type(content_type) for word in ("text/", "xml", "multipart/"))
-    for charset in [charset_of(content_type), *(["latin-1"] if is_textual else [])]:
+    if any(word in media_type(content_type) for word in ("text/", "xml", "multipart/")):
+        charsets.append("latin-1")
+    for charset in charsets:
         with contextlib.suppress(ValueError, LookupError):
             if "\0" not in (text := data.decode(codecs.lookup(charset).name)):
                 return Decoded(data, compression, text, charset)
@@ -72,19 +80,20 @@ def decode(data: bytes, content_type: str = "", content_encoding: str = "") -> D
 
 
 def compress(data: bytes, compression: str) -> bytes:
-    """Apply a Content-Encoding. One that is unknown or empty leaves the data as it is."""
+    """Return `data` compressed with a Content-Encoding, or as is for an unknown or empty one."""
     compression = compression.strip().lower()
     return bytes(_codec(compression).compress(data)) if compression in _CODECS else data
 
 
 def _codec(compression: str) -> Any:
+    """Return cramjam's codec for a Content-Encoding."""
     import cramjam
 
     return getattr(cramjam, _CODECS[compression])
 
 
 def read_parts(data: bytes, content_type: str) -> list[Part]:
-    """Return the fields of a multipart form, or nothing if the body is not one."""
+    """Return the fields of a multipart form, or an empty list for any other type of body."""
     if media_type(content_type) != MULTIPART:
         return []
     head = f"Content-Type: {content_type}\n\n".encode()
@@ -93,22 +102,23 @@ def read_parts(data: bytes, content_type: str) -> list[Part]:
     for part in message.iter_parts():
         name = str(part.get_param("name", header="content-disposition"))
         content: Any = part.get_payload(decode=True) or b""
-        declared = str(part["content-type"]) if "content-type" in part else None
-        parts.append(Part(name, content, part.get_filename(), declared))
+        declared_type = str(part["content-type"]) if "content-type" in part else None
+        parts.append(Part(name, content, part.get_filename(), declared_type))
     return parts
 
 
 def write_parts(parts: Iterable[Part]) -> tuple[bytes, str]:
     """Return the body of a multipart form, and its content type."""
 
-    def quoted(text: str) -> str:
+    def quote(text: str) -> str:
+        """Put `text` in double quotes, with its quotes and line breaks percent-encoded."""
         return '"' + text.translate({0x22: "%22", 0x0D: "%0D", 0x0A: "%0A"}) + '"'
 
     body = b""
     for part in parts:
-        head = f"--{_BOUNDARY}\r\nContent-Disposition: form-data; name={quoted(part.name)}"
+        head = f"--{_BOUNDARY}\r\nContent-Disposition: form-data; name={quote(part.name)}"
         if part.file is not None:
-            head += f"; filename={quoted(part.file)}"
+            head += f"; filename={quote(part.file)}"
         if part.content_type:
             head += f"\r\nContent-Type: {part.content_type}"
         body += f"{head}\r\n\r\n".encode() + part.data + b"\r\n"
@@ -116,7 +126,11 @@ def write_parts(parts: Iterable[Part]) -> tuple[bytes, str]:
 
 
 def response_text(status: int, body: Decoded) -> str:
-    """Return the line that stands for one of a server's responses in `expect.result`."""
+    """Return the line that stands for one of a server's responses in `expect.result`.
+
+    The line holds the status and the body. JSON is made compact, and a binary body is given as its
+    size and digest.
+    """
     digest = hashlib.sha256(body.data).hexdigest()[:16]
     text = f"[{len(body.data):,} bytes, sha256 {digest}]" if body.text is None else body.text
     # A server in debug mode, as a captured one often is, indents its JSON.

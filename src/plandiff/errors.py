@@ -1,26 +1,32 @@
-"""The ways plandiff itself can fail. A plan's failure is data, and is not among them."""
+"""Define the errors with which plandiff itself fails.
+
+A plan that fails during a run raises none of these: that failure is data in the run's trace.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+# This ends the message about an option that cannot work without a real model.
 NEEDS_ENDPOINT = "needs the model's URL: add --endpoint URL, or set PLANDIFF_ENDPOINT"
 
 
 class PlandiffError(Exception):
-    """Nothing could be compared. The message names the cause and what to do next."""
+    """A PlandiffError means that nothing could be compared. Its message says why and what to do."""
 
     exit_code = 3
 
 
 class UsageError(PlandiffError):
-    """The command line, a setting or one of the user's files is wrong."""
+    """A UsageError means that the command line, a setting or one of the user's files is wrong."""
 
     exit_code = 2
 
 
 @dataclass(frozen=True)
 class Mistake:
+    """A Mistake is one problem in a user's file, with its line, its key and a suggested fix."""
+
     file: Path
     line: int
     key: str
@@ -28,12 +34,17 @@ class Mistake:
     suggestion: str = ""
 
     def __str__(self) -> str:
-        where = f"{self.file}:{self.line}: " + (f"{self.key}: " if self.key else "")
-        return where + self.problem + (f"\n    {self.suggestion}" if self.suggestion else "")
+        text = f"{self.file}:{self.line}: "
+        if self.key:
+            text += f"{self.key}: "
+        text += self.problem
+        if self.suggestion:
+            text += f"\n    {self.suggestion}"
+        return text
 
 
 class MistakesError(UsageError):
-    """Every mistake in the files that were read, so that one pass mends them all."""
+    """A MistakesError lists every mistake in the files read, so one pass can mend them all."""
 
     def __init__(self, mistakes: Iterable[Mistake]) -> None:
         self.mistakes = list(dict.fromkeys(mistakes))
@@ -41,7 +52,8 @@ class MistakesError(UsageError):
 
 
 def other_release(release: str) -> str:
+    """Return the hint on how to choose an old SDK other than `release`."""
     return (
-        f"If the app is written for another Semantic Kernel than {release}, name its own with "
-        "--old-sdk, or with `sdk` under [old] in plandiff.toml"
+        f"If the app is written for another Semantic Kernel than {release}, name that release "
+        "with --old-sdk, or with `sdk` under [old] in plandiff.toml"
     )

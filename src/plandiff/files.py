@@ -1,4 +1,4 @@
-"""Where plandiff keeps its own files, and how it writes one whole or not at all."""
+"""Locate plandiff's cache folder, and write files atomically."""
 
 import os
 import uuid
@@ -9,15 +9,20 @@ from plandiff.errors import UsageError
 
 
 def cache_folder() -> Path:
-    if chosen := os.environ.get("PLANDIFF_CACHE_DIR"):
-        return Path(os.path.abspath(os.path.expanduser(chosen)))
+    """Return the folder that PLANDIFF_CACHE_DIR names, or else plandiff's user cache folder."""
+    if configured := os.environ.get("PLANDIFF_CACHE_DIR"):
+        return Path(os.path.abspath(os.path.expanduser(configured)))
     from platformdirs import user_cache_path
 
     return user_cache_path("plandiff", appauthor=False)
 
 
 def write_atomically(path: Path, text: str | Iterable[str]) -> None:
-    """Replace `path` with `text`, which may come in pieces. A failure leaves it as it was."""
+    """Replace the file at `path` with `text`, which may come in pieces.
+
+    Missing folders are created, and a pipe or a device is written to directly. If writing fails,
+    raise UsageError and leave the file as it was. A BrokenPipeError is passed on.
+    """
     pieces = [text] if isinstance(text, str) else text
     try:
         if path.exists() and not path.is_file():
@@ -25,14 +30,15 @@ def write_atomically(path: Path, text: str | Iterable[str]) -> None:
             with path.open("w", encoding="utf-8", newline="") as stream:
                 stream.writelines(pieces)
         else:
-            _replace(path.resolve(), pieces)
+            _replace_file(path.resolve(), pieces)
     except BrokenPipeError:
         raise
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from error
 
 
-def _replace(path: Path, pieces: Iterable[str]) -> None:
+def _replace_file(path: Path, pieces: Iterable[str]) -> None:
+    """Write a temporary file beside `path` and rename it to `path`, keeping the permissions."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".plandiff-{uuid.uuid4().hex}.tmp")
     try:

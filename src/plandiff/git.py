@@ -1,4 +1,4 @@
-"""Asking git about the user's repository. Nothing here writes to it."""
+"""Run git to read the user's repository. Nothing here writes to the repository."""
 
 import os
 import subprocess
@@ -6,39 +6,52 @@ from pathlib import Path
 
 from plandiff.errors import UsageError
 
-# A hook sets these, and they would lead every command to the hook's own repository and index.
-_OF_A_HOOK = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
+# A git hook sets these variables. They would lead every command to the hook's repository and index.
+_HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
 
 
 class GitError(UsageError):
-    pass
+    """A GitError means that git could not be started, or that a git command failed."""
 
 
 def ask(folder: Path, *arguments: str, **variables: str) -> str:
-    environment = {k: v for k, v in os.environ.items() if k not in _OF_A_HOOK}
+    """Run git in `folder`, and return its output without the final newline.
+
+    `variables` are added to git's environment. Raise GitError, with git's message, if it fails.
+    """
+    environment = {k: v for k, v in os.environ.items() if k not in _HOOK_VARIABLES}
     try:
-        done = subprocess.run(
+        process = subprocess.run(
             ["git", "-C", folder, "--no-optional-locks", "--literal-pathspecs", *arguments],
             env=environment | variables,
             stdin=subprocess.DEVNULL,
             capture_output=True,
         )
     except OSError as error:
-        raise GitError(f"git cannot be run: {error.strerror}") from error
-    if done.returncode:
-        raise GitError(os.fsdecode(done.stderr).strip() or f"git {arguments[0]} failed")
-    return os.fsdecode(done.stdout).removesuffix("\n")
+        raise GitError(
+            f"git cannot be run: {error.strerror}. Check that it is installed and on PATH"
+        ) from error
+    if process.returncode:
+        raise GitError(os.fsdecode(process.stderr).strip() or f"git {arguments[0]} failed")
+    return os.fsdecode(process.stdout).removesuffix("\n")
 
 
 def listed(folder: Path, command: str, *arguments: str) -> list[str]:
+    """Run a git command with `-z`, and return the entries that it lists."""
+    # Every entry ends in a NUL, so the last piece is empty.
     return ask(folder, command, "-z", *arguments).split("\0")[:-1]
 
 
 def top_of(folder: Path) -> Path:
+    """Return the root of the working tree that contains `folder`, or raise GitError."""
     return Path(ask(folder, "rev-parse", "--show-toplevel"))
 
 
 def commit_of(top: Path, ref: str) -> str:
+    """Return the full hash of the commit that `ref` names in the repository at `top`.
+
+    Raise GitError, with advice on fetching, if the repository has no such commit.
+    """
     try:
         return ask(top, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
     except GitError as error:

@@ -1,4 +1,7 @@
-"""How much input plandiff takes. Each limit is far above real use; docs/limits.md lists them."""
+"""Set the limits on the size of plandiff's input.
+
+Each limit is far above real use. docs/limits.md lists them.
+"""
 
 FILE_BYTES = 8 * 2**20
 PLAN_STEPS = 5_000

@@ -1,4 +1,4 @@
-"""Temporary folders that do not pile up, even where their command was killed."""
+"""Make temporary folders that do not pile up, even if the command that made them is killed."""
 
 import contextlib
 import os
@@ -9,41 +9,50 @@ from collections.abc import Iterator
 from pathlib import Path
 
 _PREFIX = "plandiff-"
-# Made once the folder is locked, so a folder that has it and no lock has lost its command.
-_MARK = ".locked"
+# This file is made once its folder is locked. So if a folder has the file and is not locked, the
+# command that made the folder has ended.
+_MARKER_FILE = ".locked"
 
 
 @contextlib.contextmanager
 def folder() -> Iterator[Path]:
+    """Yield a new temporary folder, and remove it on exit.
+
+    The folder is locked in the meantime, so that `sweep` in another command leaves it alone.
+    """
     path = Path(os.path.realpath(tempfile.mkdtemp(prefix=_PREFIX)))
-    with _locked(path, wait=True) as is_locked:
+    with _lock_folder(path, wait=True) as is_locked:
         try:
             if is_locked:
-                (path / _MARK).touch()
+                (path / _MARKER_FILE).touch()
             yield path
         finally:
             shutil.rmtree(path, ignore_errors=True)
 
 
 def sweep() -> None:
-    """Remove those of this user's folders whose command is gone."""
-    for mark in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/{_MARK}"):
-        with contextlib.suppress(OSError), _locked(mark.parent, wait=False) as is_locked:
-            if is_locked and mark.parent.lstat().st_uid == os.getuid():
-                shutil.rmtree(mark.parent, ignore_errors=True)
+    """Remove this user's temporary folders that were left behind by a killed plandiff command."""
+    for marker in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/{_MARKER_FILE}"):
+        with contextlib.suppress(OSError), _lock_folder(marker.parent, wait=False) as is_locked:
+            if is_locked and marker.parent.lstat().st_uid == os.getuid():
+                shutil.rmtree(marker.parent, ignore_errors=True)
 
 
 @contextlib.contextmanager
-def _locked(path: Path, *, wait: bool) -> Iterator[bool]:
-    """The system drops the lock with its process, however that ends."""
+def _lock_folder(path: Path, *, wait: bool) -> Iterator[bool]:
+    """Try to lock a folder for the length of the block, and yield whether that worked.
+
+    The system releases the lock when the process ends, however it ends. Windows takes no lock.
+    """
     if sys.platform == "win32":
         yield False
         return
     import fcntl
 
-    descriptor, is_locked = os.open(path, os.O_RDONLY), False
+    descriptor = os.open(path, os.O_RDONLY)
+    is_locked = False
     try:
-        # Another command has it, or the file system has no locks.
+        # Locking fails if another command holds the lock, or if the file system has no locks.
         with contextlib.suppress(OSError):
             fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
             is_locked = True

@@ -1,4 +1,7 @@
-"""What one side did in one run. Fields that only serve the comparison stay out of reports."""
+"""Define the trace, which records what one side did in one run.
+
+Fields that only serve the comparison are marked `exclude=True`, which keeps them out of reports.
+"""
 
 import json
 from collections.abc import Iterator
@@ -8,58 +11,66 @@ from pydantic import BaseModel, Field
 
 from plandiff.worker.wire import ContextUse, Contract, Failure, Status
 
-# A cause, and what it was in this run.
+# The name of a cause, and a text that says how that cause showed in one run.
 Finding = tuple[str, str]
 
 _ENCODER = json.JSONEncoder(sort_keys=True)
 
 
 def canonical(value: Any) -> str:
-    """Equal values, and only those, give equal text. Python's `==` finds 1, 1.0 and True equal."""
+    """Return `value` as JSON text that is equal for equal values, and only for those.
+
+    Python's `==` will not do for comparing the sides, because it finds 1, 1.0 and True equal.
+    """
     return _ENCODER.encode(value)
 
 
 def same(old: Any, modern: Any) -> bool:
+    """Check whether two values have the same canonical JSON."""
     return old is modern or canonical(old) == canonical(modern)
 
 
 class BlindSpot(BaseModel):
-    """Something that a side did, or would have gone on to do, and that was not compared."""
+    """A BlindSpot is something that a side did, or would have done, and that was not compared."""
 
     kind: str
     detail: str
 
 
 class Request(BaseModel):
-    """One request to the model. For embeddings, `messages` holds the input."""
+    """A Request is one request to the model. For embeddings, `messages` holds the input."""
 
     kind: str
     messages: Any
     settings: dict[str, Any] = Field(default_factory=dict)
-    # Its `address`, `headers` and `credentials`. None if the service is one that plandiff added.
+    # The request's `address`, `headers` and `credentials`, or None if plandiff added the service.
     destination: dict[str, Any] | None = None
-    # The HTTP status that the case scripted, if it did.
+    # The HTTP status that the case scripted as the answer, if any.
     status: int | None = None
-    # Set when a recording lacks this request: the messages of the nearest one that it has.
+    # The messages of the most similar recorded request, if the recording lacks this request.
     missed: list[Any] | None = None
+    # Whether the model's reply was a tool call.
     called_a_tool: bool = Field(False, exclude=True)
+    # Whether a planner made the request.
     is_a_planners: bool = Field(False, exclude=True)
-    # Whether one of the case's plans answered it, whole or call by call.
+    # Whether one of the case's plans was the answer, either whole or one tool call at a time.
     is_planned: bool = Field(False, exclude=True)
 
 
 class Sent(BaseModel):
-    """One HTTP request to a service."""
+    """A Sent is one HTTP request that a side sent to a service."""
 
-    # `method`, `url`, `query` and `headers`, and the body as `json`, `form`, `parts` or `body`.
+    # The `method`, `url`, `query` and `headers`, and the body as `json`, `form`, `parts` or `body`.
     request: dict[str, Any]
-    # The calls beside it that it followed.
+    # The names of the sibling calls that came before this request.
     after: list[str] = Field(default_factory=list)
     is_unanswered: bool = False
     is_concurrent: bool = Field(False, exclude=True)
 
 
 class Call(BaseModel):
+    """A Call is one call of a kernel function, with the calls and requests made inside it."""
+
     function: str
     received: dict[str, Any] | None = None
     value: Any = None
@@ -69,39 +80,46 @@ class Call(BaseModel):
     requests: list[Request] = Field(default_factory=list)
     http: list[Sent] = Field(default_factory=list)
     stubbed: bool = False
-    # What a body that took a context wrote there, besides its text.
+    # The entries that a function which takes a context wrote into it, besides the context's text.
     wrote: dict[str, Any] = Field(default_factory=dict)
-    # Where there is one, `given` is all that it held.
+    # How the function used its context. If this is set, `given` holds the whole context.
     context: ContextUse | None = Field(None, exclude=True)
-    # Made from an OpenAPI file, so each SDK has other parameters for it.
+    # Whether the function comes from an OpenAPI file. Each SDK gives those different parameters.
     is_operation: bool = Field(False, exclude=True)
     # The arguments before the SDK's coercion.
     given: dict[str, Any] = Field(default_factory=dict, exclude=True)
-    # This call's number in the run, and those of the calls that it had to wait for.
+    # This call's number in the run.
     number: int = Field(0, exclude=True)
+    # The numbers of the calls that this call had to wait for.
     after: list[int] = Field(default_factory=list, exclude=True)
 
     def walk(self) -> Iterator["Call"]:
+        """Yield this call, and then every call nested in it, depth first."""
         yield self
         for call in self.calls:
             yield from call.walk()
 
 
 class PlanUse(NamedTuple):
-    """A program has invoked one of the run's `plans`."""
+    """A PlanUse records that a program invoked one of the run's `plans`."""
 
+    # The plan's index in the run's `plans`.
     entry: int
     goal: str
     arguments: dict[str, Any]
-    # How many steps had run by then.
+    # How many steps had run when the plan was invoked.
     start: int
 
 
 class Trace(BaseModel):
+    """A Trace holds what one side did in one run: its steps, requests, effects and outcome."""
+
     status: Status
-    # What was returned: its text, and the value, which is what is compared.
+    # The text of what the run returned.
     result: str | None = None
+    # The value that the run returned. The sides are compared on this, and not on `result`.
     returned: Any = None
+    # The old plan's next step index at the end of the run.
     cursor: int | None = None
     error: Failure | None = None
     steps: list[Call] = Field(default_factory=list)
@@ -110,16 +128,16 @@ class Trace(BaseModel):
     # False if the user's code failed, hung or crashed before the run could start.
     loaded: bool = True
     output: str = ""
-    # Requests made outside any call.
+    # The model requests and the HTTP requests that were made outside any call.
     requests: list[Request] = Field(default_factory=list)
     http: list[Sent] = Field(default_factory=list)
-    # A planner's own requests, or the tool rounds in their place. Shown, and not compared.
+    # A planner's requests, or the tool rounds that replace them. They are shown, but not compared.
     planning: list[Request] = Field(default_factory=list)
-    # `files`, `memory` and `observed`. None if the run never began.
+    # The side effects, under `files`, `memory` and `observed`, or None if the run never began.
     effects: dict[str, Any] | None = None
-    # What the target's runtime did, in its own terms. Shown, and not compared.
+    # What the target's runtime did, in its own terms. These events are shown, but not compared.
     events: list[Any] = Field(default_factory=list)
-    # What was saved at the pause, and how many steps had run by then.
+    # What was saved at the pause, and how many steps had run before the pause.
     state: Any = None
     resumed_after: int | None = None
     # The commit that the code came from, if it did not come from the working tree.
@@ -130,37 +148,42 @@ class Trace(BaseModel):
     # The goals that a program's planner got no plan for.
     unplanned: list[str] = Field(default_factory=list, exclude=True)
     remarks: list[str] = Field(default_factory=list, exclude=True)
+    # Whether a program ended with an ImportError or a SyntaxError.
     ended_on_an_import: bool = Field(False, exclude=True)
     # Whether the process died or was killed, so that only its files could be read afterwards.
     was_cut_short: bool = Field(False, exclude=True)
-    # As the worker noted them. One with no detail is a hint of where to look.
+    # The blind spots that the worker noted. A blind spot with no detail only hints where to look.
     blind_spots: list[BlindSpot] = Field(default_factory=list, exclude=True)
-    # What each call of the user's into the SDK gave, where both sides run one flow.
+    # Each SDK function that the user's code called, and its value, if both sides run the same flow.
     answers: list[tuple[str, Any]] = Field(default_factory=list, exclude=True)
+    # The indexes of the run's faults that were injected.
     faults_fired: list[int] = Field(default_factory=list, exclude=True)
     # How many steps had run each time that a finished Plan was invoked again.
     consumed_after: list[int] = Field(default_factory=list, exclude=True)
-    # Why the run cannot be compared, when that is not the doing of the plan or the flow.
+    # Why the run cannot be compared, if the reason lies outside the plan or the flow.
     breakdown: str = Field("", exclude=True)
-    # The kernel's functions, when that is all that was asked for.
+    # The kernel's functions, if the job was only to describe them.
     contracts: list[Contract] = Field(default_factory=list, exclude=True)
     # The user's own Python files that the run loaded.
     sources: list[str] = Field(default_factory=list, exclude=True)
-    # The modules that a worker could have imported ahead of it, and the seconds that each took.
+    # The modules that a worker could have imported before the run, and the seconds that each took.
     imports: dict[str, float] = Field(default_factory=dict, exclude=True)
 
     @property
     def limit_met(self) -> str:
-        """The key of the limit that stopped it, if its status is `timeout`."""
+        """Return the case key of the limit that stopped a run whose status is `timeout`."""
         return "retry_limit" if self.error and self.error.type == "RetryLoop" else "timeout"
 
     def walk(self) -> Iterator[Call]:
+        """Yield every step, each followed by the calls nested in it."""
         for step in self.steps:
             yield from step.walk()
 
     def all_requests(self) -> list[Request]:
+        """Return all model requests: the planner's, those outside any call, then each call's."""
         inner = (request for call in self.walk() for request in call.requests)
         return [*self.planning, *self.requests, *inner]
 
     def all_http(self) -> list[Sent]:
+        """Return all HTTP requests: those outside any call, then each call's."""
         return [*self.http, *(sent for call in self.walk() for sent in call.http)]
