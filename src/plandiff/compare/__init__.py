@@ -1,1 +1,1 @@
-"""From two traces to differences, causes and a verdict, in pure functions."""
+"""This package turns two traces into differences, causes and a verdict, in pure functions."""

@@ -1,4 +1,8 @@
-"""Which differences an acceptance covers, and bringing acceptances up to date with results."""
+"""This module matches acceptances against differences, and updates them for `plandiff accept`.
+
+An acceptance is a team's stored statement that certain differences of a run are intended. It holds
+one record for each place where such a difference occurs.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -19,156 +23,195 @@ from plandiff.compare.result import EXIT_CODES, RunResult
 from plandiff.plans.targets import TARGETS
 from plandiff.trace import same
 
-_PLACE = ("old_step", "modern_step", "functions", "field")
-_SINCE_FORMAT_1 = ("$traits", "$keyed", "$opaque")
+# These keys of a record in format 1 say where its difference is.
+_PLACE_KEYS = ("old_step", "modern_step", "functions", "field")
+# Encoded values did not have these keys in format 1.
+_KEYS_NEWER_THAN_FORMAT_1 = ("$traits", "$keyed", "$opaque")
 
 
-def cover(
-    acceptance: Acceptance, differences: Sequence[Difference], results: tuple[Any, Any]
+def mark_accepted(
+    acceptance: Acceptance, differences: Sequence[Difference], result_texts: tuple[Any, Any]
 ) -> list[Record]:
-    """Mark the differences that it covers, and give the records that covered one.
+    """Set `accepted` on each difference, and return the acceptance's records that matched.
 
-    `results` are the texts of the two results, as they would be compared.
+    `result_texts` holds the old and the modern result as text, in the form that is compared. Only
+    an acceptance in format 1 needs them.
     """
     if acceptance.format == 1:
-        return _cover_as_format_1(acceptance.differences, differences, results)
-    unused = _Records(acceptance.differences)
+        return _mark_accepted_in_format_1(acceptance.differences, differences, result_texts)
+    pool = _RecordPool(acceptance.differences)
     for difference in differences:
-        # A list, since each record that matches is to be taken.
-        taken = [unused.take(record) for record in difference.exact]
-        difference.accepted = all(taken)
-    return unused.taken()
+        # A generator would let `all` stop at the first miss, and leave later matches untaken.
+        matches = [pool.take(record) for record in difference.exact]
+        difference.accepted = all(matches)
+    return pool.taken()
 
 
-class _Records:
-    """Each can be taken once."""
+class _RecordPool:
+    """A _RecordPool holds an acceptance's records, and lets each one match only once."""
 
     def __init__(self, records: Sequence[Record]) -> None:
         self._all = records
-        self._taken: set[int] = set()
-        self._left: defaultdict[str, list[Record]] = defaultdict(list)
+        self._taken_ids: set[int] = set()
+        self._by_key: defaultdict[str, list[Record]] = defaultdict(list)
         for record in records:
-            self._left[_place_of(record) if "seal" in record else identity_of(record)] += [record]
+            # A sealed record had its secrets redacted, so only its place can serve as a key.
+            key = _place_key(record) if "seal" in record else identity_of(record)
+            self._by_key[key].append(record)
 
-    def take(self, present: Record) -> bool:
-        for record in [*self._left[identity_of(present)], *self._left[_place_of(present)]]:
-            is_free = id(record) not in self._taken
-            if is_free and ("seal" not in record or is_sealed_over(record, present)):
-                self._taken.add(id(record))
+    def take(self, current: Record) -> bool:
+        """Take one unused record that matches `current`, and return whether there was one."""
+        for record in [*self._by_key[identity_of(current)], *self._by_key[_place_key(current)]]:
+            is_unused = id(record) not in self._taken_ids
+            if is_unused and ("seal" not in record or is_sealed_over(record, current)):
+                self._taken_ids.add(id(record))
                 return True
         return False
 
-    def take_all(self, present: Record) -> bool:
-        records = self._left[identity_of(present)]
-        self._taken.update(map(id, records))
+    def take_all(self, current: Record) -> bool:
+        """Take every record that equals `current`, used or not, and return whether any does."""
+        records = self._by_key[identity_of(current)]
+        self._taken_ids.update(map(id, records))
         return bool(records)
 
     def taken(self) -> list[Record]:
-        return [record for record in self._all if id(record) in self._taken]
+        """Return the records that have been taken, in their stored order."""
+        return [record for record in self._all if id(record) in self._taken_ids]
 
 
-def _place_of(record: Record) -> str:
+def _place_key(record: Record) -> str:
+    """Return a lookup key made only of a record's step numbers and field."""
     return identity_of({key: record.get(key) for key in ("old_step", "modern_step", "field")})
 
 
-def _cover_as_format_1(
-    records: Sequence[Record], differences: Sequence[Difference], results: tuple[Any, Any]
+def _mark_accepted_in_format_1(
+    records: Sequence[Record], differences: Sequence[Difference], result_texts: tuple[Any, Any]
 ) -> list[Record]:
-    """It knew a result by its text, no trait of a value, and no place for a change of settings."""
-    unused = _Records(records)
+    """Set `accepted` on each difference by records in format 1, and return those that matched.
+
+    Format 1 stored a result as its text, stored no traits of a value, and did not say in which
+    request the settings changed.
+    """
+    pool = _RecordPool(records)
     for difference in differences:
-        record = difference.model_dump(include={*_PLACE, "path"})
-        record |= {side: _without_traits(getattr(difference, side)) for side in ("old", "modern")}
+        current = difference.model_dump(include={*_PLACE_KEYS, "path"})
+        current["old"] = _as_format_1_value(difference.old)
+        current["modern"] = _as_format_1_value(difference.modern)
         if difference.field == "result":
-            as_text = {"path": [], "old": results[0], "modern": results[1]}
-            difference.accepted = unused.take_all(record | as_text)
+            as_text = {"path": [], "old": result_texts[0], "modern": result_texts[1]}
+            difference.accepted = pool.take_all(current | as_text)
         else:
-            difference.accepted = unused.take(record)
-    # An object that was accepted as changed has changed in its traits too.
+            difference.accepted = pool.take(current)
+    # Accepting a change to an object also accepts the change to that object's traits.
     for difference in differences:
         if "$traits" in difference.path:
-            path = difference.path[: difference.path.index("$traits")]
-            place = difference.model_dump(include=set(_PLACE))
+            object_path = difference.path[: difference.path.index("$traits")]
+            place = difference.model_dump(include=set(_PLACE_KEYS))
             difference.accepted |= any(
-                same(place, {key: r.get(key) for key in _PLACE}) and r["path"][: len(path)] == path
-                for r in unused.taken()
+                same(place, {key: record.get(key) for key in _PLACE_KEYS})
+                and record["path"][: len(object_path)] == object_path
+                for record in pool.taken()
             )
-    return unused.taken()
+    return pool.taken()
 
 
-def _without_traits(encoded: Any) -> Any:
+def _as_format_1_value(encoded: Any) -> Any:
+    """Return an encoded value without the keys that format 1 lacked, at any depth."""
     if isinstance(encoded, list):
-        return [_without_traits(item) for item in encoded]
+        return [_as_format_1_value(item) for item in encoded]
     if not isinstance(encoded, dict):
         return encoded
-    return {k: _without_traits(item) for k, item in encoded.items() if k not in _SINCE_FORMAT_1}
+    return {
+        key: _as_format_1_value(item)
+        for key, item in encoded.items()
+        if key not in _KEYS_NEWER_THAN_FORMAT_1
+    }
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """An Outcome is a line that `plandiff accept` prints, with the exit code it calls for."""
+
     message: str
+    # Whether the acceptances were changed.
     changed: bool = False
     exit_code: int = 0
 
 
 def update(
-    book: Acceptances,
+    acceptances: Acceptances,
     results: Sequence[RunResult],
     *,
     reason: str | None,
     prune: bool,
     whole_case: bool,
 ) -> list[Outcome]:
+    """Change a case's acceptances in place to fit the results, and return the lines to print.
+
+    With a `reason`, each run's differences are accepted. With `prune`, records that no longer match
+    are dropped. `whole_case` says that the results cover every run of the case, so that pruning may
+    also drop the acceptances of runs that no longer exist.
+    """
     outcomes: list[Outcome] = []
     for result in results:
         if (obstacle := why_not_acceptable(result)) is not None:
-            # Nor is it pruned: a broken run says nothing of what it would differ in.
-            if reason or _key(result) in book.runs:
-                code = max(1, EXIT_CODES[result.verdict])
-                outcomes.append(Outcome(f"refused   {result.key}: {obstacle}", exit_code=code))
+            # A broken run is not pruned either, since it does not show which records still match.
+            if reason or _acceptance_key(result) in acceptances.runs:
+                exit_code = max(1, EXIT_CODES[result.verdict])
+                outcomes.append(Outcome(f"refused   {result.key}: {obstacle}", exit_code=exit_code))
             continue
-        # Runs that pass already keep their own reasons, unless one was picked by name.
+        # A run that already passes keeps its stored reason, unless the run was picked by name.
         if reason and result.differences and not (whole_case and result.passed):
-            outcomes += _accept(book, result, reason)
+            outcomes += _accept(acceptances, result, reason)
         elif prune:
-            outcomes += _prune(book, result)
+            outcomes += _prune(acceptances, result)
     if prune and whole_case:
-        # What is accepted for another target stays.
-        known = {run_key(result.own_name, target) for result in results for target in TARGETS}
-        for name in sorted(book.runs.keys() - known):
-            del book.runs[name]
+        # The keys cover every target, so that an acceptance for another target stays.
+        current_keys = {
+            run_key(result.own_name, target) for result in results for target in TARGETS
+        }
+        for name in sorted(acceptances.runs.keys() - current_keys):
+            del acceptances.runs[name]
             outcomes.append(Outcome(f"pruned    {name}: the case has no such run", changed=True))
     return outcomes or [Outcome(f"There is nothing to {'accept' if reason else 'prune'}.")]
 
 
-def _key(result: RunResult) -> str:
+def _acceptance_key(result: RunResult) -> str:
+    """Return the key under which the run's acceptance is stored."""
     return run_key(result.own_name, result.target)
 
 
-def _accept(book: Acceptances, result: RunResult, reason: str) -> Iterator[Outcome]:
+def _accept(acceptances: Acceptances, result: RunResult, reason: str) -> Iterator[Outcome]:
+    """Replace the run's acceptance with its current differences, and yield the lines to print."""
     records = [
         sealed(shown, exact)
         for difference in result.differences
         for shown, exact in zip(difference.records(), difference.exact, strict=True)
     ]
-    book.runs[_key(result)] = Acceptance(reason=reason, differences=records)
+    acceptances.runs[_acceptance_key(result)] = Acceptance(reason=reason, differences=records)
     yield Outcome(f"accepted  {result.key}: {', '.join(result.causes())}", changed=True)
     if result.unearned:
         yield Outcome(f"unmet     {result.key}: {' '.join(result.unearned.splitlines())}")
 
 
-def _prune(book: Acceptances, result: RunResult) -> Iterator[Outcome]:
-    if (acceptance := book.runs.get(_key(result))) is None:
+def _prune(acceptances: Acceptances, result: RunResult) -> Iterator[Outcome]:
+    """Drop the run's records that no longer match, and yield a line if anything was dropped.
+
+    An acceptance with no record left is removed.
+    """
+    if (acceptance := acceptances.runs.get(_acceptance_key(result))) is None:
         return
     kept = result.records_used
-    if (gone := len(acceptance.differences) - len(kept)) or not kept:
+    stale_count = len(acceptance.differences) - len(kept)
+    if stale_count or not kept:
         acceptance.differences = kept
         if not kept:
-            del book.runs[_key(result)]
-        yield Outcome(f"pruned    {result.key}: {gone} no longer matched", changed=True)
+            del acceptances.runs[_acceptance_key(result)]
+        yield Outcome(f"pruned    {result.key}: {stale_count} no longer matched", changed=True)
 
 
 def why_not_acceptable(result: RunResult) -> str | None:
+    """Return the reason why the run's differences may not be accepted, or None if they may."""
     if result.problems:
         return f"its verdict is {result.verdict}: {result.problems[0]}"
     if any(difference.cause == "unstable" for difference in result.differences):

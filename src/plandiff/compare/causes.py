@@ -1,4 +1,11 @@
-"""Naming the cause of each difference. A rule answers only when the traces bear it out."""
+"""This module lists the causes that a difference can have, and the rules that choose one.
+
+A rule takes the evidence and one difference. It returns a finding, which is the name of a cause
+with a sentence about this run, or None if the traces do not prove that cause. The rules are tried
+in the order in which this file registers them, and the first finding wins, so the order matters. To
+add a cause, write a function under `@_rule(Cause(...))`. The longer rules are in the `*_causes`
+modules beside this one, and are only registered here.
+"""
 
 import re
 from collections.abc import Callable
@@ -6,28 +13,28 @@ from dataclasses import dataclass
 
 from plandiff.compare.argument_causes import argument_cause
 from plandiff.compare.code_causes import (
-    answered_otherwise,
-    failure_cause,
-    has_one_body,
-    not_loaded,
+    describe_load_failure,
+    errors_raised_directly,
+    has_same_implementation,
     output_cause,
-    own_errors,
-    raised_by_sdk,
+    program_failure_cause,
+    sdk_answer_cause,
+    sdk_error_cause,
 )
-from plandiff.compare.differences import ABSENT, EFFECTS, Difference
-from plandiff.compare.evidence import OUTCOME, Evidence, ends_the_run, knock_on
+from plandiff.compare.differences import ABSENT, EFFECT_FIELDS, Difference
+from plandiff.compare.evidence import OUTCOME_FIELDS, Evidence, concerns_run_ending, knock_on_cause
 from plandiff.compare.execution_causes import (
-    non_text_variable,
-    result_text,
+    non_text_variable_cause,
+    result_text_cause,
     resume_cause,
-    swallowed_error,
-    unknown_function,
+    swallowed_error_cause,
+    unknown_function_cause,
 )
 from plandiff.compare.request_causes import (
-    how_they_differ,
+    describe_message_difference,
     http_cause,
     settings_cause,
-    template_argument,
+    template_argument_cause,
 )
 from plandiff.plans.executors import QUIRKS
 from plandiff.plans.targets import target_named
@@ -36,16 +43,19 @@ from plandiff.trace import Finding, Trace
 
 @dataclass(frozen=True)
 class Cause:
+    """A Cause names a reason for a difference, says what it means, and says how to fix it."""
+
     name: str
     meaning: str
     remedy: str
-    # Whether it happens once, and so explains a whole row of differences.
+    # Whether the cause is one event, so that further differences with that finding are knock-ons.
     is_event: bool = False
-    # Whether a flow can keep it.
+    # Whether the cause is a quirk of the old executor that a flow can preserve.
     is_quirk: bool = False
 
 
-SHARED = (
+# These causes are not declared on any one rule below.
+_SHARED_CAUSES = (
     *(Cause(q.name, q.meaning, q.remedy, q.is_event, q.is_whole) for q in QUIRKS.values()),
     Cause(
         "function-changed",
@@ -103,30 +113,38 @@ _KNOCK_ON = "knock-on", ""
 
 Rule = Callable[[Evidence, Difference], Finding | None]
 
-CAUSES = {cause.name: cause for cause in SHARED}
-# In the order of this file. The first that answers has named the cause.
+# This maps every cause's name to the cause. `_rule` adds those that are declared on a rule.
+CAUSES = {cause.name: cause for cause in _SHARED_CAUSES}
+# The rules are in the order of this file. The first that returns a finding names the cause.
 _RULES: list[Rule] = []
 
 
-def _rule(*causes: Cause) -> Callable[[Rule], Rule]:
-    def add(rule: Rule) -> Rule:
-        _RULES.append(rule)
-        return rule
-
-    CAUSES.update({cause.name: cause for cause in causes})
-    return add
-
-
 def name_causes(evidence: Evidence, differences: list[Difference]) -> None:
-    told: set[Finding] = set()
+    """Set `cause` and `why` on each difference, from the first rule that returns a finding.
+
+    The cause is `unknown` if no rule does. Each difference is then added to `evidence.earlier`, so
+    that the rules can see it when they explain the later ones.
+    """
+    reported: set[Finding] = set()
     evidence.all = differences
     for difference in differences:
         findings = (rule(evidence, difference) for rule in _RULES)
         finding = next(filter(None, findings), ("unknown", ""))
-        repeated = finding in told and CAUSES[finding[0]].is_event
-        difference.cause, difference.why = _KNOCK_ON if repeated else finding
-        told.add(finding)
+        is_repeated_event = finding in reported and CAUSES[finding[0]].is_event
+        difference.cause, difference.why = _KNOCK_ON if is_repeated_event else finding
+        reported.add(finding)
         evidence.earlier.append(difference)
+
+
+def _rule(*causes: Cause) -> Callable[[Rule], Rule]:
+    """Add the causes to CAUSES, and return a decorator that puts a rule last in the order."""
+
+    def register(rule: Rule) -> Rule:
+        _RULES.append(rule)
+        return rule
+
+    CAUSES.update({cause.name: cause for cause in causes})
+    return register
 
 
 @_rule(
@@ -137,9 +155,10 @@ def name_causes(evidence: Evidence, differences: list[Difference]) -> None:
     )
 )
 def _plugin_load(evidence: Evidence, difference: Difference) -> Finding | None:
+    """Return `plugin-load` if the modern side could not load the user's code."""
     if difference.field != "load":
         return None
-    return "plugin-load", not_loaded(evidence)
+    return "plugin-load", describe_load_failure(evidence)
 
 
 @_rule(
@@ -155,6 +174,7 @@ def _plugin_load(evidence: Evidence, difference: Difference) -> Finding | None:
     ),
 )
 def _model_settings(evidence: Evidence, difference: Difference) -> Finding | None:
+    """Return the cause of a difference in the settings or the tools sent to the model."""
     return settings_cause(difference) if difference.field == "settings" else None
 
 
@@ -166,6 +186,7 @@ def _model_settings(evidence: Evidence, difference: Difference) -> Finding | Non
     )
 )
 def _model_destination(evidence: Evidence, difference: Difference) -> Finding | None:
+    """Return `model-destination` if the model's address, credentials or headers differ."""
     if difference.field != "destination":
         return None
     ways = {"address": "at another address", "credentials": "with another secret"}
@@ -174,10 +195,11 @@ def _model_destination(evidence: Evidence, difference: Difference) -> Finding | 
 
 
 @_rule()
-def _request(evidence: Evidence, difference: Difference) -> Finding | None:
+def _http_request(evidence: Evidence, difference: Difference) -> Finding | None:
+    """Return the cause of a difference in an HTTP request to a service."""
     if difference.field != "http":
         return None
-    return _raised_early(evidence, difference) or http_cause(evidence, difference)
+    return _ended_by_error(evidence, difference) or http_cause(evidence, difference)
 
 
 @_rule(
@@ -195,17 +217,19 @@ def _request(evidence: Evidence, difference: Difference) -> Finding | None:
     ),
 )
 def _while_resuming(evidence: Evidence, difference: Difference) -> Finding | None:
-    return resume_cause(evidence, difference) if ends_the_run(difference) else None
+    """Return the cause if the run ends differently because of how it resumed from a pause."""
+    return resume_cause(evidence, difference) if concerns_run_ending(difference) else None
 
 
 _rule()(argument_cause)
-_rule()(unknown_function)
+_rule()(unknown_function_cause)
 
 
 @_rule()
 def _runtime_trap(evidence: Evidence, difference: Difference) -> Finding | None:
+    """Return the cause if the run ends differently by a known pitfall of the target's runtime."""
     trap = target_named(evidence.run.kind.runtime(evidence.run.target)).trap
-    return trap(evidence.old, evidence.modern) if trap and ends_the_run(difference) else None
+    return trap(evidence.old, evidence.modern) if trap and concerns_run_ending(difference) else None
 
 
 @_rule(
@@ -217,14 +241,15 @@ def _runtime_trap(evidence: Evidence, difference: Difference) -> Finding | None:
     )
 )
 def _retry_loop(evidence: Evidence, difference: Difference) -> Finding | None:
-    if not (difference.field == "call" or ends_the_run(difference)):
+    """Return `retry-loop` if one side repeated a failing call too often, more than the other."""
+    if not (difference.field == "call" or concerns_run_ending(difference)):
         return None
     for side, other in (("old", "modern"), ("modern", "old")):
         trace: Trace = getattr(evidence, side)
         # The steps of a plan are not retries, however alike they are.
         code = evidence.run.old if side == "old" else evidence.run.modern
-        retried = code.flow or code.entry
-        if not (retried or difference.nesting) or getattr(difference, side) is None:
+        runs_user_code = code.flow or code.entry
+        if not (runs_user_code or difference.nesting) or getattr(difference, side) is None:
             continue
         for function, count in evidence.loops[side].items():
             if count > evidence.loops[other].get(function, 0):
@@ -245,8 +270,9 @@ def _retry_loop(evidence: Evidence, difference: Difference) -> Finding | None:
     )
 )
 def _consumed_plan(evidence: Evidence, difference: Difference) -> Finding | None:
+    """Return `consumed-plan` if the old side ran no step because its Plan had already finished."""
     consumed = evidence.old.consumed_after
-    if not consumed or not ends_the_run(difference) or difference.old_step:
+    if not consumed or not concerns_run_ending(difference) or difference.old_step:
         return None
     if difference.modern_step and difference.modern_step <= consumed[0]:
         return None
@@ -267,20 +293,22 @@ def _consumed_plan(evidence: Evidence, difference: Difference) -> Finding | None
         is_event=True,
     ),
 )
-def _function_missing(evidence: Evidence, difference: Difference) -> Finding | None:
-    rejected = [t for t in (evidence.old, evidence.modern) if t.status == "rejected"]
-    if not ends_the_run(difference) or len(rejected) != 1:
+def _rejected_on_one_side(evidence: Evidence, difference: Difference) -> Finding | None:
+    """Return `function-missing` or `plan-rejected` if exactly one side rejected the plan."""
+    rejected = [trace for trace in (evidence.old, evidence.modern) if trace.status == "rejected"]
+    if not concerns_run_ending(difference) or len(rejected) != 1:
         return None
     reason = str(rejected[0].error)
+    side = "old" if rejected[0] is evidence.old else "modern"
     if re.search(r"NotFound|Failed to find function|not (found|available)", reason):
-        side = "old" if rejected[0] is evidence.old else "modern"
         return "function-missing", f"the {side} side rejected the plan: {reason}"
-    is_old = rejected[0] is evidence.old and not evidence.run.old.flow
-    return ("plan-rejected", f"the old side rejected the plan: {reason}") if is_old else None
+    if side == "old" and not evidence.run.old.flow:
+        return "plan-rejected", f"the old side rejected the plan: {reason}"
+    return None
 
 
-_rule()(non_text_variable)
-_rule()(swallowed_error)
+_rule()(non_text_variable_cause)
+_rule()(swallowed_error_cause)
 
 
 @_rule(
@@ -296,28 +324,36 @@ _rule()(swallowed_error)
     ),
 )
 def _inside_a_call(evidence: Evidence, difference: Difference) -> Finding | None:
-    if difference.is_the_runs_own or difference.field == "received" or ends_the_run(difference):
+    """Return the cause if a function got the same arguments on both sides, but acted differently.
+
+    This covers the function's messages to the model, its nested calls, its value and its error.
+    """
+    if (
+        difference.is_the_runs_own
+        or difference.field == "received"
+        or concerns_run_ending(difference)
+    ):
         return None
-    if evidence.earlier_in_step(difference):
+    if evidence.earlier_in_same_step(difference):
         return _KNOCK_ON
     old, modern = evidence.calls(difference)
     function = difference.functions[-1]
-    if found := template_argument(evidence, difference):
-        return found
+    if finding := template_argument_cause(evidence, difference):
+        return finding
     if old is None or modern is None:
         return "function-changed", f"{difference.functions[-2]} calls {function} on one side only"
     if difference.field == "messages":
-        return "prompt-changed", how_they_differ(
+        return "prompt-changed", describe_message_difference(
             difference.old, difference.modern, old.received or {}
         )
     if old.requests and old.error and not modern.error and not evidence.run.model.usage:
         return "reply-without-usage", f"the old connector failed on the reply to {function}"
-    if {modern.error and modern.error.type, old.error and old.error.type} & {"Unfinished"}:
+    if any(call.error and call.error.type == "Unfinished" for call in (old, modern)):
         return None
-    if has_one_body(evidence, function) and (
-        found := raised_by_sdk(evidence, *own_errors(old, modern))
-    ):
-        return found
+    if has_same_implementation(evidence, function):
+        old_error, modern_error = errors_raised_directly(old, modern)
+        if finding := sdk_error_cause(evidence, old_error, modern_error):
+            return finding
     return "function-changed", f"{function} got the same arguments, but did something else"
 
 
@@ -338,28 +374,37 @@ def _inside_a_call(evidence: Evidence, difference: Difference) -> Finding | None
         "port or mend the line that the traceback shows",
     ),
 )
-def _raised_early(evidence: Evidence, difference: Difference) -> Finding | None:
-    """An error that ends one side is the cause of all that the side then leaves out."""
-    is_lone_request = difference.field in ("messages", "http") and ABSENT in (
-        difference.old,
-        difference.modern,
-    )
-    is_outcome = ends_the_run(difference) or (difference.is_the_runs_own and is_lone_request)
-    old, modern = own_errors(evidence.old, evidence.modern)
-    if not is_outcome or not any(d.field == "error" and d.is_the_runs_own for d in evidence.all):
+def _ended_by_error(evidence: Evidence, difference: Difference) -> Finding | None:
+    """Return the cause if an error in a flow or a program ended one side early.
+
+    The difference in the error gets the cause. The steps and requests that the side then left out,
+    and the rest of the outcome, are knock-ons.
+    """
+    is_request = difference.field in ("messages", "http")
+    is_one_sided_request = is_request and ABSENT in (difference.old, difference.modern)
+    if not (
+        concerns_run_ending(difference) or (difference.is_the_runs_own and is_one_sided_request)
+    ):
         return None
-    own_causes = "knock-on", "sdk-changed", "driver-failed", "program-failed"
-    if any(d.cause not in own_causes for d in evidence.earlier):
+    if not any(other.field == "error" and other.is_the_runs_own for other in evidence.all):
         return None
-    found = raised_by_sdk(evidence, old, modern) if evidence.run.has_one_flow else None
+    causes_of_this_rule = "knock-on", "sdk-changed", "driver-failed", "program-failed"
+    if any(earlier.cause not in causes_of_this_rule for earlier in evidence.earlier):
+        return None
+    old_error, modern_error = errors_raised_directly(evidence.old, evidence.modern)
+    finding = None
+    if evidence.run.has_one_flow:
+        finding = sdk_error_cause(evidence, old_error, modern_error)
     if evidence.run.kind.result_is_output:
-        found = failure_cause(evidence)
-    if not found and old and evidence.run.old.flow and not evidence.modern.error:
-        found = "driver-failed", f"the old driver raised {old}"
-    stopped = evidence.modern if difference.old_step else evidence.old
-    if difference.field == "call" and not stopped.error:
+        finding = program_failure_cause(evidence)
+    if not finding and old_error and evidence.run.old.flow and not evidence.modern.error:
+        finding = "driver-failed", f"the old driver raised {old_error}"
+    if not finding:
         return None
-    return found and (found if difference.field == "error" else _KNOCK_ON)
+    side_without_call = evidence.modern if difference.old_step else evidence.old
+    if difference.field == "call" and not side_without_call.error:
+        return None
+    return finding if difference.field == "error" else _KNOCK_ON
 
 
 _rule(
@@ -369,8 +414,8 @@ _rule(
         "make the program show what it did before; if the part varies, add a `compare` rule",
     )
 )(output_cause)
-_rule()(result_text)
-_rule()(knock_on)
+_rule()(result_text_cause)
+_rule()(knock_on_cause)
 
 
 @_rule(
@@ -381,26 +426,31 @@ _rule()(knock_on)
     )
 )
 def _side_effect(evidence: Evidence, difference: Difference) -> Finding | None:
-    return ("side-effect", "") if difference.field in EFFECTS else None
+    """Return `side-effect` if the difference is in the files, the memory or the observed state."""
+    return ("side-effect", "") if difference.field in EFFECT_FIELDS else None
 
 
 @_rule()
 def _outside_any_call(evidence: Evidence, difference: Difference) -> Finding | None:
+    """Return `prompt-changed` if a request to the model differs that no function made."""
     if difference.is_the_runs_own and difference.field == "messages":
-        return "prompt-changed", how_they_differ(difference.old, difference.modern, {})
+        return "prompt-changed", describe_message_difference(difference.old, difference.modern, {})
     return None
 
 
 @_rule()
-def _one_flow(evidence: Evidence, difference: Difference) -> Finding | None:
-    """A flow cannot differ from itself."""
+def _same_flow_on_both_sides(evidence: Evidence, difference: Difference) -> Finding | None:
+    """Return `sdk-changed` or else `unknown` if both sides ran the same flow.
+
+    A flow cannot differ from itself, so this keeps the next rule from blaming the flow.
+    """
     if not evidence.run.has_one_flow:
         return None
     facts = (
         f"one flow ran on {evidence.old.sdk} and on {evidence.modern.sdk}, and no call into the "
         "SDK was seen to answer otherwise"
     )
-    return answered_otherwise(evidence, difference) or ("unknown", facts)
+    return sdk_answer_cause(evidence, difference) or ("unknown", facts)
 
 
 @_rule(
@@ -411,8 +461,11 @@ def _one_flow(evidence: Evidence, difference: Difference) -> Finding | None:
     )
 )
 def _flow_differs(evidence: Evidence, difference: Difference) -> Finding | None:
-    ended = {evidence.old.status, evidence.modern.status}.isdisjoint({"timeout", "crashed"})
-    if not evidence.run.kind.is_hand_written or not ended:
+    """Return `flow-differs` if hand-written code differs in its calls, arguments or outcome."""
+    both_ran_to_the_end = {evidence.old.status, evidence.modern.status}.isdisjoint(
+        {"timeout", "crashed"}
+    )
+    if not evidence.run.kind.is_hand_written or not both_ran_to_the_end:
         return None
     if difference.field == "call":
         side = "old" if difference.old_step else "modern"
@@ -420,7 +473,7 @@ def _flow_differs(evidence: Evidence, difference: Difference) -> Finding | None:
     if difference.field == "received":
         name = f"`{difference.path[0]}`" if difference.path else "arguments"
         return "flow-differs", f"the flow passes {difference.functions[-1]} another {name}"
-    if difference.is_the_runs_own and difference.field in OUTCOME:
+    if difference.is_the_runs_own and difference.field in OUTCOME_FIELDS:
         if evidence.earlier:
             return "flow-differs", "the flow ends otherwise, and no step's value accounts for it"
         return "flow-differs", "the steps hand back the same, but the flow ends otherwise"

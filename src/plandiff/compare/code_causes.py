@@ -1,19 +1,26 @@
-"""The causes that lie in the user's own code, or in the SDK's answers to it."""
+"""This module finds the causes that lie in the user's own code, or in the SDK's answers to it.
+
+A finding is the name of a cause with a sentence about this run. The rules in `causes.py` call these
+functions.
+"""
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from typing import Any
 
 from plandiff.compare.differences import Difference, changes
-from plandiff.compare.evidence import OUTCOME, Evidence, calls_of, shows_in
+from plandiff.compare.evidence import OUTCOME_FIELDS, Evidence, calls_of, is_explained_by_values
 from plandiff.trace import Call, Finding, Trace, canonical, same
 from plandiff.worker.wire import Failure
 
 
-def raised_by_sdk(
+def sdk_error_cause(
     evidence: Evidence, old: Failure | None, modern: Failure | None
 ) -> Finding | None:
-    """The errors are those of the same code on each side."""
+    """Return `sdk-changed` if either error came from inside an SDK call and the releases differ.
+
+    The caller has to make sure that both sides ran the same code. Return None otherwise.
+    """
     sides = (evidence.modern, modern, evidence.old), (evidence.old, old, evidence.modern)
     for trace, failure, other in sides:
         if failure and failure.sdk_call and trace.sdk != other.sdk:
@@ -24,33 +31,46 @@ def raised_by_sdk(
     return None
 
 
-def answered_otherwise(evidence: Evidence, difference: Difference) -> Finding | None:
-    old, modern = evidence.old.sdk, evidence.modern.sdk
-    found = list(_other_answers(evidence)) if old != modern else []
-    shown = (name for name, was, now in found if _shows_in_part(difference, was, now))
-    # The SDK's objects differ in ways that no code looks at, but a plain answer is all there is.
-    plain = (name for name, was, now in found if '"$type"' not in canonical([was, now]))
-    if name := next(shown, None) or next(plain, None):
-        return "sdk-changed", f"`{name}` answers the same code otherwise on {modern} than on {old}"
+def sdk_answer_cause(evidence: Evidence, difference: Difference) -> Finding | None:
+    """Return `sdk-changed` if a call into the SDK returned something else on each side, or None.
+
+    An answer that shows up in the difference is preferred to one that merely differs.
+    """
+    old_sdk, modern_sdk = evidence.old.sdk, evidence.modern.sdk
+    if old_sdk == modern_sdk:
+        return None
+    answers = list(_differing_answers(evidence))
+    visible = (name for name, old, modern in answers if _answer_explains(difference, old, modern))
+    # The SDK's objects differ in ways that no code looks at, but any change to plain data counts.
+    plain = (name for name, old, modern in answers if '"$type"' not in canonical([old, modern]))
+    if name := next(visible, None) or next(plain, None):
+        return "sdk-changed", (
+            f"`{name}` answers the same code otherwise on {modern_sdk} than on {old_sdk}"
+        )
     return None
 
 
-def _other_answers(evidence: Evidence) -> Iterator[tuple[str, Any, Any]]:
-    # By the method's own name, since it may have moved to a base class.
-    olds: defaultdict[str, deque[Any]] = defaultdict(deque)
-    for name, was in evidence.old.answers:
-        olds[name.rpartition(".")[2]].append(was)
-    for name, now in evidence.modern.answers:
-        if (waiting := olds[name.rpartition(".")[2]]) and not same(was := waiting.popleft(), now):
-            yield name, was, now
+def _differing_answers(evidence: Evidence) -> Iterator[tuple[str, Any, Any]]:
+    """Yield the name, the old answer and the modern answer of each SDK call that differs."""
+    # Calls are matched by the bare method name, since a method may have moved to a base class.
+    old_by_method: defaultdict[str, deque[Any]] = defaultdict(deque)
+    for name, old in evidence.old.answers:
+        old_by_method[name.rpartition(".")[2]].append(old)
+    for name, modern in evidence.modern.answers:
+        if unmatched := old_by_method[name.rpartition(".")[2]]:
+            old = unmatched.popleft()
+            if not same(old, modern):
+                yield name, old, modern
 
 
-def _shows_in_part(difference: Difference, was: Any, now: Any) -> bool:
-    parts = [(left, right) for _, left, right in changes(was, now)]
-    return any(shows_in(difference, *pair) for pair in [(was, now), *parts])
+def _answer_explains(difference: Difference, old: Any, modern: Any) -> bool:
+    """Check whether the two answers, or any differing parts of them, account for the difference."""
+    parts = [(left, right) for _, left, right in changes(old, modern)]
+    return any(is_explained_by_values(difference, *pair) for pair in [(old, modern), *parts])
 
 
-def has_one_body(evidence: Evidence, function: str) -> bool:
+def has_same_implementation(evidence: Evidence, function: str) -> bool:
+    """Check whether both sides are known to run the same source code for this function."""
     run, plugin = evidence.run, function.partition("-")[0]
     if run.old_ref or run.kind.builds_own_kernel:
         # Each side may have any code behind the same name.
@@ -60,25 +80,32 @@ def has_one_body(evidence: Evidence, function: str) -> bool:
     return (run.old.flow, run.old.kernel) == (run.modern.flow, run.modern.kernel)
 
 
-def own_errors(*owners: Trace | Call) -> list[Failure | None]:
-    """Those that the user's code met by itself, and that no call of its handed up."""
-    return [
-        owner.error
-        if owner.error and owner.error.traceback and not any(c.error for c in calls_of(owner)[-1:])
-        else None
-        for owner in owners
-    ]
+def errors_raised_directly(*owners: Trace | Call) -> list[Failure | None]:
+    """Return each trace's or call's error if its own code raised it, and None in its place if not.
+
+    An error does not count if it has no traceback, or if the last call inside failed too.
+    """
+    errors: list[Failure | None] = []
+    for owner in owners:
+        calls = calls_of(owner)
+        last_call_failed = bool(calls and calls[-1].error)
+        if owner.error and owner.error.traceback and not last_call_failed:
+            errors.append(owner.error)
+        else:
+            errors.append(None)
+    return errors
 
 
-def not_loaded(evidence: Evidence) -> str:
+def describe_load_failure(evidence: Evidence) -> str:
+    """Return a sentence that says why the modern side could not load the user's code."""
     error = evidence.modern.error
     if evidence.run.kind.builds_own_kernel and error and error.sdk_call.startswith("import "):
         return f"the program is not ported yet. On {evidence.modern.sdk}: {error.message}"
     return f"the modern side could not load the code: {error}"
 
 
-def failure_cause(evidence: Evidence) -> Finding | None:
-    """For a program that an exception ended on one side alone."""
+def program_failure_cause(evidence: Evidence) -> Finding | None:
+    """Return `program-failed` if an exception ended the program on one side only, or else None."""
     for side, trace, other in (
         ("modern", evidence.modern, evidence.old),
         ("old", evidence.old, evidence.modern),
@@ -91,7 +118,11 @@ def failure_cause(evidence: Evidence) -> Finding | None:
 
 
 def output_cause(evidence: Evidence, difference: Difference) -> Finding | None:
-    is_outcome = difference.is_the_runs_own and difference.field in OUTCOME
+    """Return the cause if a program's output or ending differs, or None for any other difference.
+
+    The cause is `program-output` if nothing but output differed before, and `knock-on` otherwise.
+    """
+    is_outcome = difference.is_the_runs_own and difference.field in OUTCOME_FIELDS
     if not (evidence.run.kind.result_is_output and is_outcome):
         return None
     if not {evidence.old.status, evidence.modern.status} <= {"completed", "failed"}:

@@ -1,59 +1,71 @@
-"""What the cause rules may ask about two traces, such as where a differing value came from."""
+"""This module holds the evidence that the cause rules consult, and the rule for knock-ons.
+
+A knock-on is a difference that merely follows from an earlier one. Most of the decision is made by
+which fields the two differences are in, and the rest by whether the earlier value shows up in the
+later one.
+"""
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from plandiff.cases.case import Run
-from plandiff.compare.differences import EFFECTS, Difference
+from plandiff.compare.differences import EFFECT_FIELDS, Difference
 from plandiff.compare.origins import Walk, walk_run
 from plandiff.trace import Call, Finding, Trace, canonical, same
 
+# A call that fails in the same way more often than this counts as a retry loop.
 RETRIES_ALLOWED = 3
-OUTCOME = ("status", "error", "result")
+# These fields of a difference say how a run ended.
+OUTCOME_FIELDS = ("status", "error", "result")
 
 
 @dataclass
 class Evidence:
+    """Evidence holds a run and its two traces, and answers the cause rules' questions."""
+
     run: Run
     old: Trace
     modern: Trace
-    # The run's differences, and those of them that have their cause already.
+    # All the differences of the run.
     all: list[Difference] = field(default_factory=list)
+    # The differences that have been given a cause so far.
     earlier: list[Difference] = field(default_factory=list)
 
     @cached_property
     def old_walk(self) -> Walk:
+        """Return the old side's steps matched to the plan, as the old executor finds functions."""
         return walk_run(self.run, self.old.steps, self.old, self.old.sdk)
 
     @cached_property
     def modern_walk(self) -> Walk:
+        """Return the modern side's steps matched to the plan."""
         return walk_run(self.run, self.modern.steps, self.old)
 
     @cached_property
     def loops(self) -> dict[str, dict[str, int]]:
+        """Return the result of `retry_loops` for each side, by the side's name."""
         return {"old": retry_loops(self.old), "modern": retry_loops(self.modern)}
 
     def calls(self, difference: Difference) -> tuple[Call | None, Call | None]:
-        """The call that the difference is in, on each side."""
-        olds, moderns = self.lineage(difference)[-1]
-        return olds, moderns
+        """Return the old and the modern call that the difference is in, or None for either."""
+        return self.lineage(difference)[-1]
 
     def lineage(self, difference: Difference) -> list[tuple[Call | None, Call | None]]:
-        """The step that the difference is in, then each nested call down to its own."""
+        """Return the (old, modern) calls from the difference's step down to its own nested call."""
         old = self.old.steps[difference.old_step - 1] if difference.old_step else None
         modern = self.modern.steps[difference.modern_step - 1] if difference.modern_step else None
         lineage = [(old, modern)]
-        for i, j in difference.nesting:
-            old = old.calls[i] if old and i is not None else None
-            modern = modern.calls[j] if modern and j is not None else None
+        for old_index, modern_index in difference.nesting:
+            old = old.calls[old_index] if old and old_index is not None else None
+            modern = modern.calls[modern_index] if modern and modern_index is not None else None
             lineage.append((old, modern))
         return lineage
 
-    def earlier_in_step(self, difference: Difference) -> list[Difference]:
+    def earlier_in_same_step(self, difference: Difference) -> list[Difference]:
+        """Return the differences just before this one that are in the same step, latest first."""
         step = difference.old_step, difference.modern_step
         found = []
         for other in reversed(self.earlier):
@@ -64,7 +76,7 @@ class Evidence:
 
 
 def retry_loops(trace: Trace) -> dict[str, int]:
-    """The functions that failed alike too often, and how often."""
+    """Return the functions that failed too often with the same arguments and error, with counts."""
     attempts = Counter(
         (call.function, canonical([call.received, str(call.error)]))
         for call in trace.walk()
@@ -73,69 +85,85 @@ def retry_loops(trace: Trace) -> dict[str, int]:
     return {function: n for (function, _), n in attempts.items() if n > RETRIES_ALLOWED}
 
 
-def ends_the_run(difference: Difference) -> bool:
-    """Whether it is a step that one side lacks, or the run's own outcome."""
-    lone_step = difference.field == "call" and not difference.nesting
-    return lone_step or (difference.is_the_runs_own and difference.field in OUTCOME)
+def concerns_run_ending(difference: Difference) -> bool:
+    """Check whether the difference is a one-sided step, or the run's status, error or result."""
+    is_one_sided_step = difference.field == "call" and not difference.nesting
+    return is_one_sided_step or (difference.is_the_runs_own and difference.field in OUTCOME_FIELDS)
 
 
 def calls_of(owner: Trace | Call) -> list[Call]:
+    """Return the steps of a trace, or the calls nested directly in a call."""
     return owner.steps if isinstance(owner, Trace) else owner.calls
 
 
-def knock_on(evidence: Evidence, difference: Difference) -> Finding | None:
+def knock_on_cause(evidence: Evidence, difference: Difference) -> Finding | None:
+    """Return `knock-on` if the difference follows from an earlier one, and None otherwise."""
     if difference.field == "call":
-        lacking = evidence.modern if difference.old_step else evidence.old
-        follows = bool(evidence.earlier) and lacking.status != "completed"
+        side_without_call = evidence.modern if difference.old_step else evidence.old
+        follows = bool(evidence.earlier) and side_without_call.status != "completed"
     else:
         follows = any(_leads_to(evidence, earlier, difference) for earlier in evidence.earlier)
     return ("knock-on", "") if follows else None
 
 
 def _leads_to(evidence: Evidence, earlier: Difference, later: Difference) -> bool:
+    """Check whether the `earlier` difference accounts for the `later` one.
+
+    The fields of the two mostly decide that. Where they do not, the earlier value has to show up in
+    the later one.
+    """
     if earlier.is_the_runs_own:
-        # What the model is asked, and how the run ends, bear on all that comes after.
+        # The run's own requests, and the way that it ends, affect everything listed after them.
         return (
             earlier.field in ("messages", "http", "status", "error")
             and earlier.field != later.field
         )
     if later.field == "http":
-        return earlier.field == "value" and _carries(evidence, earlier, later)
-    if later.field in EFFECTS:
-        # A body that ran with other arguments, or did not run to its end, leaves other things.
-        return earlier.field in ("call", "received", "error") or _carries(evidence, earlier, later)
+        return earlier.field == "value" and _value_flows_into(evidence, earlier, later)
+    if later.field in EFFECT_FIELDS:
+        # A body that ran with other arguments, or did not finish, has other side effects.
+        return earlier.field in ("call", "received", "error") or _value_flows_into(
+            evidence, earlier, later
+        )
     # The plan or the flow sees only what its steps hand back.
     if earlier.nesting or earlier.field not in ("call", "value", "error"):
         return False
     run = evidence.run
-    if later.is_the_runs_own and not (
-        later.field == "result" and evidence.run.kind.is_hand_written
-    ):
+    is_hand_written_result = later.field == "result" and run.kind.is_hand_written
+    if later.is_the_runs_own and not is_hand_written_result:
         return True
-    # One piece of code does something else only because it was handed something else.
-    return run.has_one_flow or _carries(evidence, earlier, later)
+    # The same flow on both sides can only act differently because a step returned something else.
+    return run.has_one_flow or _value_flows_into(evidence, earlier, later)
 
 
-def _carries(evidence: Evidence, earlier: Difference, later: Difference) -> bool:
-    """Whether `later` is, on each side, what the earlier call handed back there."""
-    if later.field == "result" and _are_the_last_steps(evidence):
+def _value_flows_into(evidence: Evidence, earlier: Difference, later: Difference) -> bool:
+    """Check whether `later` consists, on each side, of what the earlier call returned there."""
+    if later.field == "result" and _results_come_from_last_steps(evidence):
         return True
     if earlier.field != "value" or _is_written_in_the_plan(evidence, later):
         return False
     old, modern = evidence.calls(earlier)
     assert old is not None and modern is not None
     sources = (earlier.old, earlier.modern), (old.value, modern.value), (old.text, modern.text)
-    return any(shows_in(later, was, now) for was, now in sources)
+    return any(
+        is_explained_by_values(later, old_value, modern_value)
+        for old_value, modern_value in sources
+    )
 
 
-def shows_in(later: Difference, was: Any, now: Any) -> bool:
-    """Whether it has these two values, or texts that differ in just these."""
-    texts = map(_text, (was, now, later.old, later.modern))
-    return (same(was, later.old) and same(now, later.modern)) or any(_substitutions(*texts))
+def is_explained_by_values(difference: Difference, old_value: Any, modern_value: Any) -> bool:
+    """Check whether the two values account for the difference.
+
+    They do if they are the difference's own values, or if its texts differ only by them.
+    """
+    if same(old_value, difference.old) and same(modern_value, difference.modern):
+        return True
+    texts = map(_as_text, (old_value, modern_value, difference.old, difference.modern))
+    return _is_substitution(*texts)
 
 
-def _are_the_last_steps(evidence: Evidence) -> bool:
-    """Whether each side returns what its last step did, and those differ."""
+def _results_come_from_last_steps(evidence: Evidence) -> bool:
+    """Check whether each side's result is that of its last step, and those steps' values differ."""
     traces = evidence.old, evidence.modern
     if not all(trace.steps for trace in traces):
         return False
@@ -147,23 +175,30 @@ def _are_the_last_steps(evidence: Evidence) -> bool:
 
 
 def _is_written_in_the_plan(evidence: Evidence, argument: Difference) -> bool:
-    """Whether the old side's argument is known to owe nothing to any step."""
+    """Check whether the old side's argument is known not to depend on any step's text."""
     if evidence.run.old.flow or argument.nesting or not (argument.old_step and argument.path):
         return False
     position = evidence.old_walk.at(argument.old_step - 1)
-    origin = position and position.by_old_rules(str(argument.path[0]))
-    return bool(origin and not origin.steps and same(origin.value, argument.old))
+    if position is None:
+        return False
+    origin = position.as_old_executor_passes(str(argument.path[0]))
+    return origin is not None and not origin.steps and same(origin.value, argument.old)
 
 
-def _substitutions(was: str, now: str, old: str, modern: str) -> Iterator[bool]:
-    """Whether `modern` is `old` with `now` for the word `was`: everywhere, or the first time."""
-    if len(was) < len(now):
-        was, now, old, modern = now, was, modern, old
-    if was:
-        word = re.compile(rf"(?<![^\W_]){re.escape(was)}(?![^\W_])")
-        for times in (0, 1):
-            yield word.sub(lambda _: now, old, count=times) == modern
+def _is_substitution(word: str, new_word: str, text: str, new_text: str) -> bool:
+    """Check whether putting `new_word` for `word` in `text`, everywhere or once, gives `new_text`.
+
+    Only whole words are replaced. If `new_word` is the longer one, the check runs in reverse.
+    """
+    if len(word) < len(new_word):
+        word, new_word, text, new_text = new_word, word, new_text, text
+    if not word:
+        return False
+    pattern = re.compile(rf"(?<![^\W_]){re.escape(word)}(?![^\W_])")
+    # A count of 0 replaces every occurrence.
+    return any(pattern.sub(lambda _: new_word, text, count=count) == new_text for count in (0, 1))
 
 
-def _text(encoded: Any) -> str:
+def _as_text(encoded: Any) -> str:
+    """Return a string as it is, and any other encoded value as canonical JSON."""
     return encoded if isinstance(encoded, str) else canonical(encoded)

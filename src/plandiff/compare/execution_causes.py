@@ -1,19 +1,24 @@
-"""The causes that show in how a run goes on, resumes or ends."""
+"""This module finds the causes that show in how a run goes on, resumes or ends.
+
+Most functions here are rules that `causes.py` registers. A rule returns the name of a cause with a
+sentence about this run, or None if the traces do not prove that cause.
+"""
 
 from collections.abc import Iterator
 
 from plandiff.cases.case import Run
 from plandiff.compare.argument_causes import text_cause
 from plandiff.compare.differences import Difference
-from plandiff.compare.evidence import Evidence, calls_of, ends_the_run
+from plandiff.compare.evidence import Evidence, calls_of, concerns_run_ending
 from plandiff.trace import Call, Finding, Trace
 
 
-def non_text_variable(evidence: Evidence, difference: Difference) -> Finding | None:
+def non_text_variable_cause(evidence: Evidence, difference: Difference) -> Finding | None:
+    """Return `non-text-variable` if the old executor failed on a variable that is no string."""
     failure, unreached = evidence.old.error, evidence.old_walk.remaining
-    if not ends_the_run(difference) or difference.old_step or not (failure and unreached):
+    if not concerns_run_ending(difference) or difference.old_step or not (failure and unreached):
         return None
-    # With no frame of the user's in it, it was the executor's own `str.replace` that raised.
+    # A traceback holds only the user's frames, so none means that the executor's `replace` raised.
     if failure.type != "TypeError" or "replace()" not in failure.message or failure.traceback:
         return None
     names = filter(None, (position.non_text_variable() for position in unreached))
@@ -24,24 +29,24 @@ def non_text_variable(evidence: Evidence, difference: Difference) -> Finding | N
     )
 
 
-def unknown_function(evidence: Evidence, difference: Difference) -> Finding | None:
+def unknown_function_cause(evidence: Evidence, difference: Difference) -> Finding | None:
+    """Return the cause if the sides end differently because a step misnames its function.
+
+    The cause is `function-case`, `late-lookup` or `unknown-step`, by what the old executor did.
+    """
     old, modern, walk = evidence.old, evidence.modern, evidence.old_walk
-    if not ends_the_run(difference) or evidence.run.old.flow:
+    if not concerns_run_ending(difference) or evidence.run.old.flow:
         return None
     for index, position in walk.positions.items():
-        call = old.steps[index]
-        was, now = ([c.function for c in t.steps].count(call.function) for t in (old, modern))
-        if not position.step.names(call.function) and now < was:
-            return (
-                "function-case",
-                f"the old kernel took {position.step.function} for {call.function}",
-            )
-    if (
-        not walk.remaining
-        or not old.error
-        or old.error.traceback
-        or (old.steps and old.steps[-1].error and old.status == "failed")
-    ):
+        function = old.steps[index].function
+        old_count = sum(step.function == function for step in old.steps)
+        modern_count = sum(step.function == function for step in modern.steps)
+        if not position.step.names(function) and modern_count < old_count:
+            return "function-case", f"the old kernel took {position.step.function} for {function}"
+    # What follows needs an error that the executor itself raised, before the end of the plan.
+    if not walk.remaining or not old.error or old.error.traceback:
+        return None
+    if old.steps and old.steps[-1].error and old.status == "failed":
         return None
     step, executor = walk.remaining[0].step, walk.remaining[0].executor
     if executor.has("late-lookup") and old.steps and modern.status == "rejected":
@@ -57,47 +62,52 @@ def unknown_function(evidence: Evidence, difference: Difference) -> Finding | No
     return None
 
 
-def swallowed_error(evidence: Evidence, difference: Difference) -> Finding | None:
+def swallowed_error_cause(evidence: Evidence, difference: Difference) -> Finding | None:
+    """Return `swallowed-error` if a call failed on both sides, and only the old side went on."""
     old: Trace | Call = evidence.old
     modern: Trace | Call = evidence.modern
-    if not difference.is_the_runs_own and not ends_the_run(difference):
-        # Inside a step: a prompt, say, whose template calls a function.
-        outer = evidence.lineage(difference)[-2 if difference.field == "call" else -1]
-        if not (outer[0] and outer[1]) or difference.field == "received":
+    if not difference.is_the_runs_own and not concerns_run_ending(difference):
+        # The difference is inside a step, such as a prompt whose template calls a function.
+        lineage = evidence.lineage(difference)
+        old_outer, modern_outer = lineage[-2] if difference.field == "call" else lineage[-1]
+        if not (old_outer and modern_outer) or difference.field == "received":
             return None
-        old, modern = outer[0], outer[1]
-    elif not ends_the_run(difference) or evidence.modern.status != "failed":
+        old, modern = old_outer, modern_outer
+    elif not concerns_run_ending(difference) or evidence.modern.status != "failed":
         return None
-    olds, moderns = calls_of(old), calls_of(modern)
-    last = len(moderns) - 1
-    if not (modern.error and 0 <= last < len(olds) and moderns[last].error and olds[last].error):
+    old_calls, modern_calls = calls_of(old), calls_of(modern)
+    last = len(modern_calls) - 1
+    if not (modern.error and 0 <= last < len(old_calls)):
         return None
-    went_on = len(olds) > len(moderns)
-    if olds[last].function != moderns[last].function or (old.error and not went_on):
+    if not (modern_calls[last].error and old_calls[last].error):
+        return None
+    went_on = len(old_calls) > len(modern_calls)
+    if old_calls[last].function != modern_calls[last].function or (old.error and not went_on):
         return None
     if isinstance(old, Call):
         return "swallowed-error", (
-            f"{olds[last].function} failed inside {old.function} on both sides. The old SDK hid "
-            "that and went on; the modern one raises"
+            f"{old_calls[last].function} failed inside {old.function} on both sides. "
+            "The old SDK hid that and went on; the modern one raises"
         )
     is_unplanned = evidence.run.kind.builds_own_kernel and not evidence.old_walk.at(last)
     if is_unplanned or (evidence.run.old.flow and (evidence.old.cursor or 0) <= last):
         # No plan moved past the step, so it was the old driver that caught the error.
         return None
-    then = f"went on to {olds[last + 1].function}" if went_on else "reported success"
+    sequel = f"went on to {old_calls[last + 1].function}" if went_on else "reported success"
     return "swallowed-error", (
-        f"the old executor hid the failure of step {last + 1} and {then}. "
+        f"the old executor hid the failure of step {last + 1} and {sequel}. "
         f"The flow stops at step {last + 1}"
     )
 
 
-def result_text(evidence: Evidence, difference: Difference) -> Finding | None:
+def result_text_cause(evidence: Evidence, difference: Difference) -> Finding | None:
+    """Return the cause if both sides completed, but the plan's last step gave other text."""
     old, modern = evidence.old, evidence.modern
-    is_a_steps_text = difference.field == "result" and not evidence.run.kind.result_is_output
-    if not is_a_steps_text or not old.status == modern.status == "completed":
+    is_step_result = difference.field == "result" and not evidence.run.kind.result_is_output
+    if not is_step_result or not old.status == modern.status == "completed":
         return None
-    last = modern.steps[-1].text if modern.steps else ""
-    if modern.returned != last:
+    last_text = modern.steps[-1].text if modern.steps else ""
+    if modern.returned != last_text:
         return None
     if evidence.run.allow_missing_functions and evidence.old_walk.remaining and not old.result:
         return "skipped-step", "the last step is unknown, and on the old side it blanked the result"
@@ -108,27 +118,31 @@ def result_text(evidence: Evidence, difference: Difference) -> Finding | None:
     return None
 
 
-def stale_state(run: Run, modern: Trace) -> Iterator[Difference]:
-    """The old cursor goes wrong in the same way, so the two sides would agree on a wrong result."""
+def stale_state_differences(run: Run, modern: Trace) -> Iterator[Difference]:
+    """Yield a difference if the steps before a pause were edited, and the runtime still resumed.
+
+    Comparing the traces would not find this. The old plan's cursor goes wrong in the same way, so
+    the two sides would agree on a wrong result.
+    """
     if not (run.pause and run.pause.plan and run.plan) or modern.resumed_after is None:
         return
-    done, now = (
-        [{"function": s.function, **s.attributes} for s in plan.steps[: run.pause.after]]
+    original, edited = (
+        [{"function": step.function, **step.attributes} for step in plan.steps[: run.pause.after]]
         for plan in (run.plan, run.pause.plan)
     )
-    if done != now and (modern.status == "completed" or modern.steps[modern.resumed_after :]):
+    went_on = modern.status == "completed" or len(modern.steps) > modern.resumed_after
+    if original != edited and went_on:
         why = "the steps before the pause have changed, and the runtime took their state in silence"
-        yield Difference(field="state", old=done, modern=now, cause="stale-state", why=why)
+        yield Difference(field="state", old=original, modern=edited, cause="stale-state", why=why)
 
 
 def resume_cause(evidence: Evidence, difference: Difference) -> Finding | None:
+    """Return `parked-step` or `resume-refused` for a difference after the pause, or else None."""
     pause, modern = evidence.run.pause, evidence.modern
     if pause is None or modern.resumed_after is None:
         return None
-    if (
-        min(filter(None, [difference.old_step, difference.modern_step]), default=1 << 30)
-        <= modern.resumed_after
-    ):
+    steps = [step for step in (difference.old_step, difference.modern_step) if step]
+    if steps and min(steps) <= modern.resumed_after:
         return None
     if pause.answer != "confirm":
         how = "done outside" if isinstance(pause.answer, dict) else f"answered with {pause.answer}"

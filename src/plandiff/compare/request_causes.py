@@ -1,37 +1,46 @@
-"""Why a request to a service or to the model differs."""
+"""This module explains a difference in a request to the model or to an HTTP service.
+
+It covers the model's settings and tools, the messages, and a prompt's arguments. The causes that it
+names are declared in `causes.py`, whose rules call these functions.
+"""
 
 from difflib import SequenceMatcher
 from typing import Any
 
 from plandiff.cases.model_settings import ROUTE, TOOLS, tools_of
 from plandiff.compare.differences import ABSENT, Difference, changes
-from plandiff.compare.evidence import Evidence, knock_on
+from plandiff.compare.evidence import Evidence, knock_on_cause
 from plandiff.trace import Finding, canonical, same
 from plandiff.worker.wire import GROUPED_ARGUMENTS
 
+# A longer message is not quoted at all, since cutting it short could leave part of a secret.
+_LONGEST_QUOTED = 100
+
 
 def settings_cause(difference: Difference) -> Finding:
+    """Return `request-changed`, `model-settings` or `tool-schema`, by which settings differ."""
+    # One difference holds settings of only one kind, so the first name tells which.
     names = sorted({*difference.old, *difference.modern})
     if names[0] in ROUTE:
         return "request-changed", f"the model is asked with another {' and '.join(names)}"
     if names[0] not in TOOLS:
         return "model-settings", ""
-    old, modern = tools_of(difference.old), tools_of(difference.modern)
-    for path, was, now in changes(old, modern):
-        if ABSENT in (was, now) and len(path) == 1:
-            return (
-                "tool-schema",
-                f"only the {'modern' if was == ABSENT else 'old'} side offers {path[0]}",
-            )
-        return "tool-schema", f"{path[0]} is described otherwise, at {'.'.join(map(str, path[1:]))}"
-    return "tool-schema", "the same tools are offered in another order or form"
+    first_change = next(changes(tools_of(difference.old), tools_of(difference.modern)), None)
+    if first_change is None:
+        return "tool-schema", "the same tools are offered in another order or form"
+    path, old, modern = first_change
+    if ABSENT in (old, modern) and len(path) == 1:
+        side = "modern" if old == ABSENT else "old"
+        return "tool-schema", f"only the {side} side offers {path[0]}"
+    return "tool-schema", f"{path[0]} is described otherwise, at {'.'.join(map(str, path[1:]))}"
 
 
 def http_cause(evidence: Evidence, difference: Difference) -> Finding:
+    """Return `knock-on` or `request-changed` for a difference in an HTTP request to a service."""
     old, modern = evidence.calls(difference)
-    if (old and evidence.earlier_in_step(difference)) or (
-        not old and knock_on(evidence, difference)
-    ):
+    if old and evidence.earlier_in_same_step(difference):
+        return "knock-on", ""
+    if not old and knock_on_cause(evidence, difference):
         return "knock-on", ""
     grouped = [name for name in GROUPED_ARGUMENTS if old and old.given.get(name)]
     if old and modern and old.is_operation and grouped and grouped[0] not in modern.given:
@@ -50,71 +59,83 @@ def http_cause(evidence: Evidence, difference: Difference) -> Finding:
     return "request-changed", f"{request['method']} {request['url']} differs in its {what}"
 
 
-# A longer message is not cut short here, where that could leave part of a secret.
-_LONGEST_QUOTED = 100
+def describe_message_difference(old: Any, modern: Any, variables: dict[str, Any]) -> str:
+    """Return a sentence that says how the old and the modern messages to the model differ.
 
-
-def how_they_differ(old: Any, modern: Any, variables: dict[str, Any]) -> str:
+    `variables` are the prompt's arguments, which are searched for markup that one SDK changed.
+    """
     if ABSENT in (old, modern):
         return f"only the {'modern' if old == ABSENT else 'old'} side makes this request"
     if not (isinstance(old, list) and isinstance(modern, list) and (old or modern)):
         return "the model is asked otherwise"
-    was, now = ([canonical(_gist(message)) for message in side] for side in (old, modern))
-    matcher = SequenceMatcher(None, was, now, autojunk=False)
-    edits = [edit for edit in matcher.get_opcodes() if edit[0] != "equal"]
-    gone = [index for _, start, end, _, _ in edits for index in range(start, end)]
-    new = [index for *_, start, end in edits for index in range(start, end)]
-    if gone and sorted(was) == sorted(now):
-        place = next(index for index in new if now[index] == was[gone[0]])
-        return f"the modern side moves {_named(old, gone[:1])} to place {place + 1}"
-    if gone and not new:
-        return f"the modern request lacks {_named(old, gone)}"
-    if new and not gone:
-        return f"the old request lacks {_named(modern, new)}"
+    old_texts = [canonical(_role_and_content(message)) for message in old]
+    modern_texts = [canonical(_role_and_content(message)) for message in modern]
+    removed: list[int] = []
+    added: list[int] = []
+    matcher = SequenceMatcher(None, old_texts, modern_texts, autojunk=False)
+    for kind, old_start, old_stop, modern_start, modern_stop in matcher.get_opcodes():
+        if kind != "equal":
+            removed += range(old_start, old_stop)
+            added += range(modern_start, modern_stop)
+    if removed and sorted(old_texts) == sorted(modern_texts):
+        moved = removed[0]
+        new_index = next(index for index in added if modern_texts[index] == old_texts[moved])
+        return f"the modern side moves {_describe_messages(old, [moved])} to place {new_index + 1}"
+    if removed and not added:
+        return f"the modern request lacks {_describe_messages(old, removed)}"
+    if added and not removed:
+        return f"the old request lacks {_describe_messages(modern, added)}"
     for name, value in variables.items():
-        # Evidence of it is a variable with markup that one side did not pass on as it was.
-        has_markup = isinstance(value, str) and {"<", "&"} & set(value)
-        if has_markup and sum(canonical(value)[1:-1] in "".join(side) for side in (was, now)) == 1:
+        has_markup = isinstance(value, str) and ("<" in value or "&" in value)
+        if has_markup and _is_on_one_side_only(value, "".join(old_texts), "".join(modern_texts)):
             return f"the SDKs escape or split the markup in `{name}` differently"
-    if len(was) == len(now):
-        places = [n for n, pair in enumerate(zip(old, modern, strict=True)) if not same(*pair)]
-        return f"{_named(old, places[:1] or [0], quote=False)} is not the same"
-    return f"the old side sends {len(was)} messages, and the modern side {len(now)}"
+    if len(old) == len(modern):
+        differing = (index for index in range(len(old)) if not same(old[index], modern[index]))
+        return f"{_describe_messages(old, [next(differing, 0)], quote=False)} is not the same"
+    return f"the old side sends {len(old)} messages, and the modern side {len(modern)}"
 
 
-def _gist(message: Any) -> Any:
-    """A message is still that message if it gains a name, say."""
+def _is_on_one_side_only(text: str, old_json: str, modern_json: str) -> bool:
+    """Check whether `text` occurs, unchanged, in exactly one of two JSON documents."""
+    escaped = canonical(text)[1:-1]
+    return (escaped in old_json) != (escaped in modern_json)
+
+
+def _role_and_content(message: Any) -> Any:
+    """Return a message's role and content, by which it is recognized even if it gains a name."""
     return [message.get("role"), message.get("content")] if isinstance(message, dict) else message
 
 
-def _named(messages: list[Any], places: list[int], *, quote: bool = True) -> str:
-    first = messages[places[0]] if isinstance(messages[places[0]], dict) else {}
+def _describe_messages(messages: list[Any], indices: list[int], *, quote: bool = True) -> str:
+    """Return a phrase that names the first of the messages at `indices`, and counts the rest."""
+    first = messages[indices[0]] if isinstance(messages[indices[0]], dict) else {}
     role, text = first.get("role"), first.get("content")
-    quoted = (
-        f' "{text}"' if quote and isinstance(text, str) and len(text) <= _LONGEST_QUOTED else ""
-    )
-    whose = f" (from the {role}{quoted and ':'}{quoted})" if role else ""
-    return f"message {places[0] + 1}{whose}" + f" and {len(places) - 1} more" * (len(places) > 1)
+    phrase = f"message {indices[0] + 1}"
+    if role:
+        is_quoted = quote and isinstance(text, str) and len(text) <= _LONGEST_QUOTED
+        phrase += f' (from the {role}: "{text}")' if is_quoted else f" (from the {role})"
+    if len(indices) > 1:
+        phrase += f" and {len(indices) - 1} more"
+    return phrase
 
 
-def template_argument(evidence: Evidence, difference: Difference) -> Finding | None:
-    # A call that the template would have made is missing too, if it was never rendered.
-    old, modern = evidence.lineage(difference)[-2 if difference.field == "call" else -1]
+def template_argument_cause(evidence: Evidence, difference: Difference) -> Finding | None:
+    """Return `template-argument` if the SDKs treat a prompt's list or dict differently, or None."""
+    # A template that was never rendered also leaves out its calls, so then the caller is examined.
+    lineage = evidence.lineage(difference)
+    old, modern = lineage[-2] if difference.field == "call" else lineage[-1]
     if old is None or modern is None:
         return None
-    refusal = modern.error
-    if (
-        refusal
-        and refusal.type == "NotImplementedError"
-        and "automatic encoding" in refusal.message
-    ):
+    error = modern.error
+    if error and error.type == "NotImplementedError" and "automatic encoding" in error.message:
         return (
             "template-argument",
-            f"the modern SDK would not render {old.function}: {refusal.message}",
+            f"the modern SDK would not render {old.function}: {error.message}",
         )
-    asked = [canonical(side) for side in (difference.old, difference.modern)]
-    for name, value in (old.received or {}).items() if difference.field == "messages" else ():
-        is_list = isinstance(value, list | dict)
-        if is_list and sum(canonical(str(value))[1:-1] in text for text in asked) == 1:
+    if difference.field != "messages":
+        return None
+    messages = canonical(difference.old), canonical(difference.modern)
+    for name, value in (old.received or {}).items():
+        if isinstance(value, list | dict) and _is_on_one_side_only(str(value), *messages):
             return "template-argument", f"`{name}` is no text, and each SDK renders it its own way"
     return None

@@ -1,4 +1,7 @@
-"""The one result object. Every report is a view of it, and the JSON report is all of it."""
+"""This module defines the result of a run, and the report that holds a suite's results.
+
+Every output format is a view of a Report, and the JSON report is the whole of one.
+"""
 
 from collections import Counter
 from typing import Any, Literal
@@ -12,55 +15,65 @@ from plandiff.limits import SHARDS
 from plandiff.trace import Trace
 
 REPORT_FORMAT = 1
+_MOST_SHARDS_LISTED = 20
 
 Verdict = Literal["same", "accepted", "diverged", "unmet", "error"]
 EXIT_CODES: dict[Verdict, int] = {"same": 0, "accepted": 0, "diverged": 1, "unmet": 1, "error": 3}
 
 
 class Samples(BaseModel):
-    """How often a real model was asked, and took the plan's steps with the plan's arguments."""
+    """Samples counts how often a real model was asked, and how often it followed the plan.
+
+    To follow the plan is to take the plan's steps with the plan's arguments.
+    """
 
     taken: int
     followed_plan: int
 
 
 class Unseen(BaseModel):
+    """An Unseen names something that a side did, or would have done, that was not compared."""
+
     side: Side
     kind: str
     detail: str
 
 
 class RunResult(BaseModel):
+    """A RunResult holds one run's two traces, the differences between them, and the verdict."""
+
     case: str
     name: str
     target: str = "kernel"
     line: int = 1
-    # Those of the command that bear on the result, for the commands that a report suggests.
+    # The command-line options that affect the result, for the commands that a report suggests.
     options: list[str] = Field(default_factory=list)
     verdict: Verdict
     old: Trace
     modern: Trace
     differences: list[Difference] = Field(default_factory=list)
-    # What the run is known not to have compared.
+    # The things that the run is known not to have compared.
     unseen: list[Unseen] = Field(default_factory=list)
-    # Why the verdict is `unmet` or `error`.
+    # The reasons why the verdict is `unmet` or `error`.
     problems: list[str] = Field(default_factory=list)
-    # What is worth knowing, but does not change the verdict.
+    # Remarks that are worth knowing, but do not change the verdict.
     notes: list[str] = Field(default_factory=list)
-    # The acceptance's reason, if there is one.
+    # The reason stored with the run's acceptance, if that covers any difference.
     reason: str | None = None
-    # With --samples. The rest of the result is then that of the worst sample.
+    # The counts that --samples gives. The other fields then describe the worst sample.
     samples: Samples | None = None
-    # The name that the case knows it by, even if a secret that the run made is in it.
+    # The run's name as the case has it. In `name`, a secret that the run produced is redacted.
     own_name: str = Field("", exclude=True)
-    # Why it would be `unmet` if all its differences were accepted.
+    # The reason why the run would be `unmet` even if all its differences were accepted.
     unearned: str | None = Field(None, exclude=True)
-    # The records of its acceptance that still match a difference.
+    # The records of the run's acceptance that still match a difference.
     records_used: list[dict[str, Any]] = Field(default_factory=list, exclude=True)
+    # The names of the `compare` rules that matched something in this run.
     rules_matched: set[str] = Field(default_factory=set, exclude=True)
 
     @property
     def key(self) -> str:
+        """Return the run's name, followed by its target if that is not the default."""
         return run_key(self.name, self.target)
 
     @property
@@ -69,62 +82,71 @@ class RunResult(BaseModel):
 
     @property
     def is_quiet(self) -> bool:
-        """Whether there is nothing to say of it."""
+        """Check whether the sides are the same, with no note and nothing unseen to report."""
         return self.verdict == "same" and not (self.notes or self.unseen)
 
     def side(self, side: Side) -> Trace:
+        """Return the trace of the given side."""
         return self.old if side == "old" else self.modern
 
     def lead(self) -> Difference | None:
-        """The difference to show first. One that is accepted already is not news."""
-        fresh = [difference for difference in self.differences if not difference.accepted]
-        return next(iter(fresh or self.differences), None)
+        """Return the first unaccepted difference, or else the first of all, or None if none."""
+        unaccepted = [difference for difference in self.differences if not difference.accepted]
+        return next(iter(unaccepted or self.differences), None)
 
     def causes(self) -> list[str]:
-        """The causes that are not mere consequences, in order."""
+        """Return the distinct causes of the differences in order, leaving out `knock-on`."""
         named = [d.cause for d in self.differences if d.cause != "knock-on"]
         return list(dict.fromkeys(named))
 
 
 class Part(BaseModel):
-    """What one `plandiff run` set out to do. Without --shard, it is shard 1 of 1."""
+    """A Part records what one `plandiff run` set out to do. Without --shard, it is shard 1 of 1."""
 
     # A fingerprint of the whole selection, which all of its shards share.
     suite: str
     shard: int = Field(ge=1, le=SHARDS)
     shards: int = Field(ge=1, le=SHARDS)
+    # The number of runs that this shard was to make.
     selected: int = Field(ge=0)
 
 
 class Report(BaseModel):
+    """A Report holds the results of one `plandiff run`, or of several shards that were merged."""
+
     format: int = REPORT_FORMAT
     parts: list[Part] = Field(default_factory=list)
-    # Set by a merge alone: a shard that is still on its own is judged by its own runs.
+    # The shards that a merge did not find. A shard that is not merged is judged by its runs alone.
     missing_shards: list[int] = Field(default_factory=list)
     runs: list[RunResult] = Field(default_factory=list)
-    # What concerns the suite and no one run.
+    # Remarks on the suite as a whole.
     notes: list[str] = Field(default_factory=list)
 
     def exit_code(self) -> int:
+        """Return the worst exit code of the runs. A report that lacks runs or shards fails."""
         if self.missing_shards:
             return EXIT_CODES["error"]
-        least = EXIT_CODES["unmet"] if self._unfinished() else 0
+        least = EXIT_CODES["unmet"] if self._unfinished_count() else 0
         return max([least, *(EXIT_CODES[run.verdict] for run in self.runs)])
 
     def omissions(self) -> list[str]:
-        """Why the report cannot pass, whatever the verdicts in it."""
+        """Return sentences on the missing shards and runs, which fail it whatever its verdicts."""
         omissions = []
         if missing := self.missing_shards:
-            listed = ", ".join(map(str, missing[:20])) + ", ..." * (len(missing) > 20)
-            omissions.append(f"the report lacks shard{'s' * (len(missing) > 1)} {listed}")
-        if left := self._unfinished():
-            omissions.append(
-                f"stopped at the first failure, with {left:,} run{'s' * (left > 1)} to go"
-            )
+            listed = ", ".join(map(str, missing[:_MOST_SHARDS_LISTED]))
+            if len(missing) > _MOST_SHARDS_LISTED:
+                listed += ", ..."
+            noun = "shards" if len(missing) > 1 else "shard"
+            omissions.append(f"the report lacks {noun} {listed}")
+        if remaining := self._unfinished_count():
+            noun = "runs" if remaining > 1 else "run"
+            omissions.append(f"stopped at the first failure, with {remaining:,} {noun} to go")
         return omissions
 
-    def _unfinished(self) -> int:
+    def _unfinished_count(self) -> int:
+        """Return how many of the selected runs have no result."""
         return max(sum(part.selected for part in self.parts) - len(self.runs), 0)
 
     def verdicts(self) -> Counter[Verdict]:
+        """Return how many runs have each verdict."""
         return Counter(run.verdict for run in self.runs)

@@ -1,4 +1,8 @@
-"""From a run's traces to its result. A pass has to be earned."""
+"""This module judges a run: it turns the run's traces into a result with a verdict.
+
+A pass has to be earned. Agreement is not enough if both sides failed or did nothing, or if the old
+side did not do what the case expects. Such a run is `unmet`.
+"""
 
 import json
 import re
@@ -9,89 +13,96 @@ from plandiff.cases.acceptances import Acceptance
 from plandiff.cases.case import Case, Run
 from plandiff.cases.project import SIDES
 from plandiff.cases.tables import Fault
-from plandiff.compare.acceptance import cover, why_not_acceptable
+from plandiff.compare.acceptance import mark_accepted, why_not_acceptable
 from plandiff.compare.causes import name_causes
 from plandiff.compare.differences import Difference, find_differences, pair_inner_calls, pair_steps
 from plandiff.compare.evidence import Evidence, retry_loops
-from plandiff.compare.execution_causes import stale_state
+from plandiff.compare.execution_causes import stale_state_differences
 from plandiff.compare.lining_up import (
-    line_up,
+    normalize_styles,
     with_failed_imports_marked,
     with_tool_rounds_set_aside,
 )
-from plandiff.compare.noise import Filter, rules_for
+from plandiff.compare.noise import NoiseFilter, rules_for
 from plandiff.compare.result import RunResult, Verdict
 from plandiff.compare.unseen import find_unseen
 from plandiff.errors import other_release
 from plandiff.plans.executors import executor_for
 from plandiff.trace import Call, Trace
 
-# The characters that are shown before the place where two outputs part.
-_CONTEXT = 40
+# This many characters are shown before the place where two outputs begin to differ.
+_CONTEXT_CHARACTERS = 40
 
 
 def judge(
     case: Case,
     run: Run,
-    olds: Sequence[Trace],
-    moderns: Sequence[Trace],
+    old_traces: Sequence[Trace],
+    modern_traces: Sequence[Trace],
     acceptance: Acceptance | None,
 ) -> RunResult:
-    """Compare a run's traces, which are left as they are. A repeated side has several."""
-    olds, moderns = with_failed_imports_marked(olds, moderns)
-    if run.kind.builds_own_kernel or olds[0].planning:
-        moderns = [with_tool_rounds_set_aside(olds[0], trace) for trace in moderns]
-    old, modern = olds[0], moderns[0]
-    result = _unjudged(case, run, old, modern)
-    result.problems = list(dict.fromkeys(_breakdowns(olds, moderns)))
+    """Compare a run's traces, and return the result with its differences, causes and verdict.
+
+    Each side has one trace, or several under --repeat. The traces are not changed. The verdict is
+    `error` if a side broke down so that nothing could be compared.
+    """
+    old_traces, modern_traces = with_failed_imports_marked(old_traces, modern_traces)
+    if run.kind.builds_own_kernel or old_traces[0].planning:
+        modern_traces = [
+            with_tool_rounds_set_aside(old_traces[0], trace) for trace in modern_traces
+        ]
+    old, modern = old_traces[0], modern_traces[0]
+    result = _unjudged_result(case, run, old, modern)
+    result.problems = list(dict.fromkeys(_breakdowns(old_traces, modern_traces)))
     if result.problems:
         return result
 
-    noise = Filter(rules_for(run))
-    lined_up = line_up(old, modern)
-    compared = noise.quieten(lined_up[0]), noise.quieten(lined_up[1])
-    result.differences = [*_instability(run, noise, "old", olds)]
-    result.differences += _instability(run, noise, "modern", moderns)
+    noise = NoiseFilter(rules_for(run))
+    normalized = normalize_styles(old, modern)
+    compared = noise.apply(normalized[0]), noise.apply(normalized[1])
+    result.differences = [*_unstable_differences(run, noise, "old", old_traces)]
+    result.differences += _unstable_differences(run, noise, "modern", modern_traces)
     if not result.differences:
         result.differences = find_differences(*compared, run.compare)
-        name_causes(Evidence(run, *lined_up), result.differences)
-        result.differences[:0] = stale_state(run, modern)
+        name_causes(Evidence(run, *normalized), result.differences)
+        result.differences[:0] = stale_state_differences(run, modern)
     for difference in result.differences:
         difference.exact = difference.records()
     result.rules_matched = noise.matched
     result.unseen = find_unseen(run, *compared)
 
-    result.problems = [*missing_plans(old, modern)]
+    result.problems = [*_missing_plans(old, modern)]
     result.problems += [*_unmet_expectations(run, old), *_unfired_faults(run, old, modern)]
-    result.problems += [*_replay_misses("old", old), *_unanswered(old, modern)]
-    result.notes = [*_replay_misses("modern", modern), *_shared_findings(result)]
-    result.notes += [*_misspelt_names(run, old), *_remarks(old, modern)]
+    result.problems += [*_replay_misses("old", old), *_unanswered_http(old, modern)]
+    result.notes = [*_replay_misses("modern", modern), *_retry_and_consumed_notes(result)]
+    result.notes += [*_name_spelling_notes(run, old), *_remarks(old, modern)]
     if acceptance:
-        _apply(acceptance, result, *compared)
-    _demand_a_true_pass(run, result)
+        _apply_acceptance(acceptance, result, *compared)
+    _require_earned_pass(run, result)
     result.verdict = _verdict(result)
     return result
 
 
-def why_unlike_its_case(run: Run, old: Trace) -> list[str]:
+def old_side_problems(run: Run, old: Trace) -> list[str]:
     """Return each way in which the old side fails to do what its case says that it does."""
     if breakdowns := list(_breakdowns([old], [])):
         return breakdowns
     return [
-        *missing_plans(old, old),
+        *_missing_plans(old, old),
         *_unmet_expectations(run, old),
         *_replay_misses("old", old),
-        *_unanswered(old, old),
+        *_unanswered_http(old, old),
     ]
 
 
 def not_compared(case: Case, run: Run, problem: str) -> RunResult:
-    """The result of a run that an environment or a worker kept from starting."""
+    """Return an `error` result for a run that an environment or a worker kept from starting."""
     nothing = Trace(status="crashed", loaded=False)
-    return _unjudged(case, run, nothing, nothing).model_copy(update={"problems": [problem]})
+    return _unjudged_result(case, run, nothing, nothing).model_copy(update={"problems": [problem]})
 
 
-def _unjudged(case: Case, run: Run, old: Trace, modern: Trace) -> RunResult:
+def _unjudged_result(case: Case, run: Run, old: Trace, modern: Trace) -> RunResult:
+    """Return a result with no differences yet. Its verdict is `error` until the run is judged."""
     return RunResult(
         case=case.path.as_posix(),
         name=run.name,
@@ -105,6 +116,7 @@ def _unjudged(case: Case, run: Run, old: Trace, modern: Trace) -> RunResult:
 
 
 def _verdict(result: RunResult) -> Verdict:
+    """Return the verdict for a compared run, from its problems and its differences."""
     if result.problems:
         return "unmet"
     if not result.differences:
@@ -112,50 +124,65 @@ def _verdict(result: RunResult) -> Verdict:
     return "accepted" if all(d.accepted for d in result.differences) else "diverged"
 
 
-def _apply(acceptance: Acceptance, result: RunResult, old: Trace, modern: Trace) -> None:
-    result.records_used = cover(acceptance, result.differences, (old.result, modern.result))
+def _apply_acceptance(acceptance: Acceptance, result: RunResult, old: Trace, modern: Trace) -> None:
+    """Mark the differences that the acceptance covers, and add notes if it is out of date.
+
+    No difference stays accepted in a run that could not be accepted now.
+    """
+    result.records_used = mark_accepted(acceptance, result.differences, (old.result, modern.result))
     if why_not_acceptable(result):
         for difference in result.differences:
             difference.accepted = False
     if any(difference.accepted for difference in result.differences):
         result.reason = acceptance.reason
     recorded = len(acceptance.differences)
-    if gone := recorded - len(result.records_used):
+    if stale_count := recorded - len(result.records_used):
         result.notes.append(
-            f"its acceptance no longer matches: {gone} of {recorded} differences are "
+            f"its acceptance no longer matches: {stale_count} of {recorded} differences are "
             "gone or changed; `plandiff accept --prune` drops them"
         )
-    if acceptance.format == 1 and any(d.accepted and d.requests[1:] for d in result.differences):
+    covers_several_requests = any(d.accepted and len(d.requests) > 1 for d in result.differences)
+    if acceptance.format == 1 and covers_several_requests:
         result.notes.append(
             "its acceptance of settings is in format 1, and would cover a prompt that is added "
             "later; `plandiff accept --run NAME` holds it to today's prompts"
         )
 
 
-def _demand_a_true_pass(run: Run, result: RunResult) -> None:
-    """Where no difference fails the run, it still has to have shown something."""
-    # Settings change in nearly every run with a prompt, and would hide that it shows nothing.
-    telling = [d for d in result.differences if d.cause != "model-settings"]
-    result.unearned = why_unearned(run, result.old, result.modern, agree=not telling)
-    if result.unearned and all(difference.accepted for difference in telling):
+def _require_earned_pass(run: Run, result: RunResult) -> None:
+    """Add a problem if no difference fails the run, but the run has not shown anything either.
+
+    This also sets `result.unearned`, and adds a problem for blind spots under `unseen: fail`.
+    """
+    # Settings change in nearly every run with a prompt, and must not hide an empty pass.
+    significant = [d for d in result.differences if d.cause != "model-settings"]
+    result.unearned = _why_unearned(run, result.old, result.modern, agree=not significant)
+    if result.unearned and all(difference.accepted for difference in significant):
         result.problems.append(result.unearned)
     if run.unseen == "fail" and result.unseen:
         result.problems.append("`unseen` is `fail`, and not all that this run did was compared")
 
 
-def _breakdowns(olds: Sequence[Trace], moderns: Sequence[Trace]) -> Iterator[str]:
-    for side, traces in zip(SIDES, (olds, moderns), strict=True):
+def _breakdowns(old_traces: Sequence[Trace], modern_traces: Sequence[Trace]) -> Iterator[str]:
+    """Yield each reason why the traces cannot be compared, which makes the run an `error`."""
+    for side, traces in zip(SIDES, (old_traces, modern_traces), strict=True):
         yield from (f"on the {side} side, {trace.breakdown}" for trace in traces if trace.breakdown)
-    for trace in olds:
+    for trace in old_traces:
         if not trace.loaded and not trace.breakdown:
-            lacks_it = trace.error and trace.error.sdk_call.startswith("import ")
-            hint = f". {other_release(trace.sdk)}" if lacks_it else ""
+            failed_on_sdk_import = trace.error and trace.error.sdk_call.startswith("import ")
+            hint = f". {other_release(trace.sdk)}" if failed_on_sdk_import else ""
             yield f"the old side could not load the code: {trace.error}{hint}"
 
 
-def _instability(run: Run, noise: Filter, side: str, traces: Sequence[Trace]) -> list[Difference]:
-    for number, again in enumerate(traces[1:], 2):
-        first, other = noise.quieten(traces[0]), noise.quieten(again)
+def _unstable_differences(
+    run: Run, noise: NoiseFilter, side: str, traces: Sequence[Trace]
+) -> list[Difference]:
+    """Return the differences between one side's first try and the first later try that differs.
+
+    Each has the cause `unstable`. The list is empty if all the tries agree.
+    """
+    for number, repeated in enumerate(traces[1:], 2):
+        first, other = noise.apply(traces[0]), noise.apply(repeated)
         if first.loaded or other.loaded:
             found = find_differences(first, other, run.compare)
             for difference in found:
@@ -167,78 +194,89 @@ def _instability(run: Run, noise: Filter, side: str, traces: Sequence[Trace]) ->
 
 
 def _unmet_expectations(run: Run, old: Trace) -> Iterator[str]:
+    """Yield a problem for each key of the case's `expect` that the old side did not meet."""
     expect = run.expect
-    failed = None if expect.failed_steps is None else sorted(set(expect.failed_steps))
-    # A program prints times and ids, which one rule is to cover here and between the sides.
-    mask = Filter(rules_for(run)).mask if run.kind.result_is_output else str
-    for key, wanted, found in (
+    expected_failures = None if expect.failed_steps is None else sorted(set(expect.failed_steps))
+    # A program prints times and ids. One `mask` rule covers them here and between the sides.
+    mask = NoiseFilter(rules_for(run)).mask if run.kind.result_is_output else str
+    expected_result = mask(expect.result) if expect.result else expect.result
+    actual_result = mask(old.result) if old.result else old.result
+    for key, expected, actual in (
         ("status", expect.status, old.status),
-        ("result", *(text and mask(text) for text in (expect.result, old.result))),
+        ("result", expected_result, actual_result),
         ("steps", expect.steps, len(old.steps)),
         ("cursor", expect.cursor, old.cursor),
-        ("failed_steps", failed, failed_steps(old)),
+        ("failed_steps", expected_failures, failed_steps(old)),
     ):
-        if wanted is not None and wanted != found:
-            problem = f"expected {key} {_shown(wanted)}, but the old side gave {_shown(found)}"
+        if expected is not None and expected != actual:
+            problem = (
+                f"expected {key} {_as_json(expected)}, but the old side gave {_as_json(actual)}"
+            )
             if key == "result" and run.kind.result_is_output:
-                problem = _other_output(str(wanted), str(found or ""))
-            is_stopped = old.status == "timeout" != expect.status
-            yield f"{problem}. {stop_advice(old)}" if is_stopped else problem
+                problem = _describe_output_mismatch(str(expected), str(actual or ""))
+            timed_out_unexpectedly = old.status == "timeout" and expect.status != "timeout"
+            yield f"{problem}. {_timeout_advice(old)}" if timed_out_unexpectedly else problem
 
 
-def _other_output(wanted: str, found: str) -> str:
-    alike = takewhile(lambda pair: pair[0] == pair[1], zip(wanted, found, strict=False))
-    start = max(len([*alike]) - _CONTEXT, 0)
-    was, now = (
-        _shown("…" * bool(start) + t[start : start + 3 * _CONTEXT]) for t in (wanted, found)
-    )
+def _describe_output_mismatch(expected: str, actual: str) -> str:
+    """Return a problem that quotes both outputs around the place where they begin to differ."""
+    common_prefix = takewhile(lambda pair: pair[0] == pair[1], zip(expected, actual, strict=False))
+    start = max(len(list(common_prefix)) - _CONTEXT_CHARACTERS, 0)
+    end = start + 3 * _CONTEXT_CHARACTERS
+    ellipsis = "…" if start else ""
     return (
-        f"expected the result {was}, but the old side gave {now}. "
+        f"expected the result {_as_json(ellipsis + expected[start:end])}, "
+        f"but the old side gave {_as_json(ellipsis + actual[start:end])}. "
         "If that part varies by itself, add a `compare.mask` for it"
     )
 
 
 def _unfired_faults(run: Run, old: Trace, modern: Trace) -> Iterator[str]:
-    # One side is enough: if it fired there alone, the sides differ.
+    """Yield a problem for each of the case's faults that fired on neither side."""
+    # One side is enough, since a fault that fired on only one side shows up as a difference.
     for index, fault in enumerate(run.faults):
         if index not in old.faults_fired and index not in modern.faults_fired:
-            yield f"the fault {_place(fault)} never fired"
+            yield f"the fault {_fault_place(fault)} never fired"
 
 
-def _place(fault: Fault) -> str:
+def _fault_place(fault: Fault) -> str:
+    """Return a phrase that says where a fault is injected."""
     return f"in {fault.function}" if fault.function else f"at step {fault.step}"
 
 
 def _replay_misses(side: str, trace: Trace) -> Iterator[str]:
+    """Yield a message for the side's first model request that the recording lacks, if any."""
     for request in trace.all_requests():
         if request.missed is not None:
-            nearest = _shown(request.missed[0]) if request.missed else "nothing"
+            nearest = _as_json(request.missed[0]) if request.missed else "nothing"
             yield (
                 f"the recording lacks a request of the {side} side; renew it with "
                 "`plandiff run --record`\n"
-                f"asked     {_shown(request.messages)}\nrecorded  {nearest}"
+                f"asked     {_as_json(request.messages)}\nrecorded  {nearest}"
             )
             return
 
 
-def _unanswered(old: Trace, modern: Trace) -> Iterator[str]:
+def _unanswered_http(old: Trace, modern: Trace) -> Iterator[str]:
+    """Yield one problem if any HTTP request got no answer, with `http` entries to answer them."""
     missed = [sent for trace in (old, modern) for sent in trace.all_http() if sent.is_unanswered]
-    lines = dict.fromkeys(f"{sent.request['method']} {sent.request['url']}" for sent in missed)
-    # Without its host, which may differ from one machine to the next.
-    patterns = [re.sub(r"\\ \w+://[^/]*", " .*", re.escape(line), count=1) for line in lines]
-    if entries := [f"  - {{match: {json.dumps(p)}, status: 200, body: ''}}" for p in patterns]:
-        yield "\n".join(
-            [
-                f"`network` is `replay`, and nothing answers {', '.join(lines)}. "
-                "Ask the service with `plandiff run --record`, or add",
-                "http:",
-                *entries,
-            ]
-        )
+    if not missed:
+        return
+    requests = dict.fromkeys(f"{sent.request['method']} {sent.request['url']}" for sent in missed)
+    lines = [
+        f"`network` is `replay`, and nothing answers {', '.join(requests)}. "
+        "Ask the service with `plandiff run --record`, or add",
+        "http:",
+    ]
+    for request in requests:
+        # The pattern leaves out the host, which may differ from one machine to the next.
+        pattern = re.sub(r"\\ \w+://[^/]*", " .*", re.escape(request), count=1)
+        lines.append(f"  - {{match: {json.dumps(pattern)}, status: 200, body: ''}}")
+    yield "\n".join(lines)
 
 
-def _shared_findings(result: RunResult) -> Iterator[str]:
-    """What is worth a word even where it makes no difference between the sides."""
+def _retry_and_consumed_notes(result: RunResult) -> Iterator[str]:
+    """Yield notes on retry loops and on a re-invoked Plan, unless a difference has that cause."""
     causes = result.causes()
     for side in SIDES:
         for function, count in retry_loops(result.side(side)).items():
@@ -249,81 +287,101 @@ def _shared_findings(result: RunResult) -> Iterator[str]:
 
 
 def _remarks(old: Trace, modern: Trace) -> Iterator[str]:
+    """Yield the workers' remarks, and a hint if --old-ref left both sides on the same release."""
     for remark in dict.fromkeys([*old.remarks, *modern.remarks]):
-        sides = [side for side, t in zip(SIDES, (old, modern), strict=True) if remark in t.remarks]
-        yield remark if sides[1:] else f"on the {sides[0]} side, {remark}"
+        sides = [
+            side
+            for side, trace in zip(SIDES, (old, modern), strict=True)
+            if remark in trace.remarks
+        ]
+        yield remark if len(sides) > 1 else f"on the {sides[0]} side, {remark}"
     if old.commit and old.sdk == modern.sdk:
         yield f"both sides ran on {old.sdk}. {other_release(old.sdk)}"
 
 
-def _misspelt_names(run: Run, old: Trace) -> Iterator[str]:
+def _name_spelling_notes(run: Run, old: Trace) -> Iterator[str]:
+    """Yield a note if the old side rejected a plan that spells names as another release does."""
     if run.plan and run.planner == "sequential" and old.status == "rejected":
         executor = executor_for(old.sdk)
         if any("-" in step.function and not executor.spells(step) for step in run.plan.steps):
-            wanted = "Plugin.function" if executor.is_dotted else "Plugin-function"
-            yield f"the old side's parser reads only {wanted}. {other_release(old.sdk)}"
+            spelling = "Plugin.function" if executor.is_dotted else "Plugin-function"
+            yield f"the old side's parser reads only {spelling}. {other_release(old.sdk)}"
 
 
-def _shown(value: object) -> str:
+def _as_json(value: object) -> str:
+    """Return a value as JSON, for quoting in a message."""
     return json.dumps(value, ensure_ascii=False)
 
 
 def failed_steps(trace: Trace) -> list[int]:
+    """Return the numbers, from 1, of the steps that failed or had a call fail inside them."""
     return [n for n, step in enumerate(trace.steps, 1) if any(call.error for call in step.walk())]
 
 
-def stop_advice(trace: Trace) -> str:
-    """Never an `expect`, which would pass the run whatever follows the stop."""
+def _timeout_advice(trace: Trace) -> str:
+    """Return what to do about a side that a limit stopped.
+
+    The advice is never to add an `expect`, which would pass the run whatever follows the stop.
+    """
     return f"Raise `{trace.limit_met}`, or stub what does not end, so that the rest is compared"
 
 
-def why_unearned(run: Run, old: Trace, modern: Trace, *, agree: bool) -> str | None:
-    """What keeps a run from passing though no difference does, unless the case expects it."""
+def _why_unearned(run: Run, old: Trace, modern: Trace, *, agree: bool) -> str | None:
+    """Return why the run may not pass even if no difference fails it, or None if it may.
+
+    The reasons are that neither side completed, that neither did any work, or that a call failed on
+    both. A reason does not count if the case's `expect` has the matching key. `agree` says that the
+    sides have no significant difference, and only changes the wording.
+    """
     expect = run.expect
     opening = "the sides agree, but" if agree else "apart from what is accepted,"
     reasons = []
-    needed: dict[str, object] = {}
+    expect_keys: dict[str, object] = {}
     if "completed" not in (old.status, modern.status) and expect.status is None:
         is_alike = old.status == modern.status
         ending = f"both ended as {old.status}" if is_alike else "neither side completed"
         reasons.append(ending + (f" ({old.error})" if old.error else ""))
-        needed["status"] = old.status
+        expect_keys["status"] = old.status
     is_idle = not (run.kind.did_work(old) or run.kind.did_work(modern))
     if old.status == "completed" and is_idle and expect.steps is None:
         reasons.append(run.kind.idle_reason)
-        needed["steps"] = 0
+        expect_keys["steps"] = 0
     if expect.failed_steps is None and (call := next(_shared_failures(old, modern), None)):
         reasons.append(f"{call.function} failed on both ({call.error})")
-        needed["failed_steps"] = failed_steps(old)
+        expect_keys["failed_steps"] = failed_steps(old)
     if not reasons:
         return None
-    keys = ", ".join(f"{key}: {value}" for key, value in needed.items())
+    keys = ", ".join(f"{key}: {value}" for key, value in expect_keys.items())
     advice = f"If that is intended, add\nexpect: {{{keys}}}"
     if old.status == "timeout":
-        advice = stop_advice(old)
+        advice = _timeout_advice(old)
     return f"{opening} {', and '.join(reasons)}. {advice}"
 
 
 def _shared_failures(old: Trace, modern: Trace) -> Iterator[Call]:
-    """The calls that failed on both sides by no doing of the case's."""
+    """Yield the old side's calls that failed on both sides, other than by an injected fault."""
     if not any(call.error for call in old.walk()):
         return
     # The step that a side ended on is covered by its status.
-    old_end, modern_end = (len(t.steps) - (t.status != "completed") for t in (old, modern))
-    # And so are the earlier tries of a loop that only the old side was stopped in.
-    is_looping = old.status == "timeout" != modern.status and old.steps and old.steps[-1].error
+    old_end = len(old.steps) if old.status == "completed" else len(old.steps) - 1
+    modern_end = len(modern.steps) if modern.status == "completed" else len(modern.steps) - 1
+    # The status also covers the earlier tries of a loop in which only the old side was stopped.
+    only_old_timed_out = old.status == "timeout" and modern.status != "timeout"
+    is_looping = only_old_timed_out and old.steps and old.steps[-1].error
     for i, j in pair_steps(old, modern):
         if i is not None and j is not None and i < old_end and j < modern_end:
             step = old.steps[i]
-            if not (is_looping and _attempt(step) == _attempt(old.steps[-1])):
+            if not (is_looping and _function_and_error(step) == _function_and_error(old.steps[-1])):
                 yield from _failed_on_both(step, modern.steps[j])
 
 
-def _attempt(call: Call) -> tuple[str, str]:
+def _function_and_error(call: Call) -> tuple[str, str]:
+    """Return a key that is equal for two tries of one function that ended with the same error."""
     return call.function, str(call.error)
 
 
 def _failed_on_both(old: Call, modern: Call) -> Iterator[Call]:
+    """Yield the old call, and each call inside it, that failed on both sides without a fault."""
     if old.error and modern.error and not old.error.injected:
         yield old
     for i, j in pair_inner_calls(old, modern):
@@ -331,7 +389,8 @@ def _failed_on_both(old: Call, modern: Call) -> Iterator[Call]:
             yield from _failed_on_both(old.calls[i], modern.calls[j])
 
 
-def missing_plans(old: Trace, modern: Trace) -> Iterator[str]:
+def _missing_plans(old: Trace, modern: Trace) -> Iterator[str]:
+    """Yield a problem for each goal that a program's planner asked for and got no plan for."""
     for goal in dict.fromkeys([*old.unplanned, *modern.unplanned]):
         yield (
             f"the program's planner asked for {goal!r}, and the case has no plan left for that. "
