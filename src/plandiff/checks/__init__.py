@@ -1,1 +1,1 @@
-"""What can be told of plans and plugins without running a step."""
+"""This package is `plandiff check`: it finds faults in plans and plugins without running a step."""

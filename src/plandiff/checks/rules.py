@@ -1,4 +1,4 @@
-"""The rules of `plandiff check`, each with its severity and remedy, and what a rule finds."""
+"""This module lists the rules of `plandiff check`, and defines the findings that they produce."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,10 +13,13 @@ from plandiff.plans.executors.executor import Severity
 
 @dataclass(frozen=True)
 class Rule:
+    """A Rule holds the severity of one kind of finding, and the usual way to fix it."""
+
     severity: Severity
     remedy: str
 
 
+# This has every rule by name, including one for each quirk that can be foreseen from a plan.
 RULES = {name: Rule(*quirk.rule) for name, quirk in QUIRKS.items() if quirk.rule} | {
     "rejected-plan": Rule("error", "Make the plan well-formed XML."),
     "no-steps": Rule("error", "Write each step as <function.Plugin-name/>, inside <plan>."),
@@ -53,7 +56,7 @@ RULES = {name: Rule(*quirk.rule) for name, quirk in QUIRKS.items() if quirk.rule
 
 
 def disabled_rules(project: Project) -> frozenset[str]:
-    """Return the rules that the settings switch off. Raises MistakesError for an unknown one."""
+    """Return the rules that the settings switch off. Raise MistakesError for an unknown name."""
     mistakes = []
     for number, name in enumerate(project.disabled_rules, 1):
         if name not in RULES and project.file:
@@ -67,6 +70,8 @@ def disabled_rules(project: Project) -> frozenset[str]:
 
 @dataclass(frozen=True)
 class Location:
+    """A Location is a line in a file, with the column if that is known."""
+
     file: Path
     line: int
     column: int | None = None
@@ -77,36 +82,46 @@ class Location:
 
 @dataclass(frozen=True)
 class Finding:
+    """A Finding is one thing that a rule found wrong in a plan or a function."""
+
     rule: str
-    # It holds no step's number, so that it reads the same after a run's edits.
+    # The text of the finding. It has no step number, so that it is the same after a run's edits.
     message: str
-    # In the plan's text, from 1.
+    # The line in the plan's text, from 1.
     line: int = 1
     column: int | None = None
     step: int | None = None
-    # Where this finding has a more exact one than its rule.
+    # A remedy that is more exact than the rule's, if there is one.
     own_remedy: str = ""
-    # The rules see only a plan, so the review fills this in.
+    # The place in the user's files. The rules see only a plan, so `review` fills this in.
     location: Location = field(default=Location(Path(), 0))
 
     @property
     def severity(self) -> Severity:
+        """Return the severity of the finding's rule."""
         return RULES[self.rule].severity
 
     @property
     def remedy(self) -> str:
+        """Return the finding's own remedy, or else the rule's."""
         return self.own_remedy or RULES[self.rule].remedy
 
 
 @dataclass
 class Review:
+    """A Review holds all that `plandiff check` found, and the number of cases that it read."""
+
     cases: int = 0
     findings: list[Finding] = field(default_factory=list)
-    # Why the old side could not describe some code, and the first case that uses it.
+    # Each reason why the old side could not load some code, with the first run that uses the code.
     unchecked: dict[str, Location] = field(default_factory=dict)
 
     def of(self, severity: Severity) -> list[Finding]:
+        """Return the findings of the given severity."""
         return [finding for finding in self.findings if finding.severity == severity]
 
     def exit_code(self) -> int:
-        return PlandiffError.exit_code if self.unchecked else int(bool(self.of("error")))
+        """Return 3 if some code went unchecked, 1 if any finding is an error, and 0 otherwise."""
+        if self.unchecked:
+            return PlandiffError.exit_code
+        return 1 if self.of("error") else 0

@@ -1,4 +1,7 @@
-"""Rules over a plan's steps: where the old executor does not do what the plan says."""
+"""This module checks a plan's steps for places where the old executor will not do what they say.
+
+Each rule takes one step in its surroundings and yields findings. `step_findings` applies the rules.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,15 +16,17 @@ from plandiff.plans.plan import SAVING_ATTRIBUTES, VARIABLE, Plan, Step
 from plandiff.trace import Trace
 from plandiff.worker.wire import INJECTED, Contract, Parameter
 
-# Not a price such as $5, nor a key such as "$ref": or $filter=.
+# This matches a $variable, but not a price such as $5, nor a key such as "$ref": or $filter=.
 _REFERENCE = re.compile(r"""\$([^\W\d]\w*)\b(?!["']\s*:|=)""")
 _INDEXED = re.compile(r"\$(\w+)\[[^\[\]]+\]")
-_HOLDERS = {
+# A holder is the source of a value that is already set when a step is reached.
+_HOLDER_PHRASES = {
     "caller": "the caller's {}",
     "variable": "the saved variable {}",
     "step before": "the text of the step before",
 }
-_IF_ALLOWED = {
+# These say what each quirk does to an unknown step under `allow_missing_functions`.
+_UNKNOWN_STEP_EFFECTS = {
     "skipped-step": ". The step is skipped, and the next gets empty input",
     "unknown-step": ". The plan fails when it gets there",
 }
@@ -32,51 +37,69 @@ _DEPRECATED = re.compile(
 
 
 @dataclass(frozen=True)
-class _Site:
-    """A step that runs, with the steps that run round it and each run's arguments."""
+class _StepSite:
+    """A _StepSite is a step with all that the rules need to know of its surroundings."""
 
     step: Step
     contract: Contract
+    # The steps that run before this step.
     before: Sequence[Step]
+    # The later steps whose functions are known, each with its function's contract.
     after: Sequence[tuple[Step, Contract]]
+    # The arguments that each of the case's runs passes to the plan.
     callers: Sequence[Mapping[str, Any]]
     executor: Executor
 
     def is_saved(self, name: str) -> bool:
+        """Check whether an earlier step saves a variable of this name."""
         return self._is_among(name, (saved for step in self.before for saved in step.saves))
 
     def is_given(self, name: str) -> bool:
+        """Check whether any run passes the plan an argument of this name."""
         return self._is_among(name, (given for arguments in self.callers for given in arguments))
 
     def _is_among(self, name: str, names: Iterable[str]) -> bool:
+        """Check whether `name` is one of `names`, ignoring case if the executor does."""
         return self.executor.key(name) in map(self.executor.key, names)
 
     def parameter(self, name: str) -> Parameter | None:
+        """Return the function's parameter of this name, or None if it has none."""
         return self.contract.parameter(self.executor.key(name))
 
     def is_defined(self, name: str) -> bool:
+        """Check whether the variable is the input, is saved earlier, or is passed by a run."""
         return self.executor.key(name) == "input" or self.is_saved(name) or self.is_given(name)
 
     def caller_differs(self, name: str) -> bool:
+        """Check whether any run passes a value for `name` that is not the attribute's text."""
         text = self.step.arguments[name]
-        entries = (entry for given in self.callers for entry in given.items())
+        entries = (entry for arguments in self.callers for entry in arguments.items())
         return any(str(value) != text for key, value in entries if self._is_among(name, [key]))
 
     def holder(self, name: str) -> str | None:
+        """Return where a value for `name` comes from besides the attribute, or None if nowhere."""
         if name == "input" and self.before:
             return "step before"
-        return "variable" if self.is_saved(name) else "caller" if self.is_given(name) else None
+        if self.is_saved(name):
+            return "variable"
+        if self.is_given(name):
+            return "caller"
+        return None
 
     def bind(self, name: str, holder: str | None) -> Binding:
+        """Return the quirk, if any, that drops the attribute `name` or leaves it unexpanded."""
         text, declared = self.step.arguments[name], self.parameter(name) is not None
         return self.executor.bind(Attribute(self.executor.key(name), text, declared, holder))
 
     def passes_input_on(self) -> bool:
-        """Whether the step's `input` only spells out what it would get anyway."""
-        names = ["input", "INPUT", *(self.before[-1].saves if self.before else ())]
+        """Check whether the step's `input` attribute only names what the step would get anyway."""
+        names = ["input", "INPUT"]
+        if self.before:
+            names += self.before[-1].saves
         return self.step.arguments.get("input") in [f"${name}" for name in names]
 
     def quote(self, name: str) -> str:
+        """Return a phrase that quotes an attribute, cut to 40 characters, and names its step."""
         text = self.step.attributes[name]
         return f'{name}="{text if len(text) <= 40 else text[:39] + "…"}" on {self.step.written}'
 
@@ -88,48 +111,60 @@ def step_findings(
     *,
     allow_missing: bool = False,
 ) -> Iterator[Finding]:
-    """A name is defined if any of the `callers` gives it."""
+    """Yield the findings for each step of a plan, with the step's number and line filled in.
+
+    `old` is the trace that describes the old side's functions. `callers` holds the arguments of
+    each run, and a variable counts as defined if any run passes it.
+    """
     contracts, executor = old.contracts, executor_for(old.sdk, plan.planner)
-    found = [(step, executor.find(step, contracts)) for step in plan.steps]
-    for index, (step, contract) in enumerate(found):
+    resolved = [(step, executor.find(step, contracts)) for step in plan.steps]
+    rules = _SEQUENTIAL_RULES if plan.planner == "sequential" else _JSON_PLAN_RULES
+    for index, (step, contract) in enumerate(resolved):
         if contract is None:
             findings = [_unknown_function(step, contracts, executor, allow_missing)]
         else:
-            # Unless it is skipped, an unknown step is judged as if its name had been mended.
-            before = [s for s, known in found[:index] if known or not allow_missing]
-            after = [(s, known) for s, known in found[index + 1 :] if known]
-            site = _Site(step, contract, before, after, callers, executor)
-            rules = _RULES if plan.planner == "sequential" else (_deprecated, _values)
+            # Unless it is skipped, an unknown step counts as if its name had been corrected.
+            before = [other for other, known in resolved[:index] if known or not allow_missing]
+            after = [(other, known) for other, known in resolved[index + 1 :] if known]
+            site = _StepSite(step, contract, before, after, callers, executor)
             findings = [finding for rule in rules for finding in rule(site)]
         yield from (replace(finding, line=step.line, step=index + 1) for finding in findings)
 
 
 def _unknown_function(
-    step: Step, contracts: Sequence[Contract], executor: Executor, allowed: bool
+    step: Step, contracts: Sequence[Contract], executor: Executor, allow_missing: bool
 ) -> Finding:
+    """Return the finding for a step whose function the old executor cannot find."""
     message, remedy = f"there is no function {step.written}", ""
     names = [contract.name for contract in contracts]
     separator = "." if executor.is_dotted else "-"
     if step.function in names and executor.planner == "sequential":
         message += ": dotted names are from releases before 0.9.3b1"
-        message += ", and this one reads no others" * executor.is_dotted
+        if executor.is_dotted:
+            message += ", and this one reads no others"
         remedy = f"Write {step.function.replace('-', separator)}."
     elif match := _nearest_function(step.function, names):
         remedy = f"Did you mean {match.replace('-', separator)}?"
-    rule = next(filter(executor.has, ("skipped-step", "unknown-step") * allowed), None)
-    if rule:
-        message += _IF_ALLOWED[rule]
-    return Finding(rule or "unknown-function", message, own_remedy=remedy)
+    if allow_missing:
+        for quirk, effect in _UNKNOWN_STEP_EFFECTS.items():
+            if executor.has(quirk):
+                return Finding(quirk, message + effect, own_remedy=remedy)
+    return Finding("unknown-function", message, own_remedy=remedy)
 
 
 def _nearest_function(function: str, names: Sequence[str]) -> str | None:
-    """By the function's own name, since a shared plugin's name makes any two look alike."""
-    own = {name: name.partition("-")[2] for name in names}
-    match = nearest(re.split(r"[-.]", function)[-1], own.values())
-    return nearest(function, [name for name in names if own[name] == match], 0)
+    """Return the name that `function` is most likely a misspelling of, or None.
+
+    Names are first compared without the plugin, which would make any two of its functions look
+    alike.
+    """
+    without_plugin = {name: name.partition("-")[2] for name in names}
+    match = nearest(re.split(r"[-.]", function)[-1], without_plugin.values())
+    return nearest(function, [name for name in names if without_plugin[name] == match], 0)
 
 
-def deprecation(contract: Contract) -> Iterator[Finding]:
+def deprecation_findings(contract: Contract) -> Iterator[Finding]:
+    """Yield one finding if a decorator or the description says that the function is deprecated."""
     reason = contract.deprecated
     if reason is None and _DEPRECATED.search(contract.description):
         reason = " ".join(contract.description.split())
@@ -139,21 +174,26 @@ def deprecation(contract: Contract) -> Iterator[Finding]:
         )
 
 
-def _attributes(site: _Site) -> Iterator[Finding]:
+def _check_attributes(site: _StepSite) -> Iterator[Finding]:
+    """Yield findings for attributes that are dropped, or whose values do not arrive as meant."""
     for name in site.step.arguments:
         if name == "input" and site.passes_input_on() and not _gets_literal_input(site):
             continue
-        # The first is enough: once an attribute is dropped, its value does not matter.
-        dropped = next(_dropped_attribute(site, name), None)
-        yield from [dropped] if dropped else _value(site, name)
+        if dropped := next(_check_dropped_attribute(site, name), None):
+            # The value of a dropped attribute does not matter, so it is not checked.
+            yield dropped
+        else:
+            yield from _check_attribute_value(site, name)
 
 
-def _gets_literal_input(site: _Site) -> bool:
+def _gets_literal_input(site: _StepSite) -> bool:
+    """Check whether the function reads `input` without declaring it, and so gets it unexpanded."""
     is_undeclared = site.contract.sees_every_argument and not site.parameter("input")
     return is_undeclared and not site.executor.has_context
 
 
-def _dropped_attribute(site: _Site, name: str) -> Iterator[Finding]:
+def _check_dropped_attribute(site: _StepSite, name: str) -> Iterator[Finding]:
+    """Yield one finding if the attribute matches no parameter, or loses to another value."""
     quoted, contract = site.quote(name), site.contract
     if site.parameter(name) is None:
         if contract.sees_every_argument:
@@ -163,29 +203,31 @@ def _dropped_attribute(site: _Site, name: str) -> Iterator[Finding]:
             match = nearest(name, [*declared, *SAVING_ATTRIBUTES])
         if match or not contract.sees_every_argument:
             message = f"{quoted} is dropped: the function has no such parameter"
-            yield Finding(
-                "unknown-attribute", message, own_remedy=f"Did you mean {match}?" * bool(match)
-            )
+            remedy = f"Did you mean {match}?" if match else ""
+            yield Finding("unknown-attribute", message, own_remedy=remedy)
     elif (holder := site.holder(name)) and site.step.arguments[name] != f"${name}":
         quirk, is_dropped = site.bind(name, holder)
         if quirk and is_dropped and (holder != "caller" or site.caller_differs(name)):
-            yield Finding(quirk, f"{quoted} loses to {_HOLDERS[holder].format(name)}")
+            yield Finding(quirk, f"{quoted} loses to {_HOLDER_PHRASES[holder].format(name)}")
 
 
-def _value(site: _Site, name: str) -> Iterator[Finding]:
-    text, quoted, parameter = (
-        site.step.arguments[name],
-        site.quote(name),
-        site.parameter(name),
-    )
-    # A dropped attribute is found only where its value would differ, so another run may use it.
+def _check_attribute_value(site: _StepSite, name: str) -> Iterator[Finding]:
+    """Yield a finding for each part of an attribute's text that does not arrive as meant.
+
+    These are a variable that is undefined or not expanded, an index on a variable, and a word such
+    as "false" that converts to True.
+    """
+    text, quoted, parameter = site.step.arguments[name], site.quote(name), site.parameter(name)
+    # An attribute that loses to another value in one run may be used in another, so a declared
+    # parameter is checked as if no other value were set.
     holder = None if parameter else site.holder(name)
     never_expanded = site.bind(name, holder).quirk is not None
     for variable in dict.fromkeys(_REFERENCE.findall(text)):
         message = f"${variable} in {quoted} arrives as literal text"
         if variable != "INPUT" and not site.is_defined(variable):
-            known = [n for step in site.before for n in step.saves]
-            match = nearest(variable, [*known, *(n for given in site.callers for n in given)], 0.75)
+            saved = [other for step in site.before for other in step.saves]
+            passed = [other for arguments in site.callers for other in arguments]
+            match = nearest(variable, [*saved, *passed], 0.75)
             remedy = f"Did you mean ${match}?" if match else ""
             yield Finding("undefined-variable", f"{message}: nothing has set it", own_remedy=remedy)
         elif never_expanded:
@@ -202,33 +244,34 @@ def _value(site: _Site, name: str) -> Iterator[Finding]:
         yield Finding("false-is-true", f"{quoted} arrives as True, like any text that is not empty")
 
 
-def _parameters(site: _Site) -> Iterator[Finding]:
+def _check_unsupplied_parameters(site: _StepSite) -> Iterator[Finding]:
+    """Yield a finding for each parameter that nothing supplies, if that fails or passes "None"."""
     for parameter in site.contract.parameters:
         name, function = parameter.name, site.step.function
-        has_default = parameter.default is not None and not (
-            site.contract.is_prompt and parameter.default == ""
-        )
+        is_blank_in_prompt = site.contract.is_prompt and parameter.default == ""
+        has_default = parameter.default is not None and not is_blank_in_prompt
         if has_default or name in INJECTED or name in site.step.arguments or site.is_defined(name):
             continue
         if parameter.required:
             yield Finding(
                 "unsupplied-parameter", f"nothing supplies {name}, which {function} needs"
             )
-        elif (number := parameter.converted_to) in ("int", "float"):
-            message = f"nothing supplies {name}, so {function} fails on {number}(None)"
+        elif (numeric_type := parameter.converted_to) in ("int", "float"):
+            message = f"nothing supplies {name}, so {function} fails on {numeric_type}(None)"
             yield Finding("unsupplied-parameter", message)
         elif parameter.converted_to == "str":
             yield Finding("omitted-as-none", f'nothing supplies {name}, so {function} gets "None"')
 
 
-def _variables(site: _Site) -> Iterator[Finding]:
+def _check_variables_set_twice(site: _StepSite) -> Iterator[Finding]:
+    """Yield a finding for each variable that keeps its earlier value when the step sets it."""
     for name in dict.fromkeys(site.step.saves):
         if name == "input" or not (site.is_defined(name) and site.executor.has("stale-variable")):
             continue
         if site.executor.has_context and name != name.lower():
             continue
-        first = "its first value" if site.is_saved(name) else "the caller's value"
-        message = f"{site.step.function} sets {name} again, but it keeps {first}"
+        kept_value = "its first value" if site.is_saved(name) else "the caller's value"
+        message = f"{site.step.function} sets {name} again, but it keeps {kept_value}"
         if any(_reads(step, contract, name) for step, contract in site.after):
             yield Finding("stale-variable", f"{message}, and a later step gets that")
         elif name != site.step.attributes.get("appendToResult"):
@@ -236,46 +279,63 @@ def _variables(site: _Site) -> Iterator[Finding]:
 
 
 def _reads(step: Step, contract: Contract, variable: str) -> bool:
+    """Check whether a step reads a variable, by a parameter or in any attribute but `input`."""
     texts = [text for name, text in step.arguments.items() if name != "input"]
     return bool(contract.parameter(variable)) or any(variable in VARIABLE.findall(t) for t in texts)
 
 
-def _values(site: _Site) -> Iterator[Finding]:
-    """Of a basic or an action step."""
+def _check_json_arguments(site: _StepSite) -> Iterator[Finding]:
+    """Yield findings for the arguments of a basic or an action step that are dropped or missing."""
     declared = [p.name for p in site.contract.parameters if p.name not in INJECTED]
-    # The basic planner hands them on to later steps.
-    takers = [site.contract, *(contract for _, contract in site.after)]
+    # The basic planner hands a step's arguments on to the later steps.
+    receivers = [site.contract, *(contract for _, contract in site.after)]
     for name in site.step.values.keys() - {"input"}:
-        if not any(c.sees_every_argument or c.parameter(site.executor.key(name)) for c in takers):
+        key = site.executor.key(name)
+        if not any(
+            contract.sees_every_argument or contract.parameter(key) for contract in receivers
+        ):
             message = f"{name} on {site.step.written} is dropped: no function has such a parameter"
             match = nearest(name, declared)
-            yield Finding(
-                "unknown-attribute", message, own_remedy=f"Did you mean {match}?" * bool(match)
-            )
-    given = {name for step in (*site.before, site.step) for name in step.values}
+            remedy = f"Did you mean {match}?" if match else ""
+            yield Finding("unknown-attribute", message, own_remedy=remedy)
+    set_by_steps = {name for step in (*site.before, site.step) for name in step.values}
     for parameter in site.contract.parameters:
         name = parameter.name
-        is_given = name in given or (site.executor.planner == "action" and site.is_given(name))
-        if parameter.required and name in declared and not is_given:
+        is_set_by_caller = site.executor.planner == "action" and site.is_given(name)
+        is_supplied = name in set_by_steps or is_set_by_caller
+        if parameter.required and name in declared and not is_supplied:
             yield Finding(
                 "unsupplied-parameter", f"nothing supplies {name}, which {site.step.written} needs"
             )
 
 
-def _results(site: _Site) -> Iterator[Finding]:
+def _check_append_to_result(site: _StepSite) -> Iterator[Finding]:
+    """Yield a finding if `appendToResult` is on a step before the last, where it adds nothing."""
     name = site.step.attributes.get("appendToResult")
     if name is None or not site.after:
         return
-    several = any("appendToResult" in step.attributes for step, _ in site.after)
+    is_one_of_several = any("appendToResult" in step.attributes for step, _ in site.after)
     # A lone appendToResult that a later step reads is only a way to save a variable.
-    used = any(name in VARIABLE.findall(t) for s, _ in site.after for t in s.arguments.values())
-    if several or not used:
+    is_read_later = any(
+        name in VARIABLE.findall(text)
+        for later, _ in site.after
+        for text in later.arguments.values()
+    )
+    if is_one_of_several or not is_read_later:
         quoted = site.quote("appendToResult")
         yield Finding("lost-result", f"{quoted} adds nothing: the result is the last step's text")
 
 
-def _deprecated(site: _Site) -> Iterator[Finding]:
-    return deprecation(site.contract)
+def _check_deprecated(site: _StepSite) -> Iterator[Finding]:
+    """Yield one finding if the step's function is deprecated."""
+    return deprecation_findings(site.contract)
 
 
-_RULES = (_deprecated, _attributes, _parameters, _variables, _results)
+_SEQUENTIAL_RULES = (
+    _check_deprecated,
+    _check_attributes,
+    _check_unsupplied_parameters,
+    _check_variables_set_twice,
+    _check_append_to_result,
+)
+_JSON_PLAN_RULES = (_check_deprecated, _check_json_arguments)
