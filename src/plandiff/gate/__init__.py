@@ -1,1 +1,1 @@
-"""The main path, in `main.py`, and all that chooses, schedules and judges runs for it."""
+"""This package selects, schedules and judges runs. The main path is `Gate.check` in `main.py`."""

@@ -1,4 +1,8 @@
-"""Replaying a new capture on the old side at once, and saying why it differs if it does."""
+"""This module replays newly captured runs on the old side, and warns of those that will not pass.
+
+Each warning names the likely reasons: an error, a refused connection, a variable that became a
+placeholder, or a file that the capture wrote.
+"""
 
 import os
 from collections import Counter
@@ -13,7 +17,7 @@ from plandiff.cases import stored
 from plandiff.cases.case import Case, Run
 from plandiff.cases.loading import load_case
 from plandiff.cases.paths import shown
-from plandiff.compare.verdict import failed_steps, why_unlike_its_case
+from plandiff.compare.verdict import failed_steps, old_side_problems
 from plandiff.errors import PlandiffError
 from plandiff.gate.main import Gate
 from plandiff.gate.options import Options, cores
@@ -29,14 +33,17 @@ from plandiff.worker.wire import Failure
 
 _MOST_NAMES = 5
 _LONGEST_LINE = 400
-# A secret is in these whether or not it is what went wrong.
-_SENT_ANYWAY: Any = {"steps": {"__all__": {"requests", "http", "received", "calls"}}}
+# These fields of a step hold a secret whether or not it is at fault, so they prove nothing.
+_FIELDS_WITHOUT_EVIDENCE: Any = {"steps": {"__all__": {"requests", "http", "received", "calls"}}}
 
 
 def check(
     new_runs: Sequence[NewRun], started: datetime, choices: Choices, say: Callable[[str], None]
 ) -> None:
-    """Warn of each run that its own old side does not repeat. `started` is the capture's start."""
+    """Replay each new run on the old side, and print a warning if it differs from the capture.
+
+    `started` is the time at which the capture began. A PlandiffError is printed as a warning too.
+    """
     try:
         cases = {path: load_case(path) for path in {new.case for new in new_runs}}
         runs = {(path, run.name): run for path, case in cases.items() for run in case.runs}
@@ -44,26 +51,34 @@ def check(
         selection = [(cases[new.case], runs[new.case, new.name]) for new in found]
         with Pool(choices, say) as pool, closing(Gate(pool, Options(jobs=cores()))) as gate:
             replays = gate.run_old_side(selection)
-            for new, (case, written), (run, trace) in zip(found, selection, replays, strict=True):
+            for new, (case, loaded_run), (run, trace) in zip(
+                found, selection, replays, strict=True
+            ):
                 recording = gate.sides.recordings[case.path]
-                if problems := why_unlike_its_case(run, trace) or [*_unsent(run, trace, recording)]:
-                    causes = [*_errors(run, trace), *_refusals(trace)]
-                    if not any(_refusals(trace)):
-                        causes += _suspects(case, written, trace, new.withheld, started)
+                problems = old_side_problems(run, trace) or [
+                    *_unsent_requests(run, trace, recording)
+                ]
+                if problems:
+                    causes = [*_error_lines(run, trace), *_socket_lines(trace)]
+                    if not any(_socket_lines(trace)):
+                        causes += _suspect_lines(case, loaded_run, trace, new.withheld, started)
                     _warn(new, problems, causes, say)
     except PlandiffError as error:
         say(f"warning: the new runs could not be replayed: {error}")
 
 
 def _warn(new: NewRun, problems: list[str], causes: list[str], say: Callable[[str], None]) -> None:
+    """Print the warning for one run, with the likely causes ahead of the problems."""
     say(f"warning: {new.case} > {new.name} will not pass, since its replay differs")
-    # An error says more than all that it has kept from happening.
-    for text in [*causes, problems[0]] if causes else problems:
+    # A cause says more than all the problems that follow from it, so one problem is enough.
+    texts = [*causes, problems[0]] if causes else problems
+    for text in texts:
         for line in text.splitlines():
             say(f"  {shorten(visible(line), _LONGEST_LINE)}")
 
 
-def _unsent(run: Run, trace: Trace, recording: Recording) -> Iterator[str]:
+def _unsent_requests(run: Run, trace: Trace, recording: Recording) -> Iterator[str]:
+    """Yield a problem if the replay sent fewer HTTP requests than the capture recorded."""
     recorded = [contact.request for contact in recording.contacts if contact.run == run.name]
     if (missing := len(recorded) - len(trace.all_http())) > 0:
         sent = Counter(f"{s.request['method']} {s.request['url']}" for s in trace.all_http())
@@ -72,7 +87,10 @@ def _unsent(run: Run, trace: Trace, recording: Recording) -> Iterator[str]:
 
 
 def _unexpected_errors(run: Run, trace: Trace) -> Iterator[tuple[str, Failure]]:
-    """Yield the first step that failed in the replay alone, or else the program if it did."""
+    """Yield the function and the error of the first step that failed in the replay alone.
+
+    If there is no such step, yield the program's own error, unless the case expects that ending.
+    """
     for number in failed_steps(trace):
         if number not in (run.expect.failed_steps or ()):
             call = [call for call in trace.steps[number - 1].walk() if call.error][-1]
@@ -83,7 +101,8 @@ def _unexpected_errors(run: Run, trace: Trace) -> Iterator[tuple[str, Failure]]:
         yield "the program", trace.error
 
 
-def _errors(run: Run, trace: Trace) -> Iterator[str]:
+def _error_lines(run: Run, trace: Trace) -> Iterator[str]:
+    """Yield a sentence on the replay's first unexpected error, with the line that raised it."""
     for culprit, error in _unexpected_errors(run, trace):
         frames = [
             line.strip() for line in error.traceback.splitlines() if line.startswith("  File")
@@ -92,33 +111,45 @@ def _errors(run: Run, trace: Trace) -> Iterator[str]:
         yield f"{culprit} ended with {error}{place}"
 
 
-def _refusals(trace: Trace) -> Iterator[str]:
+def _socket_lines(trace: Trace) -> Iterator[str]:
+    """Yield a sentence for each untraced connection that the replay made or was refused."""
     for spot in trace.blind_spots:
         if spot.kind == "socket":
             yield f"it {spot.detail.partition(';')[0]}"
 
 
-def _suspects(
+def _suspect_lines(
     case: Case, run: Run, trace: Trace, withheld: Sequence[str], started: datetime
 ) -> list[str]:
-    """Name the variables and the files that the replay had otherwise than the capture."""
+    """Return advice on the variables and files that differ between the capture and the replay.
+
+    These are the variables that became placeholders, and the files that the capture wrote.
+    `withheld` names the variables that got a made-up value though they are not known secrets.
+    """
     entries = [*run.env.items(), *(entry for file in run.dotenv.values() for entry in file.items())]
-    made_up = {n: v for n, v in entries if v and (n in withheld or marks.START in v)}
-    evidence = trace.model_dump_json(include={"error", "result", "steps"}, exclude=_SENT_ANYWAY)
-    files = _written_since(case, run, started) if run.kind.runs_in_a_copy else []
-    # Where the error or the output names some of them, the others are not worth a word.
+    made_up = {
+        name: value
+        for name, value in entries
+        if value and (name in withheld or marks.START in value)
+    }
+    evidence = trace.model_dump_json(
+        include={"error", "result", "steps"}, exclude=_FIELDS_WITHOUT_EVIDENCE
+    )
+    files = _files_written_since(case, run, started) if run.kind.runs_in_a_copy else []
+    # If the error or the output names some of the suspects, the others are left out.
     named = [name for name, value in made_up.items() if name in evidence or value in evidence]
     named_files = [file for file in files if file.name in evidence]
     if not (named or named_files):
         named = [name for name in made_up if not name.startswith(MODEL_PREFIXES)]
         named_files = files
-    lines = [_advice_for(name, made_up[name]) for name in named[:_MOST_NAMES]]
+    lines = [_placeholder_advice(name, made_up[name]) for name in named[:_MOST_NAMES]]
     for file in named_files[:_MOST_NAMES]:
         lines.append(f"the capture wrote {shown(file)}, and a run starts with that; put it back")
     return lines
 
 
-def _advice_for(variable: str, value: str) -> str:
+def _placeholder_advice(variable: str, value: str) -> str:
+    """Return a sentence on how to give a variable that became a placeholder its real value."""
     if found := marks.MARK.search(value):
         remedy = f"set {marks.variable_for(found[0])}"
     else:
@@ -126,13 +157,18 @@ def _advice_for(variable: str, value: str) -> str:
     return f"{variable} became a placeholder; if the program needs its value, {remedy}"
 
 
-def _written_since(case: Case, run: Run, started: datetime) -> list[Path]:
-    ours = {case.path, case.project.file, *(stored.beside(case.path, k) for k in stored.KINDS)}
-    own_files = {path.resolve() for path in ours if path}
+def _files_written_since(case: Case, run: Run, started: datetime) -> list[Path]:
+    """Return the project's files that were modified since `started`, other than plandiff's own."""
+    plandiff_files = {
+        case.path,
+        case.project.file,
+        *(stored.beside(case.path, k) for k in stored.KINDS),
+    }
+    excluded = {path.resolve() for path in plandiff_files if path}
     written = []
     for folder, subfolders, names in os.walk(root_of(case, run)):
         subfolders[:] = [name for name in subfolders if is_copied(Path(folder, name))]
         for file in (Path(folder, name) for name in sorted(names)):
-            if file not in own_files and file.lstat().st_mtime >= started.timestamp():
+            if file not in excluded and file.lstat().st_mtime >= started.timestamp():
                 written.append(file)
     return written

@@ -1,4 +1,4 @@
-"""The main path: runs become jobs, jobs become traces, and traces become results."""
+"""This module is the main path: runs become jobs, jobs become traces, and traces become results."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -12,9 +12,9 @@ from plandiff.compare.result import RunResult
 from plandiff.compare.verdict import judge
 from plandiff.gate import sampling
 from plandiff.gate.options import Options, as_flags
-from plandiff.gate.secrets import Secrets, roots_of
+from plandiff.gate.secrets import Secrets, path_roots
 from plandiff.gate.selection import Selection
-from plandiff.gate.sides import Attempt, Sides, in_order, is_steered
+from plandiff.gate.sides import Attempt, Sides, completed_in_order, model_chooses_steps
 from plandiff.gate.tasks import Tasks
 from plandiff.redaction import marks
 from plandiff.replay.recordings import Recording
@@ -24,47 +24,64 @@ from plandiff.trace import Trace
 
 
 class Gate:
+    """A Gate makes runs on a pool's workers, judges them, and redacts the results."""
+
     def __init__(self, pool: Pool, options: Options) -> None:
         self.options = options
         self.secrets = Secrets()
         self.sides = Sides(pool, options)
         self.tasks = Tasks(self.sides, self.secrets, options.preserve)
-        self._repeatable = as_flags(options, pool.choices)
+        self._flags = as_flags(options, pool.choices)
 
     def close(self) -> None:
         self.sides.close()
 
     def check(self, selection: Selection) -> Iterator[RunResult]:
-        """Each run's result, in the order of the selection."""
-        accepted = self._open_stored(selection)
+        """Run both sides of each selected run, and yield the results in the selection's order.
+
+        Environments are built first if need be. Up to `options.jobs` runs are under way at a time.
+        The results have their secrets taken out.
+        """
+        accepted = self._load_stored_files(selection)
         self.sides.prepare(selection)
         started = (self._start(case, run) for case, run in selection)
-        for attempts in in_order(started, self.options.jobs):
+        for attempts in completed_in_order(started, self.options.jobs):
             task, traces = attempts[-1].task, self._collect(attempts)
             result = self._judge(attempts[-1], traces, accepted.get((task.case.path, task.run.key)))
-            result.options = self._repeatable
-            yield task.asker.redactor.conceal(result, roots_of(task.case))
+            result.options = self._flags
+            yield task.asker.redactor.conceal(result, path_roots(task.case))
 
     def run_old_side(self, selection: Selection) -> Iterator[tuple[Run, Trace]]:
         """Yield each run with its old side's trace. Both have their secrets taken out."""
-        self._open_stored(selection)
+        self._load_stored_files(selection)
         self.sides.prepare(selection, ["old"])
         started = (self._start(case, run, ["old"]) for case, run in selection)
-        for attempts in in_order(started, self.options.jobs):
+        for attempts in completed_in_order(started, self.options.jobs):
             task, (trace,) = attempts[0].task, self._collect(attempts)
             run = self.secrets.fill_expect(task.run, trace, task.asker.redactor)
-            yield task.asker.redactor.conceal((run, trace), roots_of(task.case))
+            yield task.asker.redactor.conceal((run, trace), path_roots(task.case))
 
-    def _open_stored(self, selection: Selection) -> dict[tuple[Path, str], Acceptance]:
+    def _load_stored_files(self, selection: Selection) -> dict[tuple[Path, str], Acceptance]:
+        """Load the cases' recordings into `sides`, and return the acceptances by case and run key.
+
+        Under --strict, no acceptance is loaded.
+        """
         cases = {case.path: case for case, _ in selection}
         self.sides.recordings = {path: Recording(path) for path in cases}
+        if self.options.strict:
+            return {}
         return {
             (path, key): acceptance
-            for path, case in (() if self.options.strict else cases.items())
+            for path, case in cases.items()
             for key, acceptance in acceptances.load(path).renamed_for(case).runs.items()
         }
 
     def _start(self, case: Case, run: Run, sides: Sequence[Side] = SIDES) -> list[Attempt]:
+        """Send a run's sides to their workers, `options.repeat` times, and return the attempts.
+
+        The attempts alternate between the sides, old first. When recording, each attempt is waited
+        for before the next one starts.
+        """
         run = self.secrets.fill(run)
         if ref := self.sides.copies.ref_for(case):
             run = replace(run, old_ref=ref)
@@ -72,37 +89,50 @@ class Gate:
         tasks = [self.tasks.task_for(case, run, side, asker) for side in sides]
         attempts: list[Attempt] = []
         for task in tasks * self.options.repeat:
-            attempts.append(self.sides.begin(task, attempts[-1] if task.side == "modern" else None))
+            old_attempt = attempts[-1] if task.side == "modern" else None
+            attempts.append(self.sides.begin(task, old_attempt))
             if self.options.record:
-                # So that it is the old side that asks, and the modern one that gets its replies.
+                # The old side has to finish first, so that the modern side gets the same replies.
                 attempts[-1].reply.result()
                 attempts[-1].network.record()
         return attempts
 
     def _collect(self, attempts: list[Attempt]) -> list[Trace]:
+        """Wait for a run's attempts, and return their traces in the same order.
+
+        Where it matters, this also learns the run's secrets, and marks as missed each request whose
+        recorded reply was matched by a wrong guess at a redacted secret.
+        """
         traces, task = [self.sides.finish(attempt) for attempt in attempts], attempts[0].task
         has_marks = self.sides.recordings[task.case.path].has_marks
-        # Concealing the result learns from it anyway, but a mark has to be checked before that.
+        # Concealing the result learns its secrets anyway, but a redaction mark is checked earlier.
         if has_marks or marks.START in (task.run.expect.result or "") or self.options.repeat > 1:
             task.asker.redactor.learn(traces)
             for attempt in attempts:
                 attempt.conversation.check_guesses()
         return traces
 
-    def _judge(self, last: Attempt, traces: list[Trace], accepted: Acceptance | None) -> RunResult:
-        """`last` is the modern side's. The traces are of each side in turn."""
-        task, olds, moderns = last.task, traces[::2], traces[1::2]
-        run = self.secrets.fill_expect(task.run, olds[0], task.asker.redactor)
-        result = judge(task.case, run, olds, moderns, accepted)
-        has_rounds = any(r.is_planned and r.called_a_tool for r in result.modern.planning)
-        if not (is_steered(run) or has_rounds) or result.verdict == "error":
+    def _judge(
+        self, last: Attempt, traces: list[Trace], acceptance: Acceptance | None
+    ) -> RunResult:
+        """Return a run's result, or that of its worst sample if --samples applies to the run.
+
+        `traces` alternate between the sides, old first. `last` is the modern side's last attempt.
+        """
+        task, old_traces, modern_traces = last.task, traces[::2], traces[1::2]
+        run = self.secrets.fill_expect(task.run, old_traces[0], task.asker.redactor)
+        result = judge(task.case, run, old_traces, modern_traces, acceptance)
+        has_tool_rounds = any(r.is_planned and r.called_a_tool for r in result.modern.planning)
+        if not (model_chooses_steps(run) or has_tool_rounds) or result.verdict == "error":
             return result
         if not self.options.samples:
-            # A program says as much under `unseen`.
-            result.notes += [PLUMBING_NOTE] * is_steered(run)
+            # A program needs no such note, since its result says the same under `unseen`.
+            if model_chooses_steps(run):
+                result.notes.append(PLUMBING_NOTE)
             return result
-        # One at a time, to stay within an endpoint's rate limit.
-        tasks = [replace(task, is_sample=True)] * self.options.samples
-        samples = map(self.sides.finish, (self.sides.begin(t, last.old) for t in tasks))
-        judged = (judge(task.case, run, olds, [sample], accepted) for sample in samples)
-        return sampling.tally(run, result.modern, judged)
+        # The generators take one sample at a time, to stay within an endpoint's rate limit.
+        sample_task = replace(task, is_sample=True)
+        attempts = (self.sides.begin(sample_task, last.old) for _ in range(self.options.samples))
+        samples = map(self.sides.finish, attempts)
+        judged = (judge(task.case, run, old_traces, [sample], acceptance) for sample in samples)
+        return sampling.combine_samples(run, result.modern, judged)

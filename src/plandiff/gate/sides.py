@@ -1,4 +1,8 @@
-"""Running one side of one run: a job for its worker, a model to talk to, and then its trace."""
+"""This module runs one side of one run: it sends a job to a worker, and assembles the trace.
+
+While the job runs, a local server stands in for the model and for HTTP services. The module also
+schedules several runs at a time, in `completed_in_order`.
+"""
 
 import itertools
 from collections import deque
@@ -28,24 +32,30 @@ from plandiff.runtime.workers import Reply
 from plandiff.trace import Trace
 from plandiff.worker import wire
 
+# At most this many runs are started and not yet yielded, while a slow run holds up the others.
+_LOOKAHEAD = 256
+
 
 @dataclass(frozen=True)
 class Task:
+    """A Task says what one side of one run is to execute."""
+
     case: Case
     run: Run
     side: Side
     work: wire.Work
+    # The run's name and the redactor for its secrets, which the recording needs.
     asker: Asker
-    # Whether the real model chooses its steps.
+    # Whether the real model chooses the steps, as under --samples.
     is_sample: bool = False
-    # What it goes on with after a pause, if the plan is edited in between.
+    # The work to go on with after a pause, if the plan is edited during the pause.
     resumes_with: wire.Work | None = None
-    # Whether a program is to tell of its plans' functions.
+    # Whether a program is to report the contracts of the functions in its plans.
     describes: bool = False
 
     @cached_property
-    def code(self) -> str:
-        """All that may bear on what its imports do."""
+    def import_key(self) -> str:
+        """Return a key made of everything that may affect what the task's imports do."""
         run = self.run
         variables = run.env, run.unset, run.dotenv
         pythonpath = self.case.project.pythonpath
@@ -54,24 +64,26 @@ class Task:
 
 @dataclass(frozen=True)
 class Attempt:
-    """A task on its way through a worker."""
+    """An Attempt is a task that has been sent to a worker, with all that will make up its trace."""
 
     task: Task
     job: wire.Job
     reply: Future[Reply]
     conversation: Conversation
     network: Network
+    # The old side's attempt, if this is the modern side's.
     old: "Attempt | None" = None
+    # The client that sends the case's visits, if the side is a server.
     visitor: Visitor | None = None
 
 
-def is_steered(run: Run) -> bool:
-    """Whether a model chooses the modern side's steps, and there is a plan to hold it to."""
+def model_chooses_steps(run: Run) -> bool:
+    """Check whether a model chooses the modern side's steps, and there is a plan to hold it to."""
     return run.plan is not None and target_named(run.target).model_chooses
 
 
 def _refusal_to_resume(task: Task) -> Future[Reply] | None:
-    """Return a failed reply if the task is to pause on a target that cannot resume."""
+    """Return a failed reply if the task is to pause on a target that cannot resume, or None."""
     run = task.run
     obstacle = target_named(run.target).cannot_resume
     if not (obstacle and task.side == "modern" and run.pause and not run.modern.flow):
@@ -82,6 +94,11 @@ def _refusal_to_resume(task: Task) -> Future[Reply] | None:
 
 
 class Sides:
+    """Sides starts tasks on a pool's workers, and turns the workers' replies into traces.
+
+    It owns the stand-in model server, the cases' recordings and the copies of the project.
+    """
+
     def __init__(self, pool: Pool, options: Options) -> None:
         self.recordings: dict[Path, Recording] = {}
         self.model = ModelServer()
@@ -95,21 +112,38 @@ class Sides:
         self.copies.close()
 
     def check_ranges(self, selection: Selection) -> None:
+        """Raise UsageError if any run's target needs a later SDK than the modern side has."""
         refuse(self._pool, selection)
 
     def prepare(self, selection: Selection, sides: Sequence[Side] = SIDES) -> None:
-        """Build the environments that these runs need, and no others."""
+        """Build the environments and the project copies that these runs need, and no others.
+
+        Raise UsageError first if a run's target needs a later SDK than the modern side has.
+        """
         self.check_ranges(selection)
         self.copies.prepare(selection, sides)
-        kinds = {(c.project, r.target, r.old.style, r.modern.style): (c, r) for c, r in selection}
-        self._pool.prepare([self._seat(*like, side) for like in kinds.values() for side in sides])
+        # Runs with the same key need the same workers, so one run stands for them all.
+        examples = {
+            (case.project, run.target, run.old.style, run.modern.style): (case, run)
+            for case, run in selection
+        }
+        self._pool.prepare(
+            [
+                self._worker_spec(case, run, side)
+                for case, run in examples.values()
+                for side in sides
+            ]
+        )
 
     def begin(self, task: Task, old: Attempt | None = None) -> Attempt:
-        """Send a task to its worker. A modern task is given the attempt of its `old` side."""
+        """Send a task to its worker, and return the attempt without waiting for it.
+
+        For a modern task, `old` is the attempt of the same run's old side.
+        """
         case, run, side = task.case, task.run, task.side
-        seat = self._seat(case, run, side)
-        packages = self._warming.packages(seat, task.code)
-        worker, folder = self._pool.worker(seat, packages)
+        spec = self._worker_spec(case, run, side)
+        packages = self._warming.packages(spec, task.import_key)
+        worker, folder = self._pool.worker(spec, packages)
         number = next(self._pool.job_numbers)
         placement = self.copies.placement(case, run, side, str(folder / f"{number:08}"))
         recording = self.recordings.get(case.path) or Recording(case.path)
@@ -123,7 +157,7 @@ class Sides:
             number,
             placement,
             model_url=self.model.begin(conversation, network),
-            warm=[*self._warming.sdk_modules(seat), *packages],
+            warm=[*self._warming.sdk_modules(spec), *packages],
             draws=recording.draws.get(run.name),
             asks_services=records and side == "old",
             notes_contracts=task.describes,
@@ -142,31 +176,41 @@ class Sides:
     def _conversation(
         self, task: Task, old: Attempt | None, recording: Recording, aliases: dict[str, str]
     ) -> Conversation:
-        """Return the model's part in one side of a run."""
+        """Return the conversation that answers this side's requests to the model."""
         run, upstream = task.run, self._options.upstream
-        chooser = upstream if task.is_sample else None
-        loop = ToolLoop(run, chooser) if task.side == "modern" and is_steered(run) else None
-        goals = Goals(run, chooser, lambda: old.reply.result().events if old else ())
-        recorded = None if self._options.samples else upstream
-        return Conversation(run.model, recording, task.asker, recorded, goals, loop, aliases)
+        sampled_model = upstream if task.is_sample else None
+        loop = (
+            ToolLoop(run, sampled_model)
+            if task.side == "modern" and model_chooses_steps(run)
+            else None
+        )
+        goals = Goals(run, sampled_model, lambda: old.reply.result().events if old else ())
+        recorded_model = None if self._options.samples else upstream
+        return Conversation(run.model, recording, task.asker, recorded_model, goals, loop, aliases)
 
     def finish(self, attempt: Attempt, *, retry: bool = True) -> Trace:
+        """Wait for an attempt, and return its trace. A paused run is resumed first.
+
+        If the worker failed to start, its environment is repaired and the task is tried once more.
+        Raise PlandiffError if that does not help.
+        """
         task, conversation, reply = attempt.task, attempt.conversation, attempt.reply.result()
-        seat = self._seat(task.case, task.run, task.side)
+        spec = self._worker_spec(task.case, task.run, task.side)
         visits = attempt.visitor.result() if attempt.visitor else None
         trace = traces.assemble(reply, conversation.requests, attempt.network.sent, visits)
         if trace.status == "paused":
-            is_same = task.resumes_with in (None, task.work)
-            work = attempt.job["work"] if is_same else task.resumes_with or task.work
+            work = attempt.job["work"]
+            if task.resumes_with is not None and task.resumes_with != task.work:
+                work = task.resumes_with
             job = jobs.resumed(attempt.job, task.run, work, trace, next(self._pool.job_numbers))
-            rest = self._pool.worker(seat)[0].submit(job).result()
+            rest = self._pool.worker(spec)[0].submit(job).result()
             rest.events[:0] = reply.events
             trace = traces.assemble(rest, conversation.requests, attempt.network.sent)
         attempt.network.record()
-        self._warming.learn(seat, task.code, trace.imports)
+        self._warming.learn(spec, task.import_key, trace.imports)
         self.model.end(attempt.job["model"]["url"])
         if reply.job and not reply.ready:
-            if not (retry and self._pool.repair(seat)):
+            if not (retry and self._pool.repair(spec)):
                 raise PlandiffError(f"on the {task.side} side, {reply.failure}")
             return self.finish(self.begin(task, attempt.old), retry=False)
         if conversation.tool_loop:
@@ -181,26 +225,29 @@ class Sides:
             trace.breakdown = f"the endpoint took {waited:.0f} s of the run's `timeout`; raise that"
         return trace
 
-    def _seat(self, case: Case, run: Run, side: Side) -> Seat:
-        seat = self._pool.seat(case.project, side, target_named(run.target))
-        return seat.for_style(run.code(side).style)
+    def _worker_spec(self, case: Case, run: Run, side: Side) -> Seat:
+        """Return the description of the worker that runs this side of the run."""
+        spec = self._pool.seat(case.project, side, target_named(run.target))
+        return spec.for_style(run.code(side).style)
 
 
-# How far the runs that are done may get ahead of a slow one, whose result must come first.
-_LOOKAHEAD = 256
+def completed_in_order(runs: Iterator[list[Attempt]], at_once: int) -> Iterator[list[Attempt]]:
+    """Start up to `at_once` runs at a time, and yield each run's attempts in order when done.
 
-
-def in_order(runs: Iterator[list[Attempt]], at_once: int) -> Iterator[list[Attempt]]:
-    """Taking a run from `runs` starts it. Each is given when it and all before it are done."""
+    Taking an item from `runs` is what starts that run.
+    """
     started: deque[list[Attempt]] = deque()
+    # This has the outstanding replies of each run that is still under way.
     busy: list[list[Future[Reply]]] = []
     while True:
-        busy = [left for replies in busy if (left := [r for r in replies if not r.done()])]
+        outstanding = ([reply for reply in replies if not reply.done()] for replies in busy)
+        busy = [replies for replies in outstanding if replies]
+        has_room = len(busy) < at_once and len(started) < _LOOKAHEAD
         if started and all(attempt.reply.done() for attempt in started[0]):
             yield started.popleft()
-        elif len(busy) < at_once and len(started) < _LOOKAHEAD and (fresh := next(runs, None)):
-            started.append(fresh)
-            busy.append([attempt.reply for attempt in fresh])
+        elif has_room and (attempts := next(runs, None)):
+            started.append(attempts)
+            busy.append([attempt.reply for attempt in attempts])
         elif started:
             wait(list(itertools.chain(*busy)), return_when=FIRST_COMPLETED)
         else:

@@ -1,4 +1,4 @@
-"""Taking a whole suite through the gate, into a report."""
+"""This module runs a whole suite through the gate, and collects the results into a report."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
@@ -15,17 +15,17 @@ from plandiff.errors import NEEDS_ENDPOINT, PlandiffError, UsageError
 from plandiff.gate.main import Gate
 from plandiff.gate.options import Options
 from plandiff.gate.selection import WHOLE, Selection, Shard, aim, fingerprint, leave_out, select
-from plandiff.gate.sides import is_steered
+from plandiff.gate.sides import model_chooses_steps
 from plandiff.replay.tool_loop import PLUMBING_NOTE
 from plandiff.runtime.pool import Choices, Pool
 
-# From the number of runs to a function that shows each result.
+# A Display takes the number of runs, and opens a function that shows each result as it comes.
 Display = Callable[[int], AbstractContextManager[Callable[[RunResult], object]]]
 
 
 @dataclass(frozen=True)
 class Scope:
-    """Which of a suite's runs to make, and what the command line overrides in them."""
+    """A Scope says which of a suite's runs to make, and what the command line overrides in them."""
 
     keyword: str = ""
     shard: Shard = WHOLE
@@ -42,11 +42,16 @@ def run_suite(
     scope: Scope,
     display: Display = lambda _: nullcontext(id),
 ) -> Report:
-    """Run and judge the runs in scope, and stop the workers that these did not need."""
+    """Run and judge the runs in scope, and return the report.
+
+    Recordings are saved, and workers that these runs did not need are stopped. Raise UsageError if
+    the options do not fit the runs.
+    """
     is_live = any(run.network == "live" for case in suite.cases for run in case.runs)
     if options.record and not options.upstream and is_live:
         raise UsageError(
-            f"--record {NEEDS_ENDPOINT}. Only under `network: replay` can it do without"
+            f"--record {NEEDS_ENDPOINT}. To record only the answers of HTTP services, "
+            "set `network: replay` in every case"
         )
     cases = [
         aim(case, scope.target, all_allowed=True).with_unseen(scope.unseen) for case in suite.cases
@@ -61,17 +66,20 @@ def run_suite(
 
 
 def _run_shard(
-    pool: Pool, whole: Selection, options: Options, scope: Scope, display: Display
+    pool: Pool, all_shards: Selection, options: Options, scope: Scope, display: Display
 ) -> Report:
-    """Run this machine's share of the selected runs. A failed build becomes an error in each."""
+    """Run this shard's share of the selected runs, and return its report.
+
+    A PlandiffError, such as a failed build, becomes an `error` result for each run that is left.
+    """
     shard = scope.shard
-    selection = shard.take(whole)
-    identity = fingerprint(whole, _terms(whole, options, pool.choices))
+    selection = shard.take(all_shards)
+    identity = fingerprint(all_shards, _shared_terms(all_shards, options, pool.choices))
     part = Part(suite=identity, shard=shard.number, shards=shard.total, selected=len(selection))
     report = Report(parts=[part])
     try:
-        with _saving_replies(pool, options) as gate:
-            # Ahead of the display, which a build's own progress would otherwise break into.
+        with _gate_that_saves_recordings(pool, options) as gate:
+            # Building comes first, since a build's progress messages would break into the display.
             gate.sides.prepare(selection)
             with display(len(selection)) as show:
                 for result in gate.check(selection):
@@ -82,65 +90,86 @@ def _run_shard(
     except UsageError:
         raise
     except PlandiffError as error:
-        # Said once, but kept in every run: a CI that shows the reports must not show old ones.
+        # The error is printed once but still goes into a report, so that CI shows no stale one.
         pool.say(f"error: {error}")
-        report.runs += [not_compared(*left, str(error)) for left in selection[len(report.runs) :]]
+        report.runs += [
+            not_compared(*unfinished, str(error)) for unfinished in selection[len(report.runs) :]
+        ]
     else:
         if not report.omissions():
             is_whole = shard == WHOLE and not scope.keyword
-            report.notes = list(_notes(selection, report, options, is_whole=is_whole))
+            report.notes = list(_suite_notes(selection, report, options, is_whole=is_whole))
     if any(PLUMBING_NOTE in result.notes for result in report.runs):
         report.notes.append(PLUMBING_NOTE)
     return report
 
 
-def _terms(whole: Selection, options: Options, choices: Choices) -> list[object]:
-    """What the shards of one suite have to agree on."""
+def _shared_terms(selection: Selection, options: Options, choices: Choices) -> list[object]:
+    """Return the options that all the shards of one suite have to agree on.
+
+    Raise UsageError if --samples is given, and a model chooses the steps of no run.
+    """
     terms: list[object] = [options.strict, sorted(options.preserve)]
-    terms += [*map(choices.sdk.get, SIDES), *filter(None, [choices.old_ref])]
-    if any(run.unseen == "fail" for _, run in whole):
+    terms += [choices.sdk.get(side) for side in SIDES]
+    if choices.old_ref:
+        terms.append(choices.old_ref)
+    if any(run.unseen == "fail" for _, run in selection):
         terms.append("unseen fails")
     if options.samples:
         terms.append(f"{options.samples} samples")
-        if not any(is_steered(run) or run.plans for _, run in whole):
+        if not any(model_chooses_steps(run) or run.plans for _, run in selection):
             raise UsageError(
-                "--samples needs a run with a plan, and a program or --target function-calling"
+                "--samples needs a run in which a model chooses the steps of a plan. Add "
+                "--target function-calling to a case with a plan, or select a program that has one"
             )
     return terms
 
 
 @contextmanager
-def _saving_replies(pool: Pool, options: Options) -> Iterator[Gate]:
+def _gate_that_saves_recordings(pool: Pool, options: Options) -> Iterator[Gate]:
+    """Open a gate, and on the way out save what it recorded, even after an error."""
     with closing(Gate(pool, options)) as gate:
         try:
             yield gate
         finally:
-            # Replies cost money, so those that were had are kept whatever happens next.
+            # Replies cost money, so those that were received are kept whatever happens.
             for recording in gate.sides.recordings.values():
                 if recording.save():
                     pool.say(f"recorded {recording.path}")
 
 
-def _notes(
+def _suite_notes(
     selection: Selection, report: Report, options: Options, *, is_whole: bool
 ) -> Iterator[str]:
+    """Yield notes on unused `compare` rules and stubs, and on acceptances of runs that are gone.
+
+    Rules and stubs are reported only if the whole suite ran, and acceptances only without --strict.
+    """
     checked = [(*picked, result) for picked, result in zip(selection, report.runs, strict=True)]
-    # What is idle in these runs may be at work in those that were left out.
+    # A rule or a stub that these runs do not use may be used by the runs that were left out.
     if is_whole:
-        yield from advice.idle_rules(checked)
-        yield from advice.idle_stubs(checked)
-    for case in () if options.strict else {case.path: case for case, _ in selection}.values():
-        book = acceptances.load(case.path).renamed_for(case)
-        yield from advice.orphaned_acceptances(case, book.runs)
+        yield from advice.unused_rule_notes(checked)
+        yield from advice.unused_stub_notes(checked)
+    if options.strict:
+        return
+    cases = {case.path: case for case, _ in selection}
+    for case in cases.values():
+        accepted = acceptances.load(case.path).renamed_for(case)
+        yield from advice.orphaned_acceptance_notes(case, accepted.runs)
 
 
 def inputs_of(suite: Suite) -> Iterator[Path]:
-    """The files that a suite names, and those that plandiff keeps beside its cases."""
+    """Yield the files that a suite names, and those that plandiff keeps beside its cases."""
     yield from suite.skipped
     for case in suite.cases:
         yield from (case.path, *(stored.beside(case.path, k) for k in stored.KINDS))
-        yield from filter(None, [case.project.file, case.source and case.source.file])
-        yield from filter(None, (case.project.side(side).requirements_file for side in SIDES))
+        if case.project.file:
+            yield case.project.file
+        if case.source:
+            yield case.source.file
+        for side in SIDES:
+            if requirements := case.project.side(side).requirements_file:
+                yield requirements
         for run in case.runs:
             yield from run.files.values()
             for code in map(run.code, SIDES):
