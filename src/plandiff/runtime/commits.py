@@ -1,7 +1,7 @@
-"""A commit's files in a folder of ours. The working tree and the index are never touched.
+"""Export a commit's files to a temporary folder, without touching the working tree or the index.
 
-What git does not track is linked in from the working tree, so that the two trees differ only in
-what git says has changed.
+Files that git does not track are linked in from the working tree, so that the two trees differ only
+in what git says has changed.
 """
 
 import contextlib
@@ -12,90 +12,109 @@ from pathlib import Path
 from plandiff import git
 from plandiff.runtime.snapshots import is_copied
 
-_SUBMODULE = "160000"
+_SUBMODULE_MODE = "160000"
 _CODE_SUFFIXES = (".py", ".ipynb")
 
 
 @dataclass(frozen=True)
 class Checkout:
-    top: Path
+    """A Checkout is an exported copy of one commit of the user's repository."""
+
+    # The top folder of the user's working tree.
+    work_tree: Path
     commit: str
+    # The folder that holds the exported files.
     folder: Path
-    # The files that the commit has, and those of them that are different today. Both are given by
-    # their paths in the working tree.
+    # The commit's files, by their paths in the working tree.
     tracked: set[Path] = field(default_factory=set, compare=False)
+    # The commit's files that have other content in the working tree, by their paths there.
     changed: set[Path] = field(default_factory=set, compare=False)
 
     def place_of(self, path: Path) -> Path:
-        """Return where a path is in this checkout. What is outside the repository stays put."""
-        return self.folder / path.relative_to(self.top) if path.is_relative_to(self.top) else path
+        """Map a working-tree path into this checkout. A path outside the repository is kept."""
+        if path.is_relative_to(self.work_tree):
+            return self.folder / path.relative_to(self.work_tree)
+        return path
 
     def has_code_in(self, folder: Path) -> bool:
-        code = (file for file in self.tracked if file.suffix.lower() in _CODE_SUFFIXES)
-        return any(file.is_relative_to(folder) for file in code)
+        """Check whether the commit has a Python file or a notebook below a working-tree folder."""
+        code_files = (file for file in self.tracked if file.suffix.lower() in _CODE_SUFFIXES)
+        return any(file.is_relative_to(folder) for file in code_files)
 
-    def borrow(self, path: Path) -> None:
-        """Let today's file or folder stand in, if the commit has none there."""
-        place = self.place_of(path)
-        # Through a link of the commit's, its place could be anywhere.
-        if place.parent.resolve().is_relative_to(self.folder):
+    def link_from_work_tree(self, path: Path) -> None:
+        """Link a working-tree file or folder into the checkout, unless that path is taken."""
+        link = self.place_of(path)
+        # A symlink in the commit could lead out of the checkout, where nothing may be written.
+        if link.parent.resolve().is_relative_to(self.folder):
             with contextlib.suppress(FileExistsError, NotADirectoryError):
-                place.parent.mkdir(parents=True, exist_ok=True)
-                place.symlink_to(path)
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(path)
 
 
-def check_out(top: Path, ref: str, folder: Path) -> Checkout:
-    checkout = Checkout(top, git.commit_of(top, ref), folder)
-    _export(checkout, top, checkout.commit)
+def check_out(work_tree: Path, ref: str, folder: Path) -> Checkout:
+    """Export the commit that `ref` names, from the repository at `work_tree`, into `folder`."""
+    checkout = Checkout(work_tree, git.commit_of(work_tree, ref), folder)
+    _export(checkout, work_tree, checkout.commit)
     return checkout
 
 
-def _export(checkout: Checkout, top: Path, commit: str) -> None:
-    """Fill in the repository or the submodule at `top`."""
-    folder = checkout.place_of(top)
+def _export(checkout: Checkout, repository: Path, commit: str) -> None:
+    """Export a commit of the repository or of a submodule, and link in its untracked files.
+
+    This also fills in the checkout's `tracked` and `changed`, and exports each initialised
+    submodule.
+    """
+    folder = checkout.place_of(repository)
     folder.mkdir(parents=True, exist_ok=True)
     index = str(folder / ".git-index")
     # `git archive` would leave out what is marked export-ignore, and run no smudge filter.
-    plainly = "-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false"
-    git.ask(top, *plainly, "read-tree", commit, GIT_INDEX_FILE=index)
-    git.ask(top, *plainly, "checkout-index", "-a", f"--prefix={folder}/", GIT_INDEX_FILE=index)
+    full_checkout = "-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false"
+    git.ask(repository, *full_checkout, "read-tree", commit, GIT_INDEX_FILE=index)
+    git.ask(
+        repository,
+        *full_checkout,
+        "checkout-index",
+        "-a",
+        f"--prefix={folder}/",
+        GIT_INDEX_FILE=index,
+    )
     # A change of mode alone is listed too, unless git is told to overlook it.
     by_content = "-c", "core.fileMode=false", "-c", "diff.autoRefreshIndex=true"
-    listing = "diff", "-z", "--name-only", "--diff-filter=MT", "--ignore-submodules"
-    changed = git.ask(top, *plainly, *by_content, *listing, GIT_INDEX_FILE=index)
-    checkout.changed.update(top / name for name in changed.split("\0") if name)
+    list_changed = "diff", "-z", "--name-only", "--diff-filter=MT", "--ignore-submodules"
+    changed = git.ask(repository, *full_checkout, *by_content, *list_changed, GIT_INDEX_FILE=index)
+    checkout.changed.update(repository / name for name in changed.split("\0") if name)
     Path(index).unlink(missing_ok=True)
-    for entry in git.listed(top, "ls-tree", "-r", commit):
-        about, _, name = entry.partition("\t")
-        mode, _, inner = about.split()
-        if mode != _SUBMODULE:
-            checkout.tracked.add(top / name)
-        elif (top / name / ".git").exists():
-            _export(checkout, top / name, git.commit_of(top / name, inner))
-    _add_untracked(checkout, top)
+    for entry in git.listed(repository, "ls-tree", "-r", commit):
+        metadata, _, name = entry.partition("\t")
+        mode, _, object_id = metadata.split()
+        if mode != _SUBMODULE_MODE:
+            checkout.tracked.add(repository / name)
+        elif (repository / name / ".git").exists():
+            _export(checkout, repository / name, git.commit_of(repository / name, object_id))
+    _link_untracked(checkout, repository)
 
 
-def _add_untracked(checkout: Checkout, top: Path) -> None:
-    """Link in the app's local settings and data, which no commit has and which it ran with."""
-    untracked = "ls-files", "--others", "--exclude-standard", "--directory"
-    for name in git.listed(top, *untracked, "--ignored"):
-        # Git also lists a folder that holds nothing but ignored files, and then those.
+def _link_untracked(checkout: Checkout, repository: Path) -> None:
+    """Link in the app's local settings and data, which the app needs and no commit has."""
+    list_untracked = "ls-files", "--others", "--exclude-standard", "--directory"
+    for name in git.listed(repository, *list_untracked, "--ignored"):
+        # Git also lists a folder that holds nothing but ignored files, and then each file.
         if "__pycache__" not in name:
-            checkout.borrow(top / name)
-    for name in git.listed(top, *untracked):
-        _add_data(checkout, top / name)
+            checkout.link_from_work_tree(repository / name)
+    for name in git.listed(repository, *list_untracked):
+        _link_data(checkout, repository / name)
 
 
-def _add_data(checkout: Checkout, path: Path) -> None:
-    """Link in an untracked file or folder, but no code: new code is part of the change."""
-    place = checkout.place_of(path)
+def _link_data(checkout: Checkout, path: Path) -> None:
+    """Link in the untracked files at a path, but no code: new code is part of the change."""
+    destination = checkout.place_of(path)
     if path.is_symlink() or not path.is_dir():
         if path.suffix.lower() not in _CODE_SUFFIXES:
-            checkout.borrow(path)
-    elif is_copied(path) and not place.is_symlink():
-        inside = list(path.iterdir()) if os.access(path, os.R_OK | os.X_OK) else []
-        if not inside and place.parent.resolve().is_relative_to(checkout.folder):
+            checkout.link_from_work_tree(path)
+    elif is_copied(path) and not destination.is_symlink():
+        children = list(path.iterdir()) if os.access(path, os.R_OK | os.X_OK) else []
+        if not children and destination.parent.resolve().is_relative_to(checkout.folder):
             with contextlib.suppress(FileExistsError, NotADirectoryError):
-                place.mkdir(parents=True)
-        for inner in inside:
-            _add_data(checkout, inner)
+                destination.mkdir(parents=True)
+        for child in children:
+            _link_data(checkout, child)

@@ -1,4 +1,8 @@
-"""Where a side finds the user's code: in place, in a commit, or in a program's own copy of it."""
+"""Decide where each side finds the user's code, and make the copies that this needs.
+
+A plan or a flow uses the code in place. A whole program runs in a copy of its project. If the old
+side's code is to come from a commit, that side reads a checkout of the commit.
+"""
 
 import itertools
 import os
@@ -24,122 +28,152 @@ from plandiff.worker.run.isolation import copies, relocated
 
 
 def root_of(case: Case, run: Run) -> Path:
-    """The folder of the settings or else of the case, widened to hold the programs."""
+    """Return the project folder that is copied for a run.
+
+    This is the folder of the settings file, or else of the case, widened until it also holds both
+    sides' programs and the run's working folder.
+    """
     entries = [entry for side in SIDES if (entry := run.code(side).entry)]
-    folders = [entry.folder for entry in entries if entry.kind == "file"]
-    own = os.path.dirname(case.project.file or os.path.realpath(case.path))
-    return Path(os.path.commonpath([own, *folders, *filter(None, [run.cwd])]))
+    program_folders = [entry.folder for entry in entries if entry.kind == "file"]
+    project_folder = os.path.dirname(case.project.file or os.path.realpath(case.path))
+    folders: list[str | Path] = [project_folder, *program_folders]
+    if run.cwd:
+        folders.append(run.cwd)
+    return Path(os.path.commonpath(folders))
 
 
 class Copies:
-    """Each is made once, so that all runs see the same files whatever is saved meanwhile."""
+    """Copies holds one command's project snapshots and commit checkouts, until it is closed.
+
+    Each copy is made once, so that all runs see the same files whatever the user saves meanwhile.
+    """
 
     def __init__(self, old_ref: str | None) -> None:
         self._old_ref = old_ref
         self._cleanup = ExitStack()
-        self._numbers = itertools.count()
-        self._cases: set[Path] = set()
-        self._top_of = cache(self._find_top)
-        self._check_out = cache(lambda top, ref: check_out(top, ref, self._new_folder()))
-        self._checked: set[str] = set()
-        self._snapshot = cache(self._take_snapshot)
-        self._dotenv = cache(self._write_dotenv)
-        self._cells = cache(notebooks.read_cells)
+        self._folder_numbers = itertools.count()
+        self._case_files: set[Path] = set()
+        self._work_tree_of = cache(self._find_work_tree)
+        self._check_out = cache(lambda work_tree, ref: check_out(work_tree, ref, self._new_path()))
+        self._checked_commits: set[str] = set()
+        self._cached_snapshot = cache(self._take_snapshot)
+        self._dotenv_file = cache(self._write_dotenv)
+        self._read_cells = cache(notebooks.read_cells)
 
     def close(self) -> None:
         self._cleanup.close()
 
     def ref_for(self, case: Case) -> str | None:
+        """Return the git ref of a case's old code, or None if that code is in the working tree."""
         return self._old_ref or case.project.old_ref
 
     def checkout(self, case: Case, side: Side) -> Checkout | None:
+        """Return the checkout that a side reads, made on first use, or None if it needs none."""
         if side == "modern" or not (ref := self.ref_for(case)):
             return None
-        return self._check_out(self._top_of((case.project.file or case.path).parent), ref)
+        return self._check_out(self._work_tree_of((case.project.file or case.path).parent), ref)
 
     def prepare(self, selection: Iterable[tuple[Case, Run]], sides: Sequence[Side]) -> None:
-        """Make them all now, so that a missing file is told of before any run."""
+        """Make every copy that the runs need, so that a missing file is reported before any run."""
         runs = [
             (case, run) for case, run in selection if run.kind.runs_in_a_copy or self.ref_for(case)
         ]
         for path in {case.path.resolve() for case, _ in runs}:
-            self._cases |= {path, *(stored.beside(path, kind) for kind in stored.KINDS)}
+            self._case_files |= {path, *(stored.beside(path, kind) for kind in stored.KINDS)}
         for (case, run), side in itertools.product(runs, sides):
             if checkout := self.checkout(case, side):
                 self._check_commit(checkout, case, run)
-                # These are written for the case, and so are often newer than the commit.
-                for reference in filter(None, [run.old.flow, run.old.kernel, run.old.observe]):
-                    if reference.kind == "file":
-                        checkout.borrow(Path(reference.location))
+                # These files are written for the case, and so are often newer than the commit.
+                for reference in (run.old.flow, run.old.kernel, run.old.observe):
+                    if reference and reference.kind == "file":
+                        checkout.link_from_work_tree(Path(reference.location))
             if run.kind.runs_in_a_copy:
                 self._check_entry(case, run, side)
 
     def placement(self, case: Case, run: Run, side: Side, folder: str) -> Placement:
-        """Return where one side of a run finds its code and files. `folder` is its scratch."""
+        """Return where one side of a run finds its code and files, given its scratch `folder`."""
         placement = Placement(folder)
         if run.kind.runs_in_a_copy:
-            placement = self._in_project_copy(case, run, side, folder)
+            placement = self._placement_in_project_copy(case, run, side, folder)
         if checkout := self.checkout(case, side):
             placement = replace(
                 placement,
-                moved=[*placement.moved, (str(checkout.top), str(checkout.folder))],
-                foreign=str(checkout.top),
-                changed_files=dict(self._ways_to_changed_files(checkout, folder, case, run)),
+                moved=[*placement.moved, (str(checkout.work_tree), str(checkout.folder))],
+                foreign=str(checkout.work_tree),
+                changed_files=dict(self._paths_to_changed_files(checkout, folder, case, run)),
             )
         return placement
 
-    def _in_project_copy(self, case: Case, run: Run, side: Side, folder: str) -> Placement:
+    def _placement_in_project_copy(
+        self, case: Case, run: Run, side: Side, folder: str
+    ) -> Placement:
+        """Return the placement of a program, whose scratch folder is filled from a snapshot."""
         root, entry = root_of(case, run), run.code(side).entry
         assert entry is not None
-        snapshot = self._project(case, root, side)
+        snapshot = self._project_snapshot(case, root, side)
         files = {".": str(snapshot.folder)}
         for name, entries in run.dotenv.items():
             if not (snapshot.folder / name).exists():
-                files[name] = str(self._dotenv(tuple(entries.items())))
-        start, cells = str(root), []
+                files[name] = str(self._dotenv_file(tuple(entries.items())))
+        start_folder, cells = str(root), []
         if run.code(side).style == "notebook":
-            start, cells = entry.folder, self._cells(self._file(case, run, side), entry.location)
+            start_folder, cells = (
+                entry.folder,
+                self._read_cells(self._copied_entry_file(case, run, side), entry.location),
+            )
         moved = [(str(root), folder)]
-        return Placement(folder, moved, files, relocated(str(run.cwd or start), moved), cells)
+        return Placement(
+            folder, moved, files, relocated(str(run.cwd or start_folder), moved), cells
+        )
 
     def blind_spots(self, case: Case, run: Run, side: Side) -> list[BlindSpot]:
+        """Return a blind spot if the program's copy lacks the hidden folders, or else none."""
         if (
             run.kind.runs_in_a_copy
-            and self._project(case, root_of(case, run), side).lacks_hidden_folders
+            and self._project_snapshot(case, root_of(case, run), side).lacks_hidden_folders
         ):
             detail = "ran without the project's hidden folders, which are past the limit of a copy"
             return [BlindSpot(kind="file", detail=f"{detail}; name the large ones in `leave_out`")]
         return []
 
-    def _ways_to_changed_files(
+    def _paths_to_changed_files(
         self, checkout: Checkout, folder: str, case: Case, run: Run
     ) -> Iterator[tuple[str, str]]:
-        """Yield each path at which the old side would find today's version of a changed file.
+        """Yield each path at which the old side would read a changed file from the working tree.
 
-        Each comes with the name by which a message is to call that file.
+        Each path is paired with the file's name in the repository, for use in messages.
         """
         real_files = {file: file for file in checkout.changed}
         if run.kind.runs_in_a_copy:
-            linked = self._project(case, root_of(case, run), "old").linked
+            linked = self._project_snapshot(case, root_of(case, run), "old").linked
             real_files |= {Path(folder, name): real for name, real in linked.items()}
-        given = {place: str(source) for place, source in run.files.items()}
-        real_files |= {place: file.resolve() for file, place in copies(given, folder)}
+        case_files = {destination: str(source) for destination, source in run.files.items()}
+        real_files |= {
+            destination: file.resolve() for file, destination in copies(case_files, folder)
+        }
         for path, real in real_files.items():
             if real in checkout.changed:
-                yield str(path), real.relative_to(checkout.top).as_posix()
+                yield str(path), real.relative_to(checkout.work_tree).as_posix()
 
     def _check_commit(self, checkout: Checkout, case: Case, run: Run) -> None:
-        """Refuse a commit that lacks the old code, since today's would then run on both sides."""
-        folders = [root := root_of(case, run), *case.project.pythonpath]
-        if (key := repr((checkout, folders, run.old))) in self._checked:
+        """Raise UsageError if the commit lacks the run's old code.
+
+        Without this check, the working tree's code would run on both sides.
+        """
+        root = root_of(case, run)
+        folders = [root, *case.project.pythonpath]
+        key = repr((checkout, folders, run.old))
+        if key in self._checked_commits:
             return
-        self._checked.add(key)
-        plugins = [plugin.use for plugin in run.old.plugins.values()]
-        for reference in filter(None, [run.old.entry, *plugins]):
-            for file in _files_for(reference, folders):
+        self._checked_commits.add(key)
+        references = [plugin.use for plugin in run.old.plugins.values()]
+        if run.old.entry:
+            references.insert(0, run.old.entry)
+        for reference in references:
+            for file in _candidate_files(reference, folders):
                 # Only an ignored file is in the checkout without being in the commit.
-                is_todays = checkout.place_of(file).resolve() == file.resolve()
-                if is_todays and file.is_relative_to(checkout.top) and file.is_file():
+                is_working_file = checkout.place_of(file).resolve() == file.resolve()
+                if is_working_file and file.is_relative_to(checkout.work_tree) and file.is_file():
                     problem = f"there is no file {shown(file)} in the commit {self.ref_for(case)}"
                     raise UsageError(f"{case.path}:{run.line}: {problem}")
         is_module = run.old.entry is not None and run.old.entry.kind == "module"
@@ -150,41 +184,69 @@ class Copies:
             )
 
     def _check_entry(self, case: Case, run: Run, side: Side) -> None:
+        """Take a side's snapshot, and raise UsageError if the program's file is not in it.
+
+        A notebook is also parsed now, so that a malformed one is reported before any run.
+        """
         entry = run.code(side).entry
         assert entry is not None
-        self._project(case, root_of(case, run), side)
-        if entry.kind == "file" and not (file := self._file(case, run, side)).is_file():
+        self._project_snapshot(case, root_of(case, run), side)
+        if (
+            entry.kind == "file"
+            and not (file := self._copied_entry_file(case, run, side)).is_file()
+        ):
             checkout = self.checkout(case, side)
             where = f" in the commit {self.ref_for(case)}" if checkout else ""
-            if (checkout.place_of if checkout else Path)(Path(entry.location)).is_file():
-                where = " in the project's copy, which lacks environments and `leave_out`"
-            name = shown(Path(entry.location))
-            raise UsageError(f"{case.path}:{run.line}: there is no file {name}{where}")
+            original = Path(entry.location)
+            source = checkout.place_of(original) if checkout else original
+            if source.is_file():
+                where = (
+                    " in the copy of the project that the program runs in. "
+                    "That copy omits environments, caches and whatever `leave_out` names"
+                )
+            raise UsageError(f"{case.path}:{run.line}: there is no file {shown(original)}{where}")
         if entry.is_notebook:
-            self._cells(file, entry.location)
+            self._read_cells(file, entry.location)
 
-    def _file(self, case: Case, run: Run, side: Side) -> Path:
+    def _copied_entry_file(self, case: Case, run: Run, side: Side) -> Path:
+        """Return the path of a side's program file inside that side's snapshot."""
         root, entry = root_of(case, run), run.code(side).entry
         assert entry is not None
-        return self._project(case, root, side).folder / os.path.relpath(entry.location, root)
+        return self._project_snapshot(case, root, side).folder / os.path.relpath(
+            entry.location, root
+        )
 
-    def _project(self, case: Case, root: Path, side: Side) -> Snapshot:
-        return self._snapshot(root, self.checkout(case, side), case.project.leave_out)
+    def _project_snapshot(self, case: Case, root: Path, side: Side) -> Snapshot:
+        """Return a side's snapshot of the project at `root`, taking it on first use."""
+        return self._cached_snapshot(root, self.checkout(case, side), case.project.leave_out)
 
     def _take_snapshot(
         self, root: Path, checkout: Checkout | None, patterns: tuple[str, ...]
     ) -> Snapshot:
-        def is_left_out(path: Path) -> bool:
-            names = path.name, path.as_posix()
-            is_named = any(fnmatch(n, p.strip("/")) for p in patterns for n in names)
-            return is_named or root / path in self._cases
+        """Copy the project at `root`, from the checkout if there is one.
 
-        if checkout and not root.is_relative_to(checkout.top):
-            raise UsageError(f"the program's folder, {root}, is not in the repository of its case")
-        source, folder = checkout.place_of(root) if checkout else root, self._new_folder()
+        The case files, and the paths that match the `leave_out` patterns, are omitted. Raise
+        UsageError if the project cannot be copied.
+        """
+
+        def is_left_out(path: Path) -> bool:
+            """Check whether a relative path matches a pattern, or is one of the case files."""
+            names = path.name, path.as_posix()
+            matches_a_pattern = any(
+                fnmatch(name, pattern.strip("/")) for pattern in patterns for name in names
+            )
+            return matches_a_pattern or root / path in self._case_files
+
+        if checkout and not root.is_relative_to(checkout.work_tree):
+            raise UsageError(
+                f"the program's folder, {root}, is not in the repository of its case, so it "
+                "cannot be taken from a commit. Keep the case and the program in one repository."
+            )
+        source = checkout.place_of(root) if checkout else root
+        folder = self._new_path()
         try:
             source.mkdir(parents=True, exist_ok=True)
-            return snapshots.take(source, folder, is_left_out, root)
+            return snapshots.take_snapshot(source, folder, is_left_out, root)
         except OSError as error:
             raise UsageError(
                 f"cannot copy {error.filename} for the program: {error.strerror}.\n"
@@ -192,27 +254,32 @@ class Copies:
             ) from error
 
     def _write_dotenv(self, entries: tuple[tuple[str, str], ...]) -> Path:
-        snapshots.write_dotenv(file := self._new_folder(), dict(entries))
+        """Write the variables to a new temporary dotenv file, and return its path."""
+        file = self._new_path()
+        snapshots.write_dotenv(file, dict(entries))
         return file
 
-    def _find_top(self, folder: Path) -> Path:
+    def _find_work_tree(self, folder: Path) -> Path:
+        """Return the top of the git working tree that holds `folder`, or raise UsageError."""
         try:
             return git.top_of(folder)
         except git.GitError as error:
-            raise UsageError(f"the old code is to come from a commit, but: {error}") from error
+            raise UsageError(f"cannot take the old code from a commit: {error}") from error
 
-    def _new_folder(self) -> Path:
-        return self._scratch / str(next(self._numbers))
+    def _new_path(self) -> Path:
+        """Return an unused path in the temporary folder. Nothing is created at that path."""
+        return self._scratch / str(next(self._folder_numbers))
 
     @cached_property
     def _scratch(self) -> Path:
+        """Return the temporary folder that holds all the copies, creating it on first use."""
         return self._cleanup.enter_context(temporary.folder())
 
 
-def _files_for(reference: Reference, folders: Sequence[Path]) -> list[Path]:
-    """Return the files that a reference to code may stand for."""
+def _candidate_files(reference: Reference, folders: Sequence[Path]) -> list[Path]:
+    """Return the files that a reference to code may stand for. A module is sought in `folders`."""
     if reference.kind != "module":
         return [Path(reference.location)]
-    places = [folder.joinpath(*reference.location.split(".")) for folder in folders]
+    stems = [folder.joinpath(*reference.location.split(".")) for folder in folders]
     endings = ".py", f"{os.sep}__init__.py", f"{os.sep}__main__.py"
-    return [Path(f"{place}{ending}") for place in places for ending in endings]
+    return [Path(f"{stem}{ending}") for stem in stems for ending in endings]

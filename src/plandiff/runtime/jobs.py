@@ -1,4 +1,4 @@
-"""From a run to the job that one side's worker gets."""
+"""Build the job that tells a worker how to execute one side of one run."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -21,63 +21,74 @@ from plandiff.worker.run.isolation import relocated
 
 @dataclass(frozen=True)
 class Placement:
-    """Where one side of a run finds its code and its files."""
+    """A Placement says where one side of a run finds its code and its files."""
 
     # The run's scratch folder.
     folder: str
-    # Each of the user's folders that this side reads from a copy, and that copy.
+    # Pairs of a user's folder and the copy that this side reads in its place.
     moved: list[tuple[str, str]] = field(default_factory=list)
     # What a program's scratch folder starts with, besides the case's `files`.
     files: dict[str, str] = field(default_factory=dict)
-    # The folder that a program starts in, and the cells if it is a notebook.
+    # The folder that a program starts in.
     cwd: str = ""
+    # The program's cells, if it is a notebook.
     cells: list[wire.Cell] = field(default_factory=list)
-    # These two are set if the code comes from a commit. `wire.Job` says what they mean.
+    # The working tree, which holds the modern side's code, if this side's comes from a commit.
     foreign: str | None = None
+    # Each path to the working tree's version of a file changed since the commit, and its name.
     changed_files: dict[str, str] = field(default_factory=dict)
 
     @property
     def run_key(self) -> str:
-        """Return a name that no other run has, of any command, and that has a fixed length."""
+        """Return a name of fixed length that no other run has, even in another command."""
         command_folder = os.path.dirname(os.path.dirname(self.folder))
         return f"run-{command_folder[-8:]}-{os.path.basename(self.folder)}"
 
     @property
     def aliases(self) -> dict[str, str]:
+        """Return this side's paths and run key, each with the text that a trace shows for it."""
         return wire.aliases_for(self.folder, self.run_key, self.moved)
 
-    def path(self, original: str) -> str:
-        """Return the place at which this side has a file or folder of the user's."""
+    def relocate(self, original: str) -> str:
+        """Return the path at which this side finds one of the user's files or folders."""
         return relocated(original, self.moved)
 
-    def reference(self, original: wire.Reference) -> wire.Reference:
-        return {**original, "location": self.path(original["location"])}
+    def relocate_reference(self, original: wire.Reference) -> wire.Reference:
+        """Return a reference to code, with its location moved to where this side finds it."""
+        return {**original, "location": self.relocate(original["location"])}
 
 
 @dataclass(frozen=True)
 class Setup:
-    """What the gate decides about a job, beyond what the case says."""
+    """A `Setup` holds what the gate decides about a job, beyond what the case says."""
 
+    # The job's id.
     number: int
     placement: Placement
     model_url: str
     # The modules for the worker to import ahead of the run.
     warm: list[str]
-    # What the capture drew from the clock and from chance, if it drew anything.
+    # The clock readings and random bytes that were recorded when the run was captured, if any.
     draws: wire.Draws | None
     # Whether requests go to the real services, so that their answers can be recorded.
     asks_services: bool
+    # Whether a program is to report the signatures of its plans' functions.
     notes_contracts: bool
-    # The port of the visitor, or 0 if the run has no visits.
+    # The port of the host's `Visitor`, or 0 if the run has no visits.
     visitor_port: int
 
 
-def work_for(run: Run, side: Side, release: Callable[[], str]) -> wire.Work:
-    """`release` is the old side's, and is asked for only if the plan's meaning depends on it."""
+def work_for(run: Run, side: Side, old_release: Callable[[], str]) -> wire.Work:
+    """Return what one side of a run executes: a program, a flow, the plan, or its translation.
+
+    For a plan that could not be parsed, the modern side gets the reason for the rejection.
+    `old_release` returns the old side's SDK release. It is called only if the plan's meaning
+    depends on it.
+    """
     if run.code(side).entry:
-        return _program(run, run.code(side))
+        return _program_work(run, run.code(side))
     if flow := run.code(side).flow:
-        return {"kind": "flow", "flow": _reference(flow), "goal": run.goal}
+        return {"kind": "flow", "flow": _wire_reference(flow), "goal": run.goal}
     if side == "old":
         return {
             "kind": "plan",
@@ -89,22 +100,30 @@ def work_for(run: Run, side: Side, release: Callable[[], str]) -> wire.Work:
     if run.plan is None:
         return {"kind": "translation", "text": stepwise.translate(run.planner, run.goal)}
     if rejection := run.plan.rejection:
-        place = f"line {rejection.line}, column {rejection.column}"
-        return {"kind": "rejected", "text": f"{rejection.reason}, at {place} of the plan"}
+        position = f"line {rejection.line}, column {rejection.column}"
+        return {"kind": "rejected", "text": f"{rejection.reason}, at {position} of the plan"}
     tools = None if run.tools is None else tuple(run.tools)
-    is_dotted = run.planner == "sequential" and any(step.dotted for step in run.plan.steps)
-    read_by = release() if is_dotted else ""
-    plan = run.plan.text, run.planner, read_by
-    source = _translation(run.target, *plan, run.goal, run.allow_missing_functions, tools)
+    has_dotted_steps = run.planner == "sequential" and any(step.dotted for step in run.plan.steps)
+    release = old_release() if has_dotted_steps else ""
+    source = _translate_plan(
+        run.target,
+        run.plan.text,
+        run.planner,
+        release,
+        run.goal,
+        run.allow_missing_functions,
+        tools,
+    )
     return {"kind": "translation", "text": source}
 
 
-def _program(run: Run, code: Code) -> wire.ProgramWork:
+def _program_work(run: Run, code: Code) -> wire.ProgramWork:
+    """Return the work of running a program. `_place_work` adds its cells and visitor port later."""
     assert code.entry is not None
     return {
         "kind": "program",
         "style": code.style,
-        "entry": _reference(code.entry),
+        "entry": _wire_reference(code.entry),
         "cwd": str(run.cwd or ""),
         "args": list(run.args),
         "stdin": run.stdin,
@@ -114,25 +133,35 @@ def _program(run: Run, code: Code) -> wire.ProgramWork:
 
 
 @lru_cache(maxsize=64)
-def _translation(
-    name: str,
-    text: str,
+def _translate_plan(
+    target_name: str,
+    plan_text: str,
     planner: str,
-    read_by: str,
+    release: str,
     goal: str,
     allow_missing: bool,
     tools: tuple[str, ...] | None,
 ) -> str:
-    plan = parse_plan(text, planner)
-    target = target_named(name)
+    """Parse a plan, and return the source code of the equivalent flow for the named target.
+
+    If `release` is not empty, the plan is first interpreted as that SDK release would read it.
+    """
+    plan = parse_plan(plan_text, planner)
+    target = target_named(target_name)
     translate = target.translate
     if target.offering and tools is not None:
         translate = target.offering(tools)
-    return translate(executor_for(read_by).read(plan) if read_by else plan, goal, allow_missing)
+    if release:
+        plan = executor_for(release).read(plan)
+    return translate(plan, goal, allow_missing)
 
 
-def resumed(job: wire.Job, run: Run, work: wire.Work, paused: Trace, number: int) -> wire.Job:
-    """The same job for a new process: its folder, run key and model stay."""
+def resumed(job: wire.Job, run: Run, work: wire.Work, paused: Trace, job_id: int) -> wire.Job:
+    """Return the job that resumes a paused run in a new process.
+
+    The new job has the given id and work, starts from the state in the `paused` trace, and does not
+    pause again. It keeps the first job's folder, run key and model.
+    """
     assert run.pause is not None
     resume: wire.Resume = {
         "state": paused.state,
@@ -142,7 +171,7 @@ def resumed(job: wire.Job, run: Run, work: wire.Work, paused: Trace, number: int
     }
     return {
         **job,
-        "id": number,
+        "id": job_id,
         "work": work,
         "pause_after": None,
         "resume": resume,
@@ -154,39 +183,51 @@ def build_job(case: Case, run: Run, side: Side, work: wire.Work, setup: Setup) -
     """Return all that a worker needs for one side of a run, with its paths in that side's copy."""
     placement = setup.placement
     code = run.code(side)
-    has_folder = any(plugin.use.kind == "folder" for plugin in code.plugins.values())
+    has_prompt_folder = any(plugin.use.kind == "folder" for plugin in code.plugins.values())
     takes_kernel = any("$kernel" in p.arguments.values() for p in code.plugins.values())
-    steered = side == "modern" and target_named(run.target).model_chooses
-    steered |= run.planner in wire.STEPWISE or run.kind.builds_own_kernel
-    expects_model = has_folder or takes_kernel or steered or code.flow or code.kernel or run.memory
-    variables = dict(_variables(run))
+    model_chooses_steps = side == "modern" and target_named(run.target).model_chooses
+    model_chooses_steps |= run.planner in wire.STEPWISE or run.kind.builds_own_kernel
+    other_code = run.modern if side == "old" else run.old
+    expects_model = (
+        has_prompt_folder
+        or takes_kernel
+        or model_chooses_steps
+        or code.flow
+        or code.kernel
+        or run.memory
+    )
+    variables = dict(_environment_variables(run))
     if run.kind.runs_in_a_copy:
-        variables = {name: _in_scratch(text, placement) for name, text in variables.items()}
+        variables = {name: _expand_scratch(text, placement) for name, text in variables.items()}
     return {
         "id": setup.number,
         "timeout": run.timeout,
         "retry_limit": run.retry_limit,
-        "work": _placed(work, setup),
+        "work": _place_work(work, setup),
         "rejects_late": run.planner == "basic",
         "pause_after": run.pause.after if run.pause else None,
         "resume": None,
         "arguments": run.arguments,
         "warm": setup.warm,
-        "pythonpath": [placement.path(folder) for folder in _pythonpath(case)],
+        "pythonpath": [placement.relocate(folder) for folder in _pythonpath(case)],
         "counterparts": [
-            (placement.path(ours), placement.path(theirs))
-            for ours, theirs in _counterparts(code, run.modern if side == "old" else run.old)
+            (placement.relocate(folder_here), placement.relocate(folder_there))
+            for folder_here, folder_there in _counterpart_folders(code, other_code)
         ],
         "plugins": {
             name: {
-                "use": placement.reference(_reference(plugin.use)),
+                "use": placement.relocate_reference(_wire_reference(plugin.use)),
                 "arguments": plugin.arguments,
             }
             for name, plugin in code.plugins.items()
         },
-        "kernel": placement.reference(_reference(code.kernel)) if code.kernel else None,
-        "observe": placement.reference(_reference(code.observe)) if code.observe else None,
-        "faults": list(_faults(run)),
+        "kernel": placement.relocate_reference(_wire_reference(code.kernel))
+        if code.kernel
+        else None,
+        "observe": placement.relocate_reference(_wire_reference(code.observe))
+        if code.observe
+        else None,
+        "faults": list(_wire_faults(run)),
         "stubs": run.stubs,
         "model": {"url": setup.model_url, "name": run.model.name, "expected": bool(expects_model)},
         "is_offline": run.network == "replay" and not setup.asks_services,
@@ -196,7 +237,8 @@ def build_job(case: Case, run: Run, side: Side, work: wire.Work, setup: Setup) -
         "foreign": placement.foreign,
         "changed_files": placement.changed_files,
         "run_key": placement.run_key,
-        "files": placement.files | {place: str(source) for place, source in run.files.items()},
+        "files": placement.files
+        | {destination: str(source) for destination, source in run.files.items()},
         "env": variables,
         "unset": list(run.unset),
         "dotenv": {
@@ -210,55 +252,75 @@ def build_job(case: Case, run: Run, side: Side, work: wire.Work, setup: Setup) -
     }
 
 
-def _placed(work: wire.Work, setup: Setup) -> wire.Work:
+def _place_work(work: wire.Work, setup: Setup) -> wire.Work:
+    """Return the work with its paths moved to this side's copy, and a program's setup added."""
     placement = setup.placement
     if work["kind"] == "flow":
-        return {**work, "flow": placement.reference(work["flow"])}
+        return {**work, "flow": placement.relocate_reference(work["flow"])}
     if work["kind"] == "program":
         return {
             **work,
-            "entry": placement.reference(work["entry"]),
+            "entry": placement.relocate_reference(work["entry"]),
             "cwd": placement.cwd,
             "cells": placement.cells,
-            "args": [_in_scratch(argument, placement) for argument in work["args"]],
+            "args": [_expand_scratch(argument, placement) for argument in work["args"]],
             "visitor": setup.visitor_port,
         }
     return work
 
 
-def _in_scratch(text: str, placement: Placement) -> str:
+def _expand_scratch(text: str, placement: Placement) -> str:
+    """Replace the scratch folder's placeholder in a text with the folder's real path."""
     return text.replace(wire.SCRATCH, placement.folder)
 
 
-def _variables(run: Run) -> Iterator[tuple[str, str]]:
-    for name, given in run.env.items():
-        if given is not None:
-            yield name, given
-        elif (own := os.environ.get(name, MODEL_PLACEHOLDERS.get(name))) is not None:
-            yield name, placeholder_for(name, own) if secrets.is_secret(name, own) else own
+def _environment_variables(run: Run) -> Iterator[tuple[str, str]]:
+    """Yield the name and value of each environment variable that the run sets.
+
+    A variable that the case lists with no value is taken from the host's environment, or else from
+    the model's placeholders, and is skipped if neither has it. An inherited secret is replaced with
+    a placeholder.
+    """
+    for name, value in run.env.items():
+        if value is not None:
+            yield name, value
+        elif (inherited := os.environ.get(name, MODEL_PLACEHOLDERS.get(name))) is not None:
+            yield (
+                name,
+                placeholder_for(name, inherited)
+                if secrets.is_secret(name, inherited)
+                else inherited,
+            )
 
 
-def _reference(reference: Reference) -> wire.Reference:
+def _wire_reference(reference: Reference) -> wire.Reference:
+    """Return a reference to code as the dictionary that a job carries."""
     return cast(wire.Reference, vars(reference))
 
 
 def _pythonpath(case: Case) -> list[str]:
+    """Return the import folders: the project's `pythonpath`, the case's and the settings file's."""
     files = [file for file in (case.path, case.project.file) if file]
     folders = [*map(str, case.project.pythonpath), *(os.path.dirname(file) for file in files)]
     return list(dict.fromkeys(os.path.abspath(folder) for folder in folders))
 
 
-def _counterparts(ours: Code, theirs: Code) -> list[tuple[str, str]]:
-    if ours == theirs:
+def _counterpart_folders(code: Code, other_code: Code) -> list[tuple[str, str]]:
+    """Pair this side's folder with the other side's, wherever each has its own code for a thing."""
+    if code == other_code:
         return []
-    own, other = ours.on_disk(), theirs.on_disk()
-    pairs = {(own[key].folder, other[key].folder) for key in own.keys() & other.keys()}
+    here, there = code.on_disk(), other_code.on_disk()
+    pairs = {(here[key].folder, there[key].folder) for key in here.keys() & there.keys()}
     return sorted(pair for pair in pairs if pair[0] != pair[1])
 
 
-def _faults(run: Run) -> Iterator[wire.Fault]:
-    """A fault's step becomes its function's nth call, which means the same in any flow."""
-    steps = [Step(step.function.lower()) for step in (run.plan.steps if run.plan else ())]
+def _wire_faults(run: Run) -> Iterator[wire.Fault]:
+    """Yield the run's faults in the form that a job carries.
+
+    A fault at a step of the plan becomes a fault at the nth call of that step's function, which
+    means the same in any flow. A fault at a step past the plan's end is skipped.
+    """
+    steps = [Step(step.function.lower()) for step in run.plan.steps] if run.plan else []
     for index, fault in enumerate(run.faults):
         function, first, times = fault.function, 1, fault.times
         if fault.step is not None:
@@ -266,7 +328,9 @@ def _faults(run: Run) -> Iterator[wire.Fault]:
                 continue
             step = steps[fault.step - 1]
             function, times = step.function, fault.times or 1
-            first = sum(step.names(s.function) or s.names(function) for s in steps[: fault.step])
+            first = sum(
+                step.names(other.function) or other.names(function) for other in steps[: fault.step]
+            )
         assert function is not None
         yield {
             "index": index,

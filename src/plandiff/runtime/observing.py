@@ -1,4 +1,4 @@
-"""Running the user's own program, with an observer inside it and nothing else changed."""
+"""Run the user's program for `plandiff capture`, with an observer inside it and no other change."""
 
 import json
 import math
@@ -27,12 +27,14 @@ from plandiff.worker.tracing.ports import Binding
 
 _USAGE = "Write `-- app.py ARGS`, `-- -m module ARGS` or a notebook, without `python`."
 _RUN_NOTEBOOK = "from _plandiff_worker.capture.entry import run_notebook; run_notebook({})"
-# How long one that outlives the program may go on talking.
-_DAEMON_SECONDS = 5
-_NEW_BINDING = b'[0,"Observed",{"kind":"bindings"'
+# How long a child process that outlives the program may go on sending events or output.
+_DAEMON_GRACE_SECONDS = 5
+# The start of the event that a program sends when it binds a port.
+_NEW_BINDING_PREFIX = b'[0,"Observed",{"kind":"bindings"'
 
 
 def check_command(command: Sequence[str], folder: Path = Path()) -> None:
+    """Raise UsageError unless the command starts with a file in `folder`, or `-m` and a module."""
     first = command[0]
     if first == "-m" and len(command) == 1:
         raise UsageError(f"-m needs a module's name.\n{_USAGE}")
@@ -43,13 +45,18 @@ def check_command(command: Sequence[str], folder: Path = Path()) -> None:
 
 
 def check_interpreter(python: Path) -> None:
-    """Before the program does anything for real. In a wrong one, nothing would be seen of it."""
+    """Raise an error if the interpreter cannot be started, or does not support the observer.
+
+    Call this before the program has any real effect. Under an unsupported interpreter the program
+    would run, and nothing would be captured.
+    """
     try:
-        done = subprocess.run([python, "-I", support.__file__], capture_output=True, text=True)
+        completed = subprocess.run([python, "-I", support.__file__], capture_output=True, text=True)
     except OSError as error:
         raise PlandiffError(f"cannot start {python}: {error.strerror}") from error
-    if done.returncode:
-        reason = "".join(done.stderr.strip().splitlines()[-1:])
+    if completed.returncode:
+        error_lines = completed.stderr.strip().splitlines()
+        reason = error_lines[-1] if error_lines else ""
         raise UsageError(
             f"nothing can be captured with {python}: {reason}.\n"
             "Leave `interpreter` out under [old], and name the app's release as `sdk`."
@@ -58,11 +65,14 @@ def check_interpreter(python: Path) -> None:
 
 @dataclass
 class Ending:
+    """An `Ending` holds an observed program's exit code, and all that was collected from it."""
+
     code: int = 0
-    # It is not yet redacted, and so is in no file.
+    # The observer's events, as lines of JSON. They are not yet redacted, and so are in no file.
     log: list[bytes] = field(default_factory=list)
-    # Of a whole program alone.
+    # The program's stdout, which is collected only when the whole program is captured.
     printed: bytearray = field(default_factory=bytearray)
+    # The relay that has recorded the requests to the program, if that is a server.
     relay: Relay = field(default_factory=Relay)
 
 
@@ -70,87 +80,103 @@ def run_observed(
     python: Path,
     command: Sequence[str],
     pythonpath: Sequence[Path],
-    say: Callable[[str], None],
-    told: wire.CaptureOptions,
+    on_progress: Callable[[str], None],
+    capture_options: wire.CaptureOptions,
     folder: Path,
 ) -> Ending:
-    """Run a command in `folder`. `told` is for its observer, whose `address` is filled in here."""
-    environment, is_whole = dict(os.environ) | {"PWD": str(folder)}, told["is_whole"]
+    """Run a Python command in `folder` under the observer, and return what was collected.
+
+    The observer gets `capture_options`, whose `address` is filled in here. Raise PlandiffError if
+    the interpreter cannot be started.
+    """
+    environment = dict(os.environ) | {"PWD": str(folder)}
+    is_whole = capture_options["is_whole"]
     if pythonpath and is_whole:
-        folders = [*map(str, pythonpath), *filter(None, [environment.get("PYTHONPATH")])]
+        folders = [str(path) for path in pythonpath]
+        if inherited := environment.get("PYTHONPATH"):
+            folders.append(inherited)
         environment["PYTHONPATH"] = os.pathsep.join(folders)
     with ExitStack() as stack:
         address = str(stack.enter_context(temporary.folder()) / "log")
         server = stack.enter_context(socket.create_server(address, family=socket.AF_UNIX))
-        argument = json.dumps(told | {"address": address})
+        argument = json.dumps(capture_options | {"address": address})
         environment |= starting.variables(str(python), "capture.entry", argument, environment)
-        options: dict[str, Any] = {"cwd": folder}
+        popen_options: dict[str, Any] = {"cwd": folder}
         if is_whole:
-            # As in a run, and so that a question is on the screen before its answer is read.
-            environment["PYTHONUNBUFFERED"], options["stdout"] = "1", subprocess.PIPE
-            # As in a run too, so that a set is printed in the same order.
+            popen_options["stdout"] = subprocess.PIPE
+            # A run is unbuffered too, and a prompt must be on the screen before input is read.
+            environment["PYTHONUNBUFFERED"] = "1"
+            # A run has this hash seed too, so that a set is printed in the same order.
             environment.setdefault("PYTHONHASHSEED", "0")
         if is_notebook(command):
-            environment[ownership.TOOLS_VARIABLE] = str(tools_for(python, say))
+            environment[ownership.TOOLS_VARIABLE] = str(tools_for(python, on_progress))
             cells = stack.enter_context(tempfile.TemporaryFile("w+"))
             json.dump(read_cells(folder / command[0], command[0]), cells)
             cells.seek(0)
-            options |= {"pass_fds": [cells.fileno()], "cwd": (folder / command[0]).parent}
+            popen_options |= {"pass_fds": [cells.fileno()], "cwd": (folder / command[0]).parent}
             command = ["-c", _RUN_NOTEBOOK.format(cells.fileno()), *command[1:]]
         try:
-            process = subprocess.Popen([python, *command], env=environment, **options)
+            process = subprocess.Popen([python, *command], env=environment, **popen_options)
         except OSError as error:
             raise PlandiffError(f"cannot start {python}: {error.strerror}") from error
         stack.enter_context(process)
-        stack.enter_context(_signals_left_to(process))
-        return _listen(process, server)
+        stack.enter_context(_forwarding_signals(process))
+        return _collect_until_exit(process, server)
 
 
 def is_notebook(command: Sequence[str]) -> bool:
+    """Check whether a command names a notebook."""
     return Reference("file", command[0]).is_notebook
 
 
-def _listen(process: subprocess.Popen[bytes], server: socket.socket) -> Ending:
-    """Until the program has ended, and all that it sent by then is read."""
+def _collect_until_exit(process: subprocess.Popen[bytes], server: socket.socket) -> Ending:
+    """Collect the program's events and output until it has ended and all that it sent is read.
+
+    Output that is collected is also passed on to this process's stdout.
+    """
     ending, deadline = Ending(), math.inf
     with selectors.DefaultSelector() as selector, ExitStack() as connections:
         connections.callback(ending.relay.close)
-        for source in filter(None, [server, process.stdout]):
-            selector.register(source, selectors.EVENT_READ)
+        selector.register(server, selectors.EVENT_READ)
+        if process.stdout:
+            selector.register(process.stdout, selectors.EVENT_READ)
         while time.monotonic() < deadline:
             has_ended = process.poll() is not None
-            if not (ready := selector.select(0 if has_ended else 0.05)) and has_ended:
+            ready = selector.select(0 if has_ended else 0.05)
+            if has_ended and not ready:
                 break
             if has_ended:
-                deadline = min(deadline, time.monotonic() + _DAEMON_SECONDS)
+                deadline = min(deadline, time.monotonic() + _DAEMON_GRACE_SECONDS)
             for key, _ in ready:
                 if key.fileobj is server:
                     connection = connections.enter_context(server.accept()[0])
                     selector.register(connection, selectors.EVENT_READ, bytearray())
                 elif not (data := os.read(key.fd, 1 << 16)):
                     selector.unregister(key.fileobj)
-                    ending.log += [bytes(key.data)] if key.data else []
+                    # A connection's `data` is its buffer, which may hold an unfinished line.
+                    if key.data:
+                        ending.log.append(bytes(key.data))
                 elif key.fileobj is process.stdout:
                     ending.printed += data
                     with suppress(OSError):
                         channel.write_all(sys.stdout.fileno(), data)
                 else:
                     for line in channel.whole_lines(key.data, data).splitlines():
-                        _take(ending, line)
+                        _handle_event_line(ending, line)
     ending.code = process.wait()
     return ending
 
 
-def _take(ending: Ending, line: bytes) -> None:
-    """Keep a line of the log for later, unless it says that the program waits for visitors."""
-    if line.startswith(_NEW_BINDING):
+def _handle_event_line(ending: Ending, line: bytes) -> None:
+    """Start relaying a port if the event says that the program bound it, or else log the event."""
+    if line.startswith(_NEW_BINDING_PREFIX):
         ending.relay.listen_for(Binding(*json.loads(line)[2]["content"]))
     else:
         ending.log.append(line)
 
 
 def exit_like(code: int) -> NoReturn:
-    """End as the program did. A negative code is the signal that ended it."""
+    """Exit the way the program did. A negative code is the signal that ended the program."""
     if code < 0:
         # SIGKILL has no handler to reset.
         with suppress(OSError):
@@ -160,11 +186,11 @@ def exit_like(code: int) -> NoReturn:
 
 
 @contextmanager
-def _signals_left_to(process: subprocess.Popen[bytes]) -> Iterator[None]:
-    """So that what it did before one is still saved."""
+def _forwarding_signals(process: subprocess.Popen[bytes]) -> Iterator[None]:
+    """Let the program handle termination signals, so that the host lives to save the capture."""
 
     def forward(number: int, _: object) -> None:
-        # The terminal has already sent these two to the program.
+        # The terminal has already sent SIGINT and SIGQUIT to the program.
         if number not in (signal.SIGINT, signal.SIGQUIT):
             process.send_signal(number)
 

@@ -1,4 +1,8 @@
-"""The warm workers of one command, one for each environment that its cases use."""
+"""Keep one command's workers running, and decide which modules they import ahead of the runs.
+
+`Pool` builds each environment that the cases use, and starts workers in it. `Warming` learns from
+finished runs which imports are worth doing once, in the worker, instead of in every run.
+"""
 
 import itertools
 from collections import Counter, defaultdict
@@ -20,10 +24,15 @@ from plandiff.worker.ownership import SDK_PACKAGES
 if TYPE_CHECKING:
     from plandiff.plans.targets._target import Target
 
+# The time that runs must have spent importing packages before those get a worker of their own.
+# It is about half of what a new worker costs.
+_NEW_WORKER_THRESHOLD_SECONDS = 1.0
+_MAX_EXTRA_WORKERS = 8
+
 
 @dataclass(frozen=True)
 class Choices:
-    """What the command line says about the environments."""
+    """`Choices` holds the command-line options that pick the Python, SDKs and old commit."""
 
     python: str | None = None
     sdk: dict[Side, str | None] = field(default_factory=dict)
@@ -32,29 +41,39 @@ class Choices:
 
 @dataclass(frozen=True)
 class Seat:
+    """A `Seat` specifies a worker: its environment, its side, and the modules that it preloads."""
+
     recipe: Recipe
     side: Side
     preload: tuple[str, ...]
+    # Whether the worker needs the packages that drive a notebook or a web app.
     has_tools: bool = False
 
     def for_style(self, style: str) -> "Seat":
-        """That of a program, whose driver is imported once too."""
+        """Return this spec with the driver for a notebook or a web app preloaded too.
+
+        For any other style of program, return the spec unchanged.
+        """
         driver = {"notebook": "..notebooks", "web": "..run.web"}.get(style)
-        return replace(self, preload=(*self.preload, driver), has_tools=True) if driver else self
+        if driver is None:
+            return self
+        return replace(self, preload=(*self.preload, driver), has_tools=True)
 
 
 class Pool:
+    """A Pool starts workers on demand, shares them between runs, and stops them on exit."""
+
     def __init__(self, choices: Choices, on_progress: Callable[[str], None]) -> None:
         self.choices = choices
         self.say = on_progress
-        # Never used again, since an abandoned job may still be running, or have left its folder.
+        # No number is reused, since an abandoned job may still be running, or have left a folder.
         self.job_numbers = itertools.count(1)
         self._cleanup = ExitStack()
         self._scratch = self._cleanup.enter_context(temporary.folder())
-        self._seats: dict[tuple[Project, Side], Seat] = {}
+        self._specs: dict[tuple[Project, Side], Seat] = {}
         self._pythons: dict[Recipe, Path] = {}
         self._workers: dict[object, tuple[Worker, Path]] = {}
-        self._numbers = itertools.count()
+        self._worker_numbers = itertools.count()
         self._running: list[Worker] = []
         self._in_use: set[Worker] = set()
         self._repaired: dict[Recipe, bool] = {}
@@ -63,7 +82,7 @@ class Pool:
         return self
 
     def __exit__(
-        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+        self, error_type: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         with self._cleanup:
             self._in_use.clear()
@@ -77,89 +96,115 @@ class Pool:
         for worker in idle:
             worker.wait()
             self._running.remove(worker)
-        self._workers = {key: pair for key, pair in self._workers.items() if pair[0] not in idle}
+        self._workers = {
+            key: (worker, folder)
+            for key, (worker, folder) in self._workers.items()
+            if worker not in idle
+        }
         self._in_use.clear()
 
     def seat(self, project: Project, side: Side, target: "Target | None" = None) -> Seat:
+        """Return the spec of the worker for one side of a project.
+
+        On the modern side, a target chooses the environment and adds modules to preload.
+        """
         if target and side == "modern":
-            usual = self.seat(project, side)
-            recipe = replace(usual.recipe, name=target.environment)
-            return Seat(recipe, side, (*usual.preload, *target.preload))
-        if (project, side) not in self._seats:
+            base_spec = self.seat(project, side)
+            recipe = replace(base_spec.recipe, name=target.environment)
+            return Seat(recipe, side, (*base_spec.preload, *target.preload))
+        if (project, side) not in self._specs:
             sdk = self.choices.sdk.get(side)
             recipe = interpreters.recipe_for(project, side, python=self.choices.python, sdk=sdk)
-            self._seats[project, side] = Seat(recipe, side, project.preload)
-        return self._seats[project, side]
+            self._specs[project, side] = Seat(recipe, side, project.preload)
+        return self._specs[project, side]
 
     def warm_up(self, project: Project) -> None:
-        """Start the workers whose environments are built, so that they import while we read."""
-        for seat in (self.seat(project, side) for side in SIDES):
-            if python := interpreters.find_ready(seat.recipe):
-                self._pythons[seat.recipe] = python
-                self.worker(seat)
+        """Start the workers whose environments are built, so that they import while cases load."""
+        for spec in (self.seat(project, side) for side in SIDES):
+            if python := interpreters.find_ready(spec.recipe):
+                self._pythons[spec.recipe] = python
+                self.worker(spec)
 
-    def prepare(self, seats: Sequence[Seat]) -> None:
-        """Build, side by side, every environment that is missing."""
-        wanted = dict.fromkeys(seat.recipe for seat in seats)
-        # Looked up each time, since under --watch a requirements file may have changed.
-        pythons = interpreters.prepare(list(wanted), self.say)
-        self._pythons.update(zip(wanted, pythons, strict=True))
-        for seat in seats:
-            self._tools(seat)
+    def prepare(self, specs: Sequence[Seat]) -> None:
+        """Build the missing environments in parallel, and install the tools that the specs need."""
+        recipes = dict.fromkeys(spec.recipe for spec in specs)
+        # No earlier result is reused, since under --watch a requirements file may have changed.
+        pythons = interpreters.prepare(list(recipes), self.say)
+        self._pythons.update(zip(recipes, pythons, strict=True))
+        for spec in specs:
+            self._tools_folder(spec)
 
-    def worker(self, seat: Seat, packages: tuple[str, ...] = ()) -> tuple[Worker, Path]:
-        """A worker that can take a job, and the folder for its runs' scratch folders."""
+    def worker(self, spec: Seat, packages: tuple[str, ...] = ()) -> tuple[Worker, Path]:
+        """Return a usable worker, started if need be, and the parent of its runs' scratch folders.
+
+        Each distinct tuple of `packages` gets a separate worker. The spec's environment must have
+        been prepared.
+        """
         # Projects whose settings come to the same environment share a worker.
-        key = self._pythons[seat.recipe], seat.side, seat.preload, packages
+        python = self._pythons[spec.recipe]
+        key = python, spec.side, spec.preload, packages
         if key not in self._workers or not self._workers[key][0].is_usable:
-            # Equally long on both sides, so that not even a path's length can differ.
-            folder = self._scratch / f"{next(self._numbers):03}"
-            worker = start_worker(*key[:3], folder, self._tools(seat))
+            # The name has a fixed width, so that not even a path's length can differ.
+            folder = self._scratch / f"{next(self._worker_numbers):03}"
+            worker = start_worker(python, spec.side, spec.preload, folder, self._tools_folder(spec))
             self._running.append(worker)
             self._workers[key] = worker, folder
         self._in_use.add(self._workers[key][0])
         return self._workers[key]
 
-    def _tools(self, seat: Seat) -> Path | None:
-        return tools_for(self._pythons[seat.recipe], self.say) if seat.has_tools else None
+    def _tools_folder(self, spec: Seat) -> Path | None:
+        """Return the folder of the notebook and web tools, or None if the spec needs no tools."""
+        return tools_for(self._pythons[spec.recipe], self.say) if spec.has_tools else None
 
-    def repair(self, seat: Seat) -> bool:
-        """After a worker failed to start: whether its environment was damaged, and is now whole."""
-        if seat.recipe not in self._repaired:
-            python = interpreters.repair(seat.recipe, self.say)
-            self._repaired[seat.recipe] = python is not None
-            self._pythons[seat.recipe] = python or self._pythons[seat.recipe]
-        return self._repaired[seat.recipe]
+    def repair(self, spec: Seat) -> bool:
+        """Check the environment of a worker that failed to start, and rebuild it if it is damaged.
 
-
-# About half of what a new worker costs.
-_WORTH_A_WORKER_SECONDS = 1.0
-_MOST_WORKERS = 8
+        Return whether the environment is now sound, so that a retry is worthwhile. That is False
+        for a user's own interpreter. Each environment is checked only once.
+        """
+        if spec.recipe not in self._repaired:
+            python = interpreters.repair(spec.recipe, self.say)
+            self._repaired[spec.recipe] = python is not None
+            self._pythons[spec.recipe] = python or self._pythons[spec.recipe]
+        return self._repaired[spec.recipe]
 
 
 class Warming:
-    """Any worker may import the SDK's modules. Other packages need a worker of their own, since
-    code that does not import them must not find them there."""
+    """`Warming` learns which modules runs keep importing, so that a worker can import them once.
+
+    Any worker may import the SDK's modules. Other packages need a worker of their own, since code
+    that does not import them must not find them loaded.
+
+    In each method, `spec` identifies the kind of worker, and `code` the user's code that runs in
+    it.
+    """
 
     def __init__(self) -> None:
-        self._sdk: defaultdict[Hashable, dict[str, None]] = defaultdict(dict)
+        self._sdk_modules: defaultdict[Hashable, dict[str, None]] = defaultdict(dict)
         self._packages: dict[Hashable, tuple[str, ...]] = {}
-        self._spent: defaultdict[Hashable, Counter[str]] = defaultdict(Counter)
+        self._import_seconds: defaultdict[Hashable, Counter[str]] = defaultdict(Counter)
 
-    def sdk_modules(self, seat: Hashable) -> list[str]:
-        return list(self._sdk[seat])
+    def sdk_modules(self, spec: Hashable) -> list[str]:
+        """Return the SDK modules that earlier runs have imported in this kind of worker."""
+        return list(self._sdk_modules[spec])
 
-    def packages(self, seat: Hashable, code: Hashable) -> tuple[str, ...]:
-        return self._packages.get((seat, code), ())
+    def packages(self, spec: Hashable, code: Hashable) -> tuple[str, ...]:
+        """Return the other modules that are worth importing ahead for this code, if any."""
+        return self._packages.get((spec, code), ())
 
-    def learn(self, seat: Hashable, code: Hashable, imports: Mapping[str, float]) -> None:
-        known, spent = self.packages(seat, code), self._spent[seat, code]
+    def learn(self, spec: Hashable, code: Hashable, imports: Mapping[str, float]) -> None:
+        """Record the seconds that a run spent importing each module.
+
+        Once the time spent outside the SDK passes a threshold, those modules join the code's
+        `packages`, unless there are already too many extra workers.
+        """
+        warm_packages, import_seconds = self.packages(spec, code), self._import_seconds[spec, code]
         for name, seconds in imports.items():
             if name.partition(".")[0] in SDK_PACKAGES:
-                self._sdk[seat][name] = None
-            elif name not in known:
-                spent.update({name: seconds})
-        has_room = len(set(self._packages.values())) < _MOST_WORKERS
-        if has_room and spent.total() > _WORTH_A_WORKER_SECONDS:
-            self._packages[seat, code] = (*known, *spent)
-            spent.clear()
+                self._sdk_modules[spec][name] = None
+            elif name not in warm_packages:
+                import_seconds.update({name: seconds})
+        has_room = len(set(self._packages.values())) < _MAX_EXTRA_WORKERS
+        if has_room and import_seconds.total() > _NEW_WORKER_THRESHOLD_SECONDS:
+            self._packages[spec, code] = (*warm_packages, *import_seconds)
+            import_seconds.clear()

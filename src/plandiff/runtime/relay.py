@@ -1,7 +1,7 @@
-"""Listening on a captured server's real ports, and keeping what passes between it and its visitors.
+"""Listen on a captured server's real ports, and record what passes between it and its clients.
 
-The server itself has been moved to another port. Since this sees only bytes, it works for any
-framework, and whatever is not HTTP passes through unharmed.
+The server itself has been moved to another port. Since the relay sees only bytes, it works for any
+framework, and traffic that is not HTTP passes through unharmed.
 """
 
 import contextlib
@@ -15,22 +15,29 @@ import h11
 
 from plandiff.worker.tracing.ports import Binding
 
-# How long a visitor is kept waiting for a server that has its port, and does not listen yet.
-_PATIENCE_SECONDS = 60
-_LAST_BYTES_SECONDS = 1
+# How long a client is kept waiting for a server that has bound its port, and does not listen yet.
+_CONNECT_TIMEOUT_SECONDS = 60
+# How long open connections get to pass on their last bytes when the relay closes.
+_DRAIN_SECONDS = 1
 
 
 @dataclass
 class Message:
+    """A Message holds the headers and the body of an HTTP request or response."""
+
     headers: list[tuple[str, str]]
     body: bytes
 
     def header(self, name: str) -> str:
+        """Return the last value of a header, given its lower-case name, or "" if it is absent."""
         return dict(self.headers).get(name, "")
 
 
 @dataclass
 class SeenVisit:
+    """A `SeenVisit` is one HTTP request that a client sent to the server, with its response."""
+
+    # The time at which the request's first byte came, by `time.monotonic`.
     started: float
     port: int
     method: str
@@ -41,33 +48,39 @@ class SeenVisit:
 
 
 @dataclass
-class _Conversation:
-    """All that one connection carried. Each piece has the time at which it came."""
+class _Transcript:
+    """A _Transcript holds the bytes that one connection carried, in pieces with arrival times."""
 
     port: int
-    asked: list[tuple[float, bytes]] = field(default_factory=list)
-    answered: list[tuple[float, bytes]] = field(default_factory=list)
+    from_client: list[tuple[float, bytes]] = field(default_factory=list)
+    from_server: list[tuple[float, bytes]] = field(default_factory=list)
 
 
 class Relay:
+    """A Relay forwards connections to a captured server, and keeps a transcript of each one."""
+
     def __init__(self) -> None:
         self.warnings: list[str] = []
         self.ports: set[int] = set()
         self._listeners: dict[Binding, socket.socket] = {}
-        self._conversations: list[_Conversation] = []
-        self._answering: list[threading.Thread] = []
+        self._transcripts: list[_Transcript] = []
+        self._connection_threads: list[threading.Thread] = []
         self._is_closed = threading.Event()
 
     def listen_for(self, binding: Binding) -> None:
+        """Listen on the address that the server asked for, and forward to the one that it has.
+
+        If the port cannot be opened at all, add a warning.
+        """
         if binding in self._listeners:
             return
         is_ipv6 = ":" in binding.host
         address = binding.asked_host, binding.asked_port
         # A server on `::` alone answers IPv4 too.
-        is_dual = address[0] == "::" and binding.asked_port not in self.ports
+        is_dual_stack = binding.asked_host == "::" and binding.asked_port not in self.ports
         family = socket.AF_INET6 if is_ipv6 else socket.AF_INET
         try:
-            listener = socket.create_server(address, family=family, dualstack_ipv6=is_dual)
+            listener = socket.create_server(address, family=family, dualstack_ipv6=is_dual_stack)
         except OSError as error:
             if binding.asked_port not in self.ports:
                 self.warnings.append(f"cannot listen on port {address[1]}: {error.strerror}")
@@ -77,44 +90,57 @@ class Relay:
         threading.Thread(target=self._accept, args=(listener, binding), daemon=True).start()
 
     def close(self) -> None:
+        """Stop listening, and give the open connections a moment to finish."""
         self._is_closed.set()
         for listener in self._listeners.values():
             with contextlib.suppress(OSError):
                 listener.shutdown(socket.SHUT_RDWR)
             listener.close()
-        deadline = time.monotonic() + _LAST_BYTES_SECONDS
-        for thread in list(self._answering):
+        deadline = time.monotonic() + _DRAIN_SECONDS
+        for thread in list(self._connection_threads):
             thread.join(max(deadline - time.monotonic(), 0))
 
     def visits(self) -> list[SeenVisit]:
-        """Return each request that got a whole answer, in the order in which they began."""
+        """Return each request that got a complete response, in the order in which they began.
+
+        Add a warning for each connection whose traffic could not all be captured.
+        """
         visits: list[SeenVisit] = []
-        for conversation in self._conversations:
+        for transcript in self._transcripts:
             try:
-                for visit in _visits_in(conversation):
+                for visit in _parse_visits(transcript):
                     visits.append(visit)
             except _NotCapturedError as error:
-                self.warnings.append(f"{error}, so it is no visit of the case")
+                self.warnings.append(f"{error}, so it is left out of the case's `visits`")
         return sorted(visits, key=lambda visit: visit.started)
 
     def _accept(self, listener: socket.socket, binding: Binding) -> None:
+        """Start a thread for each incoming connection, until the listener is closed."""
         with contextlib.suppress(OSError):
             while True:
                 arguments = listener.accept()[0], binding
-                thread = threading.Thread(target=self._serve, args=arguments, daemon=True)
+                thread = threading.Thread(
+                    target=self._relay_connection, args=arguments, daemon=True
+                )
                 thread.start()
-                self._answering.append(thread)
+                self._connection_threads.append(thread)
 
-    def _serve(self, visitor: socket.socket, binding: Binding) -> None:
-        with visitor, self._connect(binding) or contextlib.nullcontext() as server:
-            if server:
-                self._conversations.append(conversation := _Conversation(binding.asked_port))
-                arguments = visitor, server, conversation.asked
-                threading.Thread(target=_pump, args=arguments, daemon=True).start()
-                _pump(server, visitor, conversation.answered)
+    def _relay_connection(self, client: socket.socket, binding: Binding) -> None:
+        """Forward and record one client's connection. Close it if the server cannot be reached."""
+        with client:
+            server = self._connect_to_server(binding)
+            if server is None:
+                return
+            with server:
+                transcript = _Transcript(binding.asked_port)
+                self._transcripts.append(transcript)
+                arguments = client, server, transcript.from_client
+                threading.Thread(target=_forward, args=arguments, daemon=True).start()
+                _forward(server, client, transcript.from_server)
 
-    def _connect(self, binding: Binding) -> socket.socket | None:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+    def _connect_to_server(self, binding: Binding) -> socket.socket | None:
+        """Connect once the server listens. Return None on a timeout, or if the relay closes."""
+        deadline = time.monotonic() + _CONNECT_TIMEOUT_SECONDS
         while time.monotonic() < deadline:
             with contextlib.suppress(OSError):
                 return socket.create_connection((binding.host, binding.port))
@@ -123,49 +149,62 @@ class Relay:
         return None
 
 
-def _pump(source: socket.socket, sink: socket.socket, kept: list[tuple[float, bytes]]) -> None:
+def _forward(source: socket.socket, sink: socket.socket, pieces: list[tuple[float, bytes]]) -> None:
+    """Copy bytes from `source` to `sink` until either closes, and add each read to `pieces`."""
     with contextlib.suppress(OSError):
         sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         while data := source.recv(1 << 16):
-            kept.append((time.monotonic(), data))
+            pieces.append((time.monotonic(), data))
             sink.sendall(data)
     with contextlib.suppress(OSError):
         sink.shutdown(socket.SHUT_WR)
 
 
 class _NotCapturedError(Exception):
-    pass
+    """A connection's traffic cannot be turned into a visit. The message says why."""
 
 
-def _visits_in(conversation: _Conversation) -> Iterator[SeenVisit]:
-    asked = b"".join(data for _, data in conversation.asked)
-    answered = b"".join(data for _, data in conversation.answered)
-    total = len(asked)
-    while asked:
-        started = _time_of(conversation.asked, total - len(asked))
+def _parse_visits(transcript: _Transcript) -> Iterator[SeenVisit]:
+    """Yield each request in a transcript, with its response.
+
+    Raise _NotCapturedError at the first one that is not plain HTTP, opens a WebSocket, or has no
+    complete response.
+    """
+    request_bytes = b"".join(data for _, data in transcript.from_client)
+    response_bytes = b"".join(data for _, data in transcript.from_server)
+    total_length = len(request_bytes)
+    while request_bytes:
+        started = _arrival_time(transcript.from_client, total_length - len(request_bytes))
         try:
-            head, request, asked = _read(h11.Connection(h11.SERVER), asked)
+            request_head, request, request_bytes = _parse_message(
+                h11.Connection(h11.SERVER), request_bytes
+            )
         except h11.ProtocolError:
             raise _NotCapturedError("a connection to the program was not plain HTTP") from None
-        assert isinstance(head, h11.Request)
-        method, target = head.method.decode(), head.target.decode("latin-1")
-        name = f"{method} {target.partition('?')[0]}"
+        assert isinstance(request_head, h11.Request)
+        method, target = request_head.method.decode(), request_head.target.decode("latin-1")
+        label = f"{method} {target.partition('?')[0]}"
         if request.header("upgrade").lower() == "websocket":
-            raise _NotCapturedError(f"{name} opened a WebSocket")
+            raise _NotCapturedError(f"{label} opened a WebSocket")
         # How a response ends depends on the method of its request.
         client = h11.Connection(h11.CLIENT)
         client.send(h11.Request(method=method, target="/", headers=[("host", "")]))
         try:
-            answer, response, answered = _read(client, answered)
+            response_head, response, response_bytes = _parse_message(client, response_bytes)
         except h11.ProtocolError:
-            raise _NotCapturedError(f"{name} got no whole answer") from None
-        assert isinstance(answer, h11.Response)
-        status = answer.status_code
-        yield SeenVisit(started, conversation.port, method, target, request, status, response)
+            raise _NotCapturedError(f"{label} got no whole answer") from None
+        assert isinstance(response_head, h11.Response)
+        status = response_head.status_code
+        yield SeenVisit(started, transcript.port, method, target, request, status, response)
 
 
-def _read(parser: h11.Connection, data: bytes) -> tuple[h11.Request | h11.Response, Message, bytes]:
-    """Parse the first message in `data`, and also return the bytes that follow it."""
+def _parse_message(
+    parser: h11.Connection, data: bytes
+) -> tuple[h11.Request | h11.Response, Message, bytes]:
+    """Parse the first HTTP message in `data`, and return its head, its content and the rest.
+
+    Raise h11.ProtocolError if the message is malformed or incomplete.
+    """
     parser.receive_data(data)
     parser.receive_data(b"")
     head, body = None, bytearray()
@@ -181,7 +220,7 @@ def _read(parser: h11.Connection, data: bytes) -> tuple[h11.Request | h11.Respon
     return head, Message(headers, bytes(body)), parser.trailing_data[0]
 
 
-def _time_of(pieces: list[tuple[float, bytes]], offset: int) -> float:
+def _arrival_time(pieces: list[tuple[float, bytes]], offset: int) -> float:
     """Return the time at which the byte at `offset` came."""
     for moment, data in pieces:
         offset -= len(data)

@@ -1,4 +1,8 @@
-"""From what a worker said of a job to a trace."""
+"""Assemble the trace of one side of a run.
+
+A trace combines the worker's events with what the host saw: the requests to the model and to other
+services, a server's responses, the files in the scratch folder, and a program's output.
+"""
 
 import os
 import shutil
@@ -23,11 +27,18 @@ from plandiff.worker.wire import Failure
 
 def assemble(
     reply: Reply,
-    requests: Sequence[tuple[int | None, Request]],
-    sent: Sequence[tuple[wire.Outgoing, Sent]],
+    model_requests: Sequence[tuple[int | None, Request]],
+    http_requests: Sequence[tuple[wire.Outgoing, Sent]],
     visits: Visits | None = None,
 ) -> Trace:
-    """`requests` are those that the model saw, each with the number of the call that made it."""
+    """Build a trace from a worker's reply and from what the host saw of the same job.
+
+    `model_requests` pairs each request to the model with the number of the call that made it.
+    `http_requests` holds the requests to other services, and `visits` a server's responses.
+
+    This also removes the job's scratch folder, unless the run is paused or the worker never
+    started.
+    """
     trace = Trace(status="crashed", loaded=False, breakdown=reply.failure)
     if reply.ready:
         trace.sdk, trace.python = reply.ready.sdk, reply.ready.python
@@ -35,17 +46,20 @@ def assemble(
     calls: dict[int, Call] = {}
     work = reply.job["work"] if reply.job else None
     style = work["style"] if work and work["kind"] == "program" else ""
-    shown, writes = [], []
-    finished = False
+    shown_parts, writes = [], []
+    has_finished = False
     for event in reply.events:
         match event:
             case wire.Started(number, parent, after, function, given):
                 call = Call(function=function, given=given, number=number)
-                call.after = _in_full(after, calls)
+                call.after = _expand_process_calls(after, calls)
                 call.is_operation, call.context = event.is_operation, event.context
-                # Until it ends. A call that never does must not pass for one that returned None.
-                call.error, call.stubbed = Failure("Unfinished", ""), function in stubs
-                (calls[parent].calls if parent else trace.steps).append(call)
+                call.stubbed = function in stubs
+                # `Ended` replaces this error. A call that never ends must not pass for one that
+                # returned None.
+                call.error = Failure("Unfinished", "")
+                siblings = calls[parent].calls if parent else trace.steps
+                siblings.append(call)
                 calls[number] = call
             case wire.Received(number, received):
                 calls[number].received = received
@@ -75,7 +89,7 @@ def assemble(
             case wire.Described(contract):
                 trace.contracts.append(contract)
             case wire.Shown():
-                shown.append(event)
+                shown_parts.append(event)
             case wire.RowsWritten():
                 writes.append(event)
             case wire.ReadChangedFile(name):
@@ -87,28 +101,32 @@ def assemble(
             case wire.Remarked(text):
                 trace.remarks.append(text)
             case wire.Finished():
-                finished = True
-                _finish(trace, event)
+                has_finished = True
+                _apply_finished(trace, event)
             case wire.Exited():
                 trace.output += event.output
                 # A plan or a flow that has finished has listed its own background work.
-                if event.left_running and (style or not finished):
+                if event.left_running and (style or not has_finished):
                     detail = "a child process was still running at the end"
                     trace.blind_spots.append(BlindSpot(kind="work", detail=detail))
-                if not finished:
+                if not has_finished:
                     is_stopped = visits and visits.was_stopped and event.code == -signal.SIGINT
-                    ending = replace(event, code=0) if is_stopped else event
-                    _cut_short(trace, ending, is_program=bool(style))
+                    exit_event = replace(event, code=0) if is_stopped else event
+                    _mark_cut_short(trace, exit_event, is_program=bool(style))
                 # A resumed run's second process has to finish too.
-                finished = False
-    for asker, request in requests:
-        owner = calls.get(asker or 0)
-        (trace.planning if request.is_a_planners else (owner or trace).requests).append(request)
+                has_finished = False
+    for call_number, request in model_requests:
+        owner = calls.get(call_number or 0)
+        if request.is_a_planners:
+            trace.planning.append(request)
+        else:
+            (owner or trace).requests.append(request)
+        # A request has a status only if the case scripted an error for it.
         if owner and owner.error and request.status:
             owner.error.injected = True
-    for outgoing, item in sent:
-        outgoing.after = _in_full(outgoing.after, calls)
-        _place(item, outgoing, calls.get(outgoing.call or 0) or trace)
+    for outgoing, sent in http_requests:
+        outgoing.after = _expand_process_calls(outgoing.after, calls)
+        _attach_http_request(sent, outgoing, calls.get(outgoing.call or 0) or trace)
     if visits and visits.failure and trace.status == "completed":
         trace.status, trace.error = "failed", visits.failure
     elif visits and not visits.has_listened and trace.status == "timeout":
@@ -116,53 +134,76 @@ def assemble(
         trace.error = Failure(type="Timeout", message=message)
     # A paused run goes on in the same folder.
     if reply.job and reply.ready and trace.status != "paused":
-        _add_files(trace, reply.job, writes)
+        _add_file_changes(trace, reply.job, writes)
     if reply.job and style:
-        add_result(trace, reply.job, [*shown, *(visits.shown if visits else ())])
+        if visits:
+            shown_parts += visits.shown
+        _add_program_result(trace, reply.job, shown_parts)
     if reply.job and reply.job["moved"]:
         copies = tuple(copy for _, copy in reply.job["moved"])
         trace.sources = [file for file in trace.sources if not file.startswith(copies)]
     return trace
 
 
-def _in_full(after: list[int], calls: dict[int, Call]) -> list[int]:
-    """With a child process's calls in place of the number that stands for them all."""
-    size = wire.CALLS_PER_PROCESS
-    whole = {number for number in after if number and not number % size}
-    return [*after, *(n for n in calls if n - n % size in whole)] if whole else after
+def _expand_process_calls(after: list[int], calls: dict[int, Call]) -> list[int]:
+    """Return the call numbers in `after`, plus every call of each child process that it names.
+
+    A child process numbers its calls from a multiple of `wire.CALLS_PER_PROCESS`. That multiple
+    itself stands for all of the process's calls.
+    """
+    block_size = wire.CALLS_PER_PROCESS
+    processes = {number for number in after if number and number % block_size == 0}
+    if not processes:
+        return after
+    process_calls = [number for number in calls if number - number % block_size in processes]
+    return [*after, *process_calls]
 
 
-def _place(sent: Sent, outgoing: wire.Outgoing, owner: Call | Trace) -> None:
-    seen: Counter[str] = Counter()
+def _attach_http_request(sent: Sent, outgoing: wire.Outgoing, owner: Call | Trace) -> None:
+    """Add an HTTP request to the call or trace that sent it, noting which calls it waited for.
+
+    Those calls are named by their function, with ` #N` added from a function's second call on.
+    """
+    occurrences: Counter[str] = Counter()
     after = []
-    for call in owner.calls if isinstance(owner, Call) else owner.steps:
-        seen[call.function] += 1
+    sibling_calls = owner.calls if isinstance(owner, Call) else owner.steps
+    for call in sibling_calls:
+        occurrences[call.function] += 1
         if any(inner.number in outgoing.after for inner in call.walk()):
-            after.append(call.function + f" #{seen[call.function]}" * (seen[call.function] > 1))
+            occurrence = occurrences[call.function]
+            after.append(f"{call.function} #{occurrence}" if occurrence > 1 else call.function)
     sent.after, sent.is_concurrent = sorted(after), outgoing.is_concurrent
     owner.http.append(sent)
 
 
-def _add_files(trace: Trace, job: wire.Job, writes: Sequence[wire.RowsWritten]) -> None:
+def _add_file_changes(trace: Trace, job: wire.Job, writes: Sequence[wire.RowsWritten]) -> None:
+    """Add the run's file changes to the trace's effects, and remove the scratch folder.
+
+    If the files cannot be read, mark the trace as one that cannot be compared.
+    """
     try:
-        trace.effects = (trace.effects or {}) | {"files": scratch_files.take_changes(job, writes)}
+        trace.effects = (trace.effects or {}) | {
+            "files": scratch_files.collect_changes(job, writes)
+        }
     except (OSError, sqlite3.Error) as error:
         trace.breakdown = trace.breakdown or f"the run's files could not be read: {error}"
 
 
-def _finish(trace: Trace, event: wire.Finished) -> None:
+def _apply_finished(trace: Trace, event: wire.Finished) -> None:
+    """Copy the outcome that a `Finished` event reports into the trace."""
     trace.status, trace.error, trace.cursor = event.status, event.error, event.cursor
     trace.result, trace.returned, trace.effects = event.result, event.returned, event.effects
     trace.contracts, trace.imports = trace.contracts + event.contracts, event.imports
     trace.ended_on_an_import = event.failed_to_load
     trace.breakdown = event.breakdown or trace.breakdown
-    # Every run of a suite names much the same files.
+    # Interning saves memory, since every run of a suite names much the same files.
     trace.sources = [sys.intern(file) for file in event.sources]
     if trace.status == "paused":
         trace.state, trace.resumed_after = event.state, len(trace.steps)
 
 
-def _cut_short(trace: Trace, event: wire.Exited, *, is_program: bool) -> None:
+def _mark_cut_short(trace: Trace, event: wire.Exited, *, is_program: bool) -> None:
+    """Set the status and error of a run whose process exited without reporting an outcome."""
     trace.status, trace.effects, trace.was_cut_short = "crashed", None, True
     if event.timed_out:
         trace.status = "timeout"
@@ -170,7 +211,7 @@ def _cut_short(trace: Trace, event: wire.Exited, *, is_program: bool) -> None:
         return
     code = event.code
     if is_program and trace.loaded and code >= 0:
-        # By `os._exit`, which is one more way for a program to end.
+        # The program called `os._exit`, which is a legitimate way to end and not a crash.
         trace.status = "failed" if code else "completed"
         trace.error = wire.exit_failure(code) if code else None
         return
@@ -178,30 +219,41 @@ def _cut_short(trace: Trace, event: wire.Exited, *, is_program: bool) -> None:
     trace.error = Failure(type="Crash", message=f"the process {how}")
 
 
-def add_result(trace: Trace, job: wire.Job, shown: Sequence[wire.Shown]) -> None:
-    """Set a program's result, and remove the files beside its scratch folder."""
-    work, values, printed = job["work"], Encoding(wire.aliases(job)), b""
+def _add_program_result(trace: Trace, job: wire.Job, shown: Sequence[wire.Shown]) -> None:
+    """Set a program's result, and remove the files beside its scratch folder.
+
+    A plain script's result is what it printed. A notebook or a server returns a list of parts,
+    which `shown` gives: one for each cell or visit.
+    """
+    work, encoding = job["work"], Encoding(wire.aliases(job))
     assert work["kind"] == "program"
-    # A `web` case has no program of the user's, and is held to its responses alone.
-    with suppress(FileNotFoundError):
-        printed = b"" if work["style"] == "web" else Path(wire.beside(job, "stdout")).read_bytes()
+    printed = b""
+    # A `web` case has no program of the user's, and is compared by its responses alone.
+    if work["style"] != "web":
+        with suppress(FileNotFoundError):
+            printed = Path(wire.beside(job, "stdout")).read_bytes()
     shutil.rmtree(wire.beside(job), ignore_errors=True)
 
-    def text(data: bytes) -> str:
-        return values.text(data.decode(errors="surrogateescape"))
+    def decode(data: bytes) -> str:
+        return encoding.text(data.decode(errors="surrogateescape"))
 
     if work["style"] == "script" and not work["visitor"]:
-        trace.result = trace.returned = text(printed)
+        trace.result = trace.returned = decode(printed)
         return
     parts: list[Any] = []
     texts, start = [], 0
-    last = wire.Shown("what it printed" if work["visitor"] else "the end", {}, len(printed))
-    for part in [*shown, last]:
-        output, start = text(printed[start : part.printed]), part.printed
+    final_part = wire.Shown("what it printed" if work["visitor"] else "the end", {}, len(printed))
+    for part in [*shown, final_part]:
+        output = decode(printed[start : part.printed])
+        start = part.printed
         # Capture cannot tell a server's own output from its log, so `expect` does not have it.
-        texts += [part.text] if work["visitor"] else [output, part.text]
+        if not work["visitor"]:
+            texts.append(output)
+        texts.append(part.text)
+        content: dict[str, Any] = {"output": output} if output else {}
+        content |= part.content
         # A cell that shows nothing does not count, so that one may be added or taken out.
-        if content := ({"output": output} if output else {}) | part.content:
+        if content:
             parts.append(content)
             trace.labels.append(part.label)
-    trace.result, trace.returned = values.text("".join(texts)), parts
+    trace.result, trace.returned = encoding.text("".join(texts)), parts
