@@ -1,4 +1,7 @@
-"""The server on loopback: a model, and the answers to other requests. Each side has its own URL."""
+"""Serve the stand-in model, and the answers to other HTTP requests, on the loopback interface.
+
+Each side of each run has its own URL on the one server.
+"""
 
 import json
 import re
@@ -19,33 +22,38 @@ from plandiff.worker import wire
 from plandiff.worker.placeholders import PLACEHOLDER
 from plandiff.worker.tracing.values import steady
 
-# With this, an OpenAI client retries as it would, without its seconds of waiting.
+# With this header, an OpenAI client retries as it would, without its seconds of waiting.
 _NO_WAIT = {"retry-after-ms": "1"}
 
 
 class ModelServer(ThreadingHTTPServer):
+    """A ModelServer answers the requests of all runs, from its creation until it is closed."""
+
     request_queue_size = 256
 
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
+        # The conversation and the network of each running side, by the token in its URL.
         self.runs: dict[str, tuple[Conversation, Network]] = {}
         self._thread = threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True)
         self._thread.start()
 
     def server_bind(self) -> None:
-        # HTTPServer's own asks DNS for the machine's name, which can take seconds.
+        # HTTPServer's version asks DNS for the machine's name, which can take seconds.
         TCPServer.server_bind(self)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        """A run that is killed in mid-request drops its connection, and its trace shows that."""
+        """Ignore the error. A killed run drops its connection, and its trace already shows that."""
 
     def begin(self, conversation: Conversation, network: Network) -> str:
-        # Unguessable, since other users of the machine can reach loopback too.
+        """Register one side of a run, and return the base URL of its model."""
+        # The token must be unguessable, since other users of the machine can reach loopback too.
         token = secrets.token_hex(8)
         self.runs[token] = conversation, network
         return f"http://127.0.0.1:{self.server_address[1]}/{token}/v1"
 
     def end(self, url: str) -> None:
+        """Stop serving a URL that `begin` returned."""
         del self.runs[url.split("/")[-2]]
 
     def close(self) -> None:
@@ -54,23 +62,29 @@ class ModelServer(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """A _Handler passes one request to the conversation or the network of the side that sent it."""
+
     server: ModelServer
     disable_nagle_algorithm = True
-    # For the sake of chunks. Each connection still carries one request.
+    # Chunked responses need HTTP/1.1. Each connection still carries one request.
     protocol_version = "HTTP/1.1"
 
     def __getattr__(self, name: str) -> Any:
-        """A request that is answered from here may have any method."""
+        """Resolve every `do_METHOD` to `_serve`, since a redirected request may have any method."""
         if name.startswith("do_"):
             return self._serve
         raise AttributeError(name)
 
     def _serve(self) -> None:
+        """Answer a request for a model's reply, for a goal's plan, or about another HTTP request.
+
+        An unexpected error marks the run as one that cannot be compared.
+        """
         token, _, path = self.path[1:].partition("/v1")
-        if answer := self.headers.get(wire.ANSWER_HEADER):
-            token, _, number = answer.partition("/")
+        if answer_id := self.headers.get(wire.ANSWER_HEADER):
+            token, _, number = answer_id.partition("/")
             path = f"{wire.NETWORK_PATH}answer/{number}"
-        data = self._read()
+        data = self._read_body()
         if token == wire.REHEARSAL:
             request = protocol.read_request(path, {"model": token})
             self._send_json(rendering.wrap(request, protocol.reply_of_text(request.kind, "")))
@@ -94,29 +108,32 @@ class _Handler(BaseHTTPRequestHandler):
             self._refuse(Refusal(400, conversation.breakdown))
 
     def _serve_model(self, conversation: Conversation, path: str, text: str) -> None:
-        body = _body(text, conversation.aliases)
+        """Send the model's reply: an error, a verbatim answer, a stream, or plain JSON."""
+        body = _parse_body(text, conversation.aliases)
         request = protocol.read_request(path, body)
         request.destination = _destination(self.headers, conversation.aliases)
-        call = self.headers.get(wire.CALL_HEADER, "")
-        given = conversation.answer(request, call)
-        reply = verbatim.content_of(request.kind, given)
+        caller = self.headers.get(wire.CALL_HEADER, "")
+        stored_reply = conversation.answer(request, caller)
+        reply = verbatim.content_of(request.kind, stored_reply)
         if isinstance(reply, Refusal):
             self._refuse(reply)
-        elif answer := verbatim.answer_to(request.kind, given, body):
+        elif answer := verbatim.answer_for_request(request.kind, stored_reply, body):
             self._send_answer(replace(answer, headers=answer.headers | _NO_WAIT))
         elif body.get("stream"):
-            events = [
-                (f"event: {e['type']}\n" if "type" in e else "") + f"data: {json.dumps(e)}\n\n"
-                for e in rendering.stream(request, reply)
-            ]
-            events += ["data: [DONE]\n\n"] * (request.kind != "responses")
+            events = [_frame_event(event) for event in rendering.stream(request, reply)]
+            if request.kind != "responses":
+                events.append("data: [DONE]\n\n")
             self._send_answer(Answer(200, {"content-type": "text/event-stream"}, "".join(events)))
         else:
             usage, encoding = conversation.model.usage, body.get("encoding_format", "float")
             self._send_json(rendering.wrap(request, reply, usage=usage, encoding=encoding))
 
     def _serve_network(self, network: Network, path: str, data: bytes) -> None:
-        """A worker asks where a request goes, then fetches our answer or reports the real one."""
+        """Serve a worker's call about a request to another service.
+
+        The worker first asks for the request's `route`. It then fetches the host's `answer`, or
+        reports the `head` and each `piece` of the real response.
+        """
         verb, _, number = path.partition("/")
         if verb == "route":
             self._send_json(vars(network.route(wire.Outgoing(**json.loads(data)))))
@@ -130,9 +147,10 @@ class _Handler(BaseHTTPRequestHandler):
             self._send_answer(network.answer(int(number)))
 
     def log_message(self, format: str, *args: Any) -> None:
-        """Requests go into the trace, not onto the terminal."""
+        """Log nothing, since requests belong in the trace and not on the terminal."""
 
-    def _read(self) -> bytes:
+    def _read_body(self) -> bytes:
+        """Read the request's whole body, whether it is chunked or has a length."""
         if self.headers.get("Transfer-Encoding") != "chunked":
             return self.rfile.read(int(self.headers.get("Content-Length", 0)))
         data = b""
@@ -142,15 +160,20 @@ class _Handler(BaseHTTPRequestHandler):
         return data
 
     def _refuse(self, refusal: Refusal) -> None:
+        """Send a refusal as an error in OpenAI's format."""
         error = {"message": refusal.message, "type": "plandiff", "code": None}
         self._send_json({"error": error}, refusal.status)
 
     def _send_json(self, content: object, status: int = 200) -> None:
+        """Send `content` as a JSON response."""
         headers = {"content-type": "application/json"} | _NO_WAIT
         self._send_answer(Answer(status, headers, json.dumps(content)))
 
     def _send_answer(self, answer: Answer) -> None:
-        response = http.on_the_wire(answer, self.command, self.headers.get("Accept-Encoding", ""))
+        """Send an answer, chunked if its body has several pieces, and close the connection."""
+        response = http.encode_response(
+            answer, self.command, self.headers.get("Accept-Encoding", "")
+        )
         has_body = self.command != "HEAD" and response.status not in (204, 304)
         is_chunked = has_body and len(response.pieces) > 1
         self.send_response_only(response.status, response.reason or None)
@@ -168,27 +191,43 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(b"".join(response.pieces))
 
 
+def _frame_event(event: protocol.Json) -> str:
+    """Format one event of a stream as a server-sent event."""
+    data = f"data: {json.dumps(event)}\n\n"
+    return f"event: {event['type']}\n{data}" if "type" in event else data
+
+
 def _destination(headers: Message, aliases: dict[str, str]) -> dict[str, Any] | None:
-    """Return where a request to the model would have gone, and in whose name."""
+    """Return the `address`, `headers` and `credentials` that a model request was meant to use.
+
+    Return None if the worker gave no address, or if the only credential is plandiff's placeholder,
+    which means that plandiff added the service.
+    """
     if not (url := headers.get(wire.ADDRESS_HEADER)):
         return None
-    sent = [(name, steady(value, aliases)) for name, value in headers.items() if name != "Host"]
-    own = http.own_headers(url, sent, is_from_model_client=True)
-    if own["credentials"] == [PLACEHOLDER]:
+    sent_headers = [
+        (name, steady(value, aliases)) for name, value in headers.items() if name != "Host"
+    ]
+    app_parts = http.app_headers(url, sent_headers, is_from_model_client=True)
+    if app_parts["credentials"] == [PLACEHOLDER]:
         return None
     # The deployment and the API's version are compared among the settings.
-    address = re.sub("(?<!:)/+", "/", wire.MODEL_PATH.sub("", http.plain_url(url))).rstrip("/")
+    address = re.sub("(?<!:)/+", "/", wire.MODEL_PATH.sub("", http.normalize_url(url))).rstrip("/")
     query = sorted(pair for pair in parse_qsl(urlsplit(url).query) if pair[0] != "api-version")
-    return {"address": f"{address}?{urlencode(query)}" if query else address, **own}
+    return {"address": f"{address}?{urlencode(query)}" if query else address, **app_parts}
 
 
-def _body(text: str, aliases: dict[str, str]) -> protocol.Json:
-    spellings = {
-        json.dumps(hidden, ensure_ascii=escape)[1:-1]: alias
-        for hidden, alias in aliases.items()
+def _parse_body(text: str, aliases: dict[str, str]) -> protocol.Json:
+    """Parse a request's JSON, with aliases in place of the texts that differ between the sides.
+
+    Return `{"unreadable": text}` if the body is not a JSON object of valid Unicode.
+    """
+    escaped_aliases = {
+        json.dumps(real_text, ensure_ascii=escape)[1:-1]: alias
+        for real_text, alias in aliases.items()
         for escape in (True, False)
     }
-    text = steady(text, spellings)
+    text = steady(text, escaped_aliases)
     try:
         body = json.loads(text)
         # A lone surrogate would stop any report from being written.

@@ -1,4 +1,4 @@
-"""Putting the case's scripted turns in the form that a stepwise planner reads."""
+"""Format the case's scripted replies as the turns that a stepwise planner expects."""
 
 import json
 from typing import Any
@@ -11,29 +11,43 @@ from plandiff.trace import Request
 _FINAL_TOOL = "UserInteraction-SendFinalAnswer"
 
 
-class Stepwise:
-    """`style` is `tools`, or what the planner wants between a plugin and its function."""
+class StepwiseScript:
+    """A StepwiseScript plays the scripted turns to one side's stepwise planner.
+
+    In each method, `style` is "tools" for the planner that uses function calling. For the planner
+    that reads text, it is the separator that goes between a plugin's name and a function's.
+    """
 
     def __init__(self) -> None:
         # The planner that reads text takes one call a turn, so the others wait here.
-        self._waiting: list[tuple[str, Any]] = []
+        self._queued_calls: list[tuple[str, Any]] = []
 
-    def unscripted(self, request: Request, style: str) -> Any:
-        """The reply that takes no turn of the script, if there is one."""
+    def reply_without_turn(self, request: Request, style: str) -> Any:
+        """Return a reply that uses up no scripted turn, or None if the next turn is needed.
+
+        The function-calling planner's opening request gets a stock plan. The text planner gets the
+        next queued call.
+        """
         if style == "tools" and not tools_of(request.settings):
             return protocol.reply_of_text(request.kind, "Call the functions that the goal needs.")
-        if not self._waiting:
+        if not self._queued_calls:
             return None
-        name, given = self._waiting.pop(0)
-        action = {"action": name.replace("-", style), "action_variables": given}
+        name, arguments = self._queued_calls.pop(0)
+        action = {"action": name.replace("-", style), "action_variables": arguments}
         return protocol.reply_of_text(request.kind, f"Next.\n[ACTION]\n{json.dumps(action)}")
 
-    def scripted(self, request: Request, style: str, turn: Reply) -> Any:
+    def reply_for_turn(self, request: Request, style: str, turn: Reply) -> Any:
+        """Return a scripted turn as the planner's next calls, or else as its final answer.
+
+        The text planner gets only the first call now, and the rest are queued.
+        """
         text = turn.reply or ""
         if style == "tools":
             calls = turn.named_calls or [(_FINAL_TOOL, {"answer": text})]
             return protocol.reply_of_calls(request, None, calls)
-        self._waiting += turn.named_calls
-        is_in_its_form = "[ACTION]" in text or "[FINAL" in text
-        final = text if is_in_its_form else f"[FINAL ANSWER]\n{text}"
-        return self.unscripted(request, style) or protocol.reply_of_text(request.kind, final)
+        self._queued_calls += turn.named_calls
+        is_already_formatted = "[ACTION]" in text or "[FINAL" in text
+        final_text = text if is_already_formatted else f"[FINAL ANSWER]\n{text}"
+        return self.reply_without_turn(request, style) or protocol.reply_of_text(
+            request.kind, final_text
+        )

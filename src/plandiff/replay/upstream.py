@@ -1,4 +1,7 @@
-"""The real endpoint that `--record` and `--samples` ask: the only place where a key is used."""
+"""Ask the real model's endpoint, for `--record` and `--samples`.
+
+This is the only place where the endpoint's key is used.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,64 +16,93 @@ from plandiff.trace import Request
 
 _TIMEOUT_SECONDS = 300
 _RETRIES = 3
-_OF_A_STREAM = ("stream", "stream_options")
-_REFUSALS = ("content_filter", "content_policy_violation")
-_JSON = {"content-type": "application/json"}
+_STREAM_SETTINGS = ("stream", "stream_options")
+_CONTENT_FILTER_CODES = ("content_filter", "content_policy_violation")
+_JSON_HEADERS = {"content-type": "application/json"}
 
 
 @dataclass(frozen=True)
 class Upstream:
+    """An Upstream is a real OpenAI or Azure OpenAI endpoint, with the key for it."""
+
     url: str
     key: str = field(default="", repr=False)
 
     def __post_init__(self) -> None:
+        """Raise UsageError unless the URL is an HTTP or HTTPS one."""
         if not self.url.startswith(("http://", "https://")):
             raise UsageError("the endpoint must be a URL that begins with http:// or https://")
 
     def ask(self, request: Request) -> Any:
-        """Return the content of the model's reply, which is asked for whole."""
-        content = verbatim.content_of(request.kind, self._ask(request, _OF_A_STREAM))
+        """Ask without streaming, and return the reply's content in one of the forms of `protocol`.
+
+        Raise PlandiffError if the endpoint fails, or its content filter refuses the request.
+        """
+        content = verbatim.content_of(request.kind, self._ask(request, _STREAM_SETTINGS))
         if content is None:
             raise PlandiffError("the endpoint's content filter refused a request")
         return content
 
     def ask_verbatim(self, request: Request) -> Any:
-        """Return the model's answer as it came, to the request as the app made it."""
+        """Send the request as the app made it, and return the answer in the form for a recording.
+
+        A content filter's refusal counts as an answer. Raise PlandiffError for any other failure.
+        """
         return self._ask(request, ())
 
-    def _ask(self, request: Request, left_out: Sequence[str]) -> Any:
-        # Slow to import, and most commands never ask.
+    def _ask(self, request: Request, omitted_settings: Sequence[str]) -> Any:
+        """Post a request without `omitted_settings`, and return the answer as a verbatim reply.
+
+        A non-streamed answer with no token counts is returned as its content alone, so that counts
+        are added when it is served. Raise PlandiffError if the endpoint is unreachable, fails, or
+        does not answer in OpenAI's format.
+        """
+        # openai is slow to import, and most commands never ask an endpoint.
         import openai
 
-        body = {k: v for k, v in request.settings.items() if k not in ("api-version", *left_out)}
-        body[protocol.ASKED[request.kind]] = request.messages
+        body = {
+            name: value
+            for name, value in request.settings.items()
+            if name not in ("api-version", *omitted_settings)
+        }
+        body[protocol.PROMPT_KEYS[request.kind]] = request.messages
         key = self.key.strip()
         try:
             client = _client(self.url, key, request.settings.get("api-version"))
             text = client.post(f"/{request.kind}", body=body, cast_to=str)
         except openai.APIStatusError as error:
-            # That is an answer to the prompt. Any other error is about the endpoint or the key.
-            if error.code in _REFUSALS:
-                answer = Answer(error.status_code, _JSON, error.response.text)
+            # A filter's refusal answers the prompt. Any other error is about the endpoint or key.
+            if error.code in _CONTENT_FILTER_CODES:
+                answer = Answer(error.status_code, _JSON_HEADERS, error.response.text)
                 return verbatim.reply_of(answer, body)
             text = " ".join(error.response.text.split())
-            # A refusal may quote the key.
-            said = (text.replace(key, "[the key]") if key else text)[:500]
-            raise PlandiffError(f"the endpoint answered {error.status_code}: {said}") from error
+            # An error may quote the key.
+            if key:
+                text = text.replace(key, "[the key]")
+            detail = text[:500]
+            raise PlandiffError(f"the endpoint answered {error.status_code}: {detail}") from error
         except (openai.APIConnectionError, ImportError) as error:
             reason = error.__cause__ or error
             raise PlandiffError(f"the endpoint could not be reached: {reason}") from error
-        headers = {"content-type": "text/event-stream"} if body.get("stream") else _JSON
+        headers = {"content-type": "text/event-stream"} if body.get("stream") else _JSON_HEADERS
         reply = verbatim.reply_of(Answer(200, headers, text), body)
         if (content := verbatim.content_of(request.kind, reply)) is None:
-            raise PlandiffError("the endpoint's answer is not in OpenAI's format")
+            raise PlandiffError(
+                "the endpoint's answer is not in OpenAI's format. "
+                "Check that the endpoint's URL is the base URL of an OpenAI-compatible API."
+            )
         # Some compatible servers leave out token counts, without which an old SDK fails.
-        lacks_counts = "usage" not in content and request.kind != "embeddings"
-        return content if lacks_counts and not body.get("stream") else reply
+        lacks_usage = "usage" not in content and request.kind != "embeddings"
+        return content if lacks_usage and not body.get("stream") else reply
 
 
 @cache
-def _client(url: str, key: str, asked_version: str | None) -> Any:
+def _client(url: str, key: str, request_api_version: str | None) -> Any:
+    """Return a cached OpenAI client for a URL.
+
+    It is an Azure client if the URL or the request names an `api-version`, unless the URL ends in
+    `/v1`.
+    """
     import openai
 
     address = urlsplit(url)
@@ -83,9 +115,9 @@ def _client(url: str, key: str, asked_version: str | None) -> Any:
         # A redirect would carry the key to a host that the user never named.
         "http_client": openai.DefaultHttpxClient(follow_redirects=False),
     }
-    version = query.get("api-version", asked_version)
+    version = query.get("api-version", request_api_version)
     if version and not base.endswith("/v1"):
-        # It adds the request's model as the deployment, unless the URL names one.
+        # The Azure client adds the request's model as the deployment, unless the URL names one.
         base = base if "/openai" in address.path else f"{base}/openai"
         return openai.AzureOpenAI(base_url=base, api_version=version, **options)
     return openai.OpenAI(base_url=base, **options)
