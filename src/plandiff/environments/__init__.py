@@ -1,1 +1,4 @@
-"""The interpreters that the sides run in: releases, locks, builds and the cache."""
+"""This package provides the Python environments that the two sides run in.
+
+It chooses an SDK release, resolves a lock, builds a venv with uv, and keeps the venv in a cache.
+"""

@@ -1,50 +1,55 @@
-"""Building environments in the background, before it is known whether they will be needed."""
+"""Build environments in the background, so that each is ready by the time it is needed."""
 
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from plandiff.environments import cache
-from plandiff.environments.building import ensure
+from plandiff.environments.building import ensure_environment
 from plandiff.environments.installer import open_installer
 from plandiff.environments.recipes import Recipe
 
 
 class Builds:
-    """Of recipes that each name their release."""
+    """`Builds` runs a changing set of builds in threads. Each recipe must name an exact release."""
 
     def __init__(self, on_progress: Callable[[str], None]) -> None:
-        self._say = on_progress
+        self._on_progress = on_progress
         self._threads = ThreadPoolExecutor()
         self._builds: dict[Recipe, tuple[Future[None], threading.Event]] = {}
         self._awaited: Recipe | None = None
 
     def keep_to(self, recipes: Iterable[Recipe]) -> None:
-        """Have these built, and give up all others, which tidy up after themselves."""
-        wanted = dict.fromkeys(recipes)
-        for recipe in self._builds.keys() - wanted:
-            self._builds.pop(recipe)[1].set()
-        for recipe in wanted:
+        """Start building these recipes, and cancel all other builds, which then clean up."""
+        needed = dict.fromkeys(recipes)
+        for recipe in self._builds.keys() - needed:
+            _, stop = self._builds.pop(recipe)
+            stop.set()
+        for recipe in needed:
             if recipe not in self._builds:
                 stop = threading.Event()
                 self._builds[recipe] = self._threads.submit(self._build, recipe, stop), stop
 
     def wait_for(self, recipe: Recipe) -> None:
-        """Raises whatever its build raised."""
+        """Wait for a recipe's build, showing its progress, and raise its error if it fails."""
         self._awaited = recipe
         try:
-            self._builds[recipe][0].result()
+            future, _ = self._builds[recipe]
+            future.result()
         finally:
             self._awaited = None
 
     def close(self) -> None:
+        """Cancel all builds, and wait for their threads to end."""
         self.keep_to(())
         self._threads.shutdown()
 
     def _build(self, recipe: Recipe, stop: threading.Event) -> None:
-        def say(message: str) -> None:
-            if recipe == self._awaited:
-                self._say(f"  {recipe.name} environment: {message}")
+        """Build a recipe's environment, reporting progress only while `wait_for` awaits it."""
 
-        with cache.usable(), open_installer(stop, say) as installer:
-            ensure(recipe, installer)
+        def report(message: str) -> None:
+            if recipe == self._awaited:
+                self._on_progress(f"  {recipe.name} environment: {message}")
+
+        with cache.explaining_write_errors(), open_installer(stop, report) as installer:
+            ensure_environment(recipe, installer)

@@ -1,4 +1,4 @@
-"""Making one environment: a venv, its packages, and proof that the SDK works in it."""
+"""Build one environment: create a venv, install its packages, and check that the SDK works."""
 
 import re
 import time
@@ -13,14 +13,14 @@ from plandiff.environments.recipes import Recipe
 from plandiff.environments.requirements import Requirements
 from plandiff.environments.resolution import resolve
 
-# Both shipped SDKs support these too.
+# The Pythons to fall back on if the usual one is unavailable. Both shipped SDKs support them.
 _OTHER_PYTHONS = ("3.11", "3.10")
 
-# How uv says that a package has nothing for this Python or this machine.
+# This matches how uv says that a package has nothing for this Python or this machine.
 _NO_WHEEL = re.compile(r"no usable wheels|no wheels with|Failed to build")
 
 # `Kernel` alone imports in environments where the plugins and the connector do not.
-_CHECK = """
+_IMPORT_CHECK_SCRIPT = """
 import importlib.metadata, importlib.util, platform
 import openai, semantic_kernel.connectors.ai.open_ai, time_machine
 def has(name):
@@ -34,24 +34,32 @@ print(importlib.metadata.version("semantic-kernel"), platform.python_version())
 """
 
 
-def ensure(recipe: Recipe, installer: Installer, *, distrust: bool = False) -> Environment:
-    """The recipe's environment, built if need be. With `distrust`, a ready one is checked again."""
+def ensure_environment(
+    recipe: Recipe, installer: Installer, *, recheck: bool = False
+) -> Environment:
+    """Return the recipe's environment, building it if the cache does not have it.
+
+    With `recheck`, a cached environment is checked again, and rebuilt if it is damaged. A build
+    that fails leaves nothing in the cache.
+    """
     key = recipe.key()
-    with cache.exclusive(
+    with cache.build_lock(
         key,
-        lambda: installer.say("waiting for another command that is building it"),
+        lambda: installer.report("waiting for another command that is building it"),
         installer.stop,
     ):
-        found = cache.find(key)
-        if found and not distrust:
-            return found
-        lock = recipe.project_lock() or (recipe.shipped_lock if recipe.is_shipped else None)
-        if found:
+        cached = cache.find(key)
+        if cached and not recheck:
+            return cached
+        lock = recipe.project_lock()
+        if not lock and recipe.is_shipped:
+            lock = recipe.shipped_lock
+        if cached:
             with suppress(CommandError):
-                return _check(recipe, found.venv, installer)
-            installer.say("damaged, so it is built again")
+                return _check_imports(cached.venv, installer)
+            installer.report("damaged, so it is built again")
             with suppress(OSError):
-                lock = lock or found.lock.read_text(encoding="utf-8")
+                lock = lock or cached.lock.read_text(encoding="utf-8")
         cache.discard(key)
         try:
             return _build(recipe, lock, cache.folder(key) / uuid.uuid4().hex[:8], installer)
@@ -61,7 +69,7 @@ def ensure(recipe: Recipe, installer: Installer, *, distrust: bool = False) -> E
 
 
 def resolve_afresh(recipe: Recipe, installer: Installer) -> str:
-    """A new lock, which has been installed and checked once."""
+    """Resolve a new lock and return its text, after testing it in a temporary venv."""
     venv = installer.folder / "venv"
     create_venv(recipe, venv, installer)
     lock = resolve(recipe, cache.python_in(venv), installer)
@@ -70,34 +78,42 @@ def resolve_afresh(recipe: Recipe, installer: Installer) -> str:
 
 
 def _build(recipe: Recipe, lock: str | None, venv: Path, installer: Installer) -> Environment:
+    """Build an environment in `venv` and mark it ready, resolving a lock if `lock` is None."""
     started = time.monotonic()
-    installer.say("building, which is needed only once")
+    installer.report("building, which is needed only once")
     venv.mkdir(parents=True)
     create_venv(recipe, venv, installer)
     lock = lock or resolve(recipe, cache.python_in(venv), installer)
-    built = fill(recipe, lock, venv, installer, "--compile-bytecode")
-    built.lock.write_text(lock, encoding="utf-8")
-    cache.mark_ready(built)
-    installer.say(
+    environment = fill(recipe, lock, venv, installer, "--compile-bytecode")
+    environment.lock.write_text(lock, encoding="utf-8")
+    cache.mark_ready(environment)
+    installer.report(
         f"ready in {time.monotonic() - started:.0f} s, "
-        f"with Semantic Kernel {built.sdk} on Python {built.python_version}"
+        f"with Semantic Kernel {environment.sdk} on Python {environment.python_version}"
     )
-    return built
+    return environment
 
 
 def create_venv(recipe: Recipe, venv: Path, installer: Installer) -> None:
+    """Create an empty venv with the recipe's Python.
+
+    If the user named no Python and the usual one is unavailable, fall back on an older one that is
+    installed. Raise PlandiffError if there is none, or if the Python is too old.
+    """
     try:
-        installer.venv(recipe.python_request, venv)
+        installer.create_venv(recipe.python_request, venv)
     except CommandError as error:
         if recipe.python:
             raise error.explained(
                 f"cannot get Python {recipe.python_request} for the {recipe.name} environment",
                 "Give --python an installed Python's version, name or path, or leave it out.",
             ) from error
-        for other in _OTHER_PYTHONS:
+        for fallback in _OTHER_PYTHONS:
             with suppress(CommandError):
-                installer.venv(other, venv, "--no-python-downloads")
-                installer.say(f"Python {recipe.python_request} cannot be had, so it gets {other}")
+                installer.create_venv(fallback, venv, "--no-python-downloads")
+                installer.report(
+                    f"Python {recipe.python_request} cannot be had, so it gets {fallback}"
+                )
                 break
         else:
             raise error.explained(
@@ -109,16 +125,20 @@ def create_venv(recipe: Recipe, venv: Path, installer: Installer) -> None:
 
 
 def fill(recipe: Recipe, lock: str, venv: Path, installer: Installer, *options: str) -> Environment:
-    """Make the venv hold just what the lock lists, and check that the SDK works in it."""
-    installer.say("installing packages")
+    """Install exactly the lock's packages in a venv, check the SDK, and return the environment.
+
+    If the SDK does not import, reinstall once without uv's cache, and then raise PlandiffError.
+    `options` are passed to `uv pip sync`.
+    """
+    installer.report("installing packages")
     _install(recipe, lock, venv, installer, *options)
     with suppress(CommandError):
-        return _check(recipe, venv, installer)
+        return _check_imports(venv, installer)
     # uv does not notice damage to the files in its own cache, and would hand them out for ever.
-    installer.say("the SDK does not import, so its packages are downloaded again")
+    installer.report("the SDK does not import, so its packages are downloaded again")
     _install(recipe, lock, venv, installer, *options, "--reinstall", "--no-cache")
     try:
-        return _check(recipe, venv, installer)
+        return _check_imports(venv, installer)
     except CommandError as error:
         remedies = ["choose another release"]
         if recipe.python:
@@ -132,10 +152,11 @@ def fill(recipe: Recipe, lock: str, venv: Path, installer: Installer, *options: 
 
 
 def _install(recipe: Recipe, lock: str, venv: Path, installer: Installer, *options: str) -> None:
+    """Sync a venv to a lock with uv, or raise PlandiffError with the likely remedy."""
     file = installer.write("lock.txt", *recipe.requirements.index_options, lock)
-    # Copies, since an edit to a linked file would reach uv's cache and every other environment.
+    # Files are copied, since an edit to a linked one would reach uv's cache and every other venv.
     options += ("--link-mode=copy", f"--python={cache.python_in(venv)}")
-    # On a Python that these have no wheel for, say so rather than fail in a compiler.
+    # Where these packages have no wheel, uv should say so rather than fail in a compiler.
     options += ("--only-binary=numpy", "--only-binary=pydantic-core")
     # A user's local or git package has no hash. uv still verifies all those that have one.
     if recipe.is_shipped:
@@ -153,7 +174,8 @@ def _install(recipe: Recipe, lock: str, venv: Path, installer: Installer, *optio
         raise error.explained(problem, remedy) from error
 
 
-def _check(recipe: Recipe, venv: Path, installer: Installer) -> Environment:
-    printed = installer.run(cache.python_in(venv), "-I", "-c", _CHECK)
-    sdk, python_version = printed.split()[-2:]
+def _check_imports(venv: Path, installer: Installer) -> Environment:
+    """Import the SDK in a venv and return the environment, or raise CommandError if that fails."""
+    output = installer.run(cache.python_in(venv), "-I", "-c", _IMPORT_CHECK_SCRIPT)
+    sdk, python_version = output.split()[-2:]
     return Environment(venv, sdk, python_version)

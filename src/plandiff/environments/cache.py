@@ -1,4 +1,6 @@
-"""Where environments are kept, and how one comes to count as ready.
+"""Keep built environments in the cache folder, and record which of them are ready.
+
+The folder has this layout:
 
 environments/KEY/ready.json   names the build that passed its check; written last
 environments/KEY/BUILD/       a venv. Each attempt has its own, so that an installer that
@@ -22,6 +24,8 @@ from plandiff.files import cache_folder
 
 @dataclass(frozen=True)
 class Environment:
+    """An Environment is a venv that has passed its check, with its SDK and Python versions."""
+
     venv: Path
     sdk: str
     python_version: str
@@ -32,46 +36,56 @@ class Environment:
 
     @property
     def lock(self) -> Path:
+        """Return the path of the lock that the environment was built from."""
         return self.venv / "lock.txt"
 
 
 def folder(key: str) -> Path:
+    """Return the folder of a cache entry, whether or not it exists."""
     return cache_folder() / "environments" / key
 
 
 def entries() -> list[str]:
-    """Everything in the cache, ready or not."""
+    """Return the key of every entry in the cache, ready or not."""
     return sorted(path.name for path in cache_folder().glob("environments/*-" + "[0-9a-f]" * 16))
 
 
 def python_in(venv: Path) -> Path:
+    """Return the path of a venv's interpreter."""
     return venv / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 
 def find(key: str) -> Environment | None:
+    """Return the ready environment for a key, or None if it is missing, unfinished or unusable."""
     try:
-        mark = json.loads((folder(key) / "ready.json").read_bytes())
-        found = Environment(folder(key) / mark["build"], mark["sdk"], mark["python"])
+        marker = json.loads((folder(key) / "ready.json").read_bytes())
+        environment = Environment(folder(key) / marker["build"], marker["sdk"], marker["python"])
         # The venv only links to its interpreter, which may have been uninstalled since.
-        return found if found.python.is_file() else None
+        return environment if environment.python.is_file() else None
     except (OSError, ValueError, KeyError, TypeError):
         return None
 
 
-def mark_ready(built: Environment) -> None:
-    mark = {"build": built.venv.name, "sdk": built.sdk, "python": built.python_version}
-    # A mark that was cut short does not parse, and so counts as none.
-    (built.venv.parent / "ready.json").write_text(json.dumps(mark), encoding="utf-8")
+def mark_ready(environment: Environment) -> None:
+    """Write the marker file that makes `find` return this environment."""
+    marker = {
+        "build": environment.venv.name,
+        "sdk": environment.sdk,
+        "python": environment.python_version,
+    }
+    # A marker that was cut short does not parse, and so counts as none.
+    (environment.venv.parent / "ready.json").write_text(json.dumps(marker), encoding="utf-8")
 
 
 def discard(key: str) -> None:
+    """Remove a cache entry, if any. Its marker goes first, so no remnant counts as ready."""
     (folder(key) / "ready.json").unlink(missing_ok=True)
     shutil.rmtree(folder(key), ignore_errors=True)
 
 
 @contextmanager
-def usable() -> Iterator[None]:
-    """Explain a failure to write to the cache."""
+def explaining_write_errors() -> Iterator[None]:
+    """Turn an OSError inside the block into a PlandiffError that says how to move the cache."""
     try:
         yield
     except OSError as error:
@@ -82,10 +96,14 @@ def usable() -> Iterator[None]:
 
 
 @contextmanager
-def exclusive(
+def build_lock(
     key: str, on_wait: Callable[[], None], stop: threading.Event | None = None
 ) -> Iterator[None]:
-    """Keep other commands away from `key`. The system frees the lock of one that is killed."""
+    """Hold the file lock that keeps other commands from building or removing a cache entry.
+
+    `on_wait` is called once if another command holds the lock. Setting `stop` ends the wait with
+    KeyboardInterrupt. The system frees the lock of a command that is killed.
+    """
     import filelock
 
     (cache_folder() / "locks").mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""The SDK and the packages that an app declares, in the files that apps use for it."""
+"""Read the SDK release and packages that an app declares in its project files or notebook."""
 
 import re
 import tomllib
@@ -17,69 +17,96 @@ from plandiff.environments.requirements import (
 )
 from plandiff.errors import UsageError
 
-_LOCKS = ("poetry.lock", "uv.lock", "pdm.lock")
-_INSTALL = re.compile(r"(?m)^\s*[%!].*?\bpip3? install (.*)")
+_LOCK_FILES = ("poetry.lock", "uv.lock", "pdm.lock")
+_PIP_INSTALL_LINE = re.compile(r"(?m)^\s*[%!].*?\bpip3? install (.*)")
 _VERSION = re.compile(r"\d[\w.]*\w|\d")
 
 
 @dataclass(frozen=True)
 class Declared:
+    """`Declared` holds the dependencies that one of an app's files declares."""
+
     source: Path
-    # None if it names no one release.
+    # The SDK release, or None if the file does not pin exactly one.
     sdk: str | None
-    # In pip's format. The SDK's own line is among them only if it is no pin.
+    # The requirements in pip's format. The SDK's line is included only if it has extras or no pin.
     packages: tuple[str, ...]
 
 
 def in_folder(folder: Path) -> Declared | None:
-    """The file that names the SDK is preferred."""
-    found = []
+    """Return what a folder's requirements.txt or pyproject.toml declares, or None if nothing.
+
+    If there are both, the first that names the SDK is used, or else requirements.txt.
+    """
+    candidates = []
     if (file := folder / "requirements.txt").is_file():
-        found.append((file, gather(SideSettings(requirements_file=file), folder).wanted))
+        candidates.append((file, gather(SideSettings(requirements_file=file), folder).wanted))
     if (file := folder / "pyproject.toml").is_file():
-        found.append((file, _in_pyproject(_toml(file))))
-    found.sort(key=lambda pair: not Requirements(pair[1]).sdk_lines)
-    return _declared(*found[0], _locked_sdk(found[0][0])) if found and found[0][1] else None
+        candidates.append((file, _pyproject_requirements(_read_toml(file))))
+    if not candidates:
+        return None
+    naming_sdk = [(file, lines) for file, lines in candidates if Requirements(lines).sdk_lines]
+    source, lines = (naming_sdk or candidates)[0]
+    return _build_declaration(source, lines, _locked_sdk(source)) if lines else None
 
 
 def in_cells(notebook: Path, sources: list[str]) -> Declared | None:
-    lines = [line.partition(" #")[0] for line in _INSTALL.findall("\n".join(sources))]
+    """Return what a notebook's `pip install` lines declare, or None if they do not name the SDK."""
+    lines = [line.partition(" #")[0] for line in _PIP_INSTALL_LINE.findall("\n".join(sources))]
     words = [word.strip("'\"") for line in lines for word in line.split()]
-    wanted = tuple(word for word in words if re.fullmatch(r"\w[^/$]*(?<!\.txt)", word))
-    return _declared(notebook, wanted, None) if Requirements(wanted).sdk_lines else None
+    # Options, paths, shell variables and requirements files are not packages.
+    packages = tuple(word for word in words if re.fullmatch(r"\w[^/$]*(?<!\.txt)", word))
+    return (
+        _build_declaration(notebook, packages, None) if Requirements(packages).sdk_lines else None
+    )
 
 
-def _declared(source: Path, wanted: tuple[str, ...], locked: str | None) -> Declared:
-    # The app's own package is run from its folder.
-    asked = Requirements(tuple(w for w in wanted if not re.fullmatch(r"(-e\s*)?\./?(\[.*])?", w)))
-    pins = (re.search(r"===?\s*([\w.+!-]+)\s*(;|$)", line) for line in asked.sdk_lines)
-    sdk = locked or next((pin[1] for pin in pins if pin), None)
-    has_extras = any("[" in line for line in asked.sdk_lines)
-    packages = asked.without_sdk.wanted if sdk and not has_extras else asked.wanted
-    return Declared(source, sdk and published_as(sdk), packages)
+def _build_declaration(source: Path, lines: tuple[str, ...], locked_sdk: str | None) -> Declared:
+    """Split requirement lines into the SDK release and the packages. `locked_sdk` beats a pin."""
+    # A line such as `-e .` is dropped, since the app's own package is run from its folder.
+    requirements = Requirements(
+        tuple(line for line in lines if not re.fullmatch(r"(-e\s*)?\./?(\[.*])?", line))
+    )
+    pins = (re.search(r"===?\s*([\w.+!-]+)\s*(;|$)", line) for line in requirements.sdk_lines)
+    sdk = locked_sdk or next((pin[1] for pin in pins if pin), None)
+    has_extras = any("[" in line for line in requirements.sdk_lines)
+    packages = requirements.without_sdk.wanted if sdk and not has_extras else requirements.wanted
+    return Declared(source, published_as(sdk) if sdk else None, packages)
 
 
-def _in_pyproject(tables: dict[str, Any]) -> tuple[str, ...]:
+def _pyproject_requirements(tables: dict[str, Any]) -> tuple[str, ...]:
+    """Return a pyproject's dependencies, standard and Poetry's, as lines in pip's format."""
     lines = [*tables.get("project", {}).get("dependencies", ())]
     for name, rule in tables.get("tool", {}).get("poetry", {}).get("dependencies", {}).items():
-        text = str(rule.get("version", "") if isinstance(rule, dict) else rule)
+        constraint = str(rule.get("version", "") if isinstance(rule, dict) else rule)
         extras = ",".join(rule.get("extras", ())) if isinstance(rule, dict) else ""
-        # Poetry's ranges are no pip's. The SDK's lower bound is the release that the app began on.
-        version = _VERSION.search(text)
-        is_pinned = version and (version[0] == text.lstrip("= ") or package_name(name) == SDK)
+        # pip cannot read Poetry's ranges, so they are dropped. The SDK alone is pinned to its lower
+        # bound, which is the release that the app began on.
+        version = _VERSION.search(constraint)
+        is_pinned = version and (version[0] == constraint.lstrip("= ") or package_name(name) == SDK)
         pin = f"=={version[0]}" if version and is_pinned else ""
-        lines += [f"{name}{extras and f'[{extras}]'}{pin}"] * (name != "python")
+        if name != "python":
+            lines.append(f"{name}[{extras}]{pin}" if extras else f"{name}{pin}")
     return tuple(lines)
 
 
 def _locked_sdk(source: Path) -> str | None:
-    files = [source.with_name(name) for name in _LOCKS if source.suffix == ".toml"]
-    locks = (_toml(file) for file in files if file.is_file())
-    packages = (package for lock in locks for package in lock.get("package", ()))
-    return next((p["version"] for p in packages if package_name(p.get("name", "")) == SDK), None)
+    """Return the SDK release in a Poetry, uv or PDM lock beside a pyproject.toml, or None."""
+    if source.suffix != ".toml":
+        return None
+    for name in _LOCK_FILES:
+        lock_file = source.with_name(name)
+        if not lock_file.is_file():
+            continue
+        for package in _read_toml(lock_file).get("package", ()):
+            if package_name(package.get("name", "")) == SDK:
+                version: str = package["version"]
+                return version
+    return None
 
 
-def _toml(file: Path) -> dict[str, Any]:
+def _read_toml(file: Path) -> dict[str, Any]:
+    """Parse a TOML file, or raise UsageError if it is unreadable or invalid."""
     try:
         return tomllib.loads(read_text(file))
     except tomllib.TOMLDecodeError as error:

@@ -1,4 +1,7 @@
-"""Where the same code meant something else in an earlier release, as read from their sources."""
+"""Describe where the same code meant something else in an earlier SDK release.
+
+The facts were read from the releases' sources.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,25 +10,26 @@ from packaging.version import Version
 
 from plandiff.environments.requirements import published_as
 
-# What was sent for a prompt that did not say.
+# The settings that early releases sent to the model when a prompt did not give them.
 UNASKED_SETTINGS = {"max_tokens": 256, "temperature": 0.0}
 
-# Each parameter of a service that could be given by position, from a release on.
-_OPENAI = {
+# The positional parameters of a service's constructor, from each release on. None means that they
+# are the same as in the modern SDK.
+_OPENAI_POSITIONS = {
     "0.3.15": "model_id api_key org_id api_type api_version endpoint log",
     "0.4.0": "model_id api_key org_id log",
     "0.4.1": "ai_model_id api_key org_id default_headers",
     "0.9.0": "ai_model_id api_key org_id service_id default_headers async_client",
     "0.9.9": None,
 }
-_AZURE = {
+_AZURE_POSITIONS = {
     "0.3.15": "deployment_name endpoint api_key api_version logger ad_auth",
     "0.4.0": "deployment_name endpoint base_url api_version api_key ad_token ad_token_provider",
     "0.9.0": "deployment_name endpoint base_url api_version service_id api_key ad_token",
     "0.9.9": None,
 }
-# Where the pins do not tell: a module that only some releases have, and a usual one of those.
-_TELLTALES = {
+# Modules that only some releases have, each with a typical release that has it.
+_RELEASE_BY_MODULE = {
     "skill_definition": "0.4.3",
     "core_skills": "0.4.3",
     "plugin_definition": "0.5.1",
@@ -35,70 +39,84 @@ _TELLTALES = {
 
 
 def guess(modules: set[str]) -> str | None:
-    """From the SDK's own modules that an app imports."""
-    return next((release for module, release in _TELLTALES.items() if module in modules), None)
+    """Guess an unpinned app's release from the SDK modules that it imports, or return None."""
+    return next(
+        (release for module, release in _RELEASE_BY_MODULE.items() if module in modules), None
+    )
 
 
 @dataclass(frozen=True)
 class Api:
+    """An `Api` answers questions about how one SDK release behaved."""
+
     release: str
 
     @cached_property
-    def _number(self) -> tuple[int, ...]:
+    def _version_tuple(self) -> tuple[int, ...]:
+        """Return the release's numbers, without any suffix such as `b1` or `.dev0`."""
         return Version(published_as(self.release)).release
 
     def _is_before(self, other: str) -> bool:
-        return self._number < tuple(map(int, other.split(".")))
+        """Check whether this release is earlier than the dotted version `other`."""
+        return self._version_tuple < tuple(map(int, other.split(".")))
 
     @property
     def has_context(self) -> bool:
+        """Check whether functions share a context, where later releases pass arguments."""
         return self._is_before("0.9.0")
 
     @property
     def calls_block(self) -> bool:
-        """Whether `function(...)` and `invoke` give the result itself, with no await."""
+        """Check whether `function(...)` and `invoke` return the result itself, with no await."""
         return self._is_before("0.5.0")
 
     @property
     def global_plugin(self) -> str | None:
-        """That of the functions which were given none."""
+        """Return the plugin name for functions that were given none, or None from 0.5.0 on."""
         return "_GLOBAL_FUNCTIONS_" if self._is_before("0.5.0") else None
 
     @property
     def sends_unasked(self) -> bool:
+        """Check whether the release sends `UNASKED_SETTINGS` unless a prompt sets them."""
         return self._is_before("1.0.1")
 
     @property
     def prompts_as_system(self) -> bool:
+        """Check whether the release sends a plain prompt as a system message."""
         return not self.has_context and self._is_before("0.9.4")
 
     @property
     def knows_stop_sequences(self) -> bool:
-        """In later releases, as now, a setting of that name is dropped."""
+        """Check whether the `stop_sequences` setting has an effect. Later releases drop it."""
         return self._is_before("0.4.4")
 
     @property
     def config_keys(self) -> tuple[str, str] | None:
-        """Those of its settings and its variables in config.json, unless they are today's."""
+        """Return config.json's keys for a prompt's settings and variables, or None if modern."""
+        if self._is_before("0.4.4"):
+            return "completion", "input"
         if self._is_before("0.4.6"):
-            return "completion", "input" if self._is_before("0.4.4") else "parameters"
+            return "completion", "parameters"
         return None
 
     @property
     def invokes_prompt_by_name(self) -> bool:
-        """Whether the prompt came third among the arguments of `invoke_prompt`."""
+        """Check whether the prompt came third among the arguments of `invoke_prompt`."""
         return self._is_before("1.14.0")
 
     def positions(self, service: str) -> list[str] | None:
-        """None if they are today's."""
-        table = _AZURE if service.startswith("Azure") else _OPENAI
+        """Return a service class's positional parameters, or None if they are the modern ones."""
+        table = _AZURE_POSITIONS if service.startswith("Azure") else _OPENAI_POSITIONS
         names = [names for since, names in table.items() if not self._is_before(since)][-1]
         if names and service == "AzureTextEmbedding":
             names = names.replace(" base_url", "")
         return names.split() if names else None
 
     def azure_version(self, service: str) -> str | None:
-        """The `api_version` that it asked for by default. Later ones read the environment first."""
+        """Return an Azure service's default `api_version`.
+
+        Return None for the later releases, which read the environment first.
+        """
         if self._is_before("0.4.0"):
             return "2023-03-15-preview" if service == "AzureChatCompletion" else "2022-12-01"
         return "2023-05-15" if self._is_before("0.9.9") else None

@@ -1,4 +1,4 @@
-"""Which SDK release a recipe comes to."""
+"""Find out which SDK release a recipe's environment has, or would have."""
 
 import subprocess
 from collections.abc import Callable
@@ -9,11 +9,14 @@ from plandiff.environments import interpreters, releases
 from plandiff.environments.recipes import LATEST, Recipe
 from plandiff.environments.requirements import SDK
 
-_ASK = f"import importlib.metadata; print(importlib.metadata.version({SDK!r}))"
+_PRINT_SDK_VERSION = f"import importlib.metadata; print(importlib.metadata.version({SDK!r}))"
 
 
 def release_of(recipe: Recipe, on_progress: Callable[[str], None]) -> Version | None:
-    """It is built only if the settings do not tell. None where the interpreter has no SDK."""
+    """Return a recipe's SDK release, or None if its interpreter has no SDK.
+
+    The environment is built and asked only if the settings do not already tell.
+    """
     sdk = recipe.settings.sdk
     if not recipe.settings.interpreter and sdk != LATEST:
         if sdk:
@@ -22,8 +25,10 @@ def release_of(recipe: Recipe, on_progress: Callable[[str], None]) -> Version | 
             return Version(recipe.shipped_sdk)
     [python] = interpreters.prepare([recipe], on_progress)
     try:
-        command = [str(python), "-I", "-c", _ASK]
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-        return Version(done.stdout.strip().rpartition("\n")[2])
+        command = [str(python), "-I", "-c", _PRINT_SDK_VERSION]
+        completed = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True
+        )
+        return Version(completed.stdout.strip().rpartition("\n")[2])
     except (OSError, ValueError):
         return None

@@ -1,4 +1,4 @@
-"""The SDK releases that the package index has.
+"""List the SDK releases that the package index has.
 
 uv has no command that lists them, and only uv knows its mirrors and their credentials. So it is
 asked for the newest release below the last one found, again and again.
@@ -17,39 +17,47 @@ from plandiff.errors import UsageError
 
 
 def between(recipe: Recipe, first: str, last: str) -> list[str]:
-    """In order, with both ends as the index spells them. Only an end may be a yanked release."""
+    """Return the releases from `first` to `last` inclusive, in order, as the index spells them.
+
+    Either end may be `latest`, and only an end may be a yanked release. Raise UsageError if an end
+    does not exist or the ends are in the wrong order.
+    """
     with open_installer(threading.Event(), lambda _: None) as installer:
         try:
-            # First, so that an index that is down is not taken for one that lacks an end.
-            newest = _newest(recipe, "", installer, f"--refresh-package={SDK}")
+            # This comes first, so that an index that is down is not taken to lack a release.
+            newest = _newest_matching(recipe, "", installer, f"--refresh-package={SDK}")
             low, high = (
-                newest if end == LATEST else _published(recipe, end, newest, installer)
+                newest if end == LATEST else _find_release(recipe, end, newest, installer)
                 for end in (first, last)
             )
             if low >= high:
                 raise UsageError(f"--good must be an earlier release than --bad: {low}, {high}")
-            found = [high]
-            while (earlier := _newest(recipe, f"<{found[-1]}", installer)) > low:
-                found.append(earlier)
+            newest_first = [high]
+            while (earlier := _newest_matching(recipe, f"<{newest_first[-1]}", installer)) > low:
+                newest_first.append(earlier)
         except CommandError as error:
             raise error.explained(
                 "cannot list the releases of Semantic Kernel",
                 "Check that the package index can be reached (UV_DEFAULT_INDEX names a mirror).",
             ) from error
-    return [str(release) for release in (low, *reversed(found))]
+    return [str(release) for release in (low, *reversed(newest_first))]
 
 
-def _published(recipe: Recipe, end: str, newest: Version, installer: Installer) -> Version:
+def _find_release(recipe: Recipe, version: str, newest: Version, installer: Installer) -> Version:
+    """Return a release as the index spells it, or raise UsageError if the index lacks it."""
     try:
-        return _newest(recipe, f"=={releases.checked(recipe.side, end)}", installer)
+        return _newest_matching(recipe, f"=={releases.checked(recipe.side, version)}", installer)
     except CommandError:
         raise UsageError(
-            f"the package index has no Semantic Kernel {end}. Its newest release is {newest}."
+            f"the package index has no Semantic Kernel {version}. Its newest release is {newest}."
         ) from None
 
 
-def _newest(recipe: Recipe, limit: str, installer: Installer, *options: str) -> Version:
-    source = installer.write("release.in", *recipe.requirements.index_options, SDK + limit)
+def _newest_matching(
+    recipe: Recipe, specifier: str, installer: Installer, *options: str
+) -> Version:
+    """Ask uv for the newest release that fits a specifier, or raise CommandError if none does."""
+    source = installer.write("release.in", *recipe.requirements.index_options, SDK + specifier)
     # Without an interpreter at hand, uv would try to download one each time.
     options += ("--no-deps", "--no-header", "--no-annotate", f"--python={sys.executable}")
     pin = installer.uv("pip", "compile", source, *options, cwd=recipe.folder)

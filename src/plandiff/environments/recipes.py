@@ -1,4 +1,7 @@
-"""What an environment is made from. Every command asks this, so it only reads small files."""
+"""Describe what an environment is made from, and derive its cache key.
+
+Every command uses this module, so it only reads small files.
+"""
 
 import hashlib
 import json
@@ -22,71 +25,82 @@ SHIPPED = _PACKAGE / "envs" if (_PACKAGE / "envs").is_dir() else _PACKAGE.parent
 
 @dataclass(frozen=True)
 class Recipe:
-    """One folder of envs/, as a project's settings and the command line change it."""
+    """A Recipe describes one environment: a folder of envs/, and the user's changes to it.
 
+    The changes come from the project's settings and from the command line.
+    """
+
+    # The name of the folder in envs/: "old", "modern", or that of a target's own environment.
     name: str
     settings: SideSettings = field(default_factory=SideSettings)
+    # The value of --python, if it was given.
     python: str | None = None
+    # The project's settings file, if it has one.
     project_file: Path | None = None
-    # An SDK named on the command line has a project lock of its own.
+    # Whether the SDK overrides the project's settings. Such a release has a separate project lock.
     sdk_overridden: bool = False
 
     @property
     def side(self) -> Side:
-        """Whose settings and options apply. A target's own environment has the modern side's."""
+        """Return the side whose settings apply. A target's environment uses the modern side's."""
         return "old" if self.name == "old" else "modern"
 
     @property
     def runtime_requirements(self) -> tuple[str, ...]:
-        """What a target's own environment needs beside the SDK."""
+        """Return the packages that a target's own environment needs besides the SDK, if any."""
         if self.name == self.side:
             return ()
-        listed = SideSettings(requirements_file=self.shipped / "requirements.in")
-        asked = gather(listed, self.shipped)
-        return tuple(line for line in asked.wanted if line not in asked.sdk_lines)
+        settings = SideSettings(requirements_file=self.shipped / "requirements.in")
+        requirements = gather(settings, self.shipped)
+        return tuple(line for line in requirements.wanted if line not in requirements.sdk_lines)
 
     @property
     def shipped(self) -> Path:
+        """Return the folder of envs/ that plandiff ships for this environment."""
         return SHIPPED / self.name
 
     @property
     def shipped_lock(self) -> str:
+        """Return the text of the lock that plandiff ships for this environment."""
         return read_text(self.shipped / "requirements.txt")
 
     @property
     def shipped_sdk(self) -> str | None:
+        """Return the SDK release that the shipped lock pins, or None if it has no SDK."""
         pin = re.search(rf"(?m)^{SDK}==(\S+)", self.shipped_lock)
         return pin[1] if pin else None
 
     @property
     def usual_python(self) -> str:
+        """Return the Python version that the environment gets when the user names none."""
         return read_text(self.shipped / ".python-version").strip()
 
     @property
     def oldest_python(self) -> str:
-        """What the shipped lock was resolved from, as in envs/lock.sh."""
+        """Return the oldest Python version that the shipped lock supports, as envs/lock.sh does."""
         source = read_text(self.shipped / "requirements.in")
-        named = re.search(r"(?m)^# oldest python: (\S+)", source)
-        return named[1] if named else "3.10"
+        match = re.search(r"(?m)^# oldest python: (\S+)", source)
+        return match[1] if match else "3.10"
 
     @property
     def folder(self) -> Path:
-        """What the paths among the requirements are relative to."""
+        """Return the folder that paths among the requirements are relative to."""
         file = self.project_file or self.settings.requirements_file
         return file.absolute().parent if file else self.shipped
 
     @property
     def requirements(self) -> Requirements:
+        """Read the user's requirements from the settings and the files that they name."""
         return gather(self.settings, self.folder)
 
     @property
     def is_shipped(self) -> bool:
-        """Whether the shipped lock is all that it needs."""
+        """Check whether the shipped lock suffices, as the user asks for no other SDK or package."""
         return self.settings.sdk in (None, self.shipped_sdk) and self.requirements == Requirements()
 
     @property
     def python_request(self) -> str:
-        """A version, a name or an absolute path, as uv takes it."""
+        """Return the Python to ask uv for: a version, a name or an absolute path."""
         if not self.python:
             return self.usual_python
         path = os.path.expanduser(self.python)
@@ -95,6 +109,7 @@ class Recipe:
 
     @property
     def lock_file(self) -> Path | None:
+        """Return the path for the project's lock, or None if the project has no settings file."""
         if self.project_file is None:
             return None
         variant = f"-{self.settings.sdk}" if self.sdk_overridden else ""
@@ -102,15 +117,22 @@ class Recipe:
 
     @property
     def lock_header(self) -> str:
-        """Ties a project lock to the settings that it was resolved from, on any machine."""
-        asked = self.requirements
-        inputs = _digest(self.settings.sdk, sorted(asked.wanted), sorted(asked.constraints))
-        return f"# Written by `plandiff envs lock` for settings {inputs}\n"
+        """Return the first line of a project lock, which ties it to its settings on any machine."""
+        requirements = self.requirements
+        settings_digest = _digest(
+            self.settings.sdk, sorted(requirements.wanted), sorted(requirements.constraints)
+        )
+        return f"# Written by `plandiff envs lock` for settings {settings_digest}\n"
 
     def with_sdk(self, sdk: str | None) -> "Recipe":
+        """Return a copy of the recipe with another `sdk` setting."""
         return replace(self, settings=replace(self.settings, sdk=sdk))
 
     def project_lock(self) -> str | None:
+        """Read the project's lock and return its text, or None if there is no lock file.
+
+        Raise UsageError if the lock was written for other settings or requirements.
+        """
         if self.lock_file is None or not os.path.isfile(self.lock_file):
             return None
         lock = read_text(self.lock_file)
@@ -125,28 +147,35 @@ class Recipe:
         return lock
 
     def key(self) -> str:
-        """Differs whenever the packages or the interpreter asked for do."""
-        lock, asked = self.project_lock(), self.requirements
+        """Return the cache key, which changes whenever the requested packages or interpreter do."""
+        lock, requirements = self.project_lock(), self.requirements
         packages: list[object] = [lock or self.shipped_lock]
         if not self.is_shipped:
             sdk = self.settings.sdk
             # A release is one environment, however it is spelled and wherever it is named.
-            if pin := asked.sdk_pin:
-                sdk, asked = sdk or pin, asked.without_sdk
-            packages += [sdk, asked.wanted, asked.constraints]
+            if pin := requirements.sdk_pin:
+                sdk, requirements = sdk or pin, requirements.without_sdk
+            packages += [sdk, requirements.wanted, requirements.constraints]
             # The same line means another package in another project, if it is a path.
-            if any(re.search(r"^[.-]|[/\\]", line) for line in asked.wanted):
+            if any(re.search(r"^[.-]|[/\\]", line) for line in requirements.wanted):
                 packages.append(str(self.folder))
         python = self.python_request
-        executable = os.path.realpath(found) if (found := shutil.which(python)) else python
+        executable = (
+            os.path.realpath(python_path) if (python_path := shutil.which(python)) else python
+        )
         return f"{self.name}-{_digest(packages, executable, sysconfig.get_platform())}"
 
 
 def recipe_for(project: Project, side: Side, *, python: str | None, sdk: str | None) -> Recipe:
-    """The recipe of one side. An `sdk` from the command line beats the project's settings."""
+    """Return the recipe of one side. An `sdk` from the command line beats the project's settings.
+
+    Raise UsageError if `sdk` does not look like a version.
+    """
     settings = project.side(side)
-    settings = replace(settings, sdk=settings.sdk and published_as(settings.sdk))
-    sdk = sdk and published_as(sdk)
+    if settings.sdk:
+        settings = replace(settings, sdk=published_as(settings.sdk))
+    if sdk:
+        sdk = published_as(sdk)
     overridden = sdk is not None and sdk != settings.sdk
     if sdk is not None:
         if not re.fullmatch(r"[\w.+!-]+", sdk):
@@ -154,18 +183,22 @@ def recipe_for(project: Project, side: Side, *, python: str | None, sdk: str | N
         settings = replace(settings, sdk=sdk, interpreter=None)
     recipe = Recipe(side, settings, python, project.file, overridden)
     if side == "modern" and settings.sdk is None and _repeats_old_pin(recipe, project):
-        # Following it would compare a release with itself.
+        # Following the old side's pin would compare a release with itself.
         return recipe.with_sdk(recipe.shipped_sdk)
     return recipe
 
 
 def _repeats_old_pin(modern: Recipe, project: Project) -> bool:
-    new = modern.requirements
-    if not new.sdk_lines:
+    """Check whether the modern side's requirements ask for the same SDK as the old side's."""
+    modern_requirements = modern.requirements
+    if not modern_requirements.sdk_lines:
         return False
-    old = Recipe("old", project.old, project_file=project.file).requirements
-    return (new.sdk_pin or new.sdk_lines) == (old.sdk_pin or old.sdk_lines)
+    old_requirements = Recipe("old", project.old, project_file=project.file).requirements
+    modern_sdk = modern_requirements.sdk_pin or modern_requirements.sdk_lines
+    old_sdk = old_requirements.sdk_pin or old_requirements.sdk_lines
+    return modern_sdk == old_sdk
 
 
 def _digest(*parts: object) -> str:
+    """Return a hash of JSON-serialisable values, as 16 hex digits."""
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]

@@ -1,4 +1,4 @@
-"""The packages that a project asks for on one side, gathered from its settings and files."""
+"""Gather the packages that a project asks for on one side, from its settings and files."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -18,23 +18,27 @@ _NAME = re.compile(r"[A-Za-z0-9][\w.-]*")
 
 @dataclass(frozen=True)
 class Requirements:
-    """Lines in pip's format, with every included file read and no comment left."""
+    """Requirements holds lines in pip's format, with includes expanded and comments removed."""
 
+    # The lines that ask for packages, and those that set pip's options.
     wanted: tuple[str, ...] = ()
+    # The lines from constraints files, which limit versions and install nothing.
     constraints: tuple[str, ...] = ()
 
     @property
     def sdk_lines(self) -> list[str]:
+        """Return the requirements and constraints that name the SDK."""
         return [line for line in self.wanted + self.constraints if package_name(line) == SDK]
 
     @property
     def sdk_pin(self) -> str | None:
-        """The release, if all that is said of the SDK is one plain `==`."""
+        """Return the pinned release if the only line on the SDK is a plain `==`, or else None."""
         pins = [_PIN.fullmatch(line) for line in self.sdk_lines]
         return published_as(pins[0]["version"]) if len(pins) == 1 and pins[0] else None
 
     @property
     def without_sdk(self) -> "Requirements":
+        """Return a copy without the lines that name the SDK."""
         return Requirements(
             tuple(line for line in self.wanted if package_name(line) != SDK),
             tuple(line for line in self.constraints if package_name(line) != SDK),
@@ -42,33 +46,41 @@ class Requirements:
 
     @property
     def index_options(self) -> list[str]:
-        """The lines that say where packages come from. A lock leaves them out."""
+        """Return the option lines, which say where packages come from. A lock leaves them out."""
         return [line for line in self.wanted if re.match(r"-(?!e|-editable)", line)]
 
 
 def gather(settings: SideSettings, folder: Path) -> Requirements:
-    lines = list(_expand(settings.requirements, folder, constraint=False, parents=()))
+    """Read a side's `requirements` and requirements file, following `-r` and `-c` lines.
+
+    Files that the settings' own lines include are relative to `folder`.
+    """
+    lines = list(_expand_lines(settings.requirements, folder, is_constraint=False, parents=()))
     if settings.requirements_file:
-        lines += _include(settings.requirements_file, constraint=False, parents=())
+        lines += _expand_file(settings.requirements_file, is_constraint=False, parents=())
     return Requirements(
-        wanted=tuple(line for line, constraint in lines if not constraint),
-        constraints=tuple(line for line, constraint in lines if constraint),
+        wanted=tuple(line for line, is_constraint in lines if not is_constraint),
+        constraints=tuple(line for line, is_constraint in lines if is_constraint),
     )
 
 
 def package_name(line: str) -> str:
-    """The normalised name that a line starts with; empty for an option or a path."""
+    """Return the normalised name that a line starts with, or "" for an option or a path."""
     name = _NAME.match(line)
     return re.sub(r"[-_.]+", "-", name[0]).lower() if name else ""
 
 
 def published_as(sdk: str) -> str:
-    """`0.5.1` and `0.5.1.dev` as `0.5.1.dev0`: before 0.9 there were only development releases."""
+    """Return a version as the index spells it: `0.5.1` and `0.5.1.dev` become `0.5.1.dev0`.
+
+    Before 0.9 there were only development releases. Any other version is returned unchanged.
+    """
     early = re.fullmatch(r"v?(0\.[0-8](?:\.\d+)?)(?:\.?dev0?)?", sdk)
     return f"{early[1]}.dev0" if early else sdk
 
 
 def read_text(file: Path) -> str:
+    """Read a UTF-8 file, less any byte order mark. Raise UsageError if unreadable or not UTF-8."""
     try:
         return file.read_text(encoding="utf-8-sig")
     except OSError as error:
@@ -77,10 +89,11 @@ def read_text(file: Path) -> str:
         raise UsageError(f"{file} is not UTF-8 text. Save it as UTF-8.") from error
 
 
-def _as_saved(file: Path) -> str:
-    """UTF-8, or UTF-16 as PowerShell writes it: the encodings that uv reads, and YAML has too.
+def _read_requirements_file(file: Path) -> str:
+    """Read a file in UTF-8, or in UTF-16 as PowerShell writes it, or raise UsageError.
 
-    uv cannot do this reading for us: it does not tell which files and options a file brings in.
+    Those are the encodings that uv reads, and YAML's reader detects the same ones. uv cannot do
+    this reading itself, since it does not tell which files and options a file brings in.
     """
     from ruamel.yaml.reader import Reader, ReaderError
 
@@ -93,20 +106,30 @@ def _as_saved(file: Path) -> str:
         raise UsageError(f"{file} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from error
 
 
-def _include(file: Path, constraint: bool, parents: tuple[Path, ...]) -> Iterator[tuple[str, bool]]:
+def _expand_file(
+    file: Path, is_constraint: bool, parents: tuple[Path, ...]
+) -> Iterator[tuple[str, bool]]:
+    """Return a requirements file's lines as `_expand_lines` yields them, joining continuations.
+
+    `parents` are the files that led to this one. Raise UsageError if the file includes itself.
+    """
     if file.resolve() in parents:
         raise UsageError(f"{file} includes itself. Remove the -r or -c line that leads back to it.")
-    lines = re.sub(r"(?m)^(?!\s*#)(.*)\\\r?\n", r"\1 ", _as_saved(file)).splitlines()
-    return _expand(lines, file.parent, constraint, (*parents, file.resolve()))
+    lines = re.sub(r"(?m)^(?!\s*#)(.*)\\\r?\n", r"\1 ", _read_requirements_file(file)).splitlines()
+    return _expand_lines(lines, file.parent, is_constraint, (*parents, file.resolve()))
 
 
-def _expand(
-    lines: Iterable[str], folder: Path, constraint: bool, parents: tuple[Path, ...]
+def _expand_lines(
+    lines: Iterable[str], folder: Path, is_constraint: bool, parents: tuple[Path, ...]
 ) -> Iterator[tuple[str, bool]]:
-    for written in lines:
-        line = _COMMENT_OR_HASH.sub("", written).strip()
+    """Yield each line, less comments and hashes, with whether it is a constraint.
+
+    A `-r` or `-c` line is replaced with the lines of the file that it names.
+    """
+    for raw_line in lines:
+        line = _COMMENT_OR_HASH.sub("", raw_line).strip()
         if include := _INCLUDE.fullmatch(line):
-            constrains = constraint or bool(include["constraint"])
-            yield from _include(folder / include["file"], constrains, parents)
+            includes_constraints = is_constraint or bool(include["constraint"])
+            yield from _expand_file(folder / include["file"], includes_constraints, parents)
         elif line and line != "--require-hashes":
-            yield line, constraint
+            yield line, is_constraint

@@ -1,4 +1,4 @@
-"""Whether an interpreter suits a side, and the true cause where it does not."""
+"""Check whether an interpreter suits a side, and name the real cause where it does not."""
 
 import subprocess
 from dataclasses import dataclass
@@ -10,8 +10,8 @@ from plandiff.environments import releases
 from plandiff.environments.recipes import Recipe
 from plandiff.errors import UsageError
 
-# Runs on any Python, since telling of one that is too old is part of its job.
-_ASK = """
+# This script must run on any Python, since part of its job is to report one that is too old.
+_PROBE_SCRIPT = """
 import sys
 sys.path = [entry for entry in sys.path if entry]
 try:
@@ -24,23 +24,25 @@ print("\\nplandiff %d.%d %s" % (sys.version_info[0], sys.version_info[1], sdk))
 
 
 @dataclass(frozen=True)
-class _Found:
+class _Versions:
+    """_Versions holds an interpreter's Python version, and its SDK release if it has one."""
+
     python: Version
     sdk: Version | None
 
 
-def check_own(recipe: Recipe, python: Path) -> None:
-    """Refuse a user's interpreter that its side cannot run in."""
-    side, found = recipe.side, _ask(python)
+def check_user_interpreter(recipe: Recipe, python: Path) -> None:
+    """Raise UsageError unless a user's interpreter has a Python and an SDK that suit its side."""
+    side, versions = recipe.side, _probe(python)
     needed = f"Semantic Kernel {releases.FIRST[side]} or later"
-    if found is None:
+    if versions is None:
         problem = "does not run as a Python"
-    elif found.python < Version(recipe.oldest_python):
-        problem = f"is Python {found.python}, and plandiff needs {recipe.oldest_python} or later"
-    elif found.sdk is None:
+    elif versions.python < Version(recipe.oldest_python):
+        problem = f"is Python {versions.python}, and plandiff needs {recipe.oldest_python} or later"
+    elif versions.sdk is None:
         problem = f"has no Semantic Kernel, and that side needs {needed}"
-    elif found.sdk not in releases.supported(side):
-        problem = f"has Semantic Kernel {found.sdk}, and that side needs {needed}"
+    elif versions.sdk not in releases.supported(side):
+        problem = f"has Semantic Kernel {versions.sdk}, and that side needs {needed}"
     else:
         return
     raise UsageError(
@@ -51,30 +53,35 @@ def check_own(recipe: Recipe, python: Path) -> None:
 
 
 def check_not_too_old(recipe: Recipe, python: Path) -> None:
-    if (found := _ask(python)) and found.python < Version(recipe.oldest_python):
+    """Raise UsageError if an interpreter is older than the recipe's oldest supported Python."""
+    if (versions := _probe(python)) and versions.python < Version(recipe.oldest_python):
         raise UsageError(
             f"the {recipe.name} environment needs Python {recipe.oldest_python} or later, "
-            f"not {found.python}.\nName another with --python."
+            f"not {versions.python}.\nName another with --python."
         )
 
 
 def python_remedy(recipe: Recipe, python: Path) -> str | None:
-    """For packages that will not install, if this Python is later than the usual one."""
-    found = _ask(python)
-    if found is None or found.python <= Version(recipe.usual_python):
+    """Return advice for a failed install if the Python is newer than usual, or else None."""
+    versions = _probe(python)
+    if versions is None or versions.python <= Version(recipe.usual_python):
         return None
     return (
-        f"Python {found.python} is too new for these packages. Every release of the SDK works on "
-        f"{recipe.usual_python}: leave --python out."
+        f"Python {versions.python} is too new for these packages. "
+        f"Every release of the SDK works on {recipe.usual_python}: leave --python out."
     )
 
 
-def _ask(python: Path) -> _Found | None:
+def _probe(python: Path) -> _Versions | None:
+    """Ask an interpreter for its versions. Return None if it does not run as a Python."""
     try:
-        printed = subprocess.run(
-            [python, "-B", "-c", _ASK], stdin=subprocess.DEVNULL, capture_output=True, timeout=60
+        output = subprocess.run(
+            [python, "-B", "-c", _PROBE_SCRIPT],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=60,
         ).stdout
-        version, sdk = printed.rpartition(b"\nplandiff ")[2].decode().split()[:2]
-        return _Found(Version(version), None if sdk == "-" else Version(sdk))
+        version, sdk = output.rpartition(b"\nplandiff ")[2].decode().split()[:2]
+        return _Versions(Version(version), None if sdk == "-" else Version(sdk))
     except (OSError, ValueError, subprocess.TimeoutExpired):
         return None

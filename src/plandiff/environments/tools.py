@@ -1,6 +1,7 @@
-"""The packages that drive a notebook or a web app.
+"""Install the packages that drive a notebook or a web app.
 
-They are kept beside the environments and come last on `sys.path`, so no pin of the app's moves.
+They are kept beside the environments and come last on `sys.path`, so they override none of the
+app's pins.
 """
 
 import hashlib
@@ -17,27 +18,33 @@ from plandiff.environments.recipes import SHIPPED
 _LOCK = SHIPPED / "tools" / "requirements.txt"
 
 
-def tools_for(python: Path, say: Callable[[str], None]) -> Path:
-    """Their folder, which all the environments of one Python share. It is filled on first use."""
+def tools_for(python: Path, on_progress: Callable[[str], None]) -> Path:
+    """Return the folder that holds the tools, installing them on first use.
+
+    All the environments that are built on one base interpreter share the folder.
+    """
     digest = hashlib.sha256(_LOCK.read_bytes() + os.fsencode(python.resolve())).hexdigest()
     key = f"tools-{digest[:16]}"
     folder = cache.folder(key) / "packages"
     if not folder.is_dir():
-        waiting = partial(say, "waiting for another command that is installing ipykernel")
-        with cache.usable(), cache.exclusive(key, waiting):
+        on_wait = partial(on_progress, "waiting for another command that is installing ipykernel")
+        with cache.explaining_write_errors(), cache.build_lock(key, on_wait):
             if not folder.is_dir():
-                say("installing ipykernel and uvicorn, which is needed only once")
+                on_progress("installing ipykernel and uvicorn, which is needed only once")
                 cache.discard(key)
-                _install(python, draft := folder.with_name(uuid.uuid4().hex[:8]), say)
+                # The folder gets its name last, so that an unfinished install is never used.
+                draft = folder.with_name(uuid.uuid4().hex[:8])
+                _install(python, draft, on_progress)
                 draft.rename(folder)
     return folder
 
 
-def _install(python: Path, folder: Path, say: Callable[[str], None]) -> None:
+def _install(python: Path, folder: Path, on_progress: Callable[[str], None]) -> None:
+    """Install the tools' lock into a folder, or raise PlandiffError."""
     from plandiff.environments.installer import CommandError, open_installer
 
     options = "--require-hashes", "--link-mode=copy", "--compile-bytecode", f"--python={python}"
-    with open_installer(threading.Event(), say) as installer:
+    with open_installer(threading.Event(), on_progress) as installer:
         try:
             installer.uv("pip", "sync", _LOCK, f"--target={folder}", *options)
         except CommandError as error:
