@@ -1,1 +1,1 @@
-"""Whatever writes a case."""
+"""This package writes cases: `capture` from a running program, and `init` from plan files."""

@@ -1,4 +1,4 @@
-"""`plandiff accept`: recording differences as intended."""
+"""This module defines `plandiff accept`, which records a case's differences as intended."""
 
 from typing import Annotated
 
@@ -20,13 +20,19 @@ def accept(
     prune: Annotated[
         bool, typer.Option("--prune", help="Drop what no longer matches a difference.")
     ] = False,
-    flows: options.Flows,
-    environments: options.Sides,
+    flows: options.FlowOptions,
+    environments: options.SideOptions,
 ) -> None:
-    """Record a case's present differences as intended."""
-    if not (prune if reason is None else reason.strip()):
+    """Record a case's present differences as intended.
+
+    \f
+    This runs the case, and then updates the file of acceptances that lies beside the case.
+    """
+    has_reason = bool(reason and reason.strip())
+    is_only_pruning = prune and reason is None
+    if not (has_reason or is_only_pruning):
         raise UsageError('say why the differences are intended, with --reason "..."')
-    # Twice, since a difference that does not stay the same is not worth recording.
+    # Each side runs twice, since a difference that does not stay the same is not worth recording.
     with open_gate([case], environments, repeat=2, preserve=flows.quirks()) as gate:
         from plandiff.cases import acceptances
         from plandiff.cases.loading import load_case
@@ -34,11 +40,15 @@ def accept(
         from plandiff.gate.selection import aim, pick_runs
         from plandiff.report.wording import visible
 
-        loaded = aim(load_case(case), flows.target)
-        results = list(gate.check(pick_runs(loaded, run)))
-    with acceptances.editing(case) as book:
+        loaded_case = aim(load_case(case), flows.target)
+        results = list(gate.check(pick_runs(loaded_case, run)))
+    with acceptances.editing(case) as accepted:
         outcomes = update(
-            book.renamed_for(loaded), results, reason=reason, prune=prune, whole_case=run is None
+            accepted.renamed_for(loaded_case),
+            results,
+            reason=reason,
+            prune=prune,
+            whole_case=run is None,
         )
     for outcome in outcomes:
         stdout().print(visible(outcome.message), soft_wrap=True)

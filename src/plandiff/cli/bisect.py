@@ -1,4 +1,4 @@
-"""`plandiff bisect`: the release at which a case stops agreeing."""
+"""This module defines `plandiff bisect`, which finds the SDK release at which a case fails."""
 
 from contextlib import closing
 from typing import Annotated
@@ -21,7 +21,7 @@ def bisect(
         str, typer.Option(metavar="VERSION", help="A later one at which it fails, or `latest`.")
     ],
     run: options.RunName = None,
-    flows: options.Flows,
+    flows: options.FlowOptions,
     strict: options.Strict = False,
     unseen: options.Unseen = None,
     repeat: options.Repeat = 1,
@@ -41,13 +41,15 @@ def bisect(
     from plandiff.report import boundary
     from plandiff.runtime.pool import Choices
 
-    settings = Options(strict, repeat, cores(), flows.quirks())
-    loaded = aim(load_case(case), flows.target).with_unseen(unseen)
-    Outputs(json=json).spare(inputs_of(Suite((loaded,))))
-    selection = pick_runs(loaded, run)
-    with closing(Trials(Choices(python, {"old": old_sdk}, old_ref), settings, progress)) as trials:
-        found = bisection.bisect(trials, selection, trials.releases(loaded.project, good, bad))
-    boundary.print_boundary(stdout(), found)
+    gate_options = Options(strict, repeat, cores(), flows.quirks())
+    loaded_case = aim(load_case(case), flows.target).with_unseen(unseen)
+    Outputs(json=json).spare(inputs_of(Suite((loaded_case,))))
+    selection = pick_runs(loaded_case, run)
+    choices = Choices(python, {"old": old_sdk}, old_ref)
+    with closing(Trials(choices, gate_options, progress)) as trials:
+        releases = trials.releases(loaded_case.project, good, bad)
+        result = bisection.bisect(trials, selection, releases)
+    boundary.print_boundary(stdout(), result)
     if json:
-        write_atomically(json, boundary.as_json(found))
-    raise typer.Exit(found.exit_code())
+        write_atomically(json, boundary.as_json(result))
+    raise typer.Exit(result.exit_code())

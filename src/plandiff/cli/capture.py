@@ -1,4 +1,4 @@
-"""`plandiff capture`: cases from a program as it really runs."""
+"""This module defines `plandiff capture`, which writes cases from a real run of a program."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,7 +7,8 @@ import typer
 
 from plandiff.cli import options
 
-# Whatever follows the program's name is the program's, even if it looks like an option of ours.
+# Whatever follows the program's name is passed to the program, even if it looks like an option of
+# plandiff's.
 CONTEXT_SETTINGS = {"allow_interspersed_args": False, "ignore_unknown_options": True}
 
 
@@ -50,12 +51,12 @@ def capture(
     from plandiff.runtime.observing import exit_like
 
     patterns = compile_patterns(redact or [])
-    wanted = main.Wanted(command, output, program, patterns, python, old_sdk, stub or ())
-    done = main.capture(wanted, progress)
-    if check and done.new_runs:
+    request = main.CaptureRequest(command, output, program, patterns, python, old_sdk, stub or ())
+    result = main.capture(request, progress)
+    if check and result.new_runs:
         from plandiff.gate import capture_check
         from plandiff.runtime.pool import Choices
 
         choices = Choices(python, {"old": old_sdk})
-        capture_check.check(done.new_runs, done.started, choices, progress)
-    exit_like(done.code)
+        capture_check.check(result.new_runs, result.started, choices, progress)
+    exit_like(result.exit_code)

@@ -1,4 +1,4 @@
-"""`plandiff check`: reading plans and plugins without running a step."""
+"""This module defines `plandiff check`, which reviews plans and plugins without running a step."""
 
 import typer
 
@@ -12,7 +12,7 @@ def check(
     *,
     paths: options.Paths,
     json: options.JsonFile = None,
-    environments: options.Sides,
+    environments: options.SideOptions,
 ) -> None:
     """Find faults in plans and plugins, without running a step."""
     with open_gate(paths, environments) as gate:

@@ -1,4 +1,4 @@
-"""`plandiff envs`: build, inspect, lock and remove the sides' environments."""
+"""This module defines `plandiff envs`, which builds, lists, locks and removes environments."""
 
 from dataclasses import replace
 from enum import StrEnum
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from plandiff.cli.console import progress
-from plandiff.cli.options import Environments, spread
+from plandiff.cli.options import EnvironmentOptions, expand_option_groups
 from plandiff.errors import UsageError
 from plandiff.files import cache_folder
 from plandiff.plans.targets import TARGETS, target_named
@@ -25,13 +25,15 @@ Targets = Annotated[
 
 
 class SideName(StrEnum):
+    """A SideName is a side as the user names it on the command line."""
+
     OLD = "old"
     MODERN = "modern"
 
 
 @app.command()
-@spread
-def sync(chosen: Environments, targets: Targets = None) -> None:
+@expand_option_groups
+def sync(chosen: EnvironmentOptions, targets: Targets = None) -> None:
     """Build both environments now, and mend one that is damaged."""
     from plandiff.environments.interpreters import find_ready, prepare, repair
     from plandiff.environments.tools import tools_for
@@ -45,27 +47,31 @@ def sync(chosen: Environments, targets: Targets = None) -> None:
 
 
 @app.command("list")
-@spread
-def list_environments(chosen: Environments) -> None:
+@expand_option_groups
+def list_environments(chosen: EnvironmentOptions) -> None:
     """Show this project's environments, then the others in the cache."""
     from plandiff.environments import cache
     from plandiff.environments.interpreters import find_ready
 
-    def versions(built: cache.Environment) -> str:
-        return f"Semantic Kernel {built.sdk}, Python {built.python_version}"
+    def describe_versions(environment: cache.Environment) -> str:
+        """Return the SDK's and Python's versions in a built environment, as text."""
+        return f"Semantic Kernel {environment.sdk}, Python {environment.python_version}"
 
-    others = {built.python: built for key in cache.entries() if (built := cache.find(key))}
+    # Each of the project's own environments is taken out of `others` as it is listed.
+    cached = (cache.find(key) for key in cache.entries())
+    others = {environment.python: environment for environment in cached if environment}
     for recipe in _recipes(chosen):
-        interpreter, own = find_ready(recipe), recipe.settings.interpreter
-        if own:
-            state = f"your own interpreter{'' if interpreter else ', not found'}  {own}"
+        interpreter = find_ready(recipe)
+        if own_interpreter := recipe.settings.interpreter:
+            warning = "" if interpreter else ", not found"
+            state = f"your own interpreter{warning}  {own_interpreter}"
         elif interpreter in others:
-            state = f"{versions(others.pop(interpreter))}  {interpreter}"
+            state = f"{describe_versions(others.pop(interpreter))}  {interpreter}"
         else:
             state = "not built yet"
         typer.echo(f"{recipe.name:<8}{state}")
-    for interpreter, built in others.items():
-        typer.echo(f"{'other':<8}{versions(built)}  {interpreter}")
+    for interpreter, environment in others.items():
+        typer.echo(f"{'other':<8}{describe_versions(environment)}  {interpreter}")
 
 
 @app.command()
@@ -78,10 +84,10 @@ def clean() -> None:
 
 
 @app.command("python")
-@spread
+@expand_option_groups
 def print_interpreter(
     side: Annotated[SideName, typer.Argument(metavar="SIDE", help="old or modern.")],
-    chosen: Environments,
+    chosen: EnvironmentOptions,
 ) -> None:
     """Print the path of a side's interpreter, building its environment if need be."""
     from plandiff.environments.interpreters import prepare
@@ -92,8 +98,8 @@ def print_interpreter(
 
 
 @app.command()
-@spread
-def lock(chosen: Environments, targets: Targets = None) -> None:
+@expand_option_groups
+def lock(chosen: EnvironmentOptions, targets: Targets = None) -> None:
     """Resolve both sides' packages anew, and write the locks beside the project's settings."""
     from plandiff.environments.interpreters import write_locks
 
@@ -102,16 +108,20 @@ def lock(chosen: Environments, targets: Targets = None) -> None:
         typer.echo(f"Wrote {file}")
 
 
-def _recipes(chosen: Environments, targets: list[str] | None = None) -> list["Recipe"]:
+def _recipes(chosen: EnvironmentOptions, targets: list[str] | None = None) -> list["Recipe"]:
+    """Return the recipes for the old side's environment, the modern side's, and any targets'.
+
+    Targets that share an environment share a recipe. Raise UsageError for an unknown target.
+    """
     from plandiff.cases.settings import load_project
     from plandiff.environments.recipes import recipe_for
 
     project = load_project(Path.cwd())
     old = recipe_for(project, "old", python=chosen.python, sdk=chosen.old_sdk)
     modern = recipe_for(project, "modern", python=chosen.python, sdk=chosen.modern_sdk)
-    names = [modern.name]
+    modern_names = [modern.name]
     for target in targets or ():
         if target not in TARGETS:
             raise UsageError(f"--target takes one of {', '.join(TARGETS)}, not {target!r}.")
-        names.append(target_named(target).environment)
-    return [old, *(replace(modern, name=name) for name in dict.fromkeys(names))]
+        modern_names.append(target_named(target).environment)
+    return [old, *(replace(modern, name=name) for name in dict.fromkeys(modern_names))]

@@ -1,4 +1,4 @@
-"""`plandiff explain`: one case, step by step."""
+"""This module defines `plandiff explain`, which runs one case and shows it step by step."""
 
 from typing import Annotated
 
@@ -14,11 +14,11 @@ def explain(
     case: options.CaseFile,
     run: options.RunName = None,
     code: Annotated[bool, typer.Option("--code", help="Also show the flow that ran.")] = False,
-    flows: options.Flows,
+    flows: options.FlowOptions,
     strict: options.Strict = False,
     unseen: options.Unseen = None,
     repeat: options.Repeat = 1,
-    environments: options.Sides,
+    environments: options.SideOptions,
 ) -> None:
     """Show each step side by side, with causes and remedies."""
     quirks = flows.quirks()
@@ -28,17 +28,18 @@ def explain(
         from plandiff.compare.result import Report
         from plandiff.gate.selection import aim, pick_runs
         from plandiff.report.explanation import print_explanation
-        from plandiff.report.findings import note
+        from plandiff.report.findings import format_note
         from plandiff.report.listing import print_flow
 
         selection = pick_runs(aim(load_case(case), flows.target).with_unseen(unseen), run)
         report = Report(runs=list(gate.check(selection)))
-        for picked, result in zip(selection, report.runs, strict=True):
-            found = run_findings(*picked, result, gate.tasks.describe)
-            notes = [note(finding) for finding in gate.secrets.conceal(selection, found)]
-            print_explanation(stdout(), picked[1], result, notes)
+        for (loaded_case, case_run), result in zip(selection, report.runs, strict=True):
+            findings = run_findings(loaded_case, case_run, result, gate.tasks.describe)
+            notes = [format_note(finding) for finding in gate.secrets.conceal(selection, findings)]
+            print_explanation(stdout(), case_run, result, notes)
             if code:
-                flow = gate.tasks.work_for(*picked, "modern")
-                is_ours = flow["kind"] == "translation"
-                print_flow(stdout(), gate.secrets.conceal(selection, flow) if is_ours else flow)
+                work = gate.tasks.work_for(loaded_case, case_run, "modern")
+                if work["kind"] == "translation":
+                    work = gate.secrets.conceal(selection, work)
+                print_flow(stdout(), work)
     raise typer.Exit(report.exit_code())

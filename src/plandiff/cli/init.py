@@ -1,4 +1,4 @@
-"""`plandiff init`: making cases from plan files, or a starter case."""
+"""This module defines `plandiff init`, which writes cases from plan files, or a starter case."""
 
 import shlex
 from pathlib import Path
@@ -20,7 +20,11 @@ def init(
         Path, typer.Option("--output", "-o", metavar="DIR", help="Write the cases here.")
     ] = Path("cases"),
 ) -> None:
-    """Turn plan files into cases, or write a starter case. Nothing is overwritten."""
+    """Turn plan files into cases, or write a starter case. Nothing is overwritten.
+
+    \f
+    The exit code is 2 if a plan file got no case, or if its new case has a TODO left in it.
+    """
     from plandiff.authoring.init.plan_files import write_cases
     from plandiff.authoring.init.starter import write_starter
     from plandiff.cli.console import progress
@@ -31,7 +35,7 @@ def init(
     outcomes = write_cases(plans, plugin or [], output) if plans else write_starter(output)
     for outcome in outcomes:
         progress("\n    ".join([outcome.headline, *outcome.todos, *outcome.notes]))
-    if unfinished := sum(bool(outcome.todos) for outcome in outcomes):
-        progress(f"\nUnfinished: {unfinished} of {len(outcomes)}.")
+    if unfinished_count := sum(bool(outcome.todos) for outcome in outcomes):
+        progress(f"\nUnfinished: {unfinished_count} of {len(outcomes)}.")
         raise typer.Exit(UsageError.exit_code)
     progress(f"\nNext: plandiff run {shlex.quote(str(output))}")

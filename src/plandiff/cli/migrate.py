@@ -1,4 +1,4 @@
-"""`plandiff migrate`: writing the modern flow, and proving it."""
+"""This module defines `plandiff migrate`, which writes a plan as a flow and tests that flow."""
 
 from pathlib import Path
 from typing import Annotated
@@ -23,53 +23,64 @@ def migrate(
             help="Write the flow here, and run the case against it. A folder for a folder.",
         ),
     ] = None,
-    flows: options.Flows,
+    flows: options.FlowOptions,
     run: Annotated[
         str | None, typer.Option(metavar="NAME", help="Translate this run's plan, with its edits.")
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Overwrite a flow that exists.")] = False,
-    environments: options.Sides,
+    environments: options.SideOptions,
 ) -> None:
-    """Write a case's plan as a flow for the modern SDK."""
+    """Write a case's plan as a flow for the modern SDK.
+
+    \f
+    Without --output, the flow is only printed. With it, the flow is written, the runs that have
+    this plan are run against the new file, and their verdicts decide the exit code.
+    """
     from plandiff.compare.result import Report
     from plandiff.files import write_atomically
     from plandiff.porting import flow_files, migrations
     from plandiff.report import terminal
 
     quirks = flows.quirks()
-    chosen = migrations.choose(case, output, run, flows.target, progress)
-    for file in () if force else (each.file for each in chosen):
-        if file and file.exists():
-            raise UsageError(f"{file} exists already; add --force to overwrite it")
+    selected = migrations.choose(case, output, run, flows.target, progress)
+    if not force:
+        for migration in selected:
+            if migration.file and migration.file.exists():
+                raise UsageError(f"{migration.file} exists already; add --force to overwrite it")
 
     # No worker is started ahead, since a plain translation needs none.
     with open_gate([], environments, preserve=quirks) as gate:
         sources = []
-        for each in chosen:
-            flow = flow_files.write_flow(gate, each.case, each.subject)
+        for migration in selected:
+            flow = flow_files.write_flow(gate, migration.case, migration.subject)
             sources.append(flow.source)
             for warning in flow.warnings:
-                progress(f"warning: {f'{each.case.path}: ' * case.is_dir()}{warning}")
+                prefix = f"{migration.case.path}: " if case.is_dir() else ""
+                progress(f"warning: {prefix}{warning}")
         if output is None:
-            # As bytes, since Python source is UTF-8 whatever the terminal's encoding.
+            # The flow is printed as bytes, since Python source is UTF-8 whatever the terminal uses.
             typer.echo(sources[0].encode(), nl=False)
             return
-        # Once written, it would pass for a hand-written flow, which any release may be tried with.
-        gate.sides.check_ranges([(c.case, flow_files.with_flow(c.subject, None)) for c in chosen])
-        written = [(loaded, subject, file) for loaded, subject, file in chosen if file]
-        for (*_, file), source in zip(written, sources, strict=True):
+        # The SDK releases are checked now. Once the flow is in a file, it would pass for a
+        # hand-written flow, which may be tried with any release.
+        gate.sides.check_ranges([(m.case, flow_files.with_flow(m.subject, None)) for m in selected])
+        written = [(loaded_case, subject, file) for loaded_case, subject, file in selected if file]
+        for (_, _, file), source in zip(written, sources, strict=True):
             write_atomically(file, source)
             progress(f"wrote {file}")
-        trials = [flow_files.trials(*each) for each in written]
-        if not all(trials):
+        trials_by_flow = [
+            flow_files.trials(loaded_case, subject, file) for loaded_case, subject, file in written
+        ]
+        if not all(trials_by_flow):
             progress(
                 "warning: no run has this plan, so the flow is unproven; add one, or use --run"
             )
             raise typer.Exit(UsageError.exit_code)
-        report = Report(runs=list(gate.check([trial for own in trials for trial in own])))
+        selection = [trial for flow_trials in trials_by_flow for trial in flow_trials]
+        report = Report(runs=list(gate.check(selection)))
     for result in report.runs:
         terminal.log_run(stdout(), result)
     terminal.print_summary(stdout(), report)
-    for each_written in written:
-        stdout().print("\n" + flow_files.adoption(*each_written), soft_wrap=True)
+    for loaded_case, subject, file in written:
+        stdout().print("\n" + flow_files.adoption(loaded_case, subject, file), soft_wrap=True)
     raise typer.Exit(report.exit_code())

@@ -1,4 +1,4 @@
-"""The arguments and options that several commands share."""
+"""This module defines the arguments and options that several commands share."""
 
 import functools
 import inspect
@@ -51,24 +51,34 @@ Target = Annotated[
 ]
 
 
-class Group:
-    """Options that go together. A command takes one, and its user sees the group's parameters."""
+class OptionGroup:
+    """An OptionGroup is a set of options that a command receives as one parameter.
+
+    On the command line, each parameter of the group's constructor is an option of its own. See
+    `expand_option_groups`.
+    """
 
 
 @dataclass
-class Environments(Group):
+class EnvironmentOptions(OptionGroup):
+    """These options choose the Python and the SDK releases that the two sides run on."""
+
     python: Python = None
     old_sdk: OldSdk = None
     modern_sdk: ModernSdk = None
 
 
 @dataclass
-class Sides(Environments):
+class SideOptions(EnvironmentOptions):
+    """These options choose the environments, and the commit that has the old side's code."""
+
     old_ref: OldRef = None
 
 
 @dataclass
-class Flows(Group):
+class FlowOptions(OptionGroup):
+    """These options choose the modern side's target, and the quirks that its flow keeps."""
+
     target: Target = None
     preserve: Annotated[
         bool,
@@ -80,6 +90,11 @@ class Flows(Group):
     ] = None
 
     def quirks(self) -> frozenset[str]:
+        """Return the names of the old executor's quirks that a translated flow is to keep.
+
+        --preserve selects every quirk, unless --preserve-only names some. Raise UsageError for a
+        name that is not a quirk.
+        """
         if not (self.preserve or self.preserve_only):
             return frozenset()
         from plandiff.plans.executors import QUIRKS
@@ -93,26 +108,34 @@ class Flows(Group):
 
 
 def _is_group(annotation: object) -> bool:
-    return Group in getattr(annotation, "__mro__", ())
+    """Check whether a parameter's annotation is `OptionGroup` or a subclass of it."""
+    return OptionGroup in getattr(annotation, "__mro__", ())
 
 
-def spread(command: Callable[..., None]) -> Callable[..., None]:
-    """The command as typer is to see it, with each group's parameters in the group's place."""
-    own = inspect.signature(command).parameters
-    groups = {n: p.annotation for n, p in own.items() if _is_group(p.annotation)}
-    parts = {
-        n: inspect.signature(groups[n]).parameters if n in groups else {n: p}
-        for n, p in own.items()
-    }
+def expand_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Return a wrapper of the command in which each option group is replaced by its parameters.
+
+    typer reads the wrapper's signature. When it is called, the wrapper builds each group from the
+    values of that group's options, and passes the groups to the command.
+    """
+    group_classes: dict[str, Any] = {}
+    flat_parameters: list[inspect.Parameter] = []
+    for name, parameter in inspect.signature(command).parameters.items():
+        if _is_group(parameter.annotation):
+            group_classes[name] = parameter.annotation
+            flat_parameters += inspect.signature(parameter.annotation).parameters.values()
+        else:
+            flat_parameters.append(parameter)
+    flat_parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in flat_parameters]
 
     @functools.wraps(command)
-    def gathered(**given: Any) -> None:
-        made = {
-            n: group(**{key: given.pop(key) for key in parts[n]}) for n, group in groups.items()
-        }
-        command(**given, **made)
+    def wrapper(**values: Any) -> None:
+        groups = {}
+        for name, group_class in group_classes.items():
+            option_names = inspect.signature(group_class).parameters
+            groups[name] = group_class(**{option: values.pop(option) for option in option_names})
+        command(**values, **groups)
 
-    flat = [p.replace(kind=p.KEYWORD_ONLY) for part in parts.values() for p in part.values()]
-    gathered.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
-    gathered.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
-    return gathered
+    wrapper.__signature__ = inspect.Signature(flat_parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {p.name: p.annotation for p in flat_parameters}
+    return wrapper

@@ -1,4 +1,4 @@
-"""`plandiff port`: the app, rewritten for the modern SDK."""
+"""This module defines `plandiff port`, which rewrites an app for the modern SDK."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -30,20 +30,24 @@ def port(
     """Rewrite an app for the modern SDK, and list what is left.
 
     Exit codes: 0 nothing is left to do by hand, 1 something is, 2 a mistake in the input.
+
+    \f
+    Without --write, the changes are only shown, and the app's files stay as they are.
     """
     from plandiff.files import write_atomically
     from plandiff.porting import baseline, changes, showing
     from plandiff.porting.port import Wanted, prepare_port, project_for
 
-    outputs, wanted = Outputs(json=json), Wanted(paths or [], planner, python, old_sdk)
-    project = project_for(wanted)
-    made = prepare_port(wanted, project, progress)
-    outputs.spare(change.file for change in made.changes)
-    baseline.add_to(made, project, insists=write)
+    outputs = Outputs(json=json)
+    request = Wanted(paths or [], planner, python, old_sdk)
+    project = project_for(request)
+    prepared = prepare_port(request, project, progress)
+    outputs.spare(change.file for change in prepared.changes)
+    baseline.add_to(prepared, project, insists=write)
     if write:
-        changes.write(made.changes)
-    data = showing.as_data(made, is_written=write)
-    showing.print_port(stdout(), data)
+        changes.write(prepared.changes)
+    summary = showing.as_data(prepared, is_written=write)
+    showing.print_port(stdout(), summary)
     if json:
-        write_atomically(json, showing.as_json(data))
-    raise typer.Exit(int(bool(made.left)))
+        write_atomically(json, showing.as_json(summary))
+    raise typer.Exit(1 if prepared.left else 0)

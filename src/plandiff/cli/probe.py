@@ -1,4 +1,4 @@
-"""`plandiff probe`: looking for the differences that a case's runs miss."""
+"""This module defines `plandiff probe`, which looks for differences that a case's runs miss."""
 
 from typing import Annotated
 
@@ -26,14 +26,14 @@ def probe(
     save: Annotated[
         bool, typer.Option("--save", help="Add the findings to the case as runs.")
     ] = False,
-    flows: options.Flows,
+    flows: options.FlowOptions,
     strict: options.Strict = False,
     json: options.JsonFile = None,
-    environments: options.Sides,
+    environments: options.SideOptions,
 ) -> None:
     """Look for differences with faults and drawn inputs."""
     if no_faults and no_inputs:
-        raise UsageError("--no-faults and --no-inputs together leave nothing to try")
+        raise UsageError("--no-faults and --no-inputs together leave nothing to try; drop one")
     with open_gate([case], environments, strict=strict, preserve=flows.quirks()) as gate:
         from hypothesis.configuration import set_hypothesis_home_dir
 
@@ -46,13 +46,16 @@ def probe(
         from plandiff.probing.search import Prober
         from plandiff.report import terminal, wording
 
-        # It would otherwise make a folder of its own among the user's files.
+        # Hypothesis would otherwise make a folder of its own among the user's files.
         set_hypothesis_home_dir(cache_folder() / "hypothesis")
-        loaded, outputs = aim(load_case(case), flows.target), Outputs(json=json)
-        outputs.spare(inputs_of(Suite((loaded,))))
-        runs = [picked for _, picked in pick_runs(loaded, run)]
-        count = 0 if no_inputs else examples
-        survey = Prober(gate, loaded).probe(runs, faults=not no_faults, examples=count, seed=seed)
+        loaded_case = aim(load_case(case), flows.target)
+        outputs = Outputs(json=json)
+        outputs.spare(inputs_of(Suite((loaded_case,))))
+        runs = [case_run for _, case_run in pick_runs(loaded_case, run)]
+        input_count = 0 if no_inputs else examples
+        survey = Prober(gate, loaded_case).probe(
+            runs, faults=not no_faults, examples=input_count, seed=seed
+        )
 
     report = findings.report_of(survey)
     matrix.print_matrix(stdout(), survey.faults)
@@ -61,7 +64,7 @@ def probe(
     stdout().print(report.notes[0])
     outputs.write(report)
     if save:
-        added = wording.count(findings.save(loaded, survey), "run")
+        added = wording.count(findings.save(loaded_case, survey), "run")
         stdout().print(wording.visible(f"Added {added} to {case}."), soft_wrap=True)
     elif any(finding.run is not finding.base for finding in survey.findings):
         stdout().print("Add --save to keep them as runs, which you can then explain or accept.")

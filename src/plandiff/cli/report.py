@@ -1,4 +1,4 @@
-"""`plandiff report`: merging saved reports, and rendering them in any format."""
+"""This module defines `plandiff report`, which merges saved reports and writes any format."""
 
 from pathlib import Path
 from typing import Annotated
@@ -16,7 +16,11 @@ def report(
     ],
     outputs: Outputs,
 ) -> None:
-    """Merge saved reports, and write them in any format."""
+    """Merge saved reports, and write them in any format.
+
+    \f
+    This also prints the merged runs and their summary, and exits with the merged report's code.
+    """
     from plandiff.report import merging, terminal
     from plandiff.report.formats import json_report
 

@@ -1,4 +1,4 @@
-"""`plandiff run`: the gate."""
+"""This module defines `plandiff run`, the CI gate: it runs cases and fails if the sides differ."""
 
 import os
 from functools import partial
@@ -25,7 +25,7 @@ def run(
     fail_fast: Annotated[
         bool, typer.Option("--fail-fast", "-x", help="Stop at the first run that fails.")
     ] = False,
-    flows: options.Flows,
+    flows: options.FlowOptions,
     strict: options.Strict = False,
     unseen: options.Unseen = None,
     repeat: options.Repeat = 1,
@@ -67,7 +67,7 @@ def run(
             "Its key comes from PLANDIFF_API_KEY.",
         ),
     ] = None,
-    environments: options.Sides,
+    environments: options.SideOptions,
 ) -> None:
     """Run cases on both sides, and fail if they differ."""
     quirks = flows.quirks()
@@ -82,32 +82,41 @@ def run(
         from plandiff.replay.upstream import Upstream
         from plandiff.report import live
 
-        key = os.environ.get("PLANDIFF_API_KEY", "")
-        upstream = Upstream(endpoint, key) if endpoint and (record or samples) else None
-        settings = Options(strict, repeat, jobs or cores(), quirks, upstream, samples or 0, record)
+        api_key = os.environ.get("PLANDIFF_API_KEY", "")
+        upstream = Upstream(endpoint, api_key) if endpoint and (record or samples) else None
+        gate_options = Options(
+            strict, repeat, jobs or cores(), quirks, upstream, samples or 0, record
+        )
         scope = Scope(keyword, Shard.parse(shard), flows.target, unseen, fail_fast)
 
-        def check(suite: Suite) -> Report:
+        def run_and_report(suite: Suite) -> Report:
+            """Run the suite, print its results, write the report files, and return the report."""
             outputs.spare(inputs_of(suite))
-            report = run_suite(pool, suite, settings, scope, partial(live.showing, stdout()))
-            live.conclude(stdout(), report, len(suite.skipped))
+            display = partial(live.live_display, stdout())
+            report = run_suite(pool, suite, gate_options, scope, display)
+            live.print_conclusion(stdout(), report, len(suite.skipped))
             outputs.write(report)
             return report
 
         if watch:
             from plandiff.gate.watch import rerun_on_changes
 
-            rerun_on_changes(paths, list(outputs.files.values()), check, progress)
-        raise typer.Exit(check(load_suite(paths)).exit_code())
+            rerun_on_changes(paths, list(outputs.files.values()), run_and_report, progress)
+        raise typer.Exit(run_and_report(load_suite(paths)).exit_code())
 
 
 def _check_endpoint(endpoint: str | None, *, record: bool, sample: bool, watch: bool) -> None:
+    """Raise UsageError if --endpoint, --record, --samples and --watch do not fit together."""
     if record and sample:
         raise UsageError("--samples asks afresh and saves nothing; use it without --record")
     if not (record or sample):
-        # The variable may be set for good, but a typed URL is meant to be asked.
+        # PLANDIFF_ENDPOINT may be set permanently, but a user who types a URL expects it to be
+        # used.
         if endpoint and endpoint != os.environ.get("PLANDIFF_ENDPOINT"):
-            raise UsageError("--endpoint is asked only with --record or --samples N")
+            raise UsageError(
+                "--endpoint is used only with --record or --samples N; "
+                "add one of those, or leave --endpoint out"
+            )
         return
     option = "--record" if record else "--samples"
     if watch:

@@ -1,4 +1,4 @@
-"""`plandiff schema`: the JSON Schema that lets an editor complete and check a case."""
+"""This module defines `plandiff schema`, whose JSON Schema lets an editor check a case file."""
 
 from typing import Annotated
 
@@ -17,5 +17,6 @@ def schema(
 
     from plandiff.cases.schema import CaseFile, SettingsFile
 
-    content = (SettingsFile if settings else CaseFile).model_json_schema()
+    model = SettingsFile if settings else CaseFile
+    content = model.model_json_schema()
     typer.echo(json.dumps({"$schema": GenerateJsonSchema.schema_dialect, **content}, indent=2))

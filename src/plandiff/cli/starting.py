@@ -1,4 +1,4 @@
-"""What every command that runs cases does first."""
+"""This module starts the worker processes and the gate, for the commands that run cases."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from plandiff.cli.console import progress
-from plandiff.cli.options import Sides
+from plandiff.cli.options import SideOptions
 from plandiff.errors import UsageError
 
 if TYPE_CHECKING:
@@ -16,14 +16,18 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def warm_pool(paths: Sequence[Path], chosen: Sides) -> Iterator["Pool"]:
-    """The SDKs take seconds to import, so that begins before anything else is read or imported."""
+def warm_pool(paths: Sequence[Path], sides: SideOptions) -> Iterator["Pool"]:
+    """Yield a pool of workers that is already warming up for the first path's project.
+
+    The SDKs take seconds to import, so the workers start before the command reads or imports
+    anything else. With no paths, no worker is started ahead. The pool is closed on exit.
+    """
     from plandiff.cases.settings import load_project
     from plandiff.runtime.pool import Choices, Pool
 
-    sdks: dict[Side, str | None] = {"old": chosen.old_sdk, "modern": chosen.modern_sdk}
-    with Pool(Choices(chosen.python, sdks, chosen.old_ref), progress) as pool:
-        # Loading the cases meets the same mistake, and lists it with all the others.
+    sdks: dict[Side, str | None] = {"old": sides.old_sdk, "modern": sides.modern_sdk}
+    with Pool(Choices(sides.python, sdks, sides.old_ref), progress) as pool:
+        # A mistake in the settings is reported later, when the cases load, with all the others.
         with suppress(UsageError):
             if paths and paths[0].exists():
                 pool.warm_up(load_project(paths[0] if paths[0].is_dir() else paths[0].parent))
@@ -31,8 +35,12 @@ def warm_pool(paths: Sequence[Path], chosen: Sides) -> Iterator["Pool"]:
 
 
 @contextmanager
-def open_gate(paths: Sequence[Path], chosen: Sides, **options: Any) -> Iterator["Gate"]:
-    with warm_pool(paths, chosen) as pool:
+def open_gate(paths: Sequence[Path], sides: SideOptions, **options: Any) -> Iterator["Gate"]:
+    """Yield a `Gate`, which runs and judges cases, on a pool from `warm_pool`.
+
+    `options` are fields of the gate's `Options`. The gate and the pool are closed on exit.
+    """
+    with warm_pool(paths, sides) as pool:
         from plandiff.gate.main import Gate
         from plandiff.gate.options import Options, cores
 

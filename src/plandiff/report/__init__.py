@@ -1,1 +1,1 @@
-"""Every way of showing a result."""
+"""This package shows results: on the terminal, as GitHub annotations and as report files."""

@@ -1,4 +1,4 @@
-"""GitHub's workflow commands, which mark each failing run on its line of the case."""
+"""This module writes GitHub workflow commands that mark each failed run in its case file."""
 
 import os
 from collections.abc import Iterator
@@ -8,37 +8,44 @@ from plandiff.compare.result import Report, RunResult
 from plandiff.report import wording
 from plandiff.report.view import SuiteView, plain_lines
 
-_IN_MESSAGE = {"%": "%25", "\r": "%0D", "\n": "%0A"}
-_IN_PROPERTY = _IN_MESSAGE | {":": "%3A", ",": "%2C"}
+_MESSAGE_ESCAPES = {"%": "%25", "\r": "%0D", "\n": "%0A"}
+_PROPERTY_ESCAPES = _MESSAGE_ESCAPES | {":": "%3A", ",": "%2C"}
 _MESSAGE_LENGTH = 4000
 
 
 def render(report: Report, workspace: Path) -> Iterator[str]:
-    """A command a line. GitHub shows only a step's first few, so the whole suite's come first."""
+    """Yield an error command for each failed run, and a warning for a pass with something unseen.
+
+    Each command is one line. The commands about the whole suite come first, because GitHub shows
+    only the first few annotations of a workflow step.
+    """
     for omission in report.omissions():
-        yield _command("error", omission, title="plandiff: incomplete")
-    if changes := (suite := SuiteView(report)).settings:
-        yield _command("notice", "\n".join(changes), title="plandiff: model settings")
+        yield _workflow_command("error", omission, title="plandiff: incomplete")
+    suite = SuiteView(report)
+    if changes := suite.setting_changes:
+        yield _workflow_command("notice", "\n".join(changes), title="plandiff: model settings")
     for view in suite.runs:
-        if (run := view.run).unseen or not run.passed:
-            yield _command(
+        run = view.run
+        if run.unseen or not run.passed:
+            yield _workflow_command(
                 "warning" if run.passed else "error",
                 "\n".join(plain_lines(view.brief())),
-                file=_in_repository(run, workspace),
+                file=_path_in_repository(run, workspace),
                 line=str(run.line),
                 title=wording.shorten(f"{run.verdict}: {wording.visible(run.name)}", 200),
             )
 
 
-def _in_repository(run: RunResult, workspace: Path) -> str:
-    # GitHub looks for the file from the repository's root, whatever the step's folder.
+def _path_in_repository(run: RunResult, workspace: Path) -> str:
+    """Return the path of the run's case file, relative to the repository's root."""
+    # GitHub looks for the file from the root, whatever folder the workflow step runs in.
     relative = os.path.relpath(os.path.realpath(run.case), os.path.realpath(workspace))
     return wording.visible(Path(relative).as_posix())
 
 
-def _command(level: str, message: str, **properties: str) -> str:
-    listed = ",".join(
-        f"{key}={value.translate(str.maketrans(_IN_PROPERTY))}" for key, value in properties.items()
-    )
-    text = wording.shorten(message, _MESSAGE_LENGTH).translate(str.maketrans(_IN_MESSAGE))
+def _workflow_command(level: str, message: str, **properties: str) -> str:
+    """Return the line "::level key=value,...::message", with its parts escaped for GitHub."""
+    escapes = str.maketrans(_PROPERTY_ESCAPES)
+    listed = ",".join(f"{key}={value.translate(escapes)}" for key, value in properties.items())
+    text = wording.shorten(message, _MESSAGE_LENGTH).translate(str.maketrans(_MESSAGE_ESCAPES))
     return f"::{level} {listed}::{text}"

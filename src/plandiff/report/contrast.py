@@ -1,4 +1,7 @@
-"""Two texts, word by word: every place where they differ with its context, and the rest folded."""
+"""This module compares two texts word by word, and marks the places where they differ.
+
+Each changed place keeps some context, and long stretches of other text are folded into an ellipsis.
+"""
 
 import re
 import unicodedata
@@ -7,71 +10,103 @@ from typing import Literal, NamedTuple
 
 
 class Span(NamedTuple):
+    """A Span is a piece of text with one style: plain, highlighted as differing, or dimmed."""
+
     text: str
     mark: Literal["", "differs", "quiet"] = ""
 
 
 Line = list[Span]
 
-FOLD = Span("…", "quiet")
+_ELLIPSIS = Span("…", "quiet")
 
-# An escape, a word or one other character. A long word is several, so that its end is not folded.
+# A token is a backslash escape, a word or one other character. A long word is split into several
+# tokens, so that a change at its end is not folded away.
 _TOKEN = re.compile(r"\\.|\w{1,24}|.", re.DOTALL)
-_SHORT = 200
+_LONGEST_UNFOLDED = 200
 _CONTEXT = 30
-# What is equal between two changes reads better as part of them, if it is no longer than this.
-_BRIDGED = 2
-# The matcher takes quadratic time.
-_MOST_TOKENS = 1500
+# Equal text between two changes reads better as part of them, if it is no longer than this.
+_LONGEST_BRIDGED_GAP = 2
+# The matcher takes quadratic time, so it is given no more tokens than this.
+_MAX_TOKENS = 1500
 
 
 def contrast(old: str, modern: str, width: int) -> tuple[Line, Line]:
-    """Short texts stand whole. Of longer ones, the changes take about `width` at most."""
-    fits = max(len(old), len(modern)) <= min(width, _SHORT)
+    """Return both texts as lines of spans, in which the parts that differ are marked.
+
+    Short texts are kept whole. Longer texts are folded, and once about `width` characters are
+    used, the changes that remain are only counted.
+    """
     if old == modern:
-        line = [Span(old)] if len(old) <= width else [Span(old[: width - 1]), FOLD]
+        line = [Span(old)] if len(old) <= width else [Span(old[: width - 1]), _ELLIPSIS]
         return line, line
-    pieces = _pieces(_TOKEN.findall(old), _TOKEN.findall(modern))
-    changes = sum(left != right for left, right in pieces)
-    lines: tuple[Line, Line] = [], []
-    for index, pair in enumerate(pieces):
-        is_change = pair[0] != pair[1]
-        if is_change and not fits and max(sum(len(s.text) for s in line) for line in lines) > width:
-            rest = Span(f"… and {changes:,} more change{'s' * (changes > 1)}", "quiet")
-            return [*lines[0], rest], [*lines[1], rest]
-        changes -= is_change
-        for line, text in zip(lines, _legible(*pair) if is_change else pair, strict=True):
-            if is_change:
-                line += _folded(Span(text, "differs"), width if fits else width // 2, _CONTEXT)
-            else:
-                head, tail = _CONTEXT * (index > 0), _CONTEXT * (index < len(pieces) - 1)
-                line += _folded(Span(text), width if fits else head, tail)
-    return lines
+    fits = max(len(old), len(modern)) <= min(width, _LONGEST_UNFOLDED)
+    stretches = _split_into_stretches(_TOKEN.findall(old), _TOKEN.findall(modern))
+    changes_left = sum(old_text != modern_text for old_text, modern_text in stretches)
+    old_line: Line = []
+    modern_line: Line = []
+    for index, (old_text, modern_text) in enumerate(stretches):
+        if old_text == modern_text:
+            # Context is needed only at an end that touches a change.
+            head = _CONTEXT if index > 0 else 0
+            tail = _CONTEXT if index < len(stretches) - 1 else 0
+            context = _fold(Span(old_text), width if fits else head, tail)
+            old_line += context
+            modern_line += context
+            continue
+        if not fits and max(_length(old_line), _length(modern_line)) > width:
+            noun = "changes" if changes_left > 1 else "change"
+            rest = Span(f"… and {changes_left:,} more {noun}", "quiet")
+            return [*old_line, rest], [*modern_line, rest]
+        changes_left -= 1
+        old_change, modern_change = _reveal_lookalikes(old_text, modern_text)
+        head = width if fits else width // 2
+        old_line += _fold(Span(old_change, "differs"), head, _CONTEXT)
+        modern_line += _fold(Span(modern_change, "differs"), head, _CONTEXT)
+    return old_line, modern_line
 
 
-def _pieces(old: list[str], modern: list[str]) -> list[tuple[str, str]]:
-    """What stands on each side, in stretches that are equal or not in turn."""
-    start = _shared_start(old, modern)
-    end = _shared_start(old[start:][::-1], modern[start:][::-1])
-    left, right = old[start : len(old) - end], modern[start : len(modern) - end]
-    a, b = left[:_MOST_TOKENS], right[:_MOST_TOKENS]
-    blocks = SequenceMatcher(None, a, b, autojunk=False).get_matching_blocks()
-    pieces, i, j = [("".join(old[:start]),) * 2], 0, 0
-    for block in blocks:
-        if len(equal := "".join(a[block.a : block.a + block.size])) > _BRIDGED:
-            pieces += [("".join(a[i : block.a]), "".join(b[j : block.b])), (equal, equal)]
-            i, j = block.a + block.size, block.b + block.size
-    pieces += [("".join(left[i:]), "".join(right[j:])), ("".join(old[len(old) - end :]),) * 2]
-    return [piece for piece in pieces if any(piece)]
+def _length(line: Line) -> int:
+    """Return the number of characters in a line."""
+    return sum(len(span.text) for span in line)
 
 
-def _shared_start(old: list[str], modern: list[str]) -> int:
-    differing = (i for i, (a, b) in enumerate(zip(old, modern, strict=False)) if a != b)
-    return next(differing, min(len(old), len(modern)))
+def _split_into_stretches(old: list[str], modern: list[str]) -> list[tuple[str, str]]:
+    """Split two lists of tokens into (old text, modern text) pairs, equal and unequal in turn."""
+    prefix_size = _common_prefix_size(old, modern)
+    suffix_size = _common_prefix_size(old[prefix_size:][::-1], modern[prefix_size:][::-1])
+    prefix = "".join(old[:prefix_size])
+    suffix = "".join(old[len(old) - suffix_size :])
+    old_middle = old[prefix_size : len(old) - suffix_size]
+    modern_middle = modern[prefix_size : len(modern) - suffix_size]
+    matcher = SequenceMatcher(
+        None, old_middle[:_MAX_TOKENS], modern_middle[:_MAX_TOKENS], autojunk=False
+    )
+
+    stretches = [(prefix, prefix)]
+    old_done = modern_done = 0
+    for old_start, modern_start, size in matcher.get_matching_blocks():
+        equal = "".join(old_middle[old_start : old_start + size])
+        if len(equal) > _LONGEST_BRIDGED_GAP:
+            old_change = "".join(old_middle[old_done:old_start])
+            modern_change = "".join(modern_middle[modern_done:modern_start])
+            stretches += [(old_change, modern_change), (equal, equal)]
+            old_done, modern_done = old_start + size, modern_start + size
+    stretches.append(("".join(old_middle[old_done:]), "".join(modern_middle[modern_done:])))
+    stretches.append((suffix, suffix))
+    return [stretch for stretch in stretches if any(stretch)]
 
 
-def _legible(old: str, modern: str) -> tuple[str, str]:
-    """Spelt out, where an eye could not tell them apart."""
+def _common_prefix_size(old: list[str], modern: list[str]) -> int:
+    """Return how many tokens the two lists share at their start."""
+    for index, (old_token, modern_token) in enumerate(zip(old, modern, strict=False)):
+        if old_token != modern_token:
+            return index
+    return min(len(old), len(modern))
+
+
+def _reveal_lookalikes(old: str, modern: str) -> tuple[str, str]:
+    """Return both texts, with spaces or characters spelt out if the texts would look the same."""
     if not (old + modern).strip():
         return old.replace(" ", "␣"), modern.replace(" ", "␣")
     if unicodedata.normalize("NFKC", old) == unicodedata.normalize("NFKC", modern):
@@ -79,12 +114,18 @@ def _legible(old: str, modern: str) -> tuple[str, str]:
     return old, modern
 
 
-def _folded(span: Span, head: int, tail: int) -> Line:
-    """Its first `head` characters and its last `tail`, in whole words where it has any."""
-    if len(span.text) <= head + tail + _CONTEXT // 2:
-        return [span] if span.text else []
-    start, end = span.text[:head], span.text[len(span.text) - tail :]
-    start, end = start[: start.rfind(" ") + 1] or start, end[max(end.find(" "), 0) :]
-    return [
-        part for part in (span._replace(text=start), FOLD, span._replace(text=end)) if part.text
-    ]
+def _fold(span: Span, head: int, tail: int) -> Line:
+    """Return the span's first `head` and last `tail` characters, with an ellipsis between them.
+
+    The cuts fall between words where that is possible. A span that is hardly longer is kept whole.
+    """
+    text = span.text
+    if len(text) <= head + tail + _CONTEXT // 2:
+        return [span] if text else []
+    start, end = text[:head], text[len(text) - tail :]
+    if " " in start:
+        start = start[: start.rfind(" ") + 1]
+    if " " in end:
+        end = end[end.find(" ") :]
+    parts = span._replace(text=start), _ELLIPSIS, span._replace(text=end)
+    return [part for part in parts if part.text]

@@ -1,4 +1,4 @@
-"""Cases against targets, for choosing where to go."""
+"""This module prints each case's verdict on each target, to help the user choose a target."""
 
 from collections import defaultdict
 
@@ -12,22 +12,25 @@ from plandiff.report.terminal import COLOURS, print_table
 
 
 def print_targets(console: Console, report: Report) -> None:
+    """Print a table with a row for each case, a column for each target, and verdicts inside."""
     targets = list(dict.fromkeys(run.target for run in report.runs))
-    cells: defaultdict[tuple[str, str], list[RunResult]] = defaultdict(list)
+    runs_by_cell: defaultdict[tuple[str, str], list[RunResult]] = defaultdict(list)
     for run in report.runs:
-        cells[run.case, run.target].append(run)
+        runs_by_cell[run.case, run.target].append(run)
     table = Table(box=None, pad_edge=False, header_style="bold")
     for heading in ("case", *targets):
         table.add_column(heading, overflow="fold")
     for case in dict.fromkeys(run.case for run in report.runs):
-        table.add_row(Text(wording.visible(case)), *(_cell(cells[case, t]) for t in targets))
+        cells = [_verdict_cell(runs_by_cell[case, target]) for target in targets]
+        table.add_row(Text(wording.visible(case)), *cells)
     print_table(console, table)
 
 
-def _cell(runs: list[RunResult]) -> Text:
-    """The worst verdict, and how many of the runs have it."""
+def _verdict_cell(runs: list[RunResult]) -> Text:
+    """Return the runs' worst verdict, with a count unless all have it, or "-" for no runs."""
     if not runs:
         return Text("-", "dim")
     worst = max((run.verdict for run in runs), key=wording.VERDICTS.index)
-    share = sum(run.verdict == worst for run in runs)
-    return Text(worst if share == len(runs) else f"{share}/{len(runs)} {worst}", COLOURS[worst])
+    worst_count = sum(run.verdict == worst for run in runs)
+    text = worst if worst_count == len(runs) else f"{worst_count}/{len(runs)} {worst}"
+    return Text(text, COLOURS[worst])

@@ -1,4 +1,7 @@
-"""The view on a terminal: nothing for a pass, and for the rest what, why and what next."""
+"""This module prints runs and summaries on the terminal.
+
+A run that passes prints next to nothing. Any other run says what differs, why, and what to do.
+"""
 
 from collections.abc import Iterable
 
@@ -9,7 +12,7 @@ from rich.text import Text
 from plandiff.compare.result import Report, RunResult
 from plandiff.report import wording
 from plandiff.report.contrast import Line
-from plandiff.report.view import Row, RunView, SuiteView, said
+from plandiff.report.view import Row, RunView, SuiteView, text_row
 
 COLOURS = {
     "same": "green",
@@ -21,11 +24,13 @@ COLOURS = {
 _STYLES = {"": "", "differs": "bold underline red", "quiet": "dim"}
 
 
-def styled(line: Line) -> Text:
+def to_rich_text(line: Line) -> Text:
+    """Return a line as rich text, with each span in the style of its mark."""
     return Text.assemble(*((span.text, _STYLES[span.mark]) for span in line))
 
 
 def print_block(console: Console, label: str, colour: str, title: str, rows: Iterable[Row]) -> None:
+    """Print a heading of a coloured label and a title, then the rows, then a blank line."""
     heading = Text.assemble((f"{label.upper():9}", f"bold {colour}"), (title, "bold"))
     console.print(heading, soft_wrap=True)
     print_rows(console, rows)
@@ -33,24 +38,26 @@ def print_block(console: Console, label: str, colour: str, title: str, rows: Ite
 
 
 def print_rows(console: Console, rows: Iterable[Row]) -> None:
-    """Labelled rows that wrap under their own text, with no padding left at the ends of lines."""
+    """Print each row beside its label, wrapping all but commands, and with no trailing spaces."""
     for row in rows:
-        content, width = styled(row.line), max(console.width - 9, 20)
+        content = to_rich_text(row.line)
+        width = max(console.width - 9, 20)
         lines = [content] if row.is_command else content.wrap(console, width, overflow="fold")
-        for number, line in enumerate(lines):
+        for index, line in enumerate(lines):
             line.rstrip()
-            label = f"  {'' if number else row.label:7}"
-            console.print(Text.assemble((label, "dim"), line), soft_wrap=True)
+            label = row.label if index == 0 else ""
+            console.print(Text.assemble((f"  {label:7}", "dim"), line), soft_wrap=True)
 
 
 def log_run(console: Console, run: RunResult) -> None:
-    """As `print_run`, but with a plain line for a run that has nothing to show."""
+    """Print a run as `print_run` does, but with one plain line for a run with nothing to show."""
     if run.is_quiet:
         console.file.write(f"same     {RunView(run).title}\n")
     print_run(console, run)
 
 
 def print_run(console: Console, run: RunResult, *, can_explain: bool = True) -> None:
+    """Print a run's verdict and brief account, or nothing if the run is `same` with no notes."""
     if not run.is_quiet:
         view = RunView(run)
         rows = view.brief(can_explain=can_explain)
@@ -60,21 +67,23 @@ def print_run(console: Console, run: RunResult, *, can_explain: bool = True) -> 
 def print_sides(
     console: Console, headings: Iterable[str], rows: Iterable[tuple[str, bool, Text, Text]]
 ) -> None:
-    """Each row has a label, whether the sides differ in it, and a cell for each side."""
-    first, *sides = headings
+    """Print a table with the two sides next to each other, marking each row with "!" or "=".
+
+    Each row holds a label, whether the sides differ in that row, and a cell for each side.
+    """
+    label_heading, *side_headings = headings
     table = Table(box=None, pad_edge=False, expand=True, header_style="dim")
-    table.add_column(f"  {first}", overflow="fold", max_width=28)
-    for side in sides:
-        table.add_column(Text(side), overflow="fold", ratio=1)
+    table.add_column(f"  {label_heading}", overflow="fold", max_width=28)
+    for heading in side_headings:
+        table.add_column(Text(heading), overflow="fold", ratio=1)
     for label, differs, *cells in rows:
-        table.add_row(
-            Text.assemble(("! ", "bold red") if differs else ("= ", "dim"), label), *cells
-        )
+        sign = ("! ", "bold red") if differs else ("= ", "dim")
+        table.add_row(Text.assemble(sign, label), *cells)
     print_table(console, table)
 
 
 def print_table(console: Console, table: Table) -> None:
-    """Without the padding that rich leaves at the ends of lines."""
+    """Print a table and a blank line, without the padding that rich leaves at line ends."""
     with console.capture() as drawn:
         console.print(table)
     for line in drawn.get().splitlines():
@@ -83,22 +92,27 @@ def print_table(console: Console, table: Table) -> None:
 
 
 def print_summary(console: Console, report: Report, skipped: int = 0) -> None:
+    """Print the end of a suite's output: changed model settings, causes, notes and totals.
+
+    `skipped` is the number of YAML files that were passed over because they hold no case.
+    """
     view = SuiteView(report)
-    if view.settings:
+    if view.setting_changes:
         console.print(Text("Model settings, old -> modern", "bold"))
-        for change in view.settings:
+        for change in view.setting_changes:
             console.print(Text(f"  {change}"), soft_wrap=True)
         print_rows(console, [view.settings_remedy])
         console.print()
     if view.causes:
         console.print(Text("Runs by cause", "bold"))
-        for cause, runs, _ in view.causes:
-            console.print(Text(f"{runs:5}  {cause}"))
+        for cause, run_count, _ in view.causes:
+            console.print(Text(f"{run_count:5}  {cause}"))
         console.print()
-    print_rows(console, [*(said("why", omission) for omission in report.omissions()), *view.notes])
+    omissions = [text_row("why", omission) for omission in report.omissions()]
+    print_rows(console, [*omissions, *view.notes])
     if skipped:
         files = wording.count(skipped, "YAML file")
         console.print(Text(f"Skipped {files} with no case in it.", "dim"))
     totals = wording.totals(report), "bold green" if view.passed else "bold red"
-    aside = f"  ({view.versions})" if view.versions else ""
-    console.print(Text.assemble(totals, (aside, "dim")), soft_wrap=True)
+    versions = f"  ({view.versions})" if view.versions else ""
+    console.print(Text.assemble(totals, (versions, "dim")), soft_wrap=True)

@@ -1,6 +1,8 @@
-"""The one view of a result. It decides order, folding and wording, and the formats only render it.
+"""This module decides what every report says about a run or a suite, and in what order.
 
-All text here is safe to show: control characters are spelt out, and only a newline ends a line.
+The terminal and the file formats only render these views, so they agree on order, folding and
+wording. All text here is safe to show: control characters are escaped, and only a newline ends a
+line.
 """
 
 from collections import Counter
@@ -27,128 +29,175 @@ _TRACEBACK_LINES = 12
 
 
 class Row(NamedTuple):
+    """A Row is a short label, such as "why" or "fix", and the text that is shown beside it."""
+
     label: str
     line: Line
-    # To be kept on one line, so that it can be copied.
+    # A command is never wrapped, so that the user can copy it.
     is_command: bool = False
 
     @property
     def text(self) -> str:
+        """Return the row's text, without the label and without any highlighting."""
         return "".join(span.text for span in self.line)
 
 
-def said(label: str, text: str) -> Row:
-    return Row(
-        label, [Span("\n".join(shorten(line, 2000) for line in wording.visible_lines(text)))]
-    )
+def text_row(label: str, text: str) -> Row:
+    """Return a row of plain text, with control characters escaped and very long lines cut."""
+    lines = [shorten(line, 2000) for line in wording.visible_lines(text)]
+    return Row(label, [Span("\n".join(lines))])
 
 
 def plain_lines(rows: Iterable[Row]) -> list[str]:
-    return [
-        f"{'' if number else row.label:7}{line}"
-        for row in rows
-        for number, line in enumerate(row.text.split("\n"))
-    ]
+    """Return the rows as unstyled lines, with each label in a column beside its first line."""
+    lines = []
+    for row in rows:
+        for index, line in enumerate(row.text.split("\n")):
+            label = row.label if index == 0 else ""
+            lines.append(f"{label:7}{line}")
+    return lines
 
 
 @dataclass
 class RunView:
+    """A RunView turns the result of one run into the rows that a report shows."""
+
     run: RunResult
 
     @property
     def title(self) -> str:
+        """Return the run's heading, in the form "case file > run name"."""
         return visible(f"{self.run.case} > {self.run.key}")
 
     @cached_property
-    def leading(self) -> list[Difference]:
-        """What is not accepted comes first. A knock-on counts only if no cause is left to show."""
-        fresh = [d for d in self.run.differences if not d.accepted]
-        causing = [d for d in fresh if d.cause != "knock-on"] or fresh[:1]
-        return causing + [d for d in self.run.differences if d.accepted and d.cause != "knock-on"]
+    def main_differences(self) -> list[Difference]:
+        """Return the differences that are worth showing, with the unaccepted ones first.
+
+        A knock-on difference only follows from an earlier difference, so it is left out. If all
+        the unaccepted differences are knock-ons, the first of them is kept.
+        """
+        differences = self.run.differences
+        unaccepted = [d for d in differences if not d.accepted]
+        leading = [d for d in unaccepted if d.cause != "knock-on"]
+        if unaccepted and not leading:
+            leading = [unaccepted[0]]
+        accepted = [d for d in differences if d.accepted and d.cause != "knock-on"]
+        return leading + accepted
 
     @property
-    def open_causes(self) -> list[str]:
-        return list(dict.fromkeys(visible(d.cause) for d in self.leading if not d.accepted))
+    def unaccepted_causes(self) -> list[str]:
+        """Return the causes of the main differences that are not accepted, without repeats."""
+        causes = (visible(d.cause) for d in self.main_differences if not d.accepted)
+        return list(dict.fromkeys(causes))
 
     @property
-    def reason(self) -> str:
-        """In one line."""
-        reasons = [*self.run.problems, *map(wording.why, self.leading), self.run.verdict]
+    def one_line_reason(self) -> str:
+        """Return the run's first problem, or else its first cause, or else its verdict."""
+        causes = map(wording.format_cause, self.main_differences)
+        reasons = [*self.run.problems, *causes, self.run.verdict]
         return shorten(wording.visible_lines(reasons[0])[0], 300)
 
     def brief(self, *, can_explain: bool = True) -> Iterator[Row]:
-        """What differs first, why, and what to do."""
-        run, lead = self.run, next(iter(self.leading), None)
-        yield from (said("why", problem) for problem in run.problems)
-        if lead and lead.cause == "model-settings":
-            yield said("why", "model-settings, as listed for the whole suite")
-        elif lead:
-            yield from _difference(lead, _BRIEF_WIDTH)
+        """Yield the short account of the run: its first difference, the cause and the remedy.
+
+        Problems, tracebacks and notes are included too. If `can_explain` is true, the rows of a
+        failed run end with the `plandiff explain` command that shows more.
+        """
+        run = self.run
+        for problem in run.problems:
+            yield text_row("why", problem)
+        if self.main_differences:
+            first = self.main_differences[0]
+            if first.cause == "model-settings":
+                yield text_row("why", "model-settings, as listed for the whole suite")
+            else:
+                yield from _difference_rows(first, _BRIEF_WIDTH)
         if not run.passed:
-            yield from _by_side(
-                "trace", *(_traceback(_own_error(t)) for t in (run.old, run.modern))
-            )
+            old_traceback = _format_traceback(_error_outside_steps(run.old))
+            modern_traceback = _format_traceback(_error_outside_steps(run.modern))
+            yield from _rows_by_side("trace", old_traceback, modern_traceback)
         if run.verdict == "accepted":
-            yield said("reason", run.reason or "")
-        yield from self._remarks()
+            yield text_row("reason", run.reason or "")
+        yield from self._note_rows()
         if can_explain and not run.passed:
             yield Row("more", [Span(wording.command("explain", run), "quiet")], is_command=True)
 
-    def blocks(self, notes: Sequence[str] = (), *, can_explain: bool = True) -> list[list[Row]]:
-        """All that there is to say, in the order of its use to a reader who must act on it."""
-        run, shown = self.run, self.leading[:_DIFFERENCES_SHOWN]
-        first, *others = [_difference(difference, _FULL_WIDTH) for difference in shown] or [
-            iter(())
-        ]
-        blocks = [
-            (said("why", problem) for problem in run.problems),
-            first,
-            _by_side("trace", *(_traceback(_first_error(t)) for t in (run.old, run.modern))),
-            self._next_steps(can_explain),
-            *others,
-            self._folded(len(shown)),
-            [said("reason", run.reason)] if run.reason else [],
-            [*self._remarks(), *(said("note", note) for note in notes)],
-            _runtime(run.modern),
-            _by_side("output", _output(run.old), _output(run.modern)),
-        ]
-        return [rows for block in blocks if (rows := list(block))]
+    def detailed_blocks(
+        self, notes: Sequence[str] = (), *, can_explain: bool = True
+    ) -> list[list[Row]]:
+        """Return the full account of the run, as blocks of rows with the most useful block first.
 
-    def _remarks(self) -> Iterator[Row]:
-        yield from (said("unseen", line) for line in wording.unseen_of(self.run))
-        yield from (said("note", note) for note in self.run.notes)
+        `notes` are shown after the run's own notes. Blocks that would be empty are left out.
+        """
+        run = self.run
+        shown = self.main_differences[:_DIFFERENCES_SHOWN]
+        difference_blocks = [_difference_rows(difference, _FULL_WIDTH) for difference in shown]
+        old_traceback = _format_traceback(_first_error_with_traceback(run.old))
+        modern_traceback = _format_traceback(_first_error_with_traceback(run.modern))
 
-    def _folded(self, shown: int) -> Iterator[Row]:
-        if left := len(self.leading) - shown:
-            yield said(
-                "more", f"{count(left, 'more difference')} past the first {shown}; --json has all"
-            )
-        if knock_ons := len(self.run.differences) - len(self.leading):
-            yield Row(
-                "then", [Span(f"{count(knock_ons, 'more difference')} as a knock-on", "quiet")]
-            )
+        blocks: list[Iterable[Row]] = [[text_row("why", problem) for problem in run.problems]]
+        if difference_blocks:
+            blocks.append(difference_blocks.pop(0))
+        blocks.append(_rows_by_side("trace", old_traceback, modern_traceback))
+        blocks.append(self._next_command_rows(can_explain))
+        blocks.extend(difference_blocks)
+        blocks.append(self._hidden_difference_rows(len(shown)))
+        if run.reason:
+            blocks.append([text_row("reason", run.reason)])
+        blocks.append([*self._note_rows(), *(text_row("note", note) for note in notes)])
+        blocks.append(_runtime_rows(run.modern))
+        blocks.append(_rows_by_side("output", _output_tail(run.old), _output_tail(run.modern)))
+        return [rows for rows in map(list, blocks) if rows]
 
-    def _next_steps(self, can_explain: bool) -> Iterator[Row]:
-        run, steps = self.run, {}
+    def _note_rows(self) -> Iterator[Row]:
+        """Yield a row for each thing that the run did not compare, and then for each note."""
+        for line in wording.format_unseen(self.run):
+            yield text_row("unseen", line)
+        for note in self.run.notes:
+            yield text_row("note", note)
+
+    def _hidden_difference_rows(self, shown_count: int) -> Iterator[Row]:
+        """Yield rows that count the differences not shown: those past the limit, and knock-ons."""
+        if past_limit := len(self.main_differences) - shown_count:
+            more = count(past_limit, "more difference")
+            yield text_row("more", f"{more} past the first {shown_count}; --json has all")
+        if knock_ons := len(self.run.differences) - len(self.main_differences):
+            more = count(knock_ons, "more difference")
+            yield Row("then", [Span(f"{more} as a knock-on", "quiet")])
+
+    def _next_command_rows(self, can_explain: bool) -> Iterator[Row]:
+        """Yield each command that the user could run next, after a row that says what it is for."""
+        run = self.run
+        commands = {}
         if can_explain and not run.passed:
-            steps["to see every step"] = wording.command("explain", run)
+            commands["to see every step"] = wording.command("explain", run)
         if run.verdict == "diverged" and why_not_acceptable(run) is None:
-            is_keepable = any(wording.cause_of(d).is_quirk and not d.accepted for d in self.leading)
-            if is_keepable and run.target == "kernel" and "--preserve" not in run.options:
-                steps["to keep the old behaviour"] = wording.command("migrate", run) + " --preserve"
-            steps["to take the new behaviour"] = wording.command("accept", run) + ' --reason "..."'
-        for number, (purpose, command) in enumerate(steps.items()):
-            yield said("" if number else "next", f"{purpose}:")
+            has_quirk = any(
+                wording.cause_of(difference).is_quirk and not difference.accepted
+                for difference in self.main_differences
+            )
+            if has_quirk and run.target == "kernel" and "--preserve" not in run.options:
+                migrate = wording.command("migrate", run)
+                commands["to keep the old behaviour"] = f"{migrate} --preserve"
+            accept = wording.command("accept", run)
+            commands["to take the new behaviour"] = f'{accept} --reason "..."'
+        for index, (purpose, command) in enumerate(commands.items()):
+            yield text_row("next" if index == 0 else "", f"{purpose}:")
             yield Row("", [Span(command)], is_command=True)
 
 
 @dataclass
 class SuiteView:
+    """A SuiteView holds what a report says about all of its runs together."""
+
     report: Report
 
     @cached_property
     def runs(self) -> list[RunView]:
-        """The gravest first, and otherwise in their own order."""
+        """Return a view of each run: errors, then other failures, passes with notes, and the rest.
+
+        Runs of the same rank keep the order that they have in the report.
+        """
         ordered = sorted(
             self.report.runs, key=lambda run: (run.passed, run.verdict != "error", run.is_quiet)
         )
@@ -156,101 +205,152 @@ class SuiteView:
 
     @property
     def passed(self) -> bool:
+        """Check whether the gate passes, which needs a complete report with no failed run."""
         return self.report.exit_code() == 0
 
     @property
     def headline(self) -> str:
-        failing, total = sum(not run.passed for run in self.report.runs), len(self.report.runs)
+        """Return a sentence that says whether the gate passed, and how many runs need attention."""
         if self.passed:
             return "The gate passed: no run needs attention."
+        failing = sum(not run.passed for run in self.report.runs)
         if not failing:
             return "The gate failed: the report is incomplete."
+        total = count(len(self.report.runs), "run")
         verb = "needs" if failing == 1 else "need"
-        return f"The gate failed: {failing:,} of {count(total, 'run')} {verb} attention."
+        return f"The gate failed: {failing:,} of {total} {verb} attention."
 
     @property
     def versions(self) -> str:
-        return visible(wording.versions(self.report.runs))
+        """Return the SDK releases that were compared, or "" if no modern side ran."""
+        return visible(wording.format_versions(self.report.runs))
 
     @cached_property
     def causes(self) -> list[tuple[str, int, str]]:
-        """Those that fail a run, the most frequent first: the name, its runs and its meaning."""
-        counts = Counter(cause for view in self.runs for cause in view.open_causes)
-        return [(c, n, CAUSES[c].meaning if c in CAUSES else "") for c, n in counts.most_common()]
+        """Return (name, number of runs, meaning) for each unaccepted cause, commonest first."""
+        run_counts = Counter(cause for view in self.runs for cause in view.unaccepted_causes)
+        return [
+            (cause, run_count, CAUSES[cause].meaning if cause in CAUSES else "")
+            for cause, run_count in run_counts.most_common()
+        ]
 
     @cached_property
-    def settings(self) -> list[str]:
-        """What the SDKs send the model differently, once for the suite."""
-        changes: Counter[str] = Counter()
+    def setting_changes(self) -> list[str]:
+        """Return a line for each model setting that the two SDKs send differently.
+
+        Each change is listed once for the whole suite, with the number of runs that have it.
+        """
+        run_counts: Counter[str] = Counter()
         for run in self.report.runs:
-            differing = [d for d in run.differences if d.cause == "model-settings"]
-            changes.update({_setting(d, name) for d in differing for name in {*d.old, *d.modern}})
-        return [f"{line} ({count(runs, 'run')})" for line, runs in sorted(changes.items())]
+            changes_in_run = {
+                _format_setting_change(difference, name)
+                for difference in run.differences
+                if difference.cause == "model-settings"
+                for name in {*difference.old, *difference.modern}
+            }
+            run_counts.update(changes_in_run)
+        return [f"{change} ({count(runs, 'run')})" for change, runs in sorted(run_counts.items())]
 
     @property
     def settings_remedy(self) -> Row:
-        return said("fix", CAUSES["model-settings"].remedy)
+        """Return the "fix" row that goes under `setting_changes`."""
+        return text_row("fix", CAUSES["model-settings"].remedy)
 
     @property
     def notes(self) -> list[Row]:
-        return [said("note", note) for note in self.report.notes]
+        """Return a row for each note that concerns the whole suite."""
+        return [text_row("note", note) for note in self.report.notes]
 
 
-def _difference(difference: Difference, width: int) -> Iterator[Row]:
-    old, modern = contrast(*wording.sides_of(difference), width)
-    is_unstable = difference.cause == "unstable"
-    yield said("at", wording.place_of(difference) + ", accepted" * difference.accepted)
-    yield Row("first" if is_unstable else "old", old)
-    yield Row("again" if is_unstable else "modern", modern)
-    yield said("why", shorten(wording.why(difference), 600))
+def _difference_rows(difference: Difference, width: int) -> Iterator[Row]:
+    """Yield the rows of one difference: where it is, each side's value, the cause and the remedy.
+
+    An accepted difference gets no remedy. Long values are folded to about `width` characters.
+    """
+    old, modern = contrast(*wording.format_sides(difference), width)
+    place = wording.place_of(difference)
+    if difference.accepted:
+        place += ", accepted"
+    yield text_row("at", place)
+    if difference.cause == "unstable":
+        # The two values come from repeats of the same side.
+        yield Row("first", old)
+        yield Row("again", modern)
+    else:
+        yield Row("old", old)
+        yield Row("modern", modern)
+    yield text_row("why", shorten(wording.format_cause(difference), 600))
     if not difference.accepted and (remedy := wording.cause_of(difference).remedy):
-        yield said("fix", remedy)
+        yield text_row("fix", remedy)
 
 
-def _setting(difference: Difference, name: str) -> str:
-    texts = (wording.setting(side, name) for side in (difference.old, difference.modern))
-    old, modern = (Row("", line).text for line in contrast(next(texts), next(texts), 80))
-    return f"{visible(name)}: {old} -> {modern}"
+def _format_setting_change(difference: Difference, name: str) -> str:
+    """Return the change to one model setting as "name: old value -> modern value"."""
+    old_value = wording.format_setting(difference.old, name)
+    modern_value = wording.format_setting(difference.modern, name)
+    old_line, modern_line = contrast(old_value, modern_value, 80)
+    return f"{visible(name)}: {Row('', old_line).text} -> {Row('', modern_line).text}"
 
 
-def _own_error(trace: Trace) -> Failure | None:
-    """That of a flow or of loading. A step's error is shown with the step."""
-    return None if trace.steps and trace.steps[-1].error else trace.error
+def _error_outside_steps(trace: Trace) -> Failure | None:
+    """Return the error that the flow itself or the loading of the code raised, or None.
+
+    If the last step failed, the result is None, because a step's error is shown with the step.
+    """
+    if trace.steps and trace.steps[-1].error:
+        return None
+    return trace.error
 
 
-def _first_error(trace: Trace) -> Failure | None:
-    failures = [_own_error(trace), *(call.error for call in trace.walk())]
-    return next((f for f in failures if f and f.traceback and not f.injected), None)
+def _first_error_with_traceback(trace: Trace) -> Failure | None:
+    """Return the first error that has a traceback and is not an injected fault, or None."""
+    failures = [_error_outside_steps(trace), *(call.error for call in trace.walk())]
+    for failure in failures:
+        if failure and failure.traceback and not failure.injected:
+            return failure
+    return None
 
 
-def _traceback(failure: Failure | None) -> str:
-    if not (failure and failure.traceback) or failure.injected:
+def _format_traceback(failure: Failure | None) -> str:
+    """Return the last lines of a traceback, followed by the error's message.
+
+    Return "" if there is no traceback, or if the error is a fault that plandiff injected.
+    """
+    if not failure or not failure.traceback or failure.injected:
         return ""
-    # Carets would point at the wrong place in a line that is wrapped.
-    frames = [line for line in failure.traceback.splitlines() if line.strip(" ^~")][
-        -_TRACEBACK_LINES:
-    ]
-    return "\n".join([*(line.removeprefix("  ") for line in frames), shorten(str(failure), 600)])
+    # Lines of carets are dropped, since they would point at the wrong place in a wrapped line.
+    lines = [line for line in failure.traceback.splitlines() if line.strip(" ^~")]
+    last_lines = [line.removeprefix("  ") for line in lines[-_TRACEBACK_LINES:]]
+    return "\n".join([*last_lines, shorten(str(failure), 600)])
 
 
-def _output(trace: Trace) -> str:
+def _output_tail(trace: Trace) -> str:
+    """Return the last lines that a side printed, after a count of any earlier lines."""
     printed = trace.output.strip().splitlines()
-    cut = [f"({count(len(printed) - _OUTPUT_LINES, 'earlier line')})"] * (
-        len(printed) > _OUTPUT_LINES
-    )
-    return "\n".join([*cut, *(shorten(line, 300) for line in printed[-_OUTPUT_LINES:])])
+    lines = []
+    if len(printed) > _OUTPUT_LINES:
+        lines.append(f"({count(len(printed) - _OUTPUT_LINES, 'earlier line')})")
+    lines += [shorten(line, 300) for line in printed[-_OUTPUT_LINES:]]
+    return "\n".join(lines)
 
 
-def _by_side(label: str, old: str, modern: str) -> Iterator[Row]:
-    sides = (
-        {"both sides": old} if old == modern else {"the old side": old, "the modern side": modern}
-    )
-    yield from (said(label, f"on {side}:\n{text}") for side, text in sides.items() if text)
+def _rows_by_side(label: str, old: str, modern: str) -> Iterator[Row]:
+    """Yield a row for each side whose text is not empty, or one row if the texts are equal."""
+    if old == modern:
+        texts = {"both sides": old}
+    else:
+        texts = {"the old side": old, "the modern side": modern}
+    for side, text in texts.items():
+        if text:
+            yield text_row(label, f"on {side}:\n{text}")
 
 
-def _runtime(trace: Trace) -> Iterator[Row]:
+def _runtime_rows(trace: Trace) -> Iterator[Row]:
+    """Yield rows for what the target's runtime did: any pause and resume, and its last events."""
     if trace.resumed_after is not None:
-        yield said("pause", f"after {count(trace.resumed_after, 'step')}, resumed in a new process")
+        steps = count(trace.resumed_after, "step")
+        yield text_row("pause", f"after {steps}, resumed in a new process")
     if trace.events:
-        shown = (shorten(wording.show(e), _BRIEF_WIDTH) for e in trace.events[-_OUTPUT_LINES:])
-        yield Row("events", [Span("\n".join(shown), "quiet")])
+        last_events = trace.events[-_OUTPUT_LINES:]
+        lines = [shorten(wording.show(event), _BRIEF_WIDTH) for event in last_events]
+        yield Row("events", [Span("\n".join(lines), "quiet")])

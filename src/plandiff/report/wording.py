@@ -1,4 +1,4 @@
-"""Values, calls and differences in words, the same for every kind of report."""
+"""This module puts values, calls and differences into words, the same for every report format."""
 
 import json
 import shlex
@@ -8,206 +8,271 @@ from typing import Any
 
 from plandiff.compare.causes import CAUSES, Cause
 from plandiff.compare.differences import ABSENT, Difference
-from plandiff.compare.result import Report, RunResult
+from plandiff.compare.result import Report, RunResult, Verdict
 from plandiff.trace import Call, Trace
 
-VERDICTS = ("same", "accepted", "diverged", "unmet", "error")
+# The verdicts are ordered from the best to the worst.
+VERDICTS: tuple[Verdict, ...] = ("same", "accepted", "diverged", "unmet", "error")
 
 
 def visible(text: str) -> str:
-    """Spell out what a terminal or a reader would otherwise act on, or not see."""
+    """Return the text with every unprintable character, even a newline, as a backslash escape.
+
+    A terminal would otherwise act on such a character, or the reader would not see it.
+    """
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def visible_lines(text: str) -> list[str]:
+    """Split the text at its newlines, and escape the unprintable characters in each line."""
     return [visible(line.removesuffix("\r")) for line in text.rstrip("\n").split("\n")]
 
 
 def show(value: Any) -> str:
-    """An encoded value on one line, with its type plain to see."""
-    if (
-        isinstance(value, dict)
-        and value.keys() >= {"$type", "value"}
-        and isinstance(value["$type"], str)
-    ):
-        if value == ABSENT:
-            return "(absent)"
-        inner = value["value"]
-        is_entries = isinstance(inner, dict) and (value.get("$keyed") or value["$type"] == "dict")
-        contents = _entries(inner) if is_entries else show(inner)
-        if value["$type"] == "dict" and is_entries:
-            return contents
-        return f"{visible(value['$type'])}({contents}{_traits(value)})"
+    """Return a value from a trace as one line of text that makes the value's type plain.
+
+    A trace holds a value that JSON has no type for as {"$type": name, "value": contents}. Such a
+    value is shown as `name(contents)`.
+    """
     if isinstance(value, dict):
-        return _entries(value)
+        if value.keys() >= {"$type", "value"} and isinstance(value["$type"], str):
+            return _format_typed_value(value)
+        return _format_dict(value)
     if isinstance(value, list):
         return "[" + ", ".join(map(show, value)) + "]"
-    return visible(json.dumps(value, ensure_ascii=False)) if isinstance(value, str) else repr(value)
+    if isinstance(value, str):
+        return visible(json.dumps(value, ensure_ascii=False))
+    return repr(value)
 
 
-def _traits(holder: dict[str, Any]) -> str:
-    traits = holder.get("$traits")
-    return f", with {arguments_of(traits)}" if traits and isinstance(traits, dict) else ""
+def _format_typed_value(value: dict[str, Any]) -> str:
+    """Return a value of the form {"$type": name, "value": contents} as text."""
+    if value == ABSENT:
+        return "(absent)"
+    type_name, contents = value["$type"], value["value"]
+    if isinstance(contents, dict) and type_name == "dict":
+        return _format_dict(contents)
+    if isinstance(contents, dict) and value.get("$keyed"):
+        text = _format_dict(contents)
+    else:
+        text = show(contents)
+    return f"{visible(type_name)}({text}{_format_traits(value)})"
 
 
-def _entries(entries: dict[str, Any]) -> str:
+def _format_traits(encoded: dict[str, Any]) -> str:
+    """Return the extra attributes of an encoded value or error as ", with name=value", or ""."""
+    traits = encoded.get("$traits")
+    if traits and isinstance(traits, dict):
+        return f", with {format_arguments(traits)}"
+    return ""
+
+
+def _format_dict(entries: dict[str, Any]) -> str:
+    """Return a dictionary as "{key: value, ...}", taking no key as a mark of a type."""
     return "{" + ", ".join(f"{show(key)}: {show(item)}" for key, item in entries.items()) + "}"
 
 
 def shorten(text: str, limit: int) -> str:
+    """Return the text cut to `limit` characters, ending in an ellipsis if anything was cut."""
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
 def count(number: int, noun: str) -> str:
+    """Return the number and the noun in its right form, as in "1 run" or "1,200 runs"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def arguments_of(received: dict[str, Any] | None) -> str:
+def format_arguments(received: dict[str, Any] | None) -> str:
+    """Return arguments as "name=value, ...". None means that the function's body never ran."""
     if received is None:
         return "(body not reached)"
     return ", ".join(f"{visible(name)}={show(value)}" for name, value in received.items())
 
 
-def messages_of(messages: Any) -> str:
-    if not isinstance(messages, list) or not all(
-        isinstance(m, dict) and "role" in m for m in messages
-    ):
+def format_messages(messages: Any) -> str:
+    """Return chat messages as "role: content, ...", and any other model input as a plain value."""
+    is_chat = isinstance(messages, list) and all(
+        isinstance(message, dict) and "role" in message for message in messages
+    )
+    if not is_chat:
         return show(messages)
-    return ", ".join(map(_message, messages))
+    return ", ".join(map(_format_message, messages))
 
 
-def _message(message: dict[str, Any]) -> str:
-    rest = {key: item for key, item in message.items() if key not in ("role", "content")}
-    aside = f" ({arguments_of(rest)})" if rest else ""
-    return f"{visible(str(message['role']))}{aside}: {show(message.get('content'))}"
+def _format_message(message: dict[str, Any]) -> str:
+    """Return a chat message as "role: content", with any other fields after the role."""
+    others = {key: item for key, item in message.items() if key not in ("role", "content")}
+    details = f" ({format_arguments(others)})" if others else ""
+    return f"{visible(str(message['role']))}{details}: {show(message.get('content'))}"
 
 
-def sent_as(request: dict[str, Any]) -> str:
-    rest = {key: part for key, part in request.items() if key not in ("method", "url", "after")}
-    return visible(f"{request.get('method')} {request.get('url')} {arguments_of(rest)}".rstrip())
+def format_http_request(request: dict[str, Any]) -> str:
+    """Return an HTTP request's method and URL, followed by its query, headers and body."""
+    others = {key: part for key, part in request.items() if key not in ("method", "url", "after")}
+    line = f"{request.get('method')} {request.get('url')} {format_arguments(others)}"
+    return visible(line.rstrip())
 
 
-def settings_of(settings: dict[str, Any], names: Iterable[str]) -> str:
-    return ", ".join(f"{visible(name)}: {setting(settings, name)}" for name in names)
+def _format_settings(settings: dict[str, Any], names: Iterable[str]) -> str:
+    """Return the named model settings as "name: value, ..."."""
+    return ", ".join(f"{visible(name)}: {format_setting(settings, name)}" for name in names)
 
 
-def setting(settings: dict[str, Any], name: str) -> str:
+def format_setting(settings: dict[str, Any], name: str) -> str:
+    """Return the value of one model setting, or "not sent" if the request did not have it."""
     return show(settings[name]) if name in settings else "not sent"
 
 
-def ending_of(call: Call) -> str:
-    ending = visible(str(call.error)) if call.error else show(call.value)
-    return ending + " (stub)" * call.stubbed
+def format_call_result(call: Call) -> str:
+    """Return the error that a call raised or the value it returned, noting if it was stubbed."""
+    result = visible(str(call.error)) if call.error else show(call.value)
+    if call.stubbed:
+        result += " (stub)"
+    return result
 
 
-def returned_by(trace: Trace) -> Any:
-    # A report from an earlier release has only the text.
+def _returned_value(trace: Trace) -> Any:
+    """Return what a side's plan, flow or program returned."""
+    # A report from an earlier release of plandiff has only the text of the value.
     return trace.returned if "returned" in trace.model_fields_set else trace.result
 
 
-def unseen_of(run: RunResult) -> list[str]:
-    """A line for each blind spot, and one for both sides where they share it."""
-    sides: defaultdict[str, list[str]] = defaultdict(list)
+def format_unseen(run: RunResult) -> list[str]:
+    """Return a line for each thing that the run did not compare, naming the side that did it.
+
+    What both sides did gets a single line.
+    """
+    sides_by_detail: defaultdict[str, list[str]] = defaultdict(list)
     for item in run.unseen:
-        sides[item.detail].append(item.side)
-    return [
-        shorten(visible(f"{'both sides' if names[1:] else names[0]}: {detail}"), 400)
-        for detail, names in sides.items()
-    ]
+        sides_by_detail[item.detail].append(item.side)
+    lines = []
+    for detail, sides in sides_by_detail.items():
+        side = "both sides" if len(sides) > 1 else sides[0]
+        lines.append(shorten(visible(f"{side}: {detail}"), 400))
+    return lines
 
 
 def outcome_of(trace: Trace) -> str:
+    """Return how a side ended: its status with its error or result, or that it did not load."""
     if not trace.loaded:
         return f"did not load, {visible(str(trace.error))}" if trace.error else "did not load"
-    detail = visible(str(trace.error)) if trace.error else show(returned_by(trace))
+    detail = visible(str(trace.error)) if trace.error else show(_returned_value(trace))
     return f"{trace.status}, {detail}"
 
 
 def place_of(difference: Difference) -> str:
-    field = difference.field
+    """Return where a difference is, as in "step 2 Mail-send, received.body"."""
     if difference.label:
-        inner = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in difference.path[1:])
-        return visible(", ".join(filter(None, [difference.label, inner.removeprefix(".")])))
-    if field == "messages":
-        field = f"request {int(difference.path[0]) + 1} to the model"
-    else:
-        path = [part for part in difference.path if part != "$traits"]
-        if field == "http":
-            field = (
-                f"HTTP request {int(path.pop(0)) + 1}"
-                + ", " * bool(path)
-                + "".join(map(str, path[:1]))
-            )
-            del path[:1]
-        field += "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in path)
+        # The label names a notebook's cell or a visit to a server, and stands for the path's start.
+        inner_path = _format_path(difference.path[1:]).removeprefix(".")
+        return visible(f"{difference.label}, {inner_path}" if inner_path else difference.label)
+    field = _format_field(difference)
     if difference.is_the_runs_own:
         return visible(field)
-    step = (
-        f"step {difference.old_step or difference.modern_step} {' > '.join(difference.functions)}"
-    )
+    step_number = difference.old_step or difference.modern_step
+    step = f"step {step_number} {' > '.join(difference.functions)}"
     return visible(step if field == "call" else f"{step}, {field}")
 
 
-def sides_of(difference: Difference) -> tuple[str, str]:
-    return _side(difference, difference.old), _side(difference, difference.modern)
+def _format_field(difference: Difference) -> str:
+    """Return the field that differs, with the path to the differing part inside that field."""
+    if difference.field == "messages":
+        return f"request {int(difference.path[0]) + 1} to the model"
+    path = [part for part in difference.path if part != "$traits"]
+    if difference.field != "http":
+        return difference.field + _format_path(path)
+    request = f"HTTP request {int(path[0]) + 1}"
+    if len(path) == 1:
+        return request
+    return f"{request}, {path[1]}{_format_path(path[2:])}"
 
 
-def _side(difference: Difference, value: Any) -> str:
+def _format_path(path: Iterable[str | int]) -> str:
+    """Return a path of keys and indexes in the form ".items[0].name"."""
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)
+
+
+def format_sides(difference: Difference) -> tuple[str, str]:
+    """Return the old value and the modern value of a difference, as text."""
+    return _format_side(difference, difference.old), _format_side(difference, difference.modern)
+
+
+def _format_side(difference: Difference, value: Any) -> str:
+    """Return one side's value of a difference, worded to suit the field that differs."""
     if difference.field == "call":
         if value is None:
             return "not run"
-        ending = _error(value["error"]) if value["error"] else show(value["value"])
-        return f"{arguments_of(value['received'])} -> {ending}"
+        result = _format_error(value["error"]) if value["error"] else show(value["value"])
+        return f"{format_arguments(value['received'])} -> {result}"
     if difference.field in ("error", "load") and not difference.path:
-        return _error(value) if value else "no error"
+        return _format_error(value) if value else "no error"
     if difference.field == "received" and not difference.path:
-        return arguments_of(value)
+        return format_arguments(value)
     if difference.field == "messages":
-        return "not asked" if value == ABSENT else messages_of(value)
-    if difference.field == "http" and not difference.path[1:]:
-        return "not sent" if value == ABSENT else sent_as(value)
+        return "not asked" if value == ABSENT else format_messages(value)
+    if difference.field == "http" and len(difference.path) <= 1:
+        return "not sent" if value == ABSENT else format_http_request(value)
     if difference.field == "settings":
-        return settings_of(value, sorted({*difference.old, *difference.modern}))
-    return str(value) if difference.field == "status" else show(value)
+        return _format_settings(value, sorted({*difference.old, *difference.modern}))
+    if difference.field == "status":
+        return str(value)
+    return show(value)
 
 
-def _error(error: dict[str, Any]) -> str:
-    return visible(": ".join(filter(None, [error["type"], error.get("message")]))) + _traits(error)
+def _format_error(error: dict[str, Any]) -> str:
+    """Return an error's type, followed by its message and attributes if they were compared."""
+    parts = [part for part in (error["type"], error.get("message")) if part]
+    return visible(": ".join(parts)) + _format_traits(error)
 
 
 def cause_of(difference: Difference) -> Cause:
+    """Return the difference's `Cause`, or a blank `Cause` if the name is not a known one."""
     # A report may come from a later plandiff, which knows more causes.
     return CAUSES.get(difference.cause, Cause("", "", ""))
 
 
-def why(difference: Difference) -> str:
+def format_cause(difference: Difference) -> str:
+    """Return the cause's name, with this run's explanation or else the cause's general meaning."""
     return visible(f"{difference.cause}: {difference.why or cause_of(difference).meaning}")
 
 
-def command(verb: str, run: RunResult) -> str:
+def command(subcommand: str, run: RunResult) -> str:
+    """Return the shell command that applies a plandiff subcommand to this one run."""
     name = shlex.quote(run.name)
-    options = f"--run{'=' if name[0] == '-' else ' '}{name}"
-    options += "" if run.target == "kernel" else f" --target {run.target}"
-    return visible(" ".join([f"plandiff {verb} {shlex.quote(run.case)} {options}", *run.options]))
+    words = ["plandiff", subcommand, shlex.quote(run.case)]
+    # A name that starts with a dash would look like an option if it stood by itself.
+    words.append(f"--run={name}" if name.startswith("-") else f"--run {name}")
+    if run.target != "kernel":
+        words.append(f"--target {run.target}")
+    return visible(" ".join([*words, *run.options]))
 
 
 def totals(report: Report) -> str:
-    verdicts = report.verdicts()
-    counts = ", ".join(f"{verdicts[v]:,} {v}" for v in VERDICTS if verdicts[v])  # type: ignore[index]
-    total = count(len(report.runs), "run") + (f": {counts}" if counts else "")
-    if blind := sum(bool(run.unseen) for run in report.runs):
-        total += f"; {blind:,} with something unseen"
+    """Return the line that counts a report's runs by verdict, as in "3 runs: 2 same, 1 diverged".
+
+    The line also counts the runs with something unseen, and names the shard if the report is one.
+    """
+    verdict_counts = report.verdicts()
+    counts = [f"{verdict_counts[name]:,} {name}" for name in VERDICTS if verdict_counts[name]]
+    line = count(len(report.runs), "run")
+    if counts:
+        line += f": {', '.join(counts)}"
+    if runs_with_unseen := sum(bool(run.unseen) for run in report.runs):
+        line += f"; {runs_with_unseen:,} with something unseen"
     match report.parts:
         case [part] if part.shards > 1:
-            return f"Shard {part.shard}/{part.shards}, {total}"
-    return total
+            return f"Shard {part.shard}/{part.shards}, {line}"
+    return line
 
 
-def versions(runs: Iterable[RunResult]) -> str:
-    def release(trace: Trace) -> str:
-        return f"{trace.sdk} at {trace.commit[:7]}" if trace.commit else trace.sdk
-
-    pairs = dict.fromkeys((release(run.old), run.modern.sdk) for run in runs if run.modern.sdk)
+def format_versions(runs: Iterable[RunResult]) -> str:
+    """Return each distinct pair of SDK releases that the runs compared, or "" if there is none."""
+    pairs = dict.fromkeys((_format_release(r.old), r.modern.sdk) for r in runs if r.modern.sdk)
     return "; ".join(f"old {old}, modern {modern}" for old, modern in pairs)
+
+
+def _format_release(trace: Trace) -> str:
+    """Return a side's SDK release, with the commit if the side's code came from one."""
+    return f"{trace.sdk} at {trace.commit[:7]}" if trace.commit else trace.sdk

@@ -1,1 +1,1 @@
-"""From what was observed in a program to case files."""
+"""This package implements `plandiff capture`, which turns a real run of a program into cases."""

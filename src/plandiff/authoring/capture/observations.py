@@ -1,4 +1,4 @@
-"""The observer's log, read into values."""
+"""This module reads the log of events that a captured program sent while it ran."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -10,35 +10,50 @@ from plandiff.worker.wire import Happened, Invocation, Observed, Piece, SeenCont
 
 @dataclass
 class Observations:
+    """Observations holds all that was observed in a captured program, before any redaction.
+
+    `read_log` adds each `Observed` event to the field that has the name of the event's kind, so
+    those fields must keep the names that the worker uses.
+    """
+
+    # These are the plans that the program invoked.
     invocations: list[Invocation] = field(default_factory=list)
-    # Where secrets may be: the environment and `.env` files, and data that the program handled.
+    # Secrets are searched for in the next two fields: the variables of the environment and of
+    # `.env` files, and the data that the program handled.
     variables: list[dict[str, str]] = field(default_factory=list)
     values: list[Any] = field(default_factory=list)
+    # These are warnings for the user.
     notes: list[str] = field(default_factory=list)
-    # What the program ended on because the SDK lacks it, and that SDK's release.
+    # Each entry is a use of the SDK that ended the program because this SDK lacks it, and the
+    # SDK's release.
     unfit_uses: list[tuple[str, str]] = field(default_factory=list)
     missing_modules: list[str] = field(default_factory=list)
-    # Each connection that is not HTTP: the function that made it, if any did, and its other end.
+    # Each entry is a connection that is not HTTP: the function that made it, or "" if none did,
+    # and the address at its other end.
     sockets: list[tuple[str, str]] = field(default_factory=list)
-    # The fields of each `SeenStubCall` that was no part of a captured plan.
+    # Each entry holds the fields of a `SeenStubCall` that was not part of a captured plan.
     stubbed: list[dict[str, Any]] = field(default_factory=list)
-    # Of a whole program: what it did, its SDK, and its input in hex.
+    # The next three fields are for a whole program: its requests, plans and steps, its SDK's
+    # release, and the pieces of its standard input in hex.
     happened: list[Happened] = field(default_factory=list)
     release: list[str] = field(default_factory=list)
     typed: list[str] = field(default_factory=list)
-    # Each variable that it asked for, with the user's file that asked. A library's is not given.
+    # Each entry is an environment variable that the program read, and the user's file that read
+    # it. The file is "" if a library read the variable.
     read: list[tuple[str, str]] = field(default_factory=list)
-    # The path and the entries of each `.env` file that it read.
+    # Each entry is the path and the variables of a `.env` file that the program read.
     dotenv: list[tuple[str, dict[str, str | None]]] = field(default_factory=list)
-    # The SDK's own log lines among what it printed.
+    # These are the SDK's own log lines among what the program printed.
     sdk_logs: list[str] = field(default_factory=list)
-    # The parts of its `wire.Draws`. There is no zone if the clock could not be followed.
+    # The last three fields are the parts of a `wire.Draws`: the time zone, the clock's readings
+    # and the random bytes. `zone` is empty if the clock could not be followed.
     zone: list[str] = field(default_factory=list)
     clock: list[tuple[str, int]] = field(default_factory=list)
     random: list[tuple[str, str]] = field(default_factory=list)
 
     @property
     def stub_calls(self) -> list[SeenStubCall]:
+        """Return the recorded calls of stubbed functions that were made outside captured plans."""
         return [SeenStubCall(**fields) for fields in self.stubbed]
 
     @property
@@ -48,22 +63,27 @@ class Observations:
 
 
 def read_log(log: Iterable[bytes]) -> Observations:
-    seen = Observations()
-    latest: dict[str, Invocation] = {}
+    """Return the observations in a log's lines. A malformed line is left out, with a note.
+
+    An event that was sent more than once under the same id counts in its latest form.
+    """
+    observations = Observations()
+    invocations: dict[str, Invocation] = {}
     happened: dict[str, Happened] = {}
     for line in log:
         try:
             match decode(line)[1]:
                 case Invocation() as invocation:
-                    latest[invocation.id] = invocation
+                    invocations[invocation.id] = invocation
                 case Happened() as event:
                     happened[event.id] = event
-                case Piece(name, data):
-                    if (contact := happened[name].contact) and contact.answer:
+                case Piece(event_id, data):
+                    if (contact := happened[event_id].contact) and contact.answer:
                         contact.answer.pieces.append(data)
                 case Observed(kind, content):
-                    getattr(seen, kind).append(content)
+                    getattr(observations, kind).append(content)
         except (ValueError, KeyError):
-            seen.notes.append("one observation was cut short or malformed, and is left out")
-    seen.invocations, seen.happened = list(latest.values()), list(happened.values())
-    return seen
+            observations.notes.append("one observation was cut short or malformed, and is left out")
+    observations.invocations = list(invocations.values())
+    observations.happened = list(happened.values())
+    return observations

@@ -1,4 +1,4 @@
-"""One invocation of a plan as a case."""
+"""This module turns one captured invocation of a plan into a case with one run."""
 
 import os
 import re
@@ -8,7 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from plandiff.authoring.capture import replies
-from plandiff.authoring.capture.captured_case import CapturedCase, digest, run_name, stem_of
+from plandiff.authoring.capture.captured_case import (
+    CapturedCase,
+    digest,
+    make_file_stem,
+    make_run_name,
+)
 from plandiff.cases.project import Project
 from plandiff.plans.edits import plan_of
 from plandiff.plans.plan import PlanError, step_named
@@ -17,110 +22,134 @@ from plandiff.redaction.redactor import Redactor
 from plandiff.worker.wire import Invocation, SeenPlan, SeenPlugin
 
 
-class CaseMaker:
+class PlanCaseMaker:
+    """A PlanCaseMaker makes cases, to be written into `folder`, from invocations of plans."""
+
     def __init__(self, folder: Path, project: Project, redactor: Redactor) -> None:
         self._folder = folder.resolve()
         self._redactor = redactor
-        settings = [project.file.parent] if project.file else []
-        self._importable = {path.resolve() for path in (folder, *project.pythonpath, *settings)}
+        import_folders = [folder, *project.pythonpath]
+        if project.file:
+            import_folders.append(project.file.parent)
+        self._import_folders = {path.resolve() for path in import_folders}
 
-    def case_for(self, seen: Invocation) -> CapturedCase:
-        captured = CapturedCase(self._redactor, "plan", run_todos=list(seen.todos))
-        self._add_case(captured, seen)
-        self._add_run(captured, seen)
-        captured.add_traffic(replies.traffic_of(seen.contacts))
+    def case_for(self, invocation: Invocation) -> CapturedCase:
+        """Return a redacted case, with the invocation as its one run. Nothing is written."""
+        captured = CapturedCase(self._redactor, "plan", run_todos=list(invocation.todos))
+        self._add_case_keys(captured, invocation)
+        self._add_run_keys(captured, invocation)
+        captured.add_traffic(replies.split_traffic(invocation.contacts))
         return captured
 
-    def _add_case(self, captured: CapturedCase, seen: Invocation) -> None:
+    def _add_case_keys(self, captured: CapturedCase, invocation: Invocation) -> None:
+        """Add the case's goal, plan and plugins, and set its identity and the stem of its file."""
         case = captured.case
-        steps = captured.clean(steps_of(seen.plan), "the plan")
-        if goal := captured.clean(seen.plan.goal, "the goal"):
+        steps = captured.redact(steps_of(invocation.plan), "the plan")
+        if goal := captured.redact(invocation.plan.goal, "the goal"):
             case["goal"] = goal
-        if seen.plan.planner != "sequential":
-            case["planner"] = seen.plan.planner
-        case["plan"] = self._plan_text(seen.plan, steps, captured)
-        if seen.plan.allow_missing_functions:
+        if invocation.plan.planner != "sequential":
+            case["planner"] = invocation.plan.planner
+        case["plan"] = self._plan_text(invocation.plan, steps, captured)
+        if invocation.plan.allow_missing_functions:
             case["allow_missing_functions"] = True
         case["network"] = "replay"
         plugins = case["plugins"] = {}
-        for name, plugin in seen.plugins.items():
-            own_todos = [*plugin.todos, *self._path_todos(name, plugin)]
-            name = captured.clean(name, "a plugin's name")
-            captured.plugin_todos[name] = own_todos
+        for name, plugin in invocation.plugins.items():
+            plugin_todos = [*plugin.todos, *self._pythonpath_todos(name, plugin)]
+            name = captured.redact(name, "a plugin's name")
+            captured.plugin_todos[name] = plugin_todos
             if plugin.path or plugin.module:
-                plugins[name] = captured.clean(self._entry(plugin), f"the plugin {name}")
-        # Not the plugins that only a body calls, since which those are depends on the arguments.
-        called = [_plugin_of(function, seen.plugins) for function, _ in steps]
+                plugins[name] = captured.redact(self._plugin_entry(plugin), f"the plugin {name}")
+        # The identity leaves out the plugins that only a function's body calls, since those depend
+        # on the arguments.
+        called = [_plugin_of(function, invocation.plugins) for function, _ in steps]
         entries = [plugins.get(name) for name in called]
-        captured.identity = digest(steps, entries, seen.plan.planner)
+        captured.identity = digest(steps, entries, invocation.plan.planner)
         captured.former_identity = digest(steps, goal, entries)
-        captured.further_plugins = [name for name in captured.plugin_todos if name not in called]
-        captured.stem = stem_of(goal or " ".join(name for name, _ in steps)) or "plan"
+        captured.indirect_plugins = [name for name in captured.plugin_todos if name not in called]
+        captured.file_stem = make_file_stem(goal or " ".join(name for name, _ in steps)) or "plan"
 
-    def _add_run(self, captured: CapturedCase, seen: Invocation) -> None:
+    def _add_run_keys(self, captured: CapturedCase, invocation: Invocation) -> None:
+        """Add the run's name, arguments, stubs and `expect`, or a TODO if it was cut short."""
         run, todos = captured.run, captured.run_todos
-        arguments = captured.clean(seen.arguments, "arguments")
+        arguments = captured.redact(invocation.arguments, "arguments")
         words = " ".join(str(value) for _, value in sorted(arguments.items()))
-        # A run that was cut short must not stand in the way of the whole one.
-        stubs = captured.stubs_for(seen.stubbed)
-        run["name"] = run_name(words, arguments, seen.outcome is None, *sorted(stubs))
+        stubs = captured.stubs_for(invocation.stubbed)
+        # A run that was cut short gets another name, so that a complete run can be added later.
+        run["name"] = make_run_name(words, arguments, invocation.outcome is None, *sorted(stubs))
         if arguments:
             run["arguments"] = arguments
         if stubs:
             run["stubs"] = stubs
-        if seen.outcome is None:
+        if invocation.outcome is None:
             todos.append("the plan was cut short; add expect and the model's replies")
             return
-        run["expect"] = expect = {key: v for key, v in seen.outcome.items() if v != []}
+        expect = {key: value for key, value in invocation.outcome.items() if value != []}
+        run["expect"] = expect
         if "result" in expect:
-            expect["result"] = captured.clean(expect["result"], "expect")
+            expect["result"] = captured.redact(expect["result"], "expect")
 
     def _plan_text(self, plan: SeenPlan, steps: list[Any], captured: CapturedCase) -> str:
+        """Return the plan's own text, redacted, or else XML written from the redacted `steps`."""
         # XML has many ways to spell a secret, so steps that held one are written afresh.
         if plan.text is not None and (steps == plan.steps or plan.planner != "sequential"):
-            return str(captured.clean(plan.text, "the plan"))
+            return str(captured.redact(plan.text, "the plan"))
         return text_of_steps(steps, captured.case_todos)
 
-    def _entry(self, plugin: SeenPlugin) -> Any:
-        location = plugin.module or self._relative(Path(plugin.path))
+    def _plugin_entry(self, plugin: SeenPlugin) -> Any:
+        """Return the value that loads this plugin under the case's `plugins` key."""
+        location = plugin.module or self._relative_path(Path(plugin.path))
         if plugin.is_openapi:
             return {"openapi": location}
         use = f"{location}:{plugin.name}" if plugin.name else location
         return {"use": use, "with": plugin.arguments} if plugin.arguments else use
 
-    def _path_todos(self, name: str, plugin: SeenPlugin) -> Iterator[str]:
-        """A run finds a plugin file's neighbours and its package, and other modules by settings."""
-        top = beside = Path(plugin.path).resolve().parent
-        while (top / "__init__.py").is_file() and top != top.parent:
-            top = top.parent
-        for root in map(Path, plugin.imports_from):
-            if root.resolve() not in {*self._importable, beside, top}:
-                yield f"{name} imports from {self._relative(root)}; add that folder to pythonpath"
+    def _pythonpath_todos(self, name: str, plugin: SeenPlugin) -> Iterator[str]:
+        """Yield a TODO for each folder that the plugin imports from and a run would not search.
 
-    def _relative(self, path: Path) -> str:
+        A run finds the modules beside a plugin's file and in its package. It finds other modules
+        only through the settings.
+        """
+        plugin_folder = Path(plugin.path).resolve().parent
+        package_root = plugin_folder
+        while (package_root / "__init__.py").is_file() and package_root != package_root.parent:
+            package_root = package_root.parent
+        for folder in map(Path, plugin.imports_from):
+            if folder.resolve() not in {*self._import_folders, plugin_folder, package_root}:
+                relative = self._relative_path(folder)
+                yield f"{name} imports from {relative}; add that folder to pythonpath"
+
+    def _relative_path(self, path: Path) -> str:
+        """Return the path from the cases' folder. If the path is itself a link, it stays one."""
         return Path(os.path.relpath(path.parent.resolve() / path.name, self._folder)).as_posix()
 
 
 def text_of_steps(steps: list[Any], todos: list[str]) -> str:
+    """Return the XML of a plan with these (function, arguments) steps.
+
+    If the steps cannot be written as a plan, add to `todos` and return an empty plan.
+    """
     try:
-        return plan_of(step_named(name, attributes=given) for name, given in steps).text
+        return plan_of(step_named(name, attributes=attributes) for name, attributes in steps).text
     except PlanError as error:
         todos.append(f"the steps cannot be written as a plan ({error}); build it in a flow")
         return "<plan/>"
 
 
 def steps_of(plan: SeenPlan) -> list[Any]:
-    """Each as the function's name and its arguments."""
+    """Return the plan's steps as (function, arguments) pairs, or [] if its text does not parse."""
     if plan.planner == "sequential":
         return plan.steps
     with suppress(PlanError):
-        return [(s.written, s.values) for s in parse_plan(plan.text or "", plan.planner).steps]
+        parsed = parse_plan(plan.text or "", plan.planner)
+        return [(step.written, step.values) for step in parsed.steps]
     return []
 
 
 def _plugin_of(function: str, plugins: Collection[str]) -> str:
-    # Some releases find it in any case.
+    """Return the plugin in a function's full name, spelt as in `plugins` if it is among them."""
     name = re.split(r"[-.]", function)[0]
-    return (
-        name if name in plugins else next((p for p in plugins if p.lower() == name.lower()), name)
-    )
+    if name in plugins:
+        return name
+    # Some releases of the SDK ignore upper and lower case when they look a plugin up.
+    return next((plugin for plugin in plugins if plugin.lower() == name.lower()), name)

@@ -1,4 +1,4 @@
-"""What the model and the services answered in a run, in the form that a recording keeps."""
+"""This module turns what the model and other services answered in a capture into a recording."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,52 +16,66 @@ from plandiff.worker.wire import MODEL_PATH, SeenContact
 
 @dataclass(frozen=True)
 class Answer:
+    """An Answer is one request to the model, with the reply in the form that a recording keeps."""
+
     request: Request
     reply: Any
 
     @property
     def content(self) -> Any:
+        """Return what the model said in its reply, or None if that is an error or malformed."""
         return verbatim.content_of(self.request.kind, self.reply)
 
 
 @dataclass
 class Traffic:
-    """A run's requests with their answers. The contacts are not yet of any run."""
+    """Traffic holds a capture's requests with their answers, divided by who answered them."""
 
+    # These are the exchanges with the model.
     answers: list[Answer] = field(default_factory=list)
+    # These are the HTTP exchanges with other services. They do not name a run yet.
     contacts: list[Contact] = field(default_factory=list)
     todos: list[str] = field(default_factory=list)
-    # The bodies that are not text, and so could not be searched for secrets.
+    # These name the bodies that are not text, and so could not be searched for secrets.
     unsearched: list[str] = field(default_factory=list)
 
 
 def is_for_the_model(seen: SeenContact) -> bool:
+    """Check whether a model's client sent this request to one of the model's endpoints."""
     path = urlsplit(seen.request.url).path
     return seen.request.is_from_model_client and bool(MODEL_PATH.search(path))
 
 
-def traffic_of(seen: Sequence[SeenContact], aliases: Mapping[str, str] = {}) -> Traffic:
+def split_traffic(contacts: Sequence[SeenContact], aliases: Mapping[str, str] = {}) -> Traffic:
+    """Return the captured requests and answers, divided into the model's and other services'.
+
+    A request that never got an answer becomes a TODO. `aliases` maps texts that depend on this
+    machine, such as the project's path, to what stands for them in requests to services.
+    """
     traffic = Traffic()
-    answered = {_sameness(contact) for contact in seen if contact.answer}
-    for contact in seen:
-        # A client tries again when a connection fails. A run's will work the first time.
-        if not contact.answer and _sameness(contact) in answered:
+    answered = {_request_key(contact) for contact in contacts if contact.answer}
+    for contact in contacts:
+        # A failed attempt that was retried is left out, since a run's first attempt will work.
+        if not contact.answer and _request_key(contact) in answered:
             continue
         if is_for_the_model(contact):
-            _add_exchange(traffic, contact)
+            _add_model_exchange(traffic, contact)
         else:
-            _add_contact(traffic, contact, Encoding(aliases))
+            _add_service_exchange(traffic, contact, Encoding(aliases))
     return traffic
 
 
-def _sameness(seen: SeenContact) -> tuple[str, str, str]:
+def _request_key(seen: SeenContact) -> tuple[str, str, str]:
+    """Return the method, URL and body, which a request shares with its retries."""
     return seen.request.method, seen.request.url, seen.request.body
 
 
-def _add_exchange(traffic: Traffic, seen: SeenContact) -> None:
+def _add_model_exchange(traffic: Traffic, seen: SeenContact) -> None:
+    """Add a request to the model and its reply to `traffic`, or a TODO if no reply was seen."""
     if seen.answer is None:
         todo = "no reply to a request was seen; add its text or status to model.replies"
-        traffic.todos += [] if todo in traffic.todos else [todo]
+        if todo not in traffic.todos:
+            traffic.todos.append(todo)
         return
     body = json.loads(http.decoded_body(seen.request).text or "{}")
     request = protocol.read_request(urlsplit(seen.request.url).path, body)
@@ -69,12 +83,17 @@ def _add_exchange(traffic: Traffic, seen: SeenContact) -> None:
     traffic.answers.append(Answer(request, reply))
 
 
-def _add_contact(traffic: Traffic, seen: SeenContact, values: Encoding) -> None:
-    line = http.request_line(seen.request, values).partition("?")[0]
+def _add_service_exchange(traffic: Traffic, seen: SeenContact, encoding: Encoding) -> None:
+    """Add a request to a service and its answer to `traffic`, or a TODO if no answer was seen.
+
+    A request's or an answer's body that is not text is also listed in `traffic.unsearched`.
+    """
+    line = http.request_line(seen.request, encoding).partition("?")[0]
     if seen.answer is None:
         traffic.todos.append(f"no whole answer to {line} was seen; add one under http")
         return
-    traffic.contacts.append(contact := contact_of("", seen.request, seen.answer, values))
+    contact = contact_of("", seen.request, seen.answer, encoding)
+    traffic.contacts.append(contact)
     if '"$type": "bytes"' in json.dumps(contact.body):
         traffic.unsearched.append(f"the body of {line}")
     if contact.answer.is_base64:
@@ -82,12 +101,17 @@ def _add_contact(traffic: Traffic, seen: SeenContact, values: Encoding) -> None:
 
 
 def model_name(answers: Sequence[Answer]) -> str | None:
+    """Return the model named by the first request that is not for embeddings, or None."""
     names = (a.request.settings.get("model") for a in answers if a.request.kind != "embeddings")
     return next(names, None)
 
 
-def record(answers: Sequence[Answer], recording: Recording, run: str) -> None:
-    """Add a run's replies. They are kept for that run alone where an earlier one got others."""
+def record_answers(answers: Sequence[Answer], recording: Recording, run: str) -> None:
+    """Add the model's replies in a run to the case's recording.
+
+    The replies to a new request are shared by all the runs. If the recording already has other
+    replies to a request, the new replies are kept for this run alone.
+    """
     by_request: dict[str, list[Answer]] = {}
     for answer in answers:
         key = json.dumps([answer.request.kind, answer.request.messages], sort_keys=True)
@@ -99,15 +123,20 @@ def record(answers: Sequence[Answer], recording: Recording, run: str) -> None:
         if not shared:
             for reply in replies:
                 recording.add(kind, messages, reply)
-        # An embedding is large, and the same text has much the same one each time.
+        # Embeddings are not kept twice: they are large, and a text gets much the same each time.
         elif shared != replies and not (kind == "embeddings" and _all_succeeded(kind, shared)):
             recording.add_for_run(kind, messages, replies, run)
 
 
 def _all_succeeded(kind: str, replies: Iterable[Any]) -> bool:
+    """Check whether none of the replies is an error or malformed."""
     return all(verbatim.content_of(kind, reply) is not None for reply in replies)
 
 
-def text_of(content: Any) -> str:
-    first = (protocol.choices_of(content) or [{}])[0]
+def reply_text(content: Any) -> str:
+    """Return the text of the first choice in a model's reply, or "" if there is none."""
+    choices = protocol.choices_of(content)
+    if not choices:
+        return ""
+    first = choices[0]
     return str(first.get("text") or first.get("message", {}).get("content") or "")

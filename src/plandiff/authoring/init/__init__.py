@@ -1,1 +1,1 @@
-"""Making a first set of cases: from plan files, or a starter."""
+"""This package implements `plandiff init`: cases from plan files, or a starter case."""

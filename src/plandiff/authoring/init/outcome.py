@@ -1,4 +1,4 @@
-"""What became of one file, and writing one that must be new."""
+"""This module holds what `init` reports about each file, and writes files that must be new."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,13 +8,19 @@ from plandiff.errors import UsageError
 
 @dataclass(frozen=True)
 class Outcome:
+    """An Outcome tells the user what `init` did about one file, and what is left to do."""
+
     headline: str
-    # What the user must do before the plan is checked.
+    # These are the things that the user must do before the plan can be checked.
     todos: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
-def write_new(path: Path, text: str) -> None:
+def write_new_file(path: Path, text: str) -> None:
+    """Create a file with this text, and any missing folders.
+
+    Raise UsageError if the file exists already or cannot be written.
+    """
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         stream = path.open("x", encoding="utf-8", newline="")
@@ -22,7 +28,7 @@ def write_new(path: Path, text: str) -> None:
             with stream:
                 stream.write(text)
         except BaseException:
-            # Half a case would be kept by the next attempt.
+            # The next attempt would keep a half-written case, since it overwrites nothing.
             path.unlink()
             raise
     except OSError as error:

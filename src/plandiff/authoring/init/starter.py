@@ -1,9 +1,9 @@
-"""A small case that passes, with its plugin."""
+"""This module writes the starter case: a small case that passes, and its plugin."""
 
 import os
 from pathlib import Path
 
-from plandiff.authoring.init.outcome import Outcome, write_new
+from plandiff.authoring.init.outcome import Outcome, write_new_file
 from plandiff.errors import UsageError
 
 _CASE = """\
@@ -51,9 +51,13 @@ class Text:
 
 
 def write_starter(output: Path) -> list[Outcome]:
+    """Write the starter case and its plugin into `output`, and return an outcome for each file.
+
+    Raise UsageError, before anything is written, if either file exists already.
+    """
     files = {output / "starter.yaml": _CASE, output / "starter_plugin.py": _PLUGIN}
-    if taken := [path for path in files if os.path.lexists(path)]:
-        raise UsageError(f"{taken[0]} exists already; choose another folder with --output")
+    if existing := [path for path in files if os.path.lexists(path)]:
+        raise UsageError(f"{existing[0]} exists already; choose another folder with --output")
     for path, text in files.items():
-        write_new(path, text)
+        write_new_file(path, text)
     return [Outcome(f"wrote {path}") for path in files]

@@ -1,7 +1,7 @@
 """JUnit XML, for a CI's test view.
 
-A case is a test suite, and a run is a test.
-All text goes through `visible`, which leaves no character that XML forbids.
+This module renders each case as a test suite, and each run as a test. All text goes through
+`visible`, which leaves no character that XML forbids.
 """
 
 from collections import defaultdict
@@ -13,38 +13,44 @@ from plandiff.report import wording
 from plandiff.report.view import RunView, SuiteView, plain_lines
 from plandiff.report.wording import visible
 
-_OUTCOMES = {"diverged": "failure", "unmet": "failure", "error": "error"}
+_TAG_BY_VERDICT = {"diverged": "failure", "unmet": "failure", "error": "error"}
 _OUTPUT_SHOWN = 10_000
 
 
 def render(report: Report) -> Iterator[str]:
-    cases: defaultdict[str, list[RunResult]] = defaultdict(list)
+    """Yield the XML document in pieces, one test suite at a time."""
+    runs_by_case: defaultdict[str, list[RunResult]] = defaultdict(list)
     for run in report.runs:
-        cases[run.case].append(run)
-    counts = " ".join(
-        f'{k}="{v}"' for k, v in _counts(report.runs, len(report.omissions())).items()
-    )
+        runs_by_case[run.case].append(run)
+    totals = _count_attributes(report.runs, len(report.omissions()))
+    counts = " ".join(f'{name}="{value}"' for name, value in totals.items())
     yield f'<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="plandiff" {counts}>\n'
-    for case, runs in cases.items():
-        suite = Element("testsuite", _counts(runs), name=visible(case))
-        suite.extend(map(_test, runs))
-        yield _text(suite)
-    if len(whole := _whole_suite(report)):
-        yield _text(whole)
+    for case, runs in runs_by_case.items():
+        suite = Element("testsuite", _count_attributes(runs), name=visible(case))
+        suite.extend(map(_test_element, runs))
+        yield _serialize(suite)
+    suite_wide = _suite_wide_element(report)
+    if len(suite_wide) > 0:
+        yield _serialize(suite_wide)
     yield "</testsuites>\n"
 
 
-def _counts(runs: Sequence[RunResult], omissions: int = 0) -> dict[str, str]:
-    outcomes = [_OUTCOMES.get(run.verdict) for run in runs] + ["error"] * omissions
+def _count_attributes(runs: Sequence[RunResult], omission_count: int = 0) -> dict[str, str]:
+    """Return a test suite's `tests`, `failures`, `errors` and `skipped` attributes.
+
+    Each omission, such as a missing shard, counts as a test with an error. Nothing is ever skipped.
+    """
+    tags = [_TAG_BY_VERDICT.get(run.verdict) for run in runs]
     return {
-        "tests": str(len(outcomes)),
-        "failures": str(outcomes.count("failure")),
-        "errors": str(outcomes.count("error")),
+        "tests": str(len(runs) + omission_count),
+        "failures": str(tags.count("failure")),
+        "errors": str(tags.count("error") + omission_count),
         "skipped": "0",
     }
 
 
-def _test(run: RunResult) -> Element:
+def _test_element(run: RunResult) -> Element:
+    """Return a run's <testcase>, which holds a <failure> or an <error> if the run failed."""
     case = visible(run.case)
     test = Element("testcase", classname=case, name=visible(run.key), file=case, line=str(run.line))
     view = RunView(run)
@@ -52,36 +58,44 @@ def _test(run: RunResult) -> Element:
     if run.passed:
         _add_output(test, details)
         return test
-    outcome = SubElement(test, _OUTCOMES[run.verdict], type=run.verdict, message=view.reason)
+    outcome = SubElement(
+        test, _TAG_BY_VERDICT[run.verdict], type=run.verdict, message=view.one_line_reason
+    )
     outcome.text = "\n".join(details)
-    _add_output(test, list(_printed(run)))
+    _add_output(test, list(_printed_lines(run)))
     return test
 
 
-def _printed(run: RunResult) -> Iterator[str]:
+def _printed_lines(run: RunResult) -> Iterator[str]:
+    """Yield the lines that each side printed, under a heading that names the side."""
     for side, trace in (("old", run.old), ("modern", run.modern)):
         if trace.output:
             yield f"The {side} side printed:"
             yield from wording.visible_lines(wording.shorten(trace.output, _OUTPUT_SHOWN))
 
 
-def _whole_suite(report: Report) -> Element:
-    """What belongs to no one run. A omission is an error, so that a CI's test view shows it."""
-    suite = Element("testsuite", _counts([], len(report.omissions())), name="plandiff")
+def _suite_wide_element(report: Report) -> Element:
+    """Return a <testsuite> for what belongs to no single run: omissions, settings and notes.
+
+    An omission, such as a missing shard, becomes an error so that a CI's test view shows it.
+    """
+    suite = Element("testsuite", _count_attributes([], len(report.omissions())), name="plandiff")
     for omission in report.omissions():
         test = SubElement(suite, "testcase", classname="plandiff", name=omission)
         SubElement(test, "error", type="incomplete", message=omission)
-    settings = [f"model setting {change}" for change in SuiteView(report).settings]
+    settings = [f"model setting {change}" for change in SuiteView(report).setting_changes]
     _add_output(suite, [*settings, *map(visible, report.notes)])
     return suite
 
 
 def _add_output(parent: Element, lines: Sequence[str]) -> None:
+    """Add the lines to the element as its <system-out>, unless there are none."""
     if lines:
         SubElement(parent, "system-out").text = "\n".join(lines)
 
 
-def _text(suite: Element) -> str:
+def _serialize(suite: Element) -> str:
+    """Return a test suite's element as indented XML text."""
     indent(suite)
     # Jenkins and GitLab would take this mark as an order to attach the file that follows it.
     return tostring(suite, encoding="unicode").replace("[[ATTACHMENT|", "[[ATTACHMENT\\|") + "\n"

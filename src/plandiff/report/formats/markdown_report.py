@@ -1,7 +1,8 @@
 """A summary for a pull request or a job.
 
-Users' text stands only in code spans and blocks. Escaping would not do: GitHub finds mentions and
-links in any other text, after it is parsed.
+This module renders the Markdown report. Text from the user's runs appears only in code spans and
+code blocks. Escaping would not do, because GitHub finds mentions and links in any other text after
+it has parsed the Markdown.
 """
 
 import re
@@ -18,67 +19,80 @@ _LINE_WIDTH = 400
 
 
 def render(report: Report) -> Iterator[str]:
-    # Less what the closing line may need.
-    room = MAX_BYTES - 200
+    """Yield the Markdown in blocks: the summary, and then each run that has something to show.
+
+    The blocks stay within `MAX_BYTES`. A last line counts the runs that did not fit.
+    """
+    # Some bytes are kept back for the line that counts the runs that did not fit.
+    bytes_left = MAX_BYTES - 200
     suite = SuiteView(report)
-    shown = [view for view in suite.runs if not view.run.is_quiet]
-    for block in _summary(suite):
-        if (size := len(block.encode())) <= room:
-            room -= size
+    views = [view for view in suite.runs if not view.run.is_quiet]
+    for block in _summary_blocks(suite):
+        if (size := len(block.encode())) <= bytes_left:
+            bytes_left -= size
             yield block
-    for number, run in enumerate(shown):
-        block = _run(run)
-        room -= len(block.encode())
-        if room < 0:
-            left = wording.count(len(shown) - number, "more run")
-            yield f"{left} did not fit here. The HTML and JSON reports have every run.\n"
+    for index, view in enumerate(views):
+        block = _run_section(view)
+        bytes_left -= len(block.encode())
+        if bytes_left < 0:
+            more_runs = wording.count(len(views) - index, "more run")
+            yield f"{more_runs} did not fit here. The HTML and JSON reports have every run.\n"
             return
         yield block
 
 
-def _summary(suite: SuiteView) -> Iterator[str]:
+def _summary_blocks(suite: SuiteView) -> Iterator[str]:
+    """Yield the heading and totals, then any omissions, causes, changed settings and notes."""
     yield f"## plandiff {'passed' if suite.passed else 'failed'}\n\n"
-    aside = f" ({_span(suite.versions)})" if suite.versions else ""
-    yield f"**{wording.totals(suite.report)}**{aside}\n\n"
+    versions = f" ({_code_span(suite.versions)})" if suite.versions else ""
+    yield f"**{wording.totals(suite.report)}**{versions}\n\n"
     for omission in suite.report.omissions():
         yield f"> **Incomplete:** {omission}.\n\n"
-    if rows := [f"| {runs:,} | {_cell(cause)} |\n" for cause, runs, _ in suite.causes]:
+    if rows := [f"| {runs:,} | {_table_cell(cause)} |\n" for cause, runs, _ in suite.causes]:
         yield "| runs | cause |\n| ---: | --- |\n" + "".join(rows) + "\n"
-    if suite.settings:
-        remedy = _block(plain_lines([suite.settings_remedy]))
-        yield "### Model settings, old to modern\n\n" + _block(suite.settings) + remedy
+    if suite.setting_changes:
+        remedy = _code_block(plain_lines([suite.settings_remedy]))
+        yield "### Model settings, old to modern\n\n" + _code_block(suite.setting_changes) + remedy
     if suite.notes:
-        yield "### Notes\n\n" + _block(
-            [line for row in suite.notes for line in row.text.split("\n")]
-        )
+        lines = [line for row in suite.notes for line in row.text.split("\n")]
+        yield "### Notes\n\n" + _code_block(lines)
 
 
-def _run(view: RunView) -> str:
-    marks = {"old": "- ", "first": "- ", "modern": "+ ", "again": "+ "}
-    marked = [marks.get(line.partition(" ")[0], "  ") + line for line in plain_lines(view.brief())]
-    heading = f"### {view.run.verdict.capitalize()}: {_span(view.title)}"
-    return f"{heading}\n\n{_block(marked, 'diff')}"
+def _run_section(view: RunView) -> str:
+    """Return a run's heading and brief account, as a diff so that the two values get colours."""
+    signs = {"old": "- ", "first": "- ", "modern": "+ ", "again": "+ "}
+    diff_lines = []
+    for line in plain_lines(view.brief()):
+        label = line.partition(" ")[0]
+        diff_lines.append(signs.get(label, "  ") + line)
+    heading = f"### {view.run.verdict.capitalize()}: {_code_span(view.title)}"
+    return f"{heading}\n\n{_code_block(diff_lines, 'diff')}"
 
 
-def _span(text: str) -> str:
+def _code_span(text: str) -> str:
+    """Return the text as inline code, on one line of limited length."""
     text = wording.shorten(wording.visible(text), _LINE_WIDTH)
-    fence = _fence(text, 1)
+    fence = _backtick_fence(text, 1)
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
 
 
-def _cell(text: str) -> str:
-    # Parsers disagree on how to escape a pipe in a table, so it is spelt out.
-    return _span(text.replace("|", "\\x7c"))
+def _table_cell(text: str) -> str:
+    """Return the text as inline code that is safe inside a table's cell."""
+    # Parsers disagree on how to escape a pipe in a table, so it is written as a hex escape.
+    return _code_span(text.replace("|", "\\x7c"))
 
 
-def _block(lines: Sequence[str], language: str = "text") -> str:
+def _code_block(lines: Sequence[str], language: str = "text") -> str:
+    """Return the lines as a fenced code block, cut to a limited width and number of lines."""
     kept = [wording.shorten(line, 2 * _LINE_WIDTH) for line in lines[:_LINES_SHOWN]]
-    if left := len(lines) - len(kept):
-        kept.append(f"… and {wording.count(left, 'more line')}")
+    if hidden_count := len(lines) - len(kept):
+        kept.append(f"… and {wording.count(hidden_count, 'more line')}")
     text = "\n".join(kept)
-    fence = _fence(text, 3)
+    fence = _backtick_fence(text, 3)
     return f"{fence}{language}\n{text}\n{fence}\n\n"
 
 
-def _fence(text: str, least: int) -> str:
-    return "`" * max([least, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
+def _backtick_fence(text: str, minimum: int) -> str:
+    """Return at least `minimum` backticks, and more than the text has in a row anywhere."""
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    return "`" * max(minimum, longest + 1)
