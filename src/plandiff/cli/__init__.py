@@ -8,9 +8,10 @@ import gc
 import signal
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from plandiff import __version__
 from plandiff.cli import (
@@ -35,23 +36,60 @@ from plandiff.errors import PlandiffError
 # This is the exit code that a shell shows for a command that SIGPIPE ended.
 _CLOSED_PIPE_EXIT_CODE = 141
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command(context_settings=capture.CONTEXT_SETTINGS)(capture.capture)
-for command in (
-    port.port,
-    run.run,
-    explain.explain,
-    accept.accept,
-    migrate.migrate,
-    check.check,
-    probe.probe,
-    bisect.bisect,
-    init.init,
-    report.report,
-    schema.schema,
+# These are the headings under which --help lists the commands.
+_WHOLE_APP = "Move an app to the modern SDK"
+_RESULTS = "Read a result"
+_SEARCH = "Search further"
+_SINGLE_PLANS = "Work with single plans"
+_SETUP = "Set up"
+
+
+class _CommandsUnderHeadings(TyperGroup):
+    """This command group lists its commands in --help under the heading that each was given.
+
+    A command's heading is its `rich_help_panel`. typer itself uses that only in help that rich
+    draws, and importing rich would make --help slow.
+    """
+
+    # The parameters' classes come from click in some releases of typer, and are private in others.
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        """Write each heading and its commands, in the order in which the commands were added."""
+        name_width = max(map(len, self.commands))
+        # click allows the same six columns for the indentation and the gaps.
+        summary_width = formatter.width - 6 - name_width
+        rows_by_heading: dict[str, list[tuple[str, str]]] = {}
+        for name, command in self.commands.items():
+            heading = getattr(command, "rich_help_panel", None) or "Commands"
+            # The names are padded so that the summaries line up across all the headings.
+            row = name.ljust(name_width), command.get_short_help_str(summary_width)
+            rows_by_heading.setdefault(heading, []).append(row)
+        for heading, rows in rows_by_heading.items():
+            with formatter.section(heading):
+                formatter.write_dl(rows)
+
+
+app = typer.Typer(
+    cls=_CommandsUnderHeadings,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command(rich_help_panel=_WHOLE_APP, context_settings=capture.CONTEXT_SETTINGS)(capture.capture)
+for heading, command in (
+    (_WHOLE_APP, port.port),
+    (_WHOLE_APP, run.run),
+    (_RESULTS, explain.explain),
+    (_RESULTS, accept.accept),
+    (_RESULTS, report.report),
+    (_SEARCH, probe.probe),
+    (_SEARCH, bisect.bisect),
+    (_SINGLE_PLANS, init.init),
+    (_SINGLE_PLANS, check.check),
+    (_SINGLE_PLANS, migrate.migrate),
+    (_SETUP, schema.schema),
 ):
-    app.command()(expand_option_groups(command))
-app.add_typer(envs.app, name="envs")
+    app.command(rich_help_panel=heading)(expand_option_groups(command))
+app.add_typer(envs.app, name="envs", rich_help_panel=_SETUP)
 
 
 def _print_version(is_requested: bool) -> None:
@@ -70,7 +108,13 @@ def plandiff(
         ),
     ] = False,
 ) -> None:
-    """Run a Semantic Kernel plan on the old SDK and the new one, and see what differs.
+    """Move a Semantic Kernel app to the modern SDK: capture what it does, port its code, and run
+    both versions to see what differs.
+
+    \b
+      plandiff capture --program -- app.py
+      plandiff port --write
+      plandiff run cases
 
     Exit codes: 0 passed, 1 diverged or unmet, 2 a mistake in the input, 3 nothing compared.
 
