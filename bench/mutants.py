@@ -25,10 +25,10 @@ from mutmut.mutation.mutators import mutation_operators
 from plandiff.cases.loading import load_suite
 from plandiff.environments.interpreters import prepare
 from plandiff.gate.main import Gate
-from plandiff.gate.options import Options, cores
+from plandiff.gate.options import Options, core_count
 from plandiff.gate.selection import select
 from plandiff.replay import protocol, rendering
-from plandiff.runtime.pool import Choices, Pool
+from plandiff.runtime.pool import EnvironmentOptions, Pool
 
 ROOT = Path(__file__).parents[1]
 
@@ -72,7 +72,7 @@ class World(BaseHTTPRequestHandler):
         if self.path.endswith("completions"):
             request = protocol.read_request(self.path, json.loads(body))
             reply = protocol.reply_of_text(request.kind, "/".join(protocol.texts_of(request)))
-            answer = rendering.wrap(request, reply, usage=True)
+            answer = rendering.render_response(request, reply, usage=True)
         self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: application/json\r\n\r\n")
         self.wfile.write(json.dumps(answer).encode())
 
@@ -103,7 +103,7 @@ def bare(python, project, runs, world):
 
 
 def passes(pool, selection):
-    with closing(Gate(pool, Options(jobs=cores()))) as gate:
+    with closing(Gate(pool, Options(jobs=core_count()))) as gate:
         return all(result.passed for result in list(gate.check(selection)))
 
 
@@ -111,7 +111,7 @@ def try_project(project, names, pool, world, tally):
     selection = select(load_suite([*project.glob("cases")] or [project]))
     runs = [run for _, run in selection]
     assert passes(pool, selection), f"{project.name} does not pass as it is"
-    (python,) = prepare([pool.seat(selection[0][0].project, "modern").recipe], print)
+    (python,) = prepare([pool.worker_spec(selection[0][0].project, "modern").recipe], print)
     unbroken = bare(python, project, runs, world)
     assert all(code == 0 and seen for _, code, seen, _ in unbroken), unbroken
     for file in (project / name for name in names):
@@ -148,7 +148,7 @@ def main():
     tally, fates = Counter(), ("caught", "harmless", "survived")
     world = HTTPServer(("127.0.0.1", 0), World)
     threading.Thread(target=world.serve_forever, daemon=True).start()
-    with tempfile.TemporaryDirectory() as scratch, Pool(Choices(), print) as pool:
+    with tempfile.TemporaryDirectory() as scratch, Pool(EnvironmentOptions(), print) as pool:
         returns = shutil.copytree(ROOT / "cases/returns", Path(scratch).resolve() / "returns")
         try_project(returns, ["ported.py"], pool, world, tally)
         gifts = ported_example(returns.parent)

@@ -16,7 +16,7 @@ from venvs import web_settings  # noqa: F401
 from plandiff.cases.loading import load_suite
 from plandiff.gate.main import Gate
 from plandiff.gate.options import Options
-from plandiff.runtime.pool import Choices, Pool
+from plandiff.runtime.pool import EnvironmentOptions, Pool
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -53,7 +53,7 @@ def shared_workers(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def pool():
-    with Pool(Choices(), print) as warm:
+    with Pool(EnvironmentOptions(), print) as warm:
         yield warm
 
 

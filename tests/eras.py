@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from packaging.version import Version
 
-from plandiff.runtime.pool import Choices, Pool
+from plandiff.runtime.pool import EnvironmentOptions, Pool
 
 RELEASES = os.environ.get("PLANDIFF_RELEASES", "").split() or [
     pytest.param("0.3.15", marks=pytest.mark.sweep),
@@ -72,7 +72,7 @@ def release(request):
 
 @pytest.fixture(scope="module")
 def pool(release):
-    with Pool(Choices(sdk={"old": release}), print) as warm:
+    with Pool(EnvironmentOptions(sdk={"old": release}), print) as warm:
         yield warm
 
 

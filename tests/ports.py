@@ -3,7 +3,7 @@
 from functools import cache
 from pathlib import Path
 
-from plandiff.environments.history import Api
+from plandiff.environments.history import ReleaseBehavior
 from plandiff.environments.interpreters import Recipe, prepare
 from plandiff.porting import rewrites
 from plandiff.porting.app import App
@@ -21,6 +21,6 @@ def modern_names():
 def rewritten(code, release, name="app.py"):
     """Text for text, and bytes for bytes."""
     source = Source(Path("/nowhere", name), code.encode() if isinstance(code, str) else code)
-    app = App(Values([source]), Api(release), modern_names())
+    app = App(Values([source]), ReleaseBehavior(release), modern_names())
     content = source.content_with(Editor(app, source, rewrites.rules()).run())
     return content.decode() if isinstance(code, str) else content

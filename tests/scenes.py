@@ -9,7 +9,7 @@ from plandiff.cases.case import Code, Pause, Reference, Run
 from plandiff.cases.tables import Model
 from plandiff.plans.edits import reorder
 from plandiff.plans.planners import parse_plan
-from plandiff.trace import Request, Sent
+from plandiff.trace import Request, ServiceRequest
 from plandiff.worker.wire import ContextUse
 
 A, B, BAD = call("a", "x"), call("b", "y"), call("bad", error=failure())
@@ -176,7 +176,7 @@ SCENES = {
         )
     ),
     "request-changed": inside(
-        *({"http": [Sent(request=PAY | {"json": {"amount": n}})]} for n in (5, 99))
+        *({"http": [ServiceRequest(request=PAY | {"json": {"amount": n}})]} for n in (5, 99))
     ),
     "side-effect": (run_of("a"), *(trace(A, effects={"files": {"f": n}}) for n in "12")),
     "step-cap": (

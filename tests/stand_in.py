@@ -29,7 +29,7 @@ class Handler(BaseHTTPRequestHandler):
         else:
             kind, content = (
                 "application/json",
-                json.dumps(rendering.wrap(request, reply, usage=True)),
+                json.dumps(rendering.render_response(request, reply, usage=True)),
             )
         self.wfile.write(f"HTTP/1.0 200 OK\r\nContent-Type: {kind}\r\n\r\n{content}".encode())
 

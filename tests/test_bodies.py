@@ -40,10 +40,12 @@ def test_a_multipart_form_comes_back(parts):
 def test_cookies_go_by_path_and_are_dropped_only_when_the_server_says_so():
     jar = cookies.Jar()
     past = "Expires=Wed, 01 May 2024 12:00:00 GMT"
-    jar.keep("/shop/login", [("Set-Cookie", "a=1"), ("Set-Cookie", f"b=2; Path=/; {past}")])
+    jar.store_cookies(
+        "/shop/login", [("Set-Cookie", "a=1"), ("Set-Cookie", f"b=2; Path=/; {past}")]
+    )
     assert [jar.cookies_for(path) for path in ("/shop?x", "/shops")] == [
         {"a": "1", "b": "2"},
         {"b": "2"},
     ]
-    jar.keep("/", [("set-cookie", "b=; Max-Age=0; Path=/")])
+    jar.store_cookies("/", [("set-cookie", "b=; Max-Age=0; Path=/")])
     assert jar.cookies_for("/") == {}

@@ -14,12 +14,12 @@ class Jar:
         # Each cookie's value, by its name and its path.
         self._cookies: dict[tuple[str, str], str] = {}
 
-    def keep(self, request_path: str, headers: Iterable[tuple[str, str]]) -> None:
+    def store_cookies(self, request_path: str, headers: Iterable[tuple[str, str]]) -> None:
         """Store or delete cookies, as the `headers` of the response to `request_path` say."""
         for header_name, header in headers:
             if header_name.lower() != "set-cookie":
                 continue
-            (name, value), *attribute_pairs = crumbs_of(header)
+            (name, value), *attribute_pairs = split_cookie_header(header)
             attributes = {key.lower(): setting for key, setting in attribute_pairs}
             default_path = request_path.partition("?")[0].rpartition("/")[0] or "/"
             key = name, attributes.get("path") or default_path
@@ -39,12 +39,12 @@ class Jar:
         }
 
 
-def crumbs_of(header: str) -> list[tuple[str, str]]:
+def split_cookie_header(header: str) -> list[tuple[str, str]]:
     """Split a Cookie or Set-Cookie header into a list of (name, value) pairs."""
     pairs = (pair.partition("=") for pair in header.split(";"))
     return [(name.strip(), value.strip()) for name, _, value in pairs]
 
 
-def header_of(cookies: dict[str, str]) -> str:
+def format_cookie_header(cookies: dict[str, str]) -> str:
     """Return the value of a Cookie header that sends `cookies`."""
     return "; ".join(f"{name}={value}" for name, value in cookies.items())

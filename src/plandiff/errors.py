@@ -51,7 +51,7 @@ class MistakesError(UsageError):
         super().__init__("\n".join(map(str, self.mistakes)))
 
 
-def other_release(release: str) -> str:
+def other_release_hint(release: str) -> str:
     """Return the hint on how to choose an old SDK other than `release`."""
     return (
         f"If the app is written for another Semantic Kernel than {release}, name that release "

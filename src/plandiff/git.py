@@ -14,7 +14,7 @@ class GitError(UsageError):
     """A GitError means that git could not be started, or that a git command failed."""
 
 
-def ask(folder: Path, *arguments: str, **variables: str) -> str:
+def run_git(folder: Path, *arguments: str, **variables: str) -> str:
     """Run git in `folder`, and return its output without the final newline.
 
     `variables` are added to git's environment. Raise GitError, with git's message, if it fails.
@@ -36,27 +36,27 @@ def ask(folder: Path, *arguments: str, **variables: str) -> str:
     return os.fsdecode(process.stdout).removesuffix("\n")
 
 
-def listed(folder: Path, command: str, *arguments: str) -> list[str]:
+def list_entries(folder: Path, command: str, *arguments: str) -> list[str]:
     """Run a git command with `-z`, and return the entries that it lists."""
     # Every entry ends in a NUL, so the last piece is empty.
-    return ask(folder, command, "-z", *arguments).split("\0")[:-1]
+    return run_git(folder, command, "-z", *arguments).split("\0")[:-1]
 
 
-def top_of(folder: Path) -> Path:
+def repository_root(folder: Path) -> Path:
     """Return the root of the working tree that contains `folder`, or raise GitError."""
-    return Path(ask(folder, "rev-parse", "--show-toplevel"))
+    return Path(run_git(folder, "rev-parse", "--show-toplevel"))
 
 
-def commit_of(top: Path, ref: str) -> str:
+def resolve_commit(top: Path, ref: str) -> str:
     """Return the full hash of the commit that `ref` names in the repository at `top`.
 
     Raise GitError, with advice on fetching, if the repository has no such commit.
     """
     try:
-        return ask(top, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+        return run_git(top, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
     except GitError as error:
         advice = "Check its spelling, or fetch it."
-        if ask(top, "rev-parse", "--is-shallow-repository") == "true":
+        if run_git(top, "rev-parse", "--is-shallow-repository") == "true":
             advice = (
                 "This clone is shallow. Fetch the rest with `git fetch --unshallow --tags`, or a "
                 f"full hash alone with `git fetch --depth=1 origin {ref}`. "

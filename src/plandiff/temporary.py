@@ -30,7 +30,7 @@ def folder() -> Iterator[Path]:
             shutil.rmtree(path, ignore_errors=True)
 
 
-def sweep() -> None:
+def remove_abandoned() -> None:
     """Remove this user's temporary folders that were left behind by a killed plandiff command."""
     for marker in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/{_MARKER_FILE}"):
         with contextlib.suppress(OSError), _lock_folder(marker.parent, wait=False) as is_locked:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 from plandiff.worker.wire import ContextUse, Contract, Failure, Status
 
 # The name of a cause, and a text that says how that cause showed in one run.
-Finding = tuple[str, str]
+CauseAndDetail = tuple[str, str]
 
 _ENCODER = json.JSONEncoder(sort_keys=True)
 
@@ -57,8 +57,8 @@ class Request(BaseModel):
     is_planned: bool = Field(False, exclude=True)
 
 
-class Sent(BaseModel):
-    """A Sent is one HTTP request that a side sent to a service."""
+class ServiceRequest(BaseModel):
+    """A `ServiceRequest` is one HTTP request that a side sent to a service."""
 
     # The `method`, `url`, `query` and `headers`, and the body as `json`, `form`, `parts` or `body`.
     request: dict[str, Any]
@@ -78,7 +78,7 @@ class Call(BaseModel):
     error: Failure | None = None
     calls: list["Call"] = Field(default_factory=list)
     requests: list[Request] = Field(default_factory=list)
-    http: list[Sent] = Field(default_factory=list)
+    http: list[ServiceRequest] = Field(default_factory=list)
     stubbed: bool = False
     # The entries that a function which takes a context wrote into it, besides the context's text.
     wrote: dict[str, Any] = Field(default_factory=dict)
@@ -130,7 +130,7 @@ class Trace(BaseModel):
     output: str = ""
     # The model requests and the HTTP requests that were made outside any call.
     requests: list[Request] = Field(default_factory=list)
-    http: list[Sent] = Field(default_factory=list)
+    http: list[ServiceRequest] = Field(default_factory=list)
     # A planner's requests, or the tool rounds that replace them. They are shown, but not compared.
     planning: list[Request] = Field(default_factory=list)
     # The side effects, under `files`, `memory` and `observed`, or None if the run never began.
@@ -170,7 +170,7 @@ class Trace(BaseModel):
     imports: dict[str, float] = Field(default_factory=dict, exclude=True)
 
     @property
-    def limit_met(self) -> str:
+    def limit_reached(self) -> str:
         """Return the case key of the limit that stopped a run whose status is `timeout`."""
         return "retry_limit" if self.error and self.error.type == "RetryLoop" else "timeout"
 
@@ -184,6 +184,6 @@ class Trace(BaseModel):
         inner = (request for call in self.walk() for request in call.requests)
         return [*self.planning, *self.requests, *inner]
 
-    def all_http(self) -> list[Sent]:
+    def all_http(self) -> list[ServiceRequest]:
         """Return all HTTP requests: those outside any call, then each call's."""
         return [*self.http, *(sent for call in self.walk() for sent in call.http)]

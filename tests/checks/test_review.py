@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from plandiff.cases.loading import load_suite
-from plandiff.checks.review import review, run_findings
+from plandiff.checks.review import findings_for_run, review
 from plandiff.checks.rules import RULES
 from plandiff.errors import MistakesError
 from plandiff.gate.main import Gate
@@ -171,7 +171,7 @@ def test_notes_tell_what_no_difference_does(folder, steps, rules):
     (case,) = load_suite([folder.path / "case.yaml"]).cases
     with closing(Gate(folder.pool, Options())) as gate:
         assert [
-            f.rule for f in run_findings(case, case.runs[0], result, gate.tasks.describe)
+            f.rule for f in findings_for_run(case, case.runs[0], result, gate.tasks.describe)
         ] == rules
 
 

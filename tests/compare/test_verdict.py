@@ -5,7 +5,7 @@ from sketches import asked, call, failure, judged, run_of, trace
 
 from plandiff.cases.acceptances import Acceptances
 from plandiff.cases.tables import Compare, Expect, Fault
-from plandiff.compare.acceptance import update
+from plandiff.compare.acceptance import update_acceptances
 from plandiff.trace import BlindSpot, Request
 
 A, B, BAD = call("a", "x"), call("b", "y"), call("bad", error=failure())
@@ -61,7 +61,9 @@ def test_the_advice_for_a_stop_is_to_raise_the_limit(expect, error, key):
 
 def acceptance_of(run, old, modern):
     book = Acceptances()
-    update(book, [judged(run, old, modern)], reason="meant", prune=False, whole_case=True)
+    update_acceptances(
+        book, [judged(run, old, modern)], reason="meant", prune=False, whole_case=True
+    )
     return Acceptances.model_validate_json(book.model_dump_json()).runs["run"]
 
 

@@ -48,7 +48,7 @@ def published(installer, *lines):
 @pytest.mark.parametrize("side", SIDES)
 def test_a_shipped_lock_has_wheels_for_every_platform(side, installer, monkeypatch):
     monkeypatch.setenv("MACOSX_DEPLOYMENT_TARGET", "14.0")
-    lock = Recipe(side).shipped / "requirements.txt"
+    lock = Recipe(side).shipped_folder / "requirements.txt"
     # Fetches each package's page once, for all the platforms.
     published(installer, Recipe(side).shipped_lock)
     dry = [PYTHON, "--dry-run", "--offline", "--target=empty", "--only-binary=:all:", *SOURCE_ONLY]

@@ -58,7 +58,7 @@ def test_the_key_follows_the_packages_and_the_interpreter(tmp_path):
     ],
 )
 def test_a_requirements_file_means_the_same_however_it_was_saved(tmp_path, saved):
-    assert recipe_with_file(tmp_path, saved).requirements.wanted == ("six==1.17.0", "idna")
+    assert recipe_with_file(tmp_path, saved).requirements.requested == ("six==1.17.0", "idna")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])

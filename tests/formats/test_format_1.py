@@ -9,7 +9,7 @@ import pytest
 
 from plandiff.cases import acceptances
 from plandiff.cases.loading import load_suite
-from plandiff.compare.acceptance import update
+from plandiff.compare.acceptance import update_acceptances
 from plandiff.gate.main import Gate
 from plandiff.gate.options import Options
 from plandiff.report.formats import FORMATS, json_report, render
@@ -75,6 +75,6 @@ def test_accepting_another_run_leaves_an_earlier_acceptance_at_work(project):
     case = Path("cases/objects.yaml")
     case.write_text(case.read_text() + "runs: [{name: default}, {name: new}]")
     with acceptances.editing(case) as book:
-        update(book, check(project, case), reason="too", prune=True, whole_case=True)
+        update_acceptances(book, check(project, case), reason="too", prune=True, whole_case=True)
     assert json.loads(acceptances.path_for(case).read_text())["format"] == 2
     assert [result.verdict for result in check(project, case)] == ["accepted", "accepted"]

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from plandiff.cases import acceptances
-from plandiff.compare.acceptance import update
+from plandiff.compare.acceptance import update_acceptances
 from plandiff.errors import UsageError
 
 PLUGIN = """
@@ -25,7 +25,7 @@ runs:
 
 def accept(folder, results, reason=None, prune=False, whole_case=True):
     with acceptances.editing(folder.path / "case.yaml") as book:
-        return update(book, results, reason=reason, prune=prune, whole_case=whole_case)
+        return update_acceptances(book, results, reason=reason, prune=prune, whole_case=whole_case)
 
 
 def verdicts(folder, case=None, **options):

@@ -16,7 +16,7 @@ def searched(history):
         outcome = history[int(release)]
         foreseen = None if outcome == "skipped" else search.successors
         asked.append(int(release))
-        search = search.told(release, outcome)
+        search = search.with_outcome(release, outcome)
     return search, asked
 
 

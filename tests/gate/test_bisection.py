@@ -11,7 +11,7 @@ from plandiff.gate.bisection import Trials, bisect
 from plandiff.gate.options import Options
 from plandiff.gate.selection import pick_runs
 from plandiff.report.boundary import as_json
-from plandiff.runtime.pool import Choices
+from plandiff.runtime.pool import EnvironmentOptions
 
 pytestmark = pytest.mark.sweep
 
@@ -39,7 +39,7 @@ def search(folder):
     case = load_case(folder.write("case.yaml", CASE))
 
     def run(*releases, name=None):
-        with closing(Trials(Choices(), Options(jobs=2), print)) as trials:
+        with closing(Trials(EnvironmentOptions(), Options(jobs=2), print)) as trials:
             return bisect(trials, pick_runs(case, name), releases)
 
     return run
@@ -74,7 +74,7 @@ def test_a_further_change_before_the_bad_end_is_noted(folder):
     folder.plugin(body, header=header)
     text = "plugins: {P: 'plugin.py:P'}\nplan: <plan><function.P-name/></plan>"
     selection = pick_runs(load_case(folder.write("case.yaml", text)), None)
-    with closing(Trials(Choices(), Options(), print)) as trials:
+    with closing(Trials(EnvironmentOptions(), Options(), print)) as trials:
         found = bisect(trials, selection, ["1.28.1", "1.32.0", "1.36.0"])
     assert (found.last_good, found.first_bad) == ("1.28.1", "1.32.0")
     [note] = found.notes

@@ -5,8 +5,13 @@ import pytest
 from plandiff.cases.loading import load_case
 from plandiff.environments.interpreters import Recipe, prepare
 from plandiff.errors import UsageError
-from plandiff.gate.selection import aim, leave_out, pick_runs, refuse
-from plandiff.runtime.pool import Choices, Pool
+from plandiff.gate.selection import (
+    drop_unsupported_runs,
+    pick_runs,
+    require_supported_sdk,
+    with_target,
+)
+from plandiff.runtime.pool import EnvironmentOptions, Pool
 
 
 @pytest.fixture
@@ -23,7 +28,7 @@ def case_of(folder):
 
 
 def pool_on(release):
-    return Pool(Choices(sdk={"modern": release}), print)
+    return Pool(EnvironmentOptions(sdk={"modern": release}), print)
 
 
 @pytest.mark.parametrize(
@@ -36,26 +41,28 @@ def pool_on(release):
     ],
 )
 def test_a_range_begins_at_its_first_release(case_of, target, steps, more, before, first):
-    selection = pick_runs(aim(case_of(steps, more), target), None)
+    selection = pick_runs(with_target(case_of(steps, more), target), None)
     named = f"the {target} target needs Semantic Kernel {first} or later.* has {before}"
     with pool_on(before) as pool, pytest.raises(UsageError, match=named):
-        refuse(pool, selection)
+        require_supported_sdk(pool, selection)
     with pool_on(first) as pool:
-        refuse(pool, selection)
+        require_supported_sdk(pool, selection)
 
 
 def test_all_targets_are_those_that_the_release_can_run(case_of):
     with pool_on("1.28.1") as pool:
-        [case], [note] = leave_out(pool, [aim(case_of(), "all", all_allowed=True)])
+        [case], [note] = drop_unsupported_runs(
+            pool, [with_target(case_of(), "all", all_allowed=True)]
+        )
     targets = [run.target for run in case.runs]
     assert targets[:2] == ["kernel", "process"] and "function-calling" not in targets
     assert note.startswith("left out: the function-calling target needs")
 
 
 def test_a_hand_written_flow_is_never_left_out(case_of):
-    case = aim(case_of(more="flow: flow.py:run\ntarget: process"), "all", all_allowed=True)
+    case = with_target(case_of(more="flow: flow.py:run\ntarget: process"), "all", all_allowed=True)
     with pool_on("1.11.0") as pool:
-        assert leave_out(pool, [case]) == ([case], [])
+        assert drop_unsupported_runs(pool, [case]) == ([case], [])
 
 
 @pytest.mark.sweep

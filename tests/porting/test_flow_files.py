@@ -57,7 +57,7 @@ def flow_of(folder, case, quirks=frozenset()):
     folder.plugin(PLUGIN)
     loaded = load_case(folder.write("case.yaml", case))
     with closing(Gate(folder.pool, Options(preserve=quirks))) as gate:
-        return flow_files.write_flow(gate, loaded, flow_files.unedited(loaded))
+        return flow_files.generate_flow(gate, loaded, flow_files.unedited_run(loaded))
 
 
 def named_quirks(source):

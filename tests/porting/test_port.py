@@ -11,7 +11,7 @@ from labels import commit, git, notebook
 from plandiff.environments.recipes import Recipe
 from plandiff.errors import UsageError
 from plandiff.porting import baseline, changes, showing
-from plandiff.porting.port import Wanted, prepare_port, project_for
+from plandiff.porting.port import PortOptions, prepare_port, project_for
 
 OLD = 'import semantic_kernel as sk\n\nkernel = sk.Kernel()\nkernel.import_skill(object(), "P")\n'
 PLANNING = """
@@ -26,9 +26,9 @@ PLANNING = """
 @pytest.fixture
 def app(folder, monkeypatch):
     def port(*paths, write=True, **options):
-        wanted = Wanted([folder.path / path for path in paths], **options)
+        wanted = PortOptions([folder.path / path for path in paths], **options)
         made = prepare_port(wanted, project := project_for(wanted), print)
-        baseline.add_to(made, project, insists=write)
+        baseline.add_old_side_settings(made, project, insists=write)
         changes.write(made.changes if write else [])
         return showing.as_data(made, is_written=write)
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from plandiff.cases import acceptances
 from plandiff.cases.loading import load_case
-from plandiff.compare.acceptance import update
+from plandiff.compare.acceptance import update_acceptances
 from plandiff.gate.main import Gate
 from plandiff.gate.options import Options
 from plandiff.plans.executors import QUIRKS
@@ -60,7 +60,7 @@ def test_a_run_that_was_not_picked_hides_no_finding(folder):
 def test_a_fault_is_tried_before_and_after_every_step(folder):
     survey = probe(folder, CASE, examples=0)
     assert [finding.result.causes() for finding in survey.findings] == [["swallowed-error"]] * 4
-    written = [trial.result.modern.effects["files"] for trial in survey.faults]
+    written = [trial.result.modern.effects["files"] for trial in survey.fault_trials]
     assert written == [{}, {}, {}, {"log.txt": "red"}]
 
 
@@ -83,7 +83,7 @@ def test_saved_findings_run_and_once_accepted_pass(folder):
     assert [result.verdict for result in results] == ["same"] + ["diverged"] * added
     assert [r.differences for r in results[1:]] == [f.result.differences for f in survey.findings]
     with acceptances.editing(folder.path / "case.yaml") as book:
-        update(book, results, reason="intended", prune=False, whole_case=True)
+        update_acceptances(book, results, reason="intended", prune=False, whole_case=True)
     again = probe(folder)
     assert findings.report_of(again).exit_code() == 0
     assert findings.save(load_case(folder.path / "case.yaml"), again) == 0

@@ -20,7 +20,7 @@ TOKEN = "Hush7" * 8
 
 
 def conceal(value):
-    return Redactor().conceal(value)
+    return Redactor().redact_for_report(value)
 
 
 @pytest.mark.parametrize(
@@ -154,9 +154,9 @@ def test_no_secret_outlasts_redaction_and_different_ones_stay_different(secrets,
 def test_filling_undoes_redaction(secret, before, after):
     text, redactor = before + secret + after, Redactor().learn({"pwd": secret})
     marked = redactor.redact(text)
-    assert marks.fill(marked, dict(marks.bind(marked, text))) == text
-    assert redactor.fits(marked, text)
-    assert not redactor.fits(marked, f"{before}other{after}")
+    assert marks.fill(marked, dict(marks.match_marks(marked, text))) == text
+    assert redactor.matches_marked(marked, text)
+    assert not redactor.matches_marked(marked, f"{before}other{after}")
 
 
 @pytest.mark.parametrize(
@@ -183,6 +183,6 @@ def test_the_detector_is_not_imported_for_ordinary_text():
 
 def test_only_the_projects_own_paths_become_relative():
     text = 'File "/srv/shop/a.py" in /srv/shop: /srv/shop/b, /srv/shop2/c, /x/srv/shop/d, /app/e'
-    assert paths.relative(text, (("/srv/shop", "."), ("/app", "."))) == (
+    assert paths.make_relative(text, (("/srv/shop", "."), ("/app", "."))) == (
         'File "a.py" in .: ./b, /srv/shop2/c, /x/srv/shop/d, /app/e'
     )

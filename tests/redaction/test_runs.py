@@ -113,8 +113,8 @@ def test_secrets_are_compared_and_still_look_different(folder):
     plugin_with_v(folder, body, header="from pydantic import SecretStr")
     result = folder.result(SIDED)
     assert result.verdict == "diverged" and "hush" not in result.model_dump_json()
-    assert result.lead().old != result.lead().modern
-    assert result.old.output == result.lead().old + "\n"
+    assert result.lead_difference().old != result.lead_difference().modern
+    assert result.old.output == result.lead_difference().old + "\n"
 
 
 def test_a_mark_in_expect_stands_for_a_secret_and_nothing_else(folder, monkeypatch):

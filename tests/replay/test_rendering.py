@@ -15,8 +15,8 @@ from plandiff.cases.tables import Model, Reply, ToolCall
 from plandiff.redaction.redactor import Redactor
 from plandiff.replay import protocol, rendering, verbatim
 from plandiff.replay.conversation import Conversation
-from plandiff.replay.goals import Goals
-from plandiff.replay.recordings import Asker, Recording
+from plandiff.replay.goals import GoalPlans
+from plandiff.replay.recordings import Recording, RunIdentity
 from plandiff.replay.server import ModelServer
 from plandiff.trace import Request
 
@@ -32,9 +32,9 @@ TOOL = {"name": "Post-sort", "parameters": {}}
 def client():
     """It refuses a response that does not fit its types."""
     server = ModelServer()
-    asker = Asker("run", Redactor())
+    asker = RunIdentity("run", Redactor())
     run = replace(run_of(), model=Model(replies=SCRIPT))
-    goals = Goals(run, None, list)
+    goals = GoalPlans(run, None, list)
     url = server.begin(Conversation(run.model, Recording(Path("none")), asker, None, goals), None)
     yield openai.OpenAI(api_key="none", base_url=url, _strict_response_validation=True)
     server.close()
@@ -115,7 +115,7 @@ def test_a_whole_reply_survives_a_recording_whether_streamed_or_not():
     }
     settings = {"n": len(choices), "stream_options": {"include_usage": True}}
     request = Request(kind="chat/completions", messages=HI, settings=settings)
-    assert protocol.unwrap(request.kind, rendering.wrap(request, reply)) == reply
+    assert protocol.unwrap(request.kind, rendering.render_response(request, reply)) == reply
     events = [f"data: {json.dumps(event)}\n\n" for event in rendering.stream(request, reply)]
     streamed = verbatim.reply_of(Answer(200, {}, events), {"stream": True})
     assert verbatim.content_of(request.kind, streamed) == reply

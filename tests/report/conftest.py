@@ -10,7 +10,7 @@ from playwright.sync_api import sync_playwright
 
 from plandiff.cases import acceptances
 from plandiff.cases.loading import load_suite
-from plandiff.compare.acceptance import update
+from plandiff.compare.acceptance import update_acceptances
 from plandiff.compare.differences import Difference
 from plandiff.compare.result import Part, Report
 from plandiff.gate.main import Gate
@@ -74,7 +74,7 @@ def hostile_report(pool, tmp_path_factory):
         selection = [(case, run) for run in case.runs]
         drifted = list(gate.check(selection[1:2]))
         with acceptances.editing(file) as book:
-            update(book, drifted, reason=REMARK, prune=False, whole_case=False)
+            update_acceptances(book, drifted, reason=REMARK, prune=False, whole_case=False)
         part = Part(suite="hostile", shard=1, shards=1, selected=len(selection))
         report = Report(parts=[part], runs=list(gate.check(selection)), notes=[REMARK])
     verdicts = [run.verdict for run in report.runs]

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plandiff.cli.console import defuse
+from plandiff.cli.console import escape_workflow_commands
 from plandiff.report import annotations
 from plandiff.report.view import RunView, plain_lines
 from plandiff.report.wording import shorten
@@ -38,7 +38,7 @@ def test_each_failing_run_is_marked_on_its_line(hostile_report):
                 "line": str(run.line),
                 "title": shorten(f"{run.verdict}: {run.name}", 200),
             },
-            "\n".join(plain_lines(RunView(run).brief())),
+            "\n".join(plain_lines(RunView(run).brief_rows())),
         )
         for run in failing
     ]
@@ -57,8 +57,8 @@ def test_model_settings_are_listed_once(settings_report):
 
 @given(st.lists(st.sampled_from([*":#[ \t\r\n\xa0x", "::", "##["])).map("".join))
 def test_no_text_is_left_a_command(text):
-    assert commands(defuse(text)) == []
-    assert defuse(text).replace("\\", "") == text
+    assert commands(escape_workflow_commands(text)) == []
+    assert escape_workflow_commands(text).replace("\\", "") == text
 
 
 def test_the_annotations_are_the_only_commands_in_the_log(folder, hostile_file):

@@ -15,9 +15,11 @@ def test_hostile_text_stays_text(show, hostile_report):
         summary.click()
     page.wait_for_selector(f".body >> nth={len(hostile_report.runs) - 1}")
     text = page.locator("main").text_content()
-    assert all(wording.visible(run.name) in text for run in hostile_report.runs)
+    assert all(wording.make_visible(run.name) in text for run in hostile_report.runs)
     assert page.locator("main :is(script, img, a:not([href^='#']), b, iframe, style)").count() == 0
-    assert page.locator("#totals").text_content().startswith(wording.totals(hostile_report))
+    assert (
+        page.locator("#totals").text_content().startswith(wording.format_run_totals(hostile_report))
+    )
 
 
 def named(result, name):

@@ -31,7 +31,7 @@ def test_any_character_leaves_the_file_valid(hostile_report, text):
     run = hostile_report.runs[2].model_copy(update={"case": text, "name": text, "problems": [text]})
     run.old = run.old.model_copy(update={"output": text})
     (test,) = next(iter(parse(Report(runs=[run], notes=[text]))))
-    assert test.name == wording.visible(text)
+    assert test.name == wording.make_visible(text)
 
 
 def test_a_missing_shard_is_an_error(hostile_report):

@@ -34,7 +34,7 @@ def test_users_text_stands_only_in_code(hostile_report):
     assert not any(sign in prose for sign in ("@", "#", "example.com", "script", "|"))
     spans = [t.content for t in found if t.type == "code_inline"]
     assert all(RunView(run).title in spans for run in hostile_report.runs[1:])
-    assert "plandiff failed" in prose and wording.totals(hostile_report) in prose
+    assert "plandiff failed" in prose and wording.format_run_totals(hostile_report) in prose
     assert any("+ modern not run" in t.content for t in found if t.type == "fence")
 
 

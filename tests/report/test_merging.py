@@ -13,11 +13,11 @@ from plandiff.cases.loading import load_suite
 from plandiff.cli.outputs import Outputs
 from plandiff.errors import UsageError
 from plandiff.gate.options import Options
-from plandiff.gate.selection import WHOLE, Shard
-from plandiff.gate.suite import Scope, inputs_of, run_suite
+from plandiff.gate.selection import ALL_RUNS, Shard
+from plandiff.gate.suite import Scope, input_files, run_suite
 from plandiff.report import merging
 from plandiff.report.formats import json_report
-from plandiff.runtime.pool import Choices, Pool
+from plandiff.runtime.pool import EnvironmentOptions, Pool
 
 CASE = """
     plan: <plan><function.P-echo/></plan>
@@ -32,7 +32,7 @@ def run(folder, monkeypatch):
     folder.plugin("def echo(self) -> str:\n    return 'x'")
     folder.write("case.yaml", CASE)
 
-    def run(shard=WHOLE, path="case.yaml", strict=False, **options):
+    def run(shard=ALL_RUNS, path="case.yaml", strict=False, **options):
         cases = load_suite([Path(path)])
         return run_suite(folder.pool, cases, Options(strict=strict), Scope(shard=shard, **options))
 
@@ -89,7 +89,7 @@ def test_shards_that_do_not_belong_together_are_refused(run, folder):
         (run(Shard(2, 2), keyword="> a"), "different suites"),
         (run(Shard(2, 2), strict=True), "different suites"),
     ]
-    with Pool(Choices(sdk={"old": "0.9.6b1"}), print) as pinned:
+    with Pool(EnvironmentOptions(sdk={"old": "0.9.6b1"}), print) as pinned:
         other = run_suite(
             pinned, load_suite([Path("case.yaml")]), Options(), Scope(shard=Shard(2, 2))
         )
@@ -145,7 +145,7 @@ def test_a_foreign_file_is_refused(folder, content, complaint):
 def test_a_bad_output_is_refused_before_the_suite_runs(run, files, complaint):
     with pytest.raises(UsageError, match=complaint):
         outputs = Outputs(**{kind: Path(name) for kind, name in files.items()})
-        outputs.spare(inputs_of(load_suite([Path("case.yaml")])))
+        outputs.refuse_to_overwrite(input_files(load_suite([Path("case.yaml")])))
 
 
 def test_a_saved_report_renders_as_the_fresh_one_does(folder, hostile_report, hostile_file):

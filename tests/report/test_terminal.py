@@ -24,7 +24,7 @@ def printed(report, **options):
 
 
 def test_a_side_that_never_started_has_no_reason_to_trail_off():
-    assert wording.outcome_of(Trace(status="crashed", loaded=False)) == "did not load"
+    assert wording.format_outcome(Trace(status="crashed", loaded=False)) == "did not load"
 
 
 def test_users_text_stays_text(hostile_report):

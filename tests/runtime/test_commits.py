@@ -83,7 +83,10 @@ def test_a_change_in_a_hidden_folder_is_seen(app):
     app.write(".config/app.ini", "polite")
     case = looking(app, "print(open('.config/app.ini').read())")
     app.write(".config/app.ini", "curt")
-    assert (app.result(case).lead().old, app.result().lead().modern) == ("polite\n", "curt\n")
+    assert (app.result(case).lead_difference().old, app.result().lead_difference().modern) == (
+        "polite\n",
+        "curt\n",
+    )
 
 
 @pytest.mark.parametrize("way", ["path", "link", "files"])

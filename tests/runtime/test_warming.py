@@ -3,7 +3,7 @@
 import pytest
 from venvs import extend
 
-from plandiff.runtime.pool import Warming
+from plandiff.runtime.pool import WarmImports
 
 CASE = """
 plan: <plan><function.P-f/></plan>
@@ -69,7 +69,7 @@ def test_the_connector_is_imported_once_for_a_plugin_that_takes_the_kernel(folde
 
 
 def test_the_workers_that_warming_adds_are_bounded():
-    warming = Warming()
+    warming = WarmImports()
     for number in range(50):
         warming.learn("seat", number, {f"package{number}": 5.0})
     assert sum(bool(warming.packages("seat", number)) for number in range(50)) == 8

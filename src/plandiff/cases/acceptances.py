@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from plandiff.cases import stored
 from plandiff.cases.case import Case
-from plandiff.cases.model_settings import by_cause
+from plandiff.cases.model_settings import split_by_cause
 from plandiff.cases.runs import current_keys
 from plandiff.files import cache_folder
 
@@ -48,7 +48,7 @@ class Acceptances(BaseModel, extra="forbid"):
         self.format = FORMAT
         return self
 
-    def renamed_for(self, case: Case) -> Self:
+    def upgrade_keys(self, case: Case) -> Self:
         """Change the runs' keys in place to their current form in `case`, and return self.
 
         An earlier release could leave a secret in a run's name, and current names hold none.
@@ -69,7 +69,7 @@ def _upgrade_format_1(records: list[Record]) -> Iterator[Record]:
     for record in records:
         sides = record.get("old"), record.get("modern")
         if record.get("field") == "settings" and all(isinstance(side, dict) for side in sides):
-            for old, modern in by_cause(record["old"], record["modern"]):
+            for old, modern in split_by_cause(record["old"], record["modern"]):
                 part = record | {"old": old, "modern": modern}
                 split_records[identity_of(part)] = part
         else:
@@ -82,7 +82,7 @@ def identity_of(record: Record) -> str:
     return json.dumps({k: v for k, v in record.items() if k != "cause"}, sort_keys=True)
 
 
-def sealed(redacted: Record, exact: Record) -> Record:
+def seal_if_redacted(redacted: Record, exact: Record) -> Record:
     """Return the record to store for a difference, given its redacted and its exact record.
 
     If redaction changed the record, a `seal` is added. The seal is a digest of the exact record, so
@@ -93,7 +93,7 @@ def sealed(redacted: Record, exact: Record) -> Record:
     return redacted | {"seal": _make_seal(exact, os.urandom(16).hex())}
 
 
-def is_sealed_over(record: Record, exact: Record) -> bool:
+def matches_seal(record: Record, exact: Record) -> bool:
     """Check whether the `seal` of a stored record was made from the record `exact`."""
     seal = str(record["seal"])
     return seal == _make_seal(exact, seal.partition(":")[0])
@@ -108,7 +108,7 @@ def _make_seal(record: Record, salt: str) -> str:
 
 def path_for(case_file: Path) -> Path:
     """Return the path of a case's acceptance file, which may not exist."""
-    return stored.beside(case_file, "accepted")
+    return stored.path_beside(case_file, "accepted")
 
 
 def load(case_file: Path) -> Acceptances:

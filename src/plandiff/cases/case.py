@@ -72,7 +72,7 @@ class Code:
             return "notebook"
         return "script"
 
-    def on_disk(self) -> dict[str, Reference]:
+    def path_references(self) -> dict[str, Reference]:
         """Return the references to files and folders, by case key, such as `plugins.Text`."""
         references = {key: value for key, value in vars(self).items() if key != "plugins"}
         for name, plugin in self.plugins.items():
@@ -218,7 +218,7 @@ class Run:
         return run_key(self.name, self.target)
 
     @property
-    def has_one_flow(self) -> bool:
+    def sides_share_flow(self) -> bool:
         """Check whether both sides run the same flow, from the same version of the code."""
         return self.old.flow is not None and self.old.flow == self.modern.flow and not self.old_ref
 

@@ -20,7 +20,7 @@ from plandiff.cases.text import read_text
 from plandiff.cases.validation import validate
 from plandiff.errors import MistakesError
 from plandiff.plans.plan import PlanError
-from plandiff.plans.planners import PLANNERS, parse_any, parse_plan
+from plandiff.plans.planners import PLANNERS, parse_plan, parse_with_any_planner
 
 _CASE_KEYS = frozenset(schema.CaseKeys.model_fields)
 _VISIT_BODY_KEYS = ("json", "form", "parts", "body", "base64")
@@ -130,7 +130,7 @@ def _load_plan_file(text: str, place: Place) -> case.PlanSource | None:
     """Read and parse the file of `plan_file`. Return None after reporting a bad or empty file."""
     if (path := paths.existing(text, place)) is None:
         return None
-    file = paths.shown(path)
+    file = paths.display_path(path)
     try:
         plan = parse_plan(read_text(file))
     except PlanError as error:
@@ -199,7 +199,9 @@ def _load_goal_plans(written: list[schema.GoalPlan], place: Place) -> tuple[case
     for index, entry in enumerate(written):
         try:
             plans.append(
-                case.GoalPlan(entry.match, parse_any(entry.plan), entry.times, entry.answer)
+                case.GoalPlan(
+                    entry.match, parse_with_any_planner(entry.plan), entry.times, entry.answer
+                )
             )
         except PlanError as error:
             place.at(index, "plan").report(str(error))

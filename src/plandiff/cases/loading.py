@@ -13,7 +13,7 @@ from plandiff.cases import schema
 from plandiff.cases.case import Case, Suite
 from plandiff.cases.document import Document, read_documents
 from plandiff.cases.layers import Layer, load_layer, read_settings
-from plandiff.cases.nodes import Place, nearest
+from plandiff.cases.nodes import Place, closest_name
 from plandiff.cases.project import SIDES, Project
 from plandiff.cases.runs import check_empty_expect, load_runs
 from plandiff.cases.scalars import FORMAT
@@ -172,9 +172,7 @@ def _yaml_files(top: Path) -> Iterator[Path]:
             subfolders.clear()
             continue
         visited.add(real_path)
-        subfolders[:] = sorted(
-            name for name in subfolders if is_the_projects_own(Path(folder, name))
-        )
+        subfolders[:] = sorted(name for name in subfolders if is_project_folder(Path(folder, name)))
         for name in sorted(names):
             if name.lower().endswith((".yaml", ".yml")) and not name.startswith(_SHADOW_PREFIXES):
                 file = Path(folder, name)
@@ -188,7 +186,7 @@ def _raise_walk_error(error: OSError) -> None:
     raise UsageError(f"cannot look for cases in {error.filename}: {error.strerror}") from error
 
 
-def is_the_projects_own(folder: Path) -> bool:
+def is_project_folder(folder: Path) -> bool:
     """Check whether a folder may hold the project's files: it is neither hidden nor installed."""
     return not (folder.name.startswith(".") or is_installed(folder))
 
@@ -216,7 +214,7 @@ def is_case(root: object) -> bool:
     is_entry_point = isinstance(entry, str) or is_by_side
     if is_entry_point and (any(key in root for key in _PROGRAM_KEYS) or _resemble_case_keys(root)):
         return True
-    misspelt_keys = [key for key in root if nearest(key, _IDENTIFYING_KEYS, _MIN_SIMILARITY)]
+    misspelt_keys = [key for key in root if closest_name(key, _IDENTIFYING_KEYS, _MIN_SIMILARITY)]
     if any(isinstance(root[key], str) and "<plan" in root[key] for key in misspelt_keys):
         return True
     return bool(misspelt_keys) and len(root) > 1 and _resemble_case_keys(root)
@@ -224,4 +222,4 @@ def is_case(root: object) -> bool:
 
 def _resemble_case_keys(keys: Iterable[str]) -> bool:
     """Check whether every one of `keys` is a key of a case file, or close to one."""
-    return all(nearest(key, schema.CaseFile.model_fields, _MIN_SIMILARITY) for key in keys)
+    return all(closest_name(key, schema.CaseFile.model_fields, _MIN_SIMILARITY) for key in keys)

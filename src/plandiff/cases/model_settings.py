@@ -5,9 +5,9 @@ from typing import Any
 
 Settings = dict[str, Any]
 
-TOOLS = ("tools", "functions")
+TOOL_KEYS = ("tools", "functions")
 # These settings say how and where the model is asked, and not what it is asked.
-ROUTE = ("stream", "stream_options", "api-version")
+TRANSPORT_KEYS = ("stream", "stream_options", "api-version")
 
 _API_DEFAULTS = {
     "n": 1,
@@ -27,11 +27,11 @@ def tools_of(settings: Settings) -> dict[str, Settings]:
     return {str(tool.get("name") or tool.get("type")): tool for tool in tools}
 
 
-def by_cause(old: Settings, modern: Settings) -> Iterator[tuple[Settings, Settings]]:
+def split_by_cause(old: Settings, modern: Settings) -> Iterator[tuple[Settings, Settings]]:
     """Split two sides' settings into groups with separate causes, and yield (old, modern) for each.
 
-    The groups are the general settings, `TOOLS` and `ROUTE`, and an empty group is skipped. A
-    setting is left out if each side either omits it or gives it the API's default.
+    The groups are the general settings, `TOOL_KEYS` and `TRANSPORT_KEYS`, and an empty group is
+    skipped. A setting is left out if each side either omits it or gives it the API's default.
     """
     at_default = {
         name
@@ -39,7 +39,11 @@ def by_cause(old: Settings, modern: Settings) -> Iterator[tuple[Settings, Settin
         if old.get(name, default) == default == modern.get(name, default)
     }
     names = {*old, *modern} - at_default
-    for group in (names - {*TOOLS, *ROUTE}, names & {*TOOLS}, names & {*ROUTE}):
+    for group in (
+        names - {*TOOL_KEYS, *TRANSPORT_KEYS},
+        names & {*TOOL_KEYS},
+        names & {*TRANSPORT_KEYS},
+    ):
         if group:
             yield (
                 {name: value for name, value in old.items() if name in group},

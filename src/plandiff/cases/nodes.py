@@ -120,7 +120,7 @@ class Place:
         self.mistakes.append(Mistake(self.file, self.line, self.key, problem, suggestion))
 
 
-def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+def closest_name(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     """Return the known name that `word` most likely misspells, or None if no name is close.
 
     Case is ignored. `cutoff` is the least similarity that counts, from 0 to 1.
@@ -132,5 +132,5 @@ def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
 
 def did_you_mean(word: str, known: Iterable[str], otherwise: str) -> str:
     """Return "Did you mean ...?" with the known name closest to `word`, or else `otherwise`."""
-    match = nearest(word, known)
+    match = closest_name(word, known)
     return f"Did you mean {match!r}?" if match else otherwise

@@ -4,7 +4,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from plandiff.cases.paths import shown
+from plandiff.cases.paths import display_path
 from plandiff.cases.text import read_text
 from plandiff.errors import UsageError
 from plandiff.worker.wire import Cell
@@ -42,7 +42,7 @@ def read_cells(file: Path, name: str) -> list[Cell]:
     Each is numbered by its position among all the cells, as an editor shows them. Raise UsageError,
     calling the file `name`, if it is not a Python notebook.
     """
-    notebook = parse_notebook(read_text(file), shown(Path(name)))
+    notebook = parse_notebook(read_text(file), display_path(Path(name)))
     cells = []
     for number, cell in enumerate(notebook.cells, 1):
         tags = cell.metadata.get("tags") or ()

@@ -7,7 +7,7 @@ import os
 from pathlib import Path, PureWindowsPath
 
 from plandiff.cases.case import Reference
-from plandiff.cases.nodes import Place, nearest
+from plandiff.cases.nodes import Place, closest_name
 from plandiff.cases.scalars import is_dotted_name
 
 
@@ -34,7 +34,7 @@ def existing(text: str, place: Place, kind: str = "file") -> Path | None:
         return path
     suggestion = f"Paths are relative to the folder of {place.file.name}."
     neighbours = [other.name for other in _list_folder(path.parent) if other != path]
-    if match := nearest(path.name, neighbours, cutoff=0.8):
+    if match := closest_name(path.name, neighbours, cutoff=0.8):
         suggestion = f"Did you mean {text.removesuffix(path.name) + match!r}?"
     place.report(f"there is no {kind} {text!r}", suggestion)
     return None
@@ -48,7 +48,7 @@ def _list_folder(folder: Path) -> list[Path]:
         return []
 
 
-def shown(path: Path) -> Path:
+def display_path(path: Path) -> Path:
     """Return `path` as a message shows it: relative to the working folder, if it is inside that."""
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 

@@ -22,7 +22,7 @@ from plandiff.cases.project import SIDES, Side
 from plandiff.cases.validation import validate
 from plandiff.plans import edits
 from plandiff.plans.plan import Plan, PlanError
-from plandiff.plans.planners import parse_any
+from plandiff.plans.planners import parse_with_any_planner
 from plandiff.redaction import marks
 from plandiff.redaction.redactor import Redactor
 from plandiff.worker.wire import STEPWISE
@@ -397,7 +397,7 @@ def _drop_unused_keys(layer: Layer, run_place: Place) -> Layer:
         _check_entry_point(layer, run_place)
         plans = list(values.get("plans") or ())
         if source := values.pop("plan", None):
-            plans.append(GoalPlan("", parse_any(source.plan.text)))
+            plans.append(GoalPlan("", parse_with_any_planner(source.plan.text)))
         values["plans"] = tuple(plans)
         values.pop("planner", None)
     for key, problem in problems_by_key.items():

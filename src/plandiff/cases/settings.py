@@ -47,8 +47,8 @@ def find_settings(folder: Path) -> Place | None:
 
 def _parse_file(file: Path) -> Place:
     """Parse a TOML file, and return the Place of its top table with an empty list of mistakes."""
-    from plandiff.cases.paths import shown
+    from plandiff.cases.paths import display_path
     from plandiff.cases.toml import parse_toml
 
-    name = shown(file)
+    name = display_path(file)
     return Place(name, file.parent, [], parse_toml(name, read_text(name)))

@@ -22,7 +22,7 @@ _HOW_TO_RESTORE = (
 )
 
 
-def beside(case_file: Path, kind: str) -> Path:
+def path_beside(case_file: Path, kind: str) -> Path:
     """Return the path NAME.KIND.json beside the case file NAME.yaml, for one of the `KINDS`."""
     # Any suffix but .yaml is kept, so that a.yaml and a.yml never share a file.
     return case_file.with_name(f"{case_file.name.removesuffix('.yaml')}.{kind}.json")

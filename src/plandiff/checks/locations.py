@@ -4,7 +4,7 @@ from functools import cached_property
 from pathlib import Path
 
 from plandiff.cases.case import PlanSource
-from plandiff.cases.paths import shown
+from plandiff.cases.paths import display_path
 from plandiff.cases.text import read_text
 from plandiff.checks.rules import Finding, Location
 from plandiff.worker.wire import Contract
@@ -52,13 +52,13 @@ class PlanInFile:
         return None
 
 
-def is_the_sdks(contract: Contract) -> bool:
+def is_sdk_function(contract: Contract) -> bool:
     """Check whether the function is defined inside the semantic_kernel package."""
     return "semantic_kernel" in Path(contract.file or "").parts
 
 
 def definition(contract: Contract) -> Location | None:
     """Return where a function is defined, or None for a prompt and for the SDK's own functions."""
-    if contract.file is None or contract.line is None or is_the_sdks(contract):
+    if contract.file is None or contract.line is None or is_sdk_function(contract):
         return None
-    return Location(shown(Path(contract.file)), contract.line)
+    return Location(display_path(Path(contract.file)), contract.line)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from plandiff.checks.rules import Finding
 from plandiff.checks.steps import deprecation_findings
 from plandiff.plans.plan import Plan, contract_for
-from plandiff.worker.wire import INJECTED, Contract, Parameter
+from plandiff.worker.wire import INJECTED_PARAMETERS, Contract, Parameter
 
 MOST_FUNCTIONS = 20
 _FLAT_TYPES = {"str", "int", "float", "bool", "None", "NoneType", "Optional", "Union", "Any"}
@@ -71,7 +71,7 @@ def contract_findings(
 
 def _caller_parameters(contract: Contract) -> dict[str, Parameter]:
     """Return a function's parameters by name, without those that the SDK injects."""
-    return {p.name: p for p in contract.parameters if p.name not in INJECTED}
+    return {p.name: p for p in contract.parameters if p.name not in INJECTED_PARAMETERS}
 
 
 def _same_description(old: Contract | Parameter, modern: Contract | Parameter) -> bool:

@@ -1,6 +1,6 @@
 """This module applies the rules of `plandiff check` to cases, and reports each finding once.
 
-`review` checks whole cases without running a step. `run_findings` checks one run that has been
+`review` checks whole cases without running a step. `findings_for_run` checks one run that has been
 made, for `plandiff explain`.
 """
 
@@ -10,7 +10,7 @@ from typing import Any
 
 from plandiff.cases.case import Case, Run
 from plandiff.checks import plugins
-from plandiff.checks.locations import PlanInFile, definition, is_the_sdks
+from plandiff.checks.locations import PlanInFile, definition, is_sdk_function
 from plandiff.checks.rules import Finding, Location, Review, disabled_rules
 from plandiff.checks.steps import step_findings
 from plandiff.checks.syntax import text_findings
@@ -72,7 +72,7 @@ def review(cases: Sequence[Case], describe: Describe) -> Review:
     return result
 
 
-def run_findings(case: Case, run: Run, result: RunResult, describe: Describe) -> list[Finding]:
+def findings_for_run(case: Case, run: Run, result: RunResult, describe: Describe) -> list[Finding]:
     """Return the findings in a run's plan, and those for values that its old side lost.
 
     A finding is left out if its rule is disabled, or if a difference already has the matching
@@ -181,7 +181,7 @@ def _code_findings(group: _RunGroup, called: set[str]) -> Iterator[tuple[Finding
         findings = list(
             plugins.contract_findings(old.get(name), modern.get(name), called=name in called)
         )
-        if name in modern and not is_the_sdks(contract):
+        if name in modern and not is_sdk_function(contract):
             findings += plugins.function_advice(contract)
         yield from (
             (finding, definition(contract)) for finding in findings if name not in reported_at_steps

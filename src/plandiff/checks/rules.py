@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from plandiff.cases.nodes import did_you_mean
-from plandiff.cases.paths import shown
+from plandiff.cases.paths import display_path
 from plandiff.cases.project import Project
 from plandiff.errors import Mistake, MistakesError, PlandiffError
 from plandiff.plans.executors import QUIRKS
@@ -60,7 +60,11 @@ def disabled_rules(project: Project) -> frozenset[str]:
     mistakes = []
     for number, name in enumerate(project.disabled_rules, 1):
         if name not in RULES and project.file:
-            place = shown(project.file), project.disabled_rules_line, f"check.disable[{number}]"
+            place = (
+                display_path(project.file),
+                project.disabled_rules_line,
+                f"check.disable[{number}]",
+            )
             suggestion = did_you_mean(name, RULES, f"The rules are {', '.join(RULES)}.")
             mistakes.append(Mistake(*place, f"there is no rule {name!r}", suggestion))
     if mistakes:

@@ -8,13 +8,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from plandiff.cases.nodes import nearest
+from plandiff.cases.nodes import closest_name
 from plandiff.checks.rules import Finding
 from plandiff.plans.executors import executor_for
 from plandiff.plans.executors.executor import Attribute, Binding, Executor
 from plandiff.plans.plan import SAVING_ATTRIBUTES, VARIABLE, Plan, Step
 from plandiff.trace import Trace
-from plandiff.worker.wire import INJECTED, Contract, Parameter
+from plandiff.worker.wire import INJECTED_PARAMETERS, Contract, Parameter
 
 # This matches a $variable, but not a price such as $5, nor a key such as "$ref": or $filter=.
 _REFERENCE = re.compile(r"""\$([^\W\d]\w*)\b(?!["']\s*:|=)""")
@@ -60,15 +60,19 @@ class _StepSite:
 
     def _is_among(self, name: str, names: Iterable[str]) -> bool:
         """Check whether `name` is one of `names`, ignoring case if the executor does."""
-        return self.executor.key(name) in map(self.executor.key, names)
+        return self.executor.variable_key(name) in map(self.executor.variable_key, names)
 
     def parameter(self, name: str) -> Parameter | None:
         """Return the function's parameter of this name, or None if it has none."""
-        return self.contract.parameter(self.executor.key(name))
+        return self.contract.parameter(self.executor.variable_key(name))
 
     def is_defined(self, name: str) -> bool:
         """Check whether the variable is the input, is saved earlier, or is passed by a run."""
-        return self.executor.key(name) == "input" or self.is_saved(name) or self.is_given(name)
+        return (
+            self.executor.variable_key(name) == "input"
+            or self.is_saved(name)
+            or self.is_given(name)
+        )
 
     def caller_differs(self, name: str) -> bool:
         """Check whether any run passes a value for `name` that is not the attribute's text."""
@@ -89,7 +93,9 @@ class _StepSite:
     def bind(self, name: str, holder: str | None) -> Binding:
         """Return the quirk, if any, that drops the attribute `name` or leaves it unexpanded."""
         text, declared = self.step.arguments[name], self.parameter(name) is not None
-        return self.executor.bind(Attribute(self.executor.key(name), text, declared, holder))
+        return self.executor.bind(
+            Attribute(self.executor.variable_key(name), text, declared, holder)
+        )
 
     def passes_input_on(self) -> bool:
         """Check whether the step's `input` attribute only names what the step would get anyway."""
@@ -101,7 +107,9 @@ class _StepSite:
     def quote(self, name: str) -> str:
         """Return a phrase that quotes an attribute, cut to 40 characters, and names its step."""
         text = self.step.attributes[name]
-        return f'{name}="{text if len(text) <= 40 else text[:39] + "…"}" on {self.step.written}'
+        return (
+            f'{name}="{text if len(text) <= 40 else text[:39] + "…"}" on {self.step.written_name}'
+        )
 
 
 def step_findings(
@@ -117,7 +125,7 @@ def step_findings(
     each run, and a variable counts as defined if any run passes it.
     """
     contracts, executor = old.contracts, executor_for(old.sdk, plan.planner)
-    resolved = [(step, executor.find(step, contracts)) for step in plan.steps]
+    resolved = [(step, executor.find_contract(step, contracts)) for step in plan.steps]
     rules = _SEQUENTIAL_RULES if plan.planner == "sequential" else _JSON_PLAN_RULES
     for index, (step, contract) in enumerate(resolved):
         if contract is None:
@@ -135,7 +143,7 @@ def _unknown_function(
     step: Step, contracts: Sequence[Contract], executor: Executor, allow_missing: bool
 ) -> Finding:
     """Return the finding for a step whose function the old executor cannot find."""
-    message, remedy = f"there is no function {step.written}", ""
+    message, remedy = f"there is no function {step.written_name}", ""
     names = [contract.name for contract in contracts]
     separator = "." if executor.is_dotted else "-"
     if step.function in names and executor.planner == "sequential":
@@ -159,8 +167,8 @@ def _nearest_function(function: str, names: Sequence[str]) -> str | None:
     alike.
     """
     without_plugin = {name: name.partition("-")[2] for name in names}
-    match = nearest(re.split(r"[-.]", function)[-1], without_plugin.values())
-    return nearest(function, [name for name in names if without_plugin[name] == match], 0)
+    match = closest_name(re.split(r"[-.]", function)[-1], without_plugin.values())
+    return closest_name(function, [name for name in names if without_plugin[name] == match], 0)
 
 
 def deprecation_findings(contract: Contract) -> Iterator[Finding]:
@@ -197,10 +205,10 @@ def _check_dropped_attribute(site: _StepSite, name: str) -> Iterator[Finding]:
     quoted, contract = site.quote(name), site.contract
     if site.parameter(name) is None:
         if contract.sees_every_argument:
-            match = nearest(name, SAVING_ATTRIBUTES, 0.75)
+            match = closest_name(name, SAVING_ATTRIBUTES, 0.75)
         else:
-            declared = [p.name for p in contract.parameters if p.name not in INJECTED]
-            match = nearest(name, [*declared, *SAVING_ATTRIBUTES])
+            declared = [p.name for p in contract.parameters if p.name not in INJECTED_PARAMETERS]
+            match = closest_name(name, [*declared, *SAVING_ATTRIBUTES])
         if match or not contract.sees_every_argument:
             message = f"{quoted} is dropped: the function has no such parameter"
             remedy = f"Did you mean {match}?" if match else ""
@@ -227,7 +235,7 @@ def _check_attribute_value(site: _StepSite, name: str) -> Iterator[Finding]:
         if variable != "INPUT" and not site.is_defined(variable):
             saved = [other for step in site.before for other in step.saves]
             passed = [other for arguments in site.callers for other in arguments]
-            match = nearest(variable, [*saved, *passed], 0.75)
+            match = closest_name(variable, [*saved, *passed], 0.75)
             remedy = f"Did you mean ${match}?" if match else ""
             yield Finding("undefined-variable", f"{message}: nothing has set it", own_remedy=remedy)
         elif never_expanded:
@@ -250,7 +258,12 @@ def _check_unsupplied_parameters(site: _StepSite) -> Iterator[Finding]:
         name, function = parameter.name, site.step.function
         is_blank_in_prompt = site.contract.is_prompt and parameter.default == ""
         has_default = parameter.default is not None and not is_blank_in_prompt
-        if has_default or name in INJECTED or name in site.step.arguments or site.is_defined(name):
+        if (
+            has_default
+            or name in INJECTED_PARAMETERS
+            or name in site.step.arguments
+            or site.is_defined(name)
+        ):
             continue
         if parameter.required:
             yield Finding(
@@ -286,16 +299,18 @@ def _reads(step: Step, contract: Contract, variable: str) -> bool:
 
 def _check_json_arguments(site: _StepSite) -> Iterator[Finding]:
     """Yield findings for the arguments of a basic or an action step that are dropped or missing."""
-    declared = [p.name for p in site.contract.parameters if p.name not in INJECTED]
+    declared = [p.name for p in site.contract.parameters if p.name not in INJECTED_PARAMETERS]
     # The basic planner hands a step's arguments on to the later steps.
     receivers = [site.contract, *(contract for _, contract in site.after)]
     for name in site.step.values.keys() - {"input"}:
-        key = site.executor.key(name)
+        key = site.executor.variable_key(name)
         if not any(
             contract.sees_every_argument or contract.parameter(key) for contract in receivers
         ):
-            message = f"{name} on {site.step.written} is dropped: no function has such a parameter"
-            match = nearest(name, declared)
+            message = (
+                f"{name} on {site.step.written_name} is dropped: no function has such a parameter"
+            )
+            match = closest_name(name, declared)
             remedy = f"Did you mean {match}?" if match else ""
             yield Finding("unknown-attribute", message, own_remedy=remedy)
     set_by_steps = {name for step in (*site.before, site.step) for name in step.values}
@@ -305,7 +320,8 @@ def _check_json_arguments(site: _StepSite) -> Iterator[Finding]:
         is_supplied = name in set_by_steps or is_set_by_caller
         if parameter.required and name in declared and not is_supplied:
             yield Finding(
-                "unsupplied-parameter", f"nothing supplies {name}, which {site.step.written} needs"
+                "unsupplied-parameter",
+                f"nothing supplies {name}, which {site.step.written_name} needs",
             )
 
 

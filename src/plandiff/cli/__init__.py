@@ -123,7 +123,7 @@ def plandiff(
     """
     from plandiff import temporary
 
-    temporary.sweep()
+    temporary.remove_abandoned()
 
 
 def main() -> None:

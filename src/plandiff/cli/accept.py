@@ -6,7 +6,7 @@ import typer
 
 from plandiff.cli import options
 from plandiff.cli.console import stdout
-from plandiff.cli.starting import open_gate
+from plandiff.cli.startup import open_gate
 from plandiff.errors import UsageError
 
 
@@ -36,22 +36,24 @@ def accept(
     with open_gate([case], environments, repeat=2, preserve=flows.quirks()) as gate:
         from plandiff.cases import acceptances
         from plandiff.cases.loading import load_case
-        from plandiff.compare.acceptance import update
-        from plandiff.gate.selection import aim, pick_runs
-        from plandiff.report.wording import visible
+        from plandiff.compare.acceptance import update_acceptances
+        from plandiff.gate.selection import pick_runs, with_target
+        from plandiff.report.wording import make_visible
 
-        loaded_case = aim(load_case(case), flows.target)
+        loaded_case = with_target(load_case(case), flows.target)
         results = list(gate.check(pick_runs(loaded_case, run)))
     with acceptances.editing(case) as accepted:
-        outcomes = update(
-            accepted.renamed_for(loaded_case),
+        outcomes = update_acceptances(
+            accepted.upgrade_keys(loaded_case),
             results,
             reason=reason,
             prune=prune,
             whole_case=run is None,
         )
     for outcome in outcomes:
-        stdout().print(visible(outcome.message), soft_wrap=True)
+        stdout().print(make_visible(outcome.message), soft_wrap=True)
     if any(outcome.changed for outcome in outcomes):
-        stdout().print(visible(f"Review and commit {acceptances.path_for(case)}"), soft_wrap=True)
+        stdout().print(
+            make_visible(f"Review and commit {acceptances.path_for(case)}"), soft_wrap=True
+        )
     raise typer.Exit(max((outcome.exit_code for outcome in outcomes), default=0))

@@ -35,17 +35,17 @@ def bisect(
     from plandiff.cases.loading import load_case
     from plandiff.gate import bisection
     from plandiff.gate.bisection import Trials
-    from plandiff.gate.options import Options, cores
-    from plandiff.gate.selection import aim, pick_runs
-    from plandiff.gate.suite import inputs_of
+    from plandiff.gate.options import Options, core_count
+    from plandiff.gate.selection import pick_runs, with_target
+    from plandiff.gate.suite import input_files
     from plandiff.report import boundary
-    from plandiff.runtime.pool import Choices
+    from plandiff.runtime.pool import EnvironmentOptions
 
-    gate_options = Options(strict, repeat, cores(), flows.quirks())
-    loaded_case = aim(load_case(case), flows.target).with_unseen(unseen)
-    Outputs(json=json).spare(inputs_of(Suite((loaded_case,))))
+    gate_options = Options(strict, repeat, core_count(), flows.quirks())
+    loaded_case = with_target(load_case(case), flows.target).with_unseen(unseen)
+    Outputs(json=json).refuse_to_overwrite(input_files(Suite((loaded_case,))))
     selection = pick_runs(loaded_case, run)
-    choices = Choices(python, {"old": old_sdk}, old_ref)
+    choices = EnvironmentOptions(python, {"old": old_sdk}, old_ref)
     with closing(Trials(choices, gate_options, progress)) as trials:
         releases = trials.releases(loaded_case.project, good, bad)
         result = bisection.bisect(trials, selection, releases)

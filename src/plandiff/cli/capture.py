@@ -55,8 +55,8 @@ def capture(
     result = main.capture(request, progress)
     if check and result.new_runs:
         from plandiff.gate import capture_check
-        from plandiff.runtime.pool import Choices
+        from plandiff.runtime.pool import EnvironmentOptions
 
-        choices = Choices(python, {"old": old_sdk})
+        choices = EnvironmentOptions(python, {"old": old_sdk})
         capture_check.check(result.new_runs, result.started, choices, progress)
     exit_like(result.exit_code)

@@ -5,7 +5,7 @@ import typer
 from plandiff.cli import options
 from plandiff.cli.console import stdout
 from plandiff.cli.outputs import Outputs
-from plandiff.cli.starting import open_gate
+from plandiff.cli.startup import open_gate
 
 
 def check(
@@ -20,11 +20,11 @@ def check(
         from plandiff.checks.review import review
         from plandiff.files import write_atomically
         from plandiff.gate.selection import select
-        from plandiff.gate.suite import inputs_of
+        from plandiff.gate.suite import input_files
         from plandiff.report.findings import print_review, render_json
 
         suite = load_suite(paths)
-        Outputs(json=json).spare(inputs_of(suite))
+        Outputs(json=json).refuse_to_overwrite(input_files(suite))
         result = gate.secrets.conceal(select(suite), review(suite.cases, gate.tasks.describe))
     print_review(stdout(), result)
     if json:

@@ -23,7 +23,7 @@ def under_github_actions() -> bool:
     return os.environ.get("GITHUB_ACTIONS") == "true"
 
 
-def defuse(text: str) -> str:
+def escape_workflow_commands(text: str) -> str:
     """Return the text with a backslash in whatever GitHub would obey as a workflow command."""
     return _WORKFLOW_COMMAND.sub(r"\g<0>\\", text)
 
@@ -37,7 +37,9 @@ class _GuardedStream(io.TextIOWrapper):
 
     def write(self, text: str) -> int:
         with self._handling_write_errors():
-            super().write(defuse(text) if text and under_github_actions() else text)
+            super().write(
+                escape_workflow_commands(text) if text and under_github_actions() else text
+            )
         return len(text)
 
     def flush(self) -> None:

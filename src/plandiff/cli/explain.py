@@ -6,7 +6,7 @@ import typer
 
 from plandiff.cli import options
 from plandiff.cli.console import stdout
-from plandiff.cli.starting import open_gate
+from plandiff.cli.startup import open_gate
 
 
 def explain(
@@ -24,17 +24,17 @@ def explain(
     quirks = flows.quirks()
     with open_gate([case], environments, strict=strict, repeat=repeat, preserve=quirks) as gate:
         from plandiff.cases.loading import load_case
-        from plandiff.checks.review import run_findings
+        from plandiff.checks.review import findings_for_run
         from plandiff.compare.result import Report
-        from plandiff.gate.selection import aim, pick_runs
+        from plandiff.gate.selection import pick_runs, with_target
         from plandiff.report.explanation import print_explanation
         from plandiff.report.findings import format_note
-        from plandiff.report.listing import print_flow
+        from plandiff.report.flow_source import print_flow
 
-        selection = pick_runs(aim(load_case(case), flows.target).with_unseen(unseen), run)
+        selection = pick_runs(with_target(load_case(case), flows.target).with_unseen(unseen), run)
         report = Report(runs=list(gate.check(selection)))
         for (loaded_case, case_run), result in zip(selection, report.runs, strict=True):
-            findings = run_findings(loaded_case, case_run, result, gate.tasks.describe)
+            findings = findings_for_run(loaded_case, case_run, result, gate.tasks.describe)
             notes = [format_note(finding) for finding in gate.secrets.conceal(selection, findings)]
             print_explanation(stdout(), case_run, result, notes)
             if code:

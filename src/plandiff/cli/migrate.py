@@ -7,7 +7,7 @@ import typer
 
 from plandiff.cli import options
 from plandiff.cli.console import progress, stdout
-from plandiff.cli.starting import open_gate
+from plandiff.cli.startup import open_gate
 from plandiff.errors import UsageError
 
 
@@ -42,7 +42,7 @@ def migrate(
     from plandiff.report import terminal
 
     quirks = flows.quirks()
-    selected = migrations.choose(case, output, run, flows.target, progress)
+    selected = migrations.choose_migrations(case, output, run, flows.target, progress)
     if not force:
         for migration in selected:
             if migration.file and migration.file.exists():
@@ -52,7 +52,7 @@ def migrate(
     with open_gate([], environments, preserve=quirks) as gate:
         sources = []
         for migration in selected:
-            flow = flow_files.write_flow(gate, migration.case, migration.subject)
+            flow = flow_files.generate_flow(gate, migration.case, migration.migrated_run)
             sources.append(flow.source)
             for warning in flow.warnings:
                 prefix = f"{migration.case.path}: " if case.is_dir() else ""
@@ -63,13 +63,16 @@ def migrate(
             return
         # The SDK releases are checked now. Once the flow is in a file, it would pass for a
         # hand-written flow, which may be tried with any release.
-        gate.sides.check_ranges([(m.case, flow_files.with_flow(m.subject, None)) for m in selected])
+        gate.sides.check_sdk_releases(
+            [(m.case, flow_files.with_flow(m.migrated_run, None)) for m in selected]
+        )
         written = [(loaded_case, subject, file) for loaded_case, subject, file in selected if file]
         for (_, _, file), source in zip(written, sources, strict=True):
             write_atomically(file, source)
             progress(f"wrote {file}")
         trials_by_flow = [
-            flow_files.trials(loaded_case, subject, file) for loaded_case, subject, file in written
+            flow_files.proving_runs(loaded_case, subject, file)
+            for loaded_case, subject, file in written
         ]
         if not all(trials_by_flow):
             progress(
@@ -82,5 +85,7 @@ def migrate(
         terminal.log_run(stdout(), result)
     terminal.print_summary(stdout(), report)
     for loaded_case, subject, file in written:
-        stdout().print("\n" + flow_files.adoption(loaded_case, subject, file), soft_wrap=True)
+        stdout().print(
+            "\n" + flow_files.adoption_advice(loaded_case, subject, file), soft_wrap=True
+        )
     raise typer.Exit(report.exit_code())

@@ -9,7 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from plandiff.cli.console import defuse, send_workflow_command, under_github_actions
+from plandiff.cli.console import (
+    escape_workflow_commands,
+    send_workflow_command,
+    under_github_actions,
+)
 from plandiff.cli.options import OptionGroup
 from plandiff.errors import UsageError
 from plandiff.files import write_atomically
@@ -66,7 +70,7 @@ class Outputs(OptionGroup):
             # Whatever reads stdout must get the report and nothing else.
             sys.stdout = sys.stderr
 
-    def spare(self, inputs: Iterable[Path]) -> None:
+    def refuse_to_overwrite(self, inputs: Iterable[Path]) -> None:
         """Raise UsageError if a report would overwrite one of the command's input files."""
         if not self.files:
             return
@@ -93,7 +97,7 @@ class Outputs(OptionGroup):
 
             workspace = Path(os.environ.get("GITHUB_WORKSPACE", "."))
             for command in annotations.render(report, workspace):
-                send_workflow_command("::" + defuse(command.removeprefix("::")))
+                send_workflow_command("::" + escape_workflow_commands(command.removeprefix("::")))
         if failures:
             raise UsageError("\n".join(failures))
 

@@ -36,18 +36,18 @@ def port(
     """
     from plandiff.files import write_atomically
     from plandiff.porting import baseline, changes, showing
-    from plandiff.porting.port import Wanted, prepare_port, project_for
+    from plandiff.porting.port import PortOptions, prepare_port, project_for
 
     outputs = Outputs(json=json)
-    request = Wanted(paths or [], planner, python, old_sdk)
+    request = PortOptions(paths or [], planner, python, old_sdk)
     project = project_for(request)
     prepared = prepare_port(request, project, progress)
-    outputs.spare(change.file for change in prepared.changes)
-    baseline.add_to(prepared, project, insists=write)
+    outputs.refuse_to_overwrite(change.file for change in prepared.changes)
+    baseline.add_old_side_settings(prepared, project, insists=write)
     if write:
         changes.write(prepared.changes)
     summary = showing.as_data(prepared, is_written=write)
     showing.print_port(stdout(), summary)
     if json:
         write_atomically(json, showing.as_json(summary))
-    raise typer.Exit(1 if prepared.left else 0)
+    raise typer.Exit(1 if prepared.leftovers else 0)

@@ -7,7 +7,7 @@ import typer
 from plandiff.cli import options
 from plandiff.cli.console import stdout
 from plandiff.cli.outputs import Outputs
-from plandiff.cli.starting import open_gate
+from plandiff.cli.startup import open_gate
 from plandiff.errors import UsageError
 
 
@@ -40,17 +40,17 @@ def probe(
         from plandiff.cases.case import Suite
         from plandiff.cases.loading import load_case
         from plandiff.files import cache_folder
-        from plandiff.gate.selection import aim, pick_runs
-        from plandiff.gate.suite import inputs_of
+        from plandiff.gate.selection import pick_runs, with_target
+        from plandiff.gate.suite import input_files
         from plandiff.probing import findings, matrix
         from plandiff.probing.search import Prober
         from plandiff.report import terminal, wording
 
         # Hypothesis would otherwise make a folder of its own among the user's files.
         set_hypothesis_home_dir(cache_folder() / "hypothesis")
-        loaded_case = aim(load_case(case), flows.target)
+        loaded_case = with_target(load_case(case), flows.target)
         outputs = Outputs(json=json)
-        outputs.spare(inputs_of(Suite((loaded_case,))))
+        outputs.refuse_to_overwrite(input_files(Suite((loaded_case,))))
         runs = [case_run for _, case_run in pick_runs(loaded_case, run)]
         input_count = 0 if no_inputs else examples
         survey = Prober(gate, loaded_case).probe(
@@ -58,14 +58,14 @@ def probe(
         )
 
     report = findings.report_of(survey)
-    matrix.print_matrix(stdout(), survey.faults)
+    matrix.print_matrix(stdout(), survey.fault_trials)
     for result in report.runs:
         terminal.print_run(stdout(), result, can_explain=False)
     stdout().print(report.notes[0])
     outputs.write(report)
     if save:
-        added = wording.count(findings.save(loaded_case, survey), "run")
-        stdout().print(wording.visible(f"Added {added} to {case}."), soft_wrap=True)
-    elif any(finding.run is not finding.base for finding in survey.findings):
+        added = wording.format_count(findings.save(loaded_case, survey), "run")
+        stdout().print(wording.make_visible(f"Added {added} to {case}."), soft_wrap=True)
+    elif any(finding.run is not finding.base_run for finding in survey.findings):
         stdout().print("Add --save to keep them as runs, which you can then explain or accept.")
     raise typer.Exit(report.exit_code())

@@ -24,7 +24,7 @@ def report(
     from plandiff.report import merging, terminal
     from plandiff.report.formats import json_report
 
-    outputs.spare(files)
+    outputs.refuse_to_overwrite(files)
     merged = merging.merge([(file, json_report.read(file)) for file in files])
     for run in merged.runs:
         terminal.print_run(stdout(), run)

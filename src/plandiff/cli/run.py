@@ -9,7 +9,7 @@ import typer
 from plandiff.cli import options
 from plandiff.cli.console import progress, stdout
 from plandiff.cli.outputs import Outputs
-from plandiff.cli.starting import warm_pool
+from plandiff.cli.startup import warm_pool
 from plandiff.errors import NEEDS_ENDPOINT, UsageError
 
 
@@ -76,22 +76,22 @@ def run(
         from plandiff.cases.case import Suite
         from plandiff.cases.loading import load_suite
         from plandiff.compare.result import Report
-        from plandiff.gate.options import Options, cores
+        from plandiff.gate.options import Options, core_count
         from plandiff.gate.selection import Shard
-        from plandiff.gate.suite import Scope, inputs_of, run_suite
+        from plandiff.gate.suite import Scope, input_files, run_suite
         from plandiff.replay.upstream import Upstream
         from plandiff.report import live
 
         api_key = os.environ.get("PLANDIFF_API_KEY", "")
         upstream = Upstream(endpoint, api_key) if endpoint and (record or samples) else None
         gate_options = Options(
-            strict, repeat, jobs or cores(), quirks, upstream, samples or 0, record
+            strict, repeat, jobs or core_count(), quirks, upstream, samples or 0, record
         )
         scope = Scope(keyword, Shard.parse(shard), flows.target, unseen, fail_fast)
 
         def run_and_report(suite: Suite) -> Report:
             """Run the suite, print its results, write the report files, and return the report."""
-            outputs.spare(inputs_of(suite))
+            outputs.refuse_to_overwrite(input_files(suite))
             display = partial(live.live_display, stdout())
             report = run_suite(pool, suite, gate_options, scope, display)
             live.print_conclusion(stdout(), report, len(suite.skipped))

@@ -14,8 +14,8 @@ from plandiff.cases.acceptances import (
     Acceptances,
     Record,
     identity_of,
-    is_sealed_over,
-    sealed,
+    matches_seal,
+    seal_if_redacted,
 )
 from plandiff.cases.case import run_key
 from plandiff.compare.differences import Difference
@@ -63,7 +63,7 @@ class _RecordPool:
         """Take one unused record that matches `current`, and return whether there was one."""
         for record in [*self._by_key[identity_of(current)], *self._by_key[_place_key(current)]]:
             is_unused = id(record) not in self._taken_ids
-            if is_unused and ("seal" not in record or is_sealed_over(record, current)):
+            if is_unused and ("seal" not in record or matches_seal(record, current)):
                 self._taken_ids.add(id(record))
                 return True
         return False
@@ -138,7 +138,7 @@ class Outcome:
     exit_code: int = 0
 
 
-def update(
+def update_acceptances(
     acceptances: Acceptances,
     results: Sequence[RunResult],
     *,
@@ -184,7 +184,7 @@ def _acceptance_key(result: RunResult) -> str:
 def _accept(acceptances: Acceptances, result: RunResult, reason: str) -> Iterator[Outcome]:
     """Replace the run's acceptance with its current differences, and yield the lines to print."""
     records = [
-        sealed(shown, exact)
+        seal_if_redacted(shown, exact)
         for difference in result.differences
         for shown, exact in zip(difference.records(), difference.exact, strict=True)
     ]

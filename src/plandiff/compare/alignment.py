@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import zip_longest
 
-from plandiff.trace import Call, Sent, canonical
+from plandiff.trace import Call, ServiceRequest, canonical
 
 # A Pair is an index into the old list and one into the modern list. None means a side lacks it.
 Pair = tuple[int | None, int | None]
@@ -44,7 +44,7 @@ def align(old: Sequence[Call], modern: Sequence[Call], *, cut_short: bool = Fals
     return pairs
 
 
-def pair_requests(old: Sequence[Sent], modern: Sequence[Sent]) -> list[Pair]:
+def pair_requests(old: Sequence[ServiceRequest], modern: Sequence[ServiceRequest]) -> list[Pair]:
     """Return pairs of indices that say which old HTTP request corresponds to which modern one.
 
     Equal requests anchor the alignment. If any request was sent concurrently, order is ignored.

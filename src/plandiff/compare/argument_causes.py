@@ -13,10 +13,10 @@ from plandiff.compare.differences import ABSENT, Difference
 from plandiff.compare.evidence import Evidence
 from plandiff.compare.origins import Origin, Position, declares, passed_arguments
 from plandiff.plans.executors import QUIRKS
-from plandiff.trace import Call, Finding, same
+from plandiff.trace import Call, CauseAndDetail, same
 
 
-def argument_cause(evidence: Evidence, difference: Difference) -> Finding | None:
+def argument_cause(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
     """Return the cause of a difference in a call's arguments, or of an error that they led to.
 
     Return None if the difference is of another kind, or if the traces prove no cause.
@@ -42,7 +42,7 @@ def argument_cause(evidence: Evidence, difference: Difference) -> Finding | None
 
 def _explain_unreached_body(
     evidence: Evidence, difference: Difference, old: Call, modern: Call
-) -> Finding | None:
+) -> CauseAndDetail | None:
     """Return the cause for the argument that kept a side from the function's body, or None."""
     for name in _missing_parameters(old):
         if name not in {*modern.given, *_missing_parameters(modern)}:
@@ -88,7 +88,9 @@ def _missing_parameters(call: Call) -> list[str]:
     return []
 
 
-def _explain_argument(evidence: Evidence, difference: Difference, name: str) -> Finding | None:
+def _explain_argument(
+    evidence: Evidence, difference: Difference, name: str
+) -> CauseAndDetail | None:
     """Return the cause of the difference in the argument `name`, or None if none is proven."""
     old, modern = evidence.calls(difference)
     assert old is not None and modern is not None
@@ -113,7 +115,7 @@ def _explain_argument(evidence: Evidence, difference: Difference, name: str) -> 
 
 def _context_argument_cause(
     evidence: Evidence, difference: Difference, name: str
-) -> Finding | None:
+) -> CauseAndDetail | None:
     """Return a cause for the argument `name` that lies in the old body's context, or None."""
     old, modern = evidence.calls(difference)
     assert old and old.context and modern
@@ -141,7 +143,7 @@ def _context_argument_cause(
 
 def _nested_argument_cause(
     evidence: Evidence, difference: Difference, name: str, old: Any, modern: Any
-) -> Finding | None:
+) -> CauseAndDetail | None:
     """Return the cause when one function passed a different `name` to another on each side.
 
     `old` and `modern` are the values that were passed.
@@ -162,7 +164,7 @@ def _nested_argument_cause(
 
 def _step_argument_cause(
     evidence: Evidence, difference: Difference, position: Position, name: str, old: Any, modern: Any
-) -> Finding | None:
+) -> CauseAndDetail | None:
     """Return the cause when a step of the plan was passed a different `name` on each side.
 
     `old` and `modern` are the values that were passed. They are checked against what the old
@@ -198,7 +200,7 @@ def _step_argument_cause(
     return _source_step_cause(evidence, old_as_written) if old_as_written else None
 
 
-def _default_cause(evidence: Evidence, name: str, old: Any) -> Finding | None:
+def _default_cause(evidence: Evidence, name: str, old: Any) -> CauseAndDetail | None:
     """Return the quirk by which the old executor passed a value that nothing had supplied.
 
     Return None if nothing was passed, or if the old side runs a flow.
@@ -208,12 +210,12 @@ def _default_cause(evidence: Evidence, name: str, old: Any) -> Finding | None:
     return _quirk_finding("omitted-as-none" if old is None else "default-applied", name)
 
 
-def _quirk_finding(quirk: str, name: str, variable: str = "") -> Finding:
+def _quirk_finding(quirk: str, name: str, variable: str = "") -> CauseAndDetail:
     """Return the finding for a quirk, with the argument and the variable put into its sentence."""
     return quirk, QUIRKS[quirk].detail.format(name=name, variable=variable)
 
 
-def _source_step_cause(evidence: Evidence, origin: Origin) -> Finding | None:
+def _source_step_cause(evidence: Evidence, origin: Origin) -> CauseAndDetail | None:
     """Return why the text differs in an earlier step that the argument was built from, or None.
 
     This is for an argument that both sides passed as the plan says, so that only such a text can
@@ -225,7 +227,7 @@ def _source_step_cause(evidence: Evidence, origin: Origin) -> Finding | None:
     return None
 
 
-def text_cause(evidence: Evidence, old_index: int, modern_index: int) -> Finding | None:
+def text_cause(evidence: Evidence, old_index: int, modern_index: int) -> CauseAndDetail | None:
     """Return why two steps passed on different text, or None if it is equal or no cause fits."""
     old, modern = evidence.old.steps[old_index], evidence.modern.steps[modern_index]
     if (old.text or "") == (modern.text or ""):

@@ -38,7 +38,7 @@ from plandiff.compare.request_causes import (
 )
 from plandiff.plans.executors import QUIRKS
 from plandiff.plans.targets import target_named
-from plandiff.trace import Finding, Trace
+from plandiff.trace import CauseAndDetail, Trace
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,10 @@ class Cause:
 
 # These causes are not declared on any one rule below.
 _SHARED_CAUSES = (
-    *(Cause(q.name, q.meaning, q.remedy, q.is_event, q.is_whole) for q in QUIRKS.values()),
+    *(
+        Cause(q.name, q.meaning, q.remedy, q.is_event, q.is_fully_preservable)
+        for q in QUIRKS.values()
+    ),
     Cause(
         "function-changed",
         "the same arguments gave another value or error",
@@ -111,7 +114,7 @@ _SHARED_CAUSES = (
 
 _KNOCK_ON = "knock-on", ""
 
-Rule = Callable[[Evidence, Difference], Finding | None]
+Rule = Callable[[Evidence, Difference], CauseAndDetail | None]
 
 # This maps every cause's name to the cause. `_rule` adds those that are declared on a rule.
 CAUSES = {cause.name: cause for cause in _SHARED_CAUSES}
@@ -125,7 +128,7 @@ def name_causes(evidence: Evidence, differences: list[Difference]) -> None:
     The cause is `unknown` if no rule does. Each difference is then added to `evidence.earlier`, so
     that the rules can see it when they explain the later ones.
     """
-    reported: set[Finding] = set()
+    reported: set[CauseAndDetail] = set()
     evidence.all = differences
     for difference in differences:
         findings = (rule(evidence, difference) for rule in _RULES)
@@ -154,7 +157,7 @@ def _rule(*causes: Cause) -> Callable[[Rule], Rule]:
         "port it with `plandiff port`, or name a ported copy with {old: ..., modern: ...}",
     )
 )
-def _plugin_load(evidence: Evidence, difference: Difference) -> Finding | None:
+def _plugin_load(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
     """Return `plugin-load` if the modern side could not load the user's code."""
     if difference.field != "load":
         return None
@@ -173,7 +176,7 @@ def _plugin_load(evidence: Evidence, difference: Difference) -> Finding | None:
         "check that a model still makes the same calls; annotate the parameters, or accept it",
     ),
 )
-def _model_settings(evidence: Evidence, difference: Difference) -> Finding | None:
+def _model_settings(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
     """Return the cause of a difference in the settings or the tools sent to the model."""
     return settings_cause(difference) if difference.field == "settings" else None
 
@@ -185,7 +188,7 @@ def _model_settings(evidence: Evidence, difference: Difference) -> Finding | Non
         "give the modern service the endpoint, the key and the headers that the old one had",
     )
 )
-def _model_destination(evidence: Evidence, difference: Difference) -> Finding | None:
+def _model_destination(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
     """Return `model-destination` if the model's address, credentials or headers differ."""
     if difference.field != "destination":
         return None
@@ -195,7 +198,7 @@ def _model_destination(evidence: Evidence, difference: Difference) -> Finding | 
 
 
 @_rule()
-def _http_request(evidence: Evidence, difference: Difference) -> Finding | None:
+def _http_request(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
     """Return the cause of a difference in an HTTP request to a service."""
     if difference.field != "http":
         return None
@@ -216,7 +219,7 @@ def _http_request(evidence: Evidence, difference: Difference) -> Finding | None:
         is_event=True,
     ),
 )
-def _while_resuming(evidence: Evidence, difference: Difference) -> Finding | None:
+def _while_resuming(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
     """Return the cause if the run ends differently because of how it resumed from a pause."""
     return resume_cause(evidence, difference) if concerns_run_ending(difference) else None
 
@@ -226,9 +229,9 @@ _rule()(unknown_function_cause)
 
 
 @_rule()
-def _runtime_trap(evidence: Evidence, difference: Difference) -> Finding | None:
+def _runtime_trap(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
     """Return the cause if the run ends differently by a known pitfall of the target's runtime."""
-    trap = target_named(evidence.run.kind.runtime(evidence.run.target)).trap
+    trap = target_named(evidence.run.kind.runtime(evidence.run.target)).find_pitfall
     return trap(evidence.old, evidence.modern) if trap and concerns_run_ending(difference) else None
 
 
@@ -240,7 +243,7 @@ def _runtime_trap(evidence: Evidence, difference: Difference) -> Finding | None:
         is_event=True,
     )
 )
-def _retry_loop(evidence: Evidence, difference: Difference) -> Finding | None:
+def _retry_loop(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
     """Return `retry-loop` if one side repeated a failing call too often, more than the other."""
     if not (difference.field == "call" or concerns_run_ending(difference)):
         return None
@@ -253,7 +256,7 @@ def _retry_loop(evidence: Evidence, difference: Difference) -> Finding | None:
             continue
         for function, count in evidence.loops[side].items():
             if count > evidence.loops[other].get(function, 0):
-                stopped = trace.limit_met == "retry_limit"
+                stopped = trace.limit_reached == "retry_limit"
                 return "retry-loop", (
                     f"the {side} side called {function} {count} times with the same arguments, "
                     f"and got the same error each time{'. plandiff stopped it' if stopped else ''}"
@@ -269,7 +272,7 @@ def _retry_loop(evidence: Evidence, difference: Difference) -> Finding | None:
         is_event=True,
     )
 )
-def _consumed_plan(evidence: Evidence, difference: Difference) -> Finding | None:
+def _consumed_plan(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
     """Return `consumed-plan` if the old side ran no step because its Plan had already finished."""
     consumed = evidence.old.consumed_after
     if not consumed or not concerns_run_ending(difference) or difference.old_step:
@@ -293,7 +296,7 @@ def _consumed_plan(evidence: Evidence, difference: Difference) -> Finding | None
         is_event=True,
     ),
 )
-def _rejected_on_one_side(evidence: Evidence, difference: Difference) -> Finding | None:
+def _rejected_on_one_side(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
     """Return `function-missing` or `plan-rejected` if exactly one side rejected the plan."""
     rejected = [trace for trace in (evidence.old, evidence.modern) if trace.status == "rejected"]
     if not concerns_run_ending(difference) or len(rejected) != 1:
@@ -323,16 +326,12 @@ _rule()(swallowed_error_cause)
         "nothing to mend on the modern side, which takes such replies",
     ),
 )
-def _inside_a_call(evidence: Evidence, difference: Difference) -> Finding | None:
+def _inside_a_call(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
     """Return the cause if a function got the same arguments on both sides, but acted differently.
 
     This covers the function's messages to the model, its nested calls, its value and its error.
     """
-    if (
-        difference.is_the_runs_own
-        or difference.field == "received"
-        or concerns_run_ending(difference)
-    ):
+    if difference.is_run_level or difference.field == "received" or concerns_run_ending(difference):
         return None
     if evidence.earlier_in_same_step(difference):
         return _KNOCK_ON
@@ -374,7 +373,7 @@ def _inside_a_call(evidence: Evidence, difference: Difference) -> Finding | None
         "port or mend the line that the traceback shows",
     ),
 )
-def _ended_by_error(evidence: Evidence, difference: Difference) -> Finding | None:
+def _ended_by_error(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
     """Return the cause if an error in a flow or a program ended one side early.
 
     The difference in the error gets the cause. The steps and requests that the side then left out,
@@ -382,18 +381,16 @@ def _ended_by_error(evidence: Evidence, difference: Difference) -> Finding | Non
     """
     is_request = difference.field in ("messages", "http")
     is_one_sided_request = is_request and ABSENT in (difference.old, difference.modern)
-    if not (
-        concerns_run_ending(difference) or (difference.is_the_runs_own and is_one_sided_request)
-    ):
+    if not (concerns_run_ending(difference) or (difference.is_run_level and is_one_sided_request)):
         return None
-    if not any(other.field == "error" and other.is_the_runs_own for other in evidence.all):
+    if not any(other.field == "error" and other.is_run_level for other in evidence.all):
         return None
     causes_of_this_rule = "knock-on", "sdk-changed", "driver-failed", "program-failed"
     if any(earlier.cause not in causes_of_this_rule for earlier in evidence.earlier):
         return None
     old_error, modern_error = errors_raised_directly(evidence.old, evidence.modern)
     finding = None
-    if evidence.run.has_one_flow:
+    if evidence.run.sides_share_flow:
         finding = sdk_error_cause(evidence, old_error, modern_error)
     if evidence.run.kind.result_is_output:
         finding = program_failure_cause(evidence)
@@ -425,26 +422,26 @@ _rule()(knock_on_cause)
         "compare what each side's code writes; if it is noise, add a `compare` rule",
     )
 )
-def _side_effect(evidence: Evidence, difference: Difference) -> Finding | None:
+def _side_effect(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
     """Return `side-effect` if the difference is in the files, the memory or the observed state."""
     return ("side-effect", "") if difference.field in EFFECT_FIELDS else None
 
 
 @_rule()
-def _outside_any_call(evidence: Evidence, difference: Difference) -> Finding | None:
+def _outside_any_call(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
     """Return `prompt-changed` if a request to the model differs that no function made."""
-    if difference.is_the_runs_own and difference.field == "messages":
+    if difference.is_run_level and difference.field == "messages":
         return "prompt-changed", describe_message_difference(difference.old, difference.modern, {})
     return None
 
 
 @_rule()
-def _same_flow_on_both_sides(evidence: Evidence, difference: Difference) -> Finding | None:
+def _same_flow_on_both_sides(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
     """Return `sdk-changed` or else `unknown` if both sides ran the same flow.
 
     A flow cannot differ from itself, so this keeps the next rule from blaming the flow.
     """
-    if not evidence.run.has_one_flow:
+    if not evidence.run.sides_share_flow:
         return None
     facts = (
         f"one flow ran on {evidence.old.sdk} and on {evidence.modern.sdk}, and no call into the "
@@ -460,7 +457,7 @@ def _same_flow_on_both_sides(evidence: Evidence, difference: Difference) -> Find
         "change the flow to do what the old side does",
     )
 )
-def _flow_differs(evidence: Evidence, difference: Difference) -> Finding | None:
+def _flow_differs(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
     """Return `flow-differs` if hand-written code differs in its calls, arguments or outcome."""
     both_ran_to_the_end = {evidence.old.status, evidence.modern.status}.isdisjoint(
         {"timeout", "crashed"}
@@ -473,7 +470,7 @@ def _flow_differs(evidence: Evidence, difference: Difference) -> Finding | None:
     if difference.field == "received":
         name = f"`{difference.path[0]}`" if difference.path else "arguments"
         return "flow-differs", f"the flow passes {difference.functions[-1]} another {name}"
-    if difference.is_the_runs_own and difference.field in OUTCOME_FIELDS:
+    if difference.is_run_level and difference.field in OUTCOME_FIELDS:
         if evidence.earlier:
             return "flow-differs", "the flow ends otherwise, and no step's value accounts for it"
         return "flow-differs", "the steps hand back the same, but the flow ends otherwise"

@@ -8,15 +8,15 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from typing import Any
 
-from plandiff.compare.differences import Difference, changes
+from plandiff.compare.differences import Difference, value_changes
 from plandiff.compare.evidence import OUTCOME_FIELDS, Evidence, calls_of, is_explained_by_values
-from plandiff.trace import Call, Finding, Trace, canonical, same
+from plandiff.trace import Call, CauseAndDetail, Trace, canonical, same
 from plandiff.worker.wire import Failure
 
 
 def sdk_error_cause(
     evidence: Evidence, old: Failure | None, modern: Failure | None
-) -> Finding | None:
+) -> CauseAndDetail | None:
     """Return `sdk-changed` if either error came from inside an SDK call and the releases differ.
 
     The caller has to make sure that both sides ran the same code. Return None otherwise.
@@ -31,7 +31,7 @@ def sdk_error_cause(
     return None
 
 
-def sdk_answer_cause(evidence: Evidence, difference: Difference) -> Finding | None:
+def sdk_answer_cause(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
     """Return `sdk-changed` if a call into the SDK returned something else on each side, or None.
 
     An answer that shows up in the difference is preferred to one that merely differs.
@@ -65,7 +65,7 @@ def _differing_answers(evidence: Evidence) -> Iterator[tuple[str, Any, Any]]:
 
 def _answer_explains(difference: Difference, old: Any, modern: Any) -> bool:
     """Check whether the two answers, or any differing parts of them, account for the difference."""
-    parts = [(left, right) for _, left, right in changes(old, modern)]
+    parts = [(left, right) for _, left, right in value_changes(old, modern)]
     return any(is_explained_by_values(difference, *pair) for pair in [(old, modern), *parts])
 
 
@@ -104,7 +104,7 @@ def describe_load_failure(evidence: Evidence) -> str:
     return f"the modern side could not load the code: {error}"
 
 
-def program_failure_cause(evidence: Evidence) -> Finding | None:
+def program_failure_cause(evidence: Evidence) -> CauseAndDetail | None:
     """Return `program-failed` if an exception ended the program on one side only, or else None."""
     for side, trace, other in (
         ("modern", evidence.modern, evidence.old),
@@ -117,17 +117,17 @@ def program_failure_cause(evidence: Evidence) -> Finding | None:
     return None
 
 
-def output_cause(evidence: Evidence, difference: Difference) -> Finding | None:
+def output_cause(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
     """Return the cause if a program's output or ending differs, or None for any other difference.
 
     The cause is `program-output` if nothing but output differed before, and `knock-on` otherwise.
     """
-    is_outcome = difference.is_the_runs_own and difference.field in OUTCOME_FIELDS
+    is_outcome = difference.is_run_level and difference.field in OUTCOME_FIELDS
     if not (evidence.run.kind.result_is_output and is_outcome):
         return None
     if not {evidence.old.status, evidence.modern.status} <= {"completed", "failed"}:
         return None
-    if any(not (d.is_the_runs_own and d.field == "result") for d in evidence.earlier):
+    if any(not (d.is_run_level and d.field == "result") for d in evidence.earlier):
         return "knock-on", ""
     if difference.field != "result":
         return "program-output", "the calls agree, but the program ends otherwise"

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
-from plandiff.cases.model_settings import by_cause
+from plandiff.cases.model_settings import split_by_cause
 from plandiff.cases.tables import Compare
 from plandiff.compare.alignment import Pair, align, pair_requests
-from plandiff.trace import Call, Request, Sent, Trace, canonical, same
+from plandiff.trace import Call, Request, ServiceRequest, Trace, canonical, same
 from plandiff.worker.wire import Failure
 
 Path = list[str | int]
@@ -71,7 +71,7 @@ class Difference(BaseModel):
         return [record | place._asdict() | {"path": [number]} for place, number in self.requests]
 
     @property
-    def is_the_runs_own(self) -> bool:
+    def is_run_level(self) -> bool:
         """Check whether the difference is outside every step, as in the run's status or result."""
         return self.old_step is None and self.modern_step is None
 
@@ -193,12 +193,12 @@ class _DifferenceFinder:
         if None in pair:
             yield [index], old, modern
             return
-        for path, old_value, modern_value in changes(old, modern, self._rules.tolerance):
+        for path, old_value, modern_value in value_changes(old, modern, self._rules.tolerance):
             yield [index, *path], old_value, modern_value
 
     def compare(self, place: Place, field: str, old: Any, modern: Any) -> Iterator[Difference]:
         """Yield a difference for each place where two encoded values differ."""
-        for path, old_value, modern_value in changes(old, modern, self._rules.tolerance):
+        for path, old_value, modern_value in value_changes(old, modern, self._rules.tolerance):
             yield _make_difference(place, field, old_value, modern_value, path)
 
     def comparable_error(self, failure: Failure | None) -> dict[str, Any] | None:
@@ -255,7 +255,7 @@ class _DifferenceFinder:
             yield _make_difference(place, "error", old_error, modern_error)
 
     def _compare_http(
-        self, place: Place, old: list[Sent], modern: list[Sent]
+        self, place: Place, old: list[ServiceRequest], modern: list[ServiceRequest]
     ) -> Iterator[Difference]:
         """Yield the differences between the HTTP requests that the two sides sent at one place."""
         if not (old or modern):
@@ -293,10 +293,12 @@ class _DifferenceFinder:
         self, request: tuple[Place, int], old: dict[str, Any], modern: dict[str, Any]
     ) -> None:
         """Collect one request's changed settings, as one difference for each kind of setting."""
-        changed = {path[0] for path, _, _ in changes(old, modern, self._rules.tolerance) if path}
+        changed = {
+            path[0] for path, _, _ in value_changes(old, modern, self._rules.tolerance) if path
+        }
         old_changed = {name: value for name, value in old.items() if name in changed}
         modern_changed = {name: value for name, value in modern.items() if name in changed}
-        for old_group, modern_group in by_cause(old_changed, modern_changed):
+        for old_group, modern_group in split_by_cause(old_changed, modern_changed):
             difference = _make_difference(Place(), "settings", old_group, modern_group)
             listed = self.settings.setdefault(canonical([old_group, modern_group]), difference)
             listed.requests.append(request)
@@ -341,7 +343,7 @@ def _pair_parts(old: list[Any], modern: list[Any]) -> Iterator[Pair]:
         yield from zip_longest(range(old_start, old_stop), range(modern_start, modern_stop))
 
 
-def _comparable_http(sent: Sent) -> dict[str, Any]:
+def _comparable_http(sent: ServiceRequest) -> dict[str, Any]:
     """Return an HTTP request as it is compared, together with the calls that it followed."""
     return sent.request | {"after": sent.after}
 
@@ -368,7 +370,7 @@ def _make_difference(
     return Difference(**place._asdict(), field=field, path=path or [], old=old, modern=modern)
 
 
-def changes(old: Any, modern: Any, tolerance: float = 0.0) -> Iterator[tuple[Path, Any, Any]]:
+def value_changes(old: Any, modern: Any, tolerance: float = 0.0) -> Iterator[tuple[Path, Any, Any]]:
     """Yield the path, the old value and the modern value of each place where two values differ.
 
     Floats that are within `tolerance` of each other count as equal.

@@ -14,7 +14,7 @@ from typing import Any
 from plandiff.cases.case import Run
 from plandiff.compare.differences import EFFECT_FIELDS, Difference
 from plandiff.compare.origins import Walk, walk_run
-from plandiff.trace import Call, Finding, Trace, canonical, same
+from plandiff.trace import Call, CauseAndDetail, Trace, canonical, same
 
 # A call that fails in the same way more often than this counts as a retry loop.
 RETRIES_ALLOWED = 3
@@ -88,7 +88,7 @@ def retry_loops(trace: Trace) -> dict[str, int]:
 def concerns_run_ending(difference: Difference) -> bool:
     """Check whether the difference is a one-sided step, or the run's status, error or result."""
     is_one_sided_step = difference.field == "call" and not difference.nesting
-    return is_one_sided_step or (difference.is_the_runs_own and difference.field in OUTCOME_FIELDS)
+    return is_one_sided_step or (difference.is_run_level and difference.field in OUTCOME_FIELDS)
 
 
 def calls_of(owner: Trace | Call) -> list[Call]:
@@ -96,7 +96,7 @@ def calls_of(owner: Trace | Call) -> list[Call]:
     return owner.steps if isinstance(owner, Trace) else owner.calls
 
 
-def knock_on_cause(evidence: Evidence, difference: Difference) -> Finding | None:
+def knock_on_cause(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
     """Return `knock-on` if the difference follows from an earlier one, and None otherwise."""
     if difference.field == "call":
         side_without_call = evidence.modern if difference.old_step else evidence.old
@@ -112,7 +112,7 @@ def _leads_to(evidence: Evidence, earlier: Difference, later: Difference) -> boo
     The fields of the two mostly decide that. Where they do not, the earlier value has to show up in
     the later one.
     """
-    if earlier.is_the_runs_own:
+    if earlier.is_run_level:
         # The run's own requests, and the way that it ends, affect everything listed after them.
         return (
             earlier.field in ("messages", "http", "status", "error")
@@ -130,10 +130,10 @@ def _leads_to(evidence: Evidence, earlier: Difference, later: Difference) -> boo
         return False
     run = evidence.run
     is_hand_written_result = later.field == "result" and run.kind.is_hand_written
-    if later.is_the_runs_own and not is_hand_written_result:
+    if later.is_run_level and not is_hand_written_result:
         return True
     # The same flow on both sides can only act differently because a step returned something else.
-    return run.has_one_flow or _value_flows_into(evidence, earlier, later)
+    return run.sides_share_flow or _value_flows_into(evidence, earlier, later)
 
 
 def _value_flows_into(evidence: Evidence, earlier: Difference, later: Difference) -> bool:

@@ -10,10 +10,10 @@ from plandiff.cases.case import Run
 from plandiff.compare.argument_causes import text_cause
 from plandiff.compare.differences import Difference
 from plandiff.compare.evidence import Evidence, calls_of, concerns_run_ending
-from plandiff.trace import Call, Finding, Trace
+from plandiff.trace import Call, CauseAndDetail, Trace
 
 
-def non_text_variable_cause(evidence: Evidence, difference: Difference) -> Finding | None:
+def non_text_variable_cause(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
     """Return `non-text-variable` if the old executor failed on a variable that is no string."""
     failure, unreached = evidence.old.error, evidence.old_walk.remaining
     if not concerns_run_ending(difference) or difference.old_step or not (failure and unreached):
@@ -29,7 +29,7 @@ def non_text_variable_cause(evidence: Evidence, difference: Difference) -> Findi
     )
 
 
-def unknown_function_cause(evidence: Evidence, difference: Difference) -> Finding | None:
+def unknown_function_cause(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
     """Return the cause if the sides end differently because a step misnames its function.
 
     The cause is `function-case`, `late-lookup` or `unknown-step`, by what the old executor did.
@@ -41,7 +41,7 @@ def unknown_function_cause(evidence: Evidence, difference: Difference) -> Findin
         function = old.steps[index].function
         old_count = sum(step.function == function for step in old.steps)
         modern_count = sum(step.function == function for step in modern.steps)
-        if not position.step.names(function) and modern_count < old_count:
+        if not position.step.refers_to(function) and modern_count < old_count:
             return "function-case", f"the old kernel took {position.step.function} for {function}"
     # What follows needs an error that the executor itself raised, before the end of the plan.
     if not walk.remaining or not old.error or old.error.traceback:
@@ -52,21 +52,24 @@ def unknown_function_cause(evidence: Evidence, difference: Difference) -> Findin
     if executor.has("late-lookup") and old.steps and modern.status == "rejected":
         return (
             "late-lookup",
-            f"the old side ran {len(old.steps)} of the steps before it missed {step.written}",
+            f"the old side ran {len(old.steps)} of the steps before it missed {step.written_name}",
         )
-    if executor.has("unknown-step") and f"attribute '{executor.fails_on}'" in old.error.message:
+    if (
+        executor.has("unknown-step")
+        and f"attribute '{executor.missing_attribute}'" in old.error.message
+    ):
         return (
             "unknown-step",
-            f"{step.written} is unknown. The old executor failed on it, and the flow skips it",
+            f"{step.written_name} is unknown. The old executor failed on it, and the flow skips it",
         )
     return None
 
 
-def swallowed_error_cause(evidence: Evidence, difference: Difference) -> Finding | None:
+def swallowed_error_cause(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
     """Return `swallowed-error` if a call failed on both sides, and only the old side went on."""
     old: Trace | Call = evidence.old
     modern: Trace | Call = evidence.modern
-    if not difference.is_the_runs_own and not concerns_run_ending(difference):
+    if not difference.is_run_level and not concerns_run_ending(difference):
         # The difference is inside a step, such as a prompt whose template calls a function.
         lineage = evidence.lineage(difference)
         old_outer, modern_outer = lineage[-2] if difference.field == "call" else lineage[-1]
@@ -100,7 +103,7 @@ def swallowed_error_cause(evidence: Evidence, difference: Difference) -> Finding
     )
 
 
-def result_text_cause(evidence: Evidence, difference: Difference) -> Finding | None:
+def result_text_cause(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
     """Return the cause if both sides completed, but the plan's last step gave other text."""
     old, modern = evidence.old, evidence.modern
     is_step_result = difference.field == "result" and not evidence.run.kind.result_is_output
@@ -136,7 +139,7 @@ def stale_state_differences(run: Run, modern: Trace) -> Iterator[Difference]:
         yield Difference(field="state", old=original, modern=edited, cause="stale-state", why=why)
 
 
-def resume_cause(evidence: Evidence, difference: Difference) -> Finding | None:
+def resume_cause(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
     """Return `parked-step` or `resume-refused` for a difference after the pause, or else None."""
     pause, modern = evidence.run.pause, evidence.modern
     if pause is None or modern.resumed_after is None:

@@ -11,9 +11,9 @@ from functools import cache
 from typing import Any
 
 from plandiff.cases.case import Run
-from plandiff.cases.model_settings import TOOLS
+from plandiff.cases.model_settings import TOOL_KEYS
 from plandiff.cases.tables import Compare
-from plandiff.trace import Call, Request, Sent, Trace, canonical
+from plandiff.trace import Call, Request, ServiceRequest, Trace, canonical
 from plandiff.worker.wire import Failure
 
 # This matches what a notebook's `%time` and `%timeit` print.
@@ -104,7 +104,7 @@ class NoiseFilter:
             settings = self._filter_value(request.settings, [f"{p}settings" for p in prefixes])
             if settings == IGNORED:
                 # The tools decide what a model may do, so ignoring them takes a rule of its own.
-                tools = {name: item for name, item in request.settings.items() if name in TOOLS}
+                tools = {name: item for name, item in request.settings.items() if name in TOOL_KEYS}
                 settings = self._filter_entries(tools, [f"{p}settings" for p in prefixes])
             destination = self._filter_value(
                 request.destination, [f"{p}destination" for p in prefixes]
@@ -118,7 +118,9 @@ class NoiseFilter:
         destination = self._filter_value(request.destination, ["destination"])
         return request.model_copy(update={"destination": destination})
 
-    def _filter_http(self, requests: list[Sent], prefixes: list[str]) -> list[Sent]:
+    def _filter_http(
+        self, requests: list[ServiceRequest], prefixes: list[str]
+    ) -> list[ServiceRequest]:
         """Return copies of HTTP requests with the rules applied, leaving out the ignored ones."""
         filtered = []
         for sent in requests:

@@ -69,7 +69,7 @@ class Position:
 
         `declared` says whether the function has a parameter of that name.
         """
-        key = self.executor.key
+        key = self.executor.variable_key
         spelling = next((n for n in reversed(self.step.arguments) if key(n) == key(name)), None)
         if spelling is None:
             return self._implicit_value(name, declared)
@@ -97,7 +97,7 @@ class Position:
 
         A variable that is found only because the executor ignores case gets the `name-case` quirk.
         """
-        held = self.old.get(self.executor.key(name))
+        held = self.old.get(self.executor.variable_key(name))
         if held and self.executor.has("name-case") and held.spelling != _intended_name(name):
             return replace(held, quirk=held.quirk or "name-case")
         return held
@@ -106,7 +106,9 @@ class Position:
         """Return the quirk, if any, that drops the attribute or leaves its text unexpanded."""
         held = self._old_variable(name)
         holder = held.source if held else None
-        return self.executor.bind(Attribute(self.executor.key(name), text, declared, holder))
+        return self.executor.bind(
+            Attribute(self.executor.variable_key(name), text, declared, holder)
+        )
 
     def _implicit_value(self, name: str, declared: bool) -> Origin | None:
         """Return what the old executor passes when no attribute supplies `name`, or None.
@@ -114,7 +116,7 @@ class Position:
         That is the variable of the same name. A sequential plan's input falls back on the goal.
         """
         held, has_context = self._old_variable(name), self.executor.has_context
-        if self.executor.key(name) != "input" or self.executor.planner != "sequential":
+        if self.executor.variable_key(name) != "input" or self.executor.planner != "sequential":
             return held
         if held and (held.value or (declared and not has_context)):
             return held
@@ -188,7 +190,7 @@ def walk_plan(run: Run, calls: Sequence[Call], release: str = "", start: int = 0
     written = {"input": Origin("goal", goal)} if goal else {}
     written |= callers
     old = _initial_scope(callers, executor)
-    for step, as_read in zip(run.plan.steps, executor.read(run.plan).steps, strict=False):
+    for step, as_read in zip(run.plan.steps, executor.interpret(run.plan).steps, strict=False):
         index = start + len(walk.positions)
         held = _with_step_values(old, step, as_read, executor)
         position = Position(step, goal, held, written, executor)
@@ -196,9 +198,9 @@ def walk_plan(run: Run, calls: Sequence[Call], release: str = "", start: int = 0
         if not function:
             is_match = False
         elif release:
-            is_match = executor.calls(step, function)
+            is_match = executor.resolves_to(step, function)
         else:
-            is_match = step.names(function)
+            is_match = step.refers_to(function)
         if is_match:
             walk.positions[index] = position
             walk.remaining.clear()
@@ -220,7 +222,10 @@ def walk_plan(run: Run, calls: Sequence[Call], release: str = "", start: int = 0
 
 def _keyed_for_executor(origins: Scope, executor: Executor) -> dict[str, Origin]:
     """Return the origins under the keys that the executor uses, each with its written name."""
-    return {executor.key(name): replace(origin, spelling=name) for name, origin in origins.items()}
+    return {
+        executor.variable_key(name): replace(origin, spelling=name)
+        for name, origin in origins.items()
+    }
 
 
 def _initial_scope(callers: Scope, executor: Executor) -> dict[str, Origin]:
@@ -301,7 +306,7 @@ def declares(call: Call, name: str) -> bool:
     return name.lower() in call.context.declared if call.context else name in call.given
 
 
-def sources(position: Position | None, call: Call, *, old_rules: bool) -> dict[str, str]:
+def argument_sources(position: Position | None, call: Call, *, old_rules: bool) -> dict[str, str]:
     """Return, for each argument of a call, the source of its value, as `Origin.source` names it.
 
     The source is "" where it is not known. `old_rules` chooses the old executor's prediction over

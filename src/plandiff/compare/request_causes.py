@@ -7,25 +7,25 @@ names are declared in `causes.py`, whose rules call these functions.
 from difflib import SequenceMatcher
 from typing import Any
 
-from plandiff.cases.model_settings import ROUTE, TOOLS, tools_of
-from plandiff.compare.differences import ABSENT, Difference, changes
+from plandiff.cases.model_settings import TOOL_KEYS, TRANSPORT_KEYS, tools_of
+from plandiff.compare.differences import ABSENT, Difference, value_changes
 from plandiff.compare.evidence import Evidence, knock_on_cause
-from plandiff.trace import Finding, canonical, same
+from plandiff.trace import CauseAndDetail, canonical, same
 from plandiff.worker.wire import GROUPED_ARGUMENTS
 
 # A longer message is not quoted at all, since cutting it short could leave part of a secret.
 _LONGEST_QUOTED = 100
 
 
-def settings_cause(difference: Difference) -> Finding:
+def settings_cause(difference: Difference) -> CauseAndDetail:
     """Return `request-changed`, `model-settings` or `tool-schema`, by which settings differ."""
     # One difference holds settings of only one kind, so the first name tells which.
     names = sorted({*difference.old, *difference.modern})
-    if names[0] in ROUTE:
+    if names[0] in TRANSPORT_KEYS:
         return "request-changed", f"the model is asked with another {' and '.join(names)}"
-    if names[0] not in TOOLS:
+    if names[0] not in TOOL_KEYS:
         return "model-settings", ""
-    first_change = next(changes(tools_of(difference.old), tools_of(difference.modern)), None)
+    first_change = next(value_changes(tools_of(difference.old), tools_of(difference.modern)), None)
     if first_change is None:
         return "tool-schema", "the same tools are offered in another order or form"
     path, old, modern = first_change
@@ -35,7 +35,7 @@ def settings_cause(difference: Difference) -> Finding:
     return "tool-schema", f"{path[0]} is described otherwise, at {'.'.join(map(str, path[1:]))}"
 
 
-def http_cause(evidence: Evidence, difference: Difference) -> Finding:
+def http_cause(evidence: Evidence, difference: Difference) -> CauseAndDetail:
     """Return `knock-on` or `request-changed` for a difference in an HTTP request to a service."""
     old, modern = evidence.calls(difference)
     if old and evidence.earlier_in_same_step(difference):
@@ -119,7 +119,7 @@ def _describe_messages(messages: list[Any], indices: list[int], *, quote: bool =
     return phrase
 
 
-def template_argument_cause(evidence: Evidence, difference: Difference) -> Finding | None:
+def template_argument_cause(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
     """Return `template-argument` if the SDKs treat a prompt's list or dict differently, or None."""
     # A template that was never rendered also leaves out its calls, so then the caller is examined.
     lineage = evidence.lineage(difference)

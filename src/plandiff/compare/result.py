@@ -89,7 +89,7 @@ class RunResult(BaseModel):
         """Return the trace of the given side."""
         return self.old if side == "old" else self.modern
 
-    def lead(self) -> Difference | None:
+    def lead_difference(self) -> Difference | None:
         """Return the first unaccepted difference, or else the first of all, or None if none."""
         unaccepted = [difference for difference in self.differences if not difference.accepted]
         return next(iter(unaccepted or self.differences), None)

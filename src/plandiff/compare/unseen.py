@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 from plandiff.cases.case import Run
-from plandiff.cases.model_settings import TOOLS
+from plandiff.cases.model_settings import TOOL_KEYS
 from plandiff.cases.project import SIDES
 from plandiff.compare.alignment import Pair
 from plandiff.compare.differences import pair_inner_calls, pair_steps
@@ -62,7 +62,9 @@ def _capped(spots: Sequence[BlindSpot]) -> Iterator[tuple[str, str]]:
 def _lost_to_early_stop(run: Run, trace: Trace, are_both_stopped: bool) -> Iterator[BlindSpot]:
     """Yield a blind spot if both sides timed out, and one if this side's state died with it."""
     if are_both_stopped:
-        detail = f"was stopped by `{trace.limit_met}`; what it would have done next is not compared"
+        detail = (
+            f"was stopped by `{trace.limit_reached}`; what it would have done next is not compared"
+        )
         yield BlindSpot(kind="stopped", detail=detail)
     if trace.was_cut_short and (run.memory or run.old.observe or run.modern.observe):
         yield BlindSpot(kind="state", detail="died before its memory and `observe` could be read")
@@ -70,7 +72,7 @@ def _lost_to_early_stop(run: Run, trace: Trace, are_both_stopped: bool) -> Itera
 
 def _tools_not_called(trace: Trace) -> Iterator[BlindSpot]:
     """Yield a blind spot if the side offered the model tools, and no tool was ever called."""
-    offering = [r for r in trace.all_requests() if any(map(r.settings.get, TOOLS))]
+    offering = [r for r in trace.all_requests() if any(map(r.settings.get, TOOL_KEYS))]
     if offering and not any(request.called_a_tool for request in offering):
         detail = "offered the model tools, and none was called; script `calls` in `model.replies`"
         yield BlindSpot(kind="tools", detail=detail)

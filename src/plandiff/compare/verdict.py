@@ -18,15 +18,15 @@ from plandiff.compare.causes import name_causes
 from plandiff.compare.differences import Difference, find_differences, pair_inner_calls, pair_steps
 from plandiff.compare.evidence import Evidence, retry_loops
 from plandiff.compare.execution_causes import stale_state_differences
-from plandiff.compare.lining_up import (
+from plandiff.compare.noise import NoiseFilter, rules_for
+from plandiff.compare.normalization import (
     normalize_styles,
     with_failed_imports_marked,
     with_tool_rounds_set_aside,
 )
-from plandiff.compare.noise import NoiseFilter, rules_for
 from plandiff.compare.result import RunResult, Verdict
 from plandiff.compare.unseen import find_unseen
-from plandiff.errors import other_release
+from plandiff.errors import other_release_hint
 from plandiff.plans.executors import executor_for
 from plandiff.trace import Call, Trace
 
@@ -170,7 +170,7 @@ def _breakdowns(old_traces: Sequence[Trace], modern_traces: Sequence[Trace]) -> 
     for trace in old_traces:
         if not trace.loaded and not trace.breakdown:
             failed_on_sdk_import = trace.error and trace.error.sdk_call.startswith("import ")
-            hint = f". {other_release(trace.sdk)}" if failed_on_sdk_import else ""
+            hint = f". {other_release_hint(trace.sdk)}" if failed_on_sdk_import else ""
             yield f"the old side could not load the code: {trace.error}{hint}"
 
 
@@ -296,16 +296,18 @@ def _remarks(old: Trace, modern: Trace) -> Iterator[str]:
         ]
         yield remark if len(sides) > 1 else f"on the {sides[0]} side, {remark}"
     if old.commit and old.sdk == modern.sdk:
-        yield f"both sides ran on {old.sdk}. {other_release(old.sdk)}"
+        yield f"both sides ran on {old.sdk}. {other_release_hint(old.sdk)}"
 
 
 def _name_spelling_notes(run: Run, old: Trace) -> Iterator[str]:
     """Yield a note if the old side rejected a plan that spells names as another release does."""
     if run.plan and run.planner == "sequential" and old.status == "rejected":
         executor = executor_for(old.sdk)
-        if any("-" in step.function and not executor.spells(step) for step in run.plan.steps):
+        if any(
+            "-" in step.function and not executor.accepts_spelling(step) for step in run.plan.steps
+        ):
             spelling = "Plugin.function" if executor.is_dotted else "Plugin-function"
-            yield f"the old side's parser reads only {spelling}. {other_release(old.sdk)}"
+            yield f"the old side's parser reads only {spelling}. {other_release_hint(old.sdk)}"
 
 
 def _as_json(value: object) -> str:
@@ -323,7 +325,7 @@ def _timeout_advice(trace: Trace) -> str:
 
     The advice is never to add an `expect`, which would pass the run whatever follows the stop.
     """
-    return f"Raise `{trace.limit_met}`, or stub what does not end, so that the rest is compared"
+    return f"Raise `{trace.limit_reached}`, or stub what does not end, so that the rest is compared"
 
 
 def _why_unearned(run: Run, old: Trace, modern: Trace, *, agree: bool) -> str | None:

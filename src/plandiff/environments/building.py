@@ -73,7 +73,7 @@ def resolve_afresh(recipe: Recipe, installer: Installer) -> str:
     venv = installer.folder / "venv"
     create_venv(recipe, venv, installer)
     lock = resolve(recipe, cache.python_in(venv), installer)
-    fill(recipe, lock, venv, installer)
+    install_and_check(recipe, lock, venv, installer)
     return lock
 
 
@@ -84,7 +84,7 @@ def _build(recipe: Recipe, lock: str | None, venv: Path, installer: Installer) -
     venv.mkdir(parents=True)
     create_venv(recipe, venv, installer)
     lock = lock or resolve(recipe, cache.python_in(venv), installer)
-    environment = fill(recipe, lock, venv, installer, "--compile-bytecode")
+    environment = install_and_check(recipe, lock, venv, installer, "--compile-bytecode")
     environment.lock.write_text(lock, encoding="utf-8")
     cache.mark_ready(environment)
     installer.report(
@@ -124,7 +124,9 @@ def create_venv(recipe: Recipe, venv: Path, installer: Installer) -> None:
     suitability.check_not_too_old(recipe, cache.python_in(venv))
 
 
-def fill(recipe: Recipe, lock: str, venv: Path, installer: Installer, *options: str) -> Environment:
+def install_and_check(
+    recipe: Recipe, lock: str, venv: Path, installer: Installer, *options: str
+) -> Environment:
     """Install exactly the lock's packages in a venv, check the SDK, and return the environment.
 
     If the SDK does not import, reinstall once without uv's cache, and then raise PlandiffError.

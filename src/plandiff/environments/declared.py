@@ -10,7 +10,7 @@ from plandiff.cases.project import SideSettings
 from plandiff.environments.requirements import (
     SDK,
     Requirements,
-    gather,
+    gather_requirements,
     package_name,
     published_as,
     read_text,
@@ -23,8 +23,8 @@ _VERSION = re.compile(r"\d[\w.]*\w|\d")
 
 
 @dataclass(frozen=True)
-class Declared:
-    """`Declared` holds the dependencies that one of an app's files declares."""
+class DeclaredDependencies:
+    """`DeclaredDependencies` holds the dependencies that one of an app's files declares."""
 
     source: Path
     # The SDK release, or None if the file does not pin exactly one.
@@ -33,14 +33,16 @@ class Declared:
     packages: tuple[str, ...]
 
 
-def in_folder(folder: Path) -> Declared | None:
+def in_folder(folder: Path) -> DeclaredDependencies | None:
     """Return what a folder's requirements.txt or pyproject.toml declares, or None if nothing.
 
     If there are both, the first that names the SDK is used, or else requirements.txt.
     """
     candidates = []
     if (file := folder / "requirements.txt").is_file():
-        candidates.append((file, gather(SideSettings(requirements_file=file), folder).wanted))
+        candidates.append(
+            (file, gather_requirements(SideSettings(requirements_file=file), folder).requested)
+        )
     if (file := folder / "pyproject.toml").is_file():
         candidates.append((file, _pyproject_requirements(_read_toml(file))))
     if not candidates:
@@ -50,7 +52,7 @@ def in_folder(folder: Path) -> Declared | None:
     return _build_declaration(source, lines, _locked_sdk(source)) if lines else None
 
 
-def in_cells(notebook: Path, sources: list[str]) -> Declared | None:
+def in_cells(notebook: Path, sources: list[str]) -> DeclaredDependencies | None:
     """Return what a notebook's `pip install` lines declare, or None if they do not name the SDK."""
     lines = [line.partition(" #")[0] for line in _PIP_INSTALL_LINE.findall("\n".join(sources))]
     words = [word.strip("'\"") for line in lines for word in line.split()]
@@ -61,7 +63,9 @@ def in_cells(notebook: Path, sources: list[str]) -> Declared | None:
     )
 
 
-def _build_declaration(source: Path, lines: tuple[str, ...], locked_sdk: str | None) -> Declared:
+def _build_declaration(
+    source: Path, lines: tuple[str, ...], locked_sdk: str | None
+) -> DeclaredDependencies:
     """Split requirement lines into the SDK release and the packages. `locked_sdk` beats a pin."""
     # A line such as `-e .` is dropped, since the app's own package is run from its folder.
     requirements = Requirements(
@@ -70,8 +74,10 @@ def _build_declaration(source: Path, lines: tuple[str, ...], locked_sdk: str | N
     pins = (re.search(r"===?\s*([\w.+!-]+)\s*(;|$)", line) for line in requirements.sdk_lines)
     sdk = locked_sdk or next((pin[1] for pin in pins if pin), None)
     has_extras = any("[" in line for line in requirements.sdk_lines)
-    packages = requirements.without_sdk.wanted if sdk and not has_extras else requirements.wanted
-    return Declared(source, published_as(sdk) if sdk else None, packages)
+    packages = (
+        requirements.without_sdk.requested if sdk and not has_extras else requirements.requested
+    )
+    return DeclaredDependencies(source, published_as(sdk) if sdk else None, packages)
 
 
 def _pyproject_requirements(tables: dict[str, Any]) -> tuple[str, ...]:

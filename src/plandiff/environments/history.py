@@ -11,7 +11,7 @@ from packaging.version import Version
 from plandiff.environments.requirements import published_as
 
 # The settings that early releases sent to the model when a prompt did not give them.
-UNASKED_SETTINGS = {"max_tokens": 256, "temperature": 0.0}
+IMPLICIT_SETTINGS = {"max_tokens": 256, "temperature": 0.0}
 
 # The positional parameters of a service's constructor, from each release on. None means that they
 # are the same as in the modern SDK.
@@ -38,7 +38,7 @@ _RELEASE_BY_MODULE = {
 }
 
 
-def guess(modules: set[str]) -> str | None:
+def guess_release(modules: set[str]) -> str | None:
     """Guess an unpinned app's release from the SDK modules that it imports, or return None."""
     return next(
         (release for module, release in _RELEASE_BY_MODULE.items() if module in modules), None
@@ -46,8 +46,8 @@ def guess(modules: set[str]) -> str | None:
 
 
 @dataclass(frozen=True)
-class Api:
-    """An `Api` answers questions about how one SDK release behaved."""
+class ReleaseBehavior:
+    """A `ReleaseBehavior` answers questions about how one SDK release behaved."""
 
     release: str
 
@@ -66,7 +66,7 @@ class Api:
         return self._is_before("0.9.0")
 
     @property
-    def calls_block(self) -> bool:
+    def has_blocking_calls(self) -> bool:
         """Check whether `function(...)` and `invoke` return the result itself, with no await."""
         return self._is_before("0.5.0")
 
@@ -76,8 +76,8 @@ class Api:
         return "_GLOBAL_FUNCTIONS_" if self._is_before("0.5.0") else None
 
     @property
-    def sends_unasked(self) -> bool:
-        """Check whether the release sends `UNASKED_SETTINGS` unless a prompt sets them."""
+    def sends_implicit_settings(self) -> bool:
+        """Check whether the release sends `IMPLICIT_SETTINGS` unless a prompt sets them."""
         return self._is_before("1.0.1")
 
     @property
@@ -104,7 +104,7 @@ class Api:
         """Check whether the prompt came third among the arguments of `invoke_prompt`."""
         return self._is_before("1.14.0")
 
-    def positions(self, service: str) -> list[str] | None:
+    def positional_parameters(self, service: str) -> list[str] | None:
         """Return a service class's positional parameters, or None if they are the modern ones."""
         table = _AZURE_POSITIONS if service.startswith("Azure") else _OPENAI_POSITIONS
         names = [names for since, names in table.items() if not self._is_before(since)][-1]

@@ -20,7 +20,7 @@ def release_of(recipe: Recipe, on_progress: Callable[[str], None]) -> Version | 
     sdk = recipe.settings.sdk
     if not recipe.settings.interpreter and sdk != LATEST:
         if sdk:
-            return Version(str(releases.checked(recipe.side, sdk)))
+            return Version(str(releases.parse_supported(recipe.side, sdk)))
         if recipe.shipped_sdk and not recipe.requirements.sdk_lines:
             return Version(recipe.shipped_sdk)
     [python] = interpreters.prepare([recipe], on_progress)

@@ -160,7 +160,7 @@ def _validate(recipe: Recipe) -> None:
             f"Set `interpreter` under [{recipe.side}] to a venv, or to the python in it."
         )
     if recipe.settings.sdk not in (None, LATEST):
-        releases.checked(recipe.side, str(recipe.settings.sdk))
+        releases.parse_supported(recipe.side, str(recipe.settings.sdk))
 
 
 def _ensure_interpreter(recipe: Recipe, installer: "Installer", *, recheck: bool = False) -> Path:

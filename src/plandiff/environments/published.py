@@ -46,7 +46,9 @@ def between(recipe: Recipe, first: str, last: str) -> list[str]:
 def _find_release(recipe: Recipe, version: str, newest: Version, installer: Installer) -> Version:
     """Return a release as the index spells it, or raise UsageError if the index lacks it."""
     try:
-        return _newest_matching(recipe, f"=={releases.checked(recipe.side, version)}", installer)
+        return _newest_matching(
+            recipe, f"=={releases.parse_supported(recipe.side, version)}", installer
+        )
     except CommandError:
         raise UsageError(
             f"the package index has no Semantic Kernel {version}. Its newest release is {newest}."

@@ -13,7 +13,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from plandiff.cases.project import Project, Side, SideSettings
-from plandiff.environments.requirements import SDK, Requirements, gather, published_as, read_text
+from plandiff.environments.requirements import (
+    SDK,
+    Requirements,
+    gather_requirements,
+    published_as,
+    read_text,
+)
 from plandiff.errors import UsageError
 
 LATEST = "latest"
@@ -50,19 +56,19 @@ class Recipe:
         """Return the packages that a target's own environment needs besides the SDK, if any."""
         if self.name == self.side:
             return ()
-        settings = SideSettings(requirements_file=self.shipped / "requirements.in")
-        requirements = gather(settings, self.shipped)
-        return tuple(line for line in requirements.wanted if line not in requirements.sdk_lines)
+        settings = SideSettings(requirements_file=self.shipped_folder / "requirements.in")
+        requirements = gather_requirements(settings, self.shipped_folder)
+        return tuple(line for line in requirements.requested if line not in requirements.sdk_lines)
 
     @property
-    def shipped(self) -> Path:
+    def shipped_folder(self) -> Path:
         """Return the folder of envs/ that plandiff ships for this environment."""
         return SHIPPED / self.name
 
     @property
     def shipped_lock(self) -> str:
         """Return the text of the lock that plandiff ships for this environment."""
-        return read_text(self.shipped / "requirements.txt")
+        return read_text(self.shipped_folder / "requirements.txt")
 
     @property
     def shipped_sdk(self) -> str | None:
@@ -73,12 +79,12 @@ class Recipe:
     @property
     def usual_python(self) -> str:
         """Return the Python version that the environment gets when the user names none."""
-        return read_text(self.shipped / ".python-version").strip()
+        return read_text(self.shipped_folder / ".python-version").strip()
 
     @property
     def oldest_python(self) -> str:
         """Return the oldest Python version that the shipped lock supports, as envs/lock.sh does."""
-        source = read_text(self.shipped / "requirements.in")
+        source = read_text(self.shipped_folder / "requirements.in")
         match = re.search(r"(?m)^# oldest python: (\S+)", source)
         return match[1] if match else "3.10"
 
@@ -86,12 +92,12 @@ class Recipe:
     def folder(self) -> Path:
         """Return the folder that paths among the requirements are relative to."""
         file = self.project_file or self.settings.requirements_file
-        return file.absolute().parent if file else self.shipped
+        return file.absolute().parent if file else self.shipped_folder
 
     @property
     def requirements(self) -> Requirements:
         """Read the user's requirements from the settings and the files that they name."""
-        return gather(self.settings, self.folder)
+        return gather_requirements(self.settings, self.folder)
 
     @property
     def is_shipped(self) -> bool:
@@ -120,7 +126,7 @@ class Recipe:
         """Return the first line of a project lock, which ties it to its settings on any machine."""
         requirements = self.requirements
         settings_digest = _digest(
-            self.settings.sdk, sorted(requirements.wanted), sorted(requirements.constraints)
+            self.settings.sdk, sorted(requirements.requested), sorted(requirements.constraints)
         )
         return f"# Written by `plandiff envs lock` for settings {settings_digest}\n"
 
@@ -155,9 +161,9 @@ class Recipe:
             # A release is one environment, however it is spelled and wherever it is named.
             if pin := requirements.sdk_pin:
                 sdk, requirements = sdk or pin, requirements.without_sdk
-            packages += [sdk, requirements.wanted, requirements.constraints]
+            packages += [sdk, requirements.requested, requirements.constraints]
             # The same line means another package in another project, if it is a path.
-            if any(re.search(r"^[.-]|[/\\]", line) for line in requirements.wanted):
+            if any(re.search(r"^[.-]|[/\\]", line) for line in requirements.requested):
                 packages.append(str(self.folder))
         python = self.python_request
         executable = (

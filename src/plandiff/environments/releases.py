@@ -35,7 +35,7 @@ def supported(side: Side) -> SpecifierSet:
     return SpecifierSet(f">={published_as(FIRST[side])}", prereleases=True)
 
 
-def checked(side: Side, sdk: str) -> Version:
+def parse_supported(side: Side, sdk: str) -> Version:
     """Parse `sdk` as a release, or raise UsageError if it is invalid or the side cannot run it."""
     try:
         version = Version(published_as(sdk))
@@ -58,7 +58,7 @@ def how_to_choose(side: Side) -> str:
     return f"Choose a release with --{side}-sdk, or with `sdk` under [{side}] in the settings."
 
 
-def undeclared(sdk: Version) -> list[str]:
+def undeclared_requirements(sdk: Version) -> list[str]:
     """Return the requirements that a release needs but does not declare."""
     return [
         requirement

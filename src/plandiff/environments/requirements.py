@@ -21,14 +21,14 @@ class Requirements:
     """Requirements holds lines in pip's format, with includes expanded and comments removed."""
 
     # The lines that ask for packages, and those that set pip's options.
-    wanted: tuple[str, ...] = ()
+    requested: tuple[str, ...] = ()
     # The lines from constraints files, which limit versions and install nothing.
     constraints: tuple[str, ...] = ()
 
     @property
     def sdk_lines(self) -> list[str]:
         """Return the requirements and constraints that name the SDK."""
-        return [line for line in self.wanted + self.constraints if package_name(line) == SDK]
+        return [line for line in self.requested + self.constraints if package_name(line) == SDK]
 
     @property
     def sdk_pin(self) -> str | None:
@@ -40,17 +40,17 @@ class Requirements:
     def without_sdk(self) -> "Requirements":
         """Return a copy without the lines that name the SDK."""
         return Requirements(
-            tuple(line for line in self.wanted if package_name(line) != SDK),
+            tuple(line for line in self.requested if package_name(line) != SDK),
             tuple(line for line in self.constraints if package_name(line) != SDK),
         )
 
     @property
     def index_options(self) -> list[str]:
         """Return the option lines, which say where packages come from. A lock leaves them out."""
-        return [line for line in self.wanted if re.match(r"-(?!e|-editable)", line)]
+        return [line for line in self.requested if re.match(r"-(?!e|-editable)", line)]
 
 
-def gather(settings: SideSettings, folder: Path) -> Requirements:
+def gather_requirements(settings: SideSettings, folder: Path) -> Requirements:
     """Read a side's `requirements` and requirements file, following `-r` and `-c` lines.
 
     Files that the settings' own lines include are relative to `folder`.
@@ -59,7 +59,7 @@ def gather(settings: SideSettings, folder: Path) -> Requirements:
     if settings.requirements_file:
         lines += _expand_file(settings.requirements_file, is_constraint=False, parents=())
     return Requirements(
-        wanted=tuple(line for line, is_constraint in lines if not is_constraint),
+        requested=tuple(line for line, is_constraint in lines if not is_constraint),
         constraints=tuple(line for line, is_constraint in lines if is_constraint),
     )
 

@@ -69,7 +69,7 @@ def _choose_sdk(recipe: Recipe, installer: Installer) -> Version:
     release if the requirements allow it, or the newest release that they allow.
     """
     if recipe.settings.sdk:
-        return releases.checked(recipe.side, recipe.settings.sdk)
+        return releases.parse_supported(recipe.side, recipe.settings.sdk)
     allowed = SpecifierSet(prereleases=True)
     for requirement in _sdk_requirements(recipe):
         allowed &= ",".join(f"{s.operator}{published_as(s.version)}" for s in requirement.specifier)
@@ -145,7 +145,12 @@ def _compile_lock(sdk: Version, recipe: Recipe, python: Path, installer: Install
     )
     pin = f"{SDK}[{','.join(extras)}]=={sdk}"
     user_requirements = recipe.requirements.without_sdk
-    packages = [pin, *releases.undeclared(sdk), "time-machine", *user_requirements.wanted]
+    packages = [
+        pin,
+        *releases.undeclared_requirements(sdk),
+        "time-machine",
+        *user_requirements.requested,
+    ]
     source = installer.write("requirements.in", *packages, *recipe.runtime_requirements)
     # uv prefers the versions that are already in its output file.
     lock_file = installer.write("resolved.txt", *known_pins)

@@ -13,17 +13,17 @@ from plandiff.cases.project import Project
 from plandiff.compare.acceptance import why_not_acceptable
 from plandiff.compare.result import RunResult
 from plandiff.environments import published
-from plandiff.environments.ahead import Builds
+from plandiff.environments.background_builds import BackgroundBuilds
 from plandiff.environments.recipes import Recipe, recipe_for
 from plandiff.errors import PlandiffError, UsageError
 from plandiff.gate.main import Gate
 from plandiff.gate.options import Options
 from plandiff.gate.secrets import Secrets
-from plandiff.gate.selection import Selection, refuse
+from plandiff.gate.selection import Selection, require_supported_sdk
 from plandiff.plans.targets import target_named
 from plandiff.report import wording
-from plandiff.report.boundary import Boundary, describe
-from plandiff.runtime.pool import Choices, Pool
+from plandiff.report.boundary import Boundary, describe_first_failure
+from plandiff.runtime.pool import EnvironmentOptions, Pool
 
 Outcome = Literal["good", "bad", "skipped"]
 
@@ -38,9 +38,9 @@ def bisect(trials: "Trials", selection: Selection, releases: Sequence[str]) -> B
     bisection.keep_runs_passing_at_good_end(releases[0], releases[-1])
     bisection.check_bad_end(search)
     while release := search.candidate:
-        left = wording.count(len(search.untried), "release")
+        left = wording.format_count(len(search.untried), "release")
         trials.say(f"{left} to go between {search.last_good} and {search.first_bad}")
-        search = search.told(release, bisection.attempt(release, search.successors))
+        search = search.with_outcome(release, bisection.attempt(release, search.successors))
     return bisection.conclude(search)
 
 
@@ -90,10 +90,10 @@ class Search:
         """Return the releases to try after the candidate, if it is good and if it is bad."""
         if (candidate := self.candidate) is None:
             return []
-        after = (self.told(candidate, "good"), self.told(candidate, "bad"))
+        after = (self.with_outcome(candidate, "good"), self.with_outcome(candidate, "bad"))
         return [search.candidate for search in after if search.candidate]
 
-    def told(self, release: str, outcome: Outcome) -> "Search":
+    def with_outcome(self, release: str, outcome: Outcome) -> "Search":
         """Return a copy of the search with the outcome of one more release."""
         return replace(self, outcomes={**self.outcomes, release: outcome})
 
@@ -101,11 +101,13 @@ class Search:
 class Trials:
     """Trials runs a selection on one release at a time, as `plandiff run --modern-sdk` would."""
 
-    def __init__(self, choices: Choices, options: Options, say: Callable[[str], None]) -> None:
+    def __init__(
+        self, choices: EnvironmentOptions, options: Options, say: Callable[[str], None]
+    ) -> None:
         self.say = say
         self._choices = choices
         self._options = options
-        self._builds = Builds(say)
+        self._builds = BackgroundBuilds(say)
 
     def close(self) -> None:
         """Cancel the builds that are still running in the background."""
@@ -132,17 +134,17 @@ class Trials:
         nothing can run.
         """
         with self._pool(release) as pool:
-            refuse(pool, selection)
+            require_supported_sdk(pool, selection)
         needed = self._recipes(selection, [release])
-        self._builds.keep_to(needed)
+        self._builds.build_only(needed)
         for recipe in needed:
             self._builds.wait_for(recipe)
         # The upcoming builds start only now, so that they do not slow down the one that is needed.
-        self._builds.keep_to(self._recipes(selection, upcoming))
+        self._builds.build_only(self._recipes(selection, upcoming))
         results = self._check(selection, release)
         if upcoming and any(map(_ran_out_of_time, results)):
             # The background builds may have caused the timeout, which is no fault of the release.
-            self._builds.keep_to(())
+            self._builds.build_only(())
             return self._check(selection, release)
         return results
 
@@ -218,7 +220,9 @@ class _Bisection:
                     + _strict_hint(results)
                 )
             case "skipped":
-                raise PlandiffError(f"nothing was compared at --bad {bad}:\n{describe(results)}")
+                raise PlandiffError(
+                    f"nothing was compared at --bad {bad}:\n{describe_first_failure(results)}"
+                )
         self.trials.say(f"{bad}: bad")
 
     def attempt(self, release: str, upcoming: Sequence[str]) -> Outcome:
@@ -290,15 +294,19 @@ def _outcome(results: Sequence[RunResult]) -> Outcome:
 def _good_end_error(good: str, results: Sequence[RunResult]) -> PlandiffError:
     """Return the error to raise when no run passes on the --good release."""
     if _outcome(results) == "skipped":
-        return PlandiffError(f"nothing was compared at --good {good}:\n{describe(results)}")
+        return PlandiffError(
+            f"nothing was compared at --good {good}:\n{describe_first_failure(results)}"
+        )
     remedy = "Give --good a release at which it passes."
     if acceptable := [result for result in results if not why_not_acceptable(result)]:
-        command = wording.command("accept", acceptable[0])
+        command = wording.format_command("accept", acceptable[0])
         remedy += (
             " To look for another difference, accept this one, and bisect without --strict:\n"
             f'    {command} --reason "..."'
         )
-    return UsageError(f"the case fails at --good {good} already:\n{describe(results)}\n{remedy}")
+    return UsageError(
+        f"the case fails at --good {good} already:\n{describe_first_failure(results)}\n{remedy}"
+    )
 
 
 def _strict_hint(results: Sequence[RunResult]) -> str:
@@ -329,4 +337,4 @@ def _later_changes(
 
 def _unaccepted_differences(result: RunResult) -> list[object]:
     """Return the place and the modern value of each difference that is not accepted."""
-    return [(wording.place_of(d), d.modern) for d in result.differences if not d.accepted]
+    return [(wording.format_place(d), d.modern) for d in result.differences if not d.accepted]

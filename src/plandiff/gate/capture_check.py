@@ -16,16 +16,16 @@ from plandiff.authoring.capture.folder import NewRun
 from plandiff.cases import stored
 from plandiff.cases.case import Case, Run
 from plandiff.cases.loading import load_case
-from plandiff.cases.paths import shown
+from plandiff.cases.paths import display_path
 from plandiff.compare.verdict import failed_steps, old_side_problems
 from plandiff.errors import PlandiffError
 from plandiff.gate.main import Gate
-from plandiff.gate.options import Options, cores
+from plandiff.gate.options import Options, core_count
 from plandiff.redaction import marks
 from plandiff.replay.recordings import Recording
-from plandiff.report.wording import shorten, visible
-from plandiff.runtime.copies import root_of
-from plandiff.runtime.pool import Choices, Pool
+from plandiff.report.wording import make_visible, shorten
+from plandiff.runtime.copies import project_root_of
+from plandiff.runtime.pool import EnvironmentOptions, Pool
 from plandiff.runtime.snapshots import is_copied
 from plandiff.trace import Trace
 from plandiff.worker.placeholders import MODEL_PREFIXES
@@ -38,7 +38,10 @@ _FIELDS_WITHOUT_EVIDENCE: Any = {"steps": {"__all__": {"requests", "http", "rece
 
 
 def check(
-    new_runs: Sequence[NewRun], started: datetime, choices: Choices, say: Callable[[str], None]
+    new_runs: Sequence[NewRun],
+    started: datetime,
+    choices: EnvironmentOptions,
+    say: Callable[[str], None],
 ) -> None:
     """Replay each new run on the old side, and print a warning if it differs from the capture.
 
@@ -49,7 +52,7 @@ def check(
         runs = {(path, run.name): run for path, case in cases.items() for run in case.runs}
         found = [new for new in new_runs if (new.case, new.name) in runs]
         selection = [(cases[new.case], runs[new.case, new.name]) for new in found]
-        with Pool(choices, say) as pool, closing(Gate(pool, Options(jobs=cores()))) as gate:
+        with Pool(choices, say) as pool, closing(Gate(pool, Options(jobs=core_count()))) as gate:
             replays = gate.run_old_side(selection)
             for new, (case, loaded_run), (run, trace) in zip(
                 found, selection, replays, strict=True
@@ -74,7 +77,7 @@ def _warn(new: NewRun, problems: list[str], causes: list[str], say: Callable[[st
     texts = [*causes, problems[0]] if causes else problems
     for text in texts:
         for line in text.splitlines():
-            say(f"  {shorten(visible(line), _LONGEST_LINE)}")
+            say(f"  {shorten(make_visible(line), _LONGEST_LINE)}")
 
 
 def _unsent_requests(run: Run, trace: Trace, recording: Recording) -> Iterator[str]:
@@ -144,7 +147,9 @@ def _suspect_lines(
         named_files = files
     lines = [_placeholder_advice(name, made_up[name]) for name in named[:_MOST_NAMES]]
     for file in named_files[:_MOST_NAMES]:
-        lines.append(f"the capture wrote {shown(file)}, and a run starts with that; put it back")
+        lines.append(
+            f"the capture wrote {display_path(file)}, and a run starts with that; put it back"
+        )
     return lines
 
 
@@ -162,11 +167,11 @@ def _files_written_since(case: Case, run: Run, started: datetime) -> list[Path]:
     plandiff_files = {
         case.path,
         case.project.file,
-        *(stored.beside(case.path, k) for k in stored.KINDS),
+        *(stored.path_beside(case.path, k) for k in stored.KINDS),
     }
     excluded = {path.resolve() for path in plandiff_files if path}
     written = []
-    for folder, subfolders, names in os.walk(root_of(case, run)):
+    for folder, subfolders, names in os.walk(project_root_of(case, run)):
         subfolders[:] = [name for name in subfolders if is_copied(Path(folder, name))]
         for file in (Path(folder, name) for name in sorted(names)):
             if file not in excluded and file.lstat().st_mtime >= started.timestamp():

@@ -31,7 +31,7 @@ class Gate:
         self.secrets = Secrets()
         self.sides = Sides(pool, options)
         self.tasks = Tasks(self.sides, self.secrets, options.preserve)
-        self._flags = as_flags(options, pool.choices)
+        self._flags = as_flags(options, pool.environment_options)
 
     def close(self) -> None:
         self.sides.close()
@@ -49,7 +49,7 @@ class Gate:
             task, traces = attempts[-1].task, self._collect(attempts)
             result = self._judge(attempts[-1], traces, accepted.get((task.case.path, task.run.key)))
             result.options = self._flags
-            yield task.asker.redactor.conceal(result, path_roots(task.case))
+            yield task.identity.redactor.redact_for_report(result, path_roots(task.case))
 
     def run_old_side(self, selection: Selection) -> Iterator[tuple[Run, Trace]]:
         """Yield each run with its old side's trace. Both have their secrets taken out."""
@@ -58,8 +58,8 @@ class Gate:
         started = (self._start(case, run, ["old"]) for case, run in selection)
         for attempts in completed_in_order(started, self.options.jobs):
             task, (trace,) = attempts[0].task, self._collect(attempts)
-            run = self.secrets.fill_expect(task.run, trace, task.asker.redactor)
-            yield task.asker.redactor.conceal((run, trace), path_roots(task.case))
+            run = self.secrets.fill_expect(task.run, trace, task.identity.redactor)
+            yield task.identity.redactor.redact_for_report((run, trace), path_roots(task.case))
 
     def _load_stored_files(self, selection: Selection) -> dict[tuple[Path, str], Acceptance]:
         """Load the cases' recordings into `sides`, and return the acceptances by case and run key.
@@ -73,7 +73,7 @@ class Gate:
         return {
             (path, key): acceptance
             for path, case in cases.items()
-            for key, acceptance in acceptances.load(path).renamed_for(case).runs.items()
+            for key, acceptance in acceptances.load(path).upgrade_keys(case).runs.items()
         }
 
     def _start(self, case: Case, run: Run, sides: Sequence[Side] = SIDES) -> list[Attempt]:
@@ -85,8 +85,8 @@ class Gate:
         run = self.secrets.fill(run)
         if ref := self.sides.copies.ref_for(case):
             run = replace(run, old_ref=ref)
-        asker = self.secrets.asker(run)
-        tasks = [self.tasks.task_for(case, run, side, asker) for side in sides]
+        identity = self.secrets.identity_for(run)
+        tasks = [self.tasks.task_for(case, run, side, identity) for side in sides]
         attempts: list[Attempt] = []
         for task in tasks * self.options.repeat:
             old_attempt = attempts[-1] if task.side == "modern" else None
@@ -107,7 +107,7 @@ class Gate:
         has_marks = self.sides.recordings[task.case.path].has_marks
         # Concealing the result learns its secrets anyway, but a redaction mark is checked earlier.
         if has_marks or marks.START in (task.run.expect.result or "") or self.options.repeat > 1:
-            task.asker.redactor.learn(traces)
+            task.identity.redactor.learn(traces)
             for attempt in attempts:
                 attempt.conversation.check_guesses()
         return traces
@@ -120,7 +120,7 @@ class Gate:
         `traces` alternate between the sides, old first. `last` is the modern side's last attempt.
         """
         task, old_traces, modern_traces = last.task, traces[::2], traces[1::2]
-        run = self.secrets.fill_expect(task.run, old_traces[0], task.asker.redactor)
+        run = self.secrets.fill_expect(task.run, old_traces[0], task.identity.redactor)
         result = judge(task.case, run, old_traces, modern_traces, acceptance)
         has_tool_rounds = any(r.is_planned and r.called_a_tool for r in result.modern.planning)
         if not (model_chooses_steps(run) or has_tool_rounds) or result.verdict == "error":

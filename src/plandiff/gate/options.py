@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from plandiff.plans.executors import QUIRKS
-from plandiff.runtime.pool import Choices
+from plandiff.runtime.pool import EnvironmentOptions
 
 if TYPE_CHECKING:
     from plandiff.replay.upstream import Upstream
 
 
-def cores() -> int:
+def core_count() -> int:
     """Return the number of CPU cores that this process may use."""
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
@@ -44,7 +44,7 @@ class Options:
         return self.record_http or bool(self.upstream and not self.samples)
 
 
-def as_flags(options: Options, choices: Choices) -> list[str]:
+def as_flags(options: Options, choices: EnvironmentOptions) -> list[str]:
     """Return the flags that `explain`, `accept` and `migrate` need to make the same runs."""
     flags = [f"--{side}-sdk={sdk}" for side, sdk in choices.sdk.items() if sdk]
     if choices.old_ref:

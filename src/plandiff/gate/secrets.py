@@ -14,11 +14,11 @@ from plandiff.cases.case import Case, Run
 from plandiff.cases.runs import named_arguments
 from plandiff.gate.selection import Selection
 from plandiff.plans.plan import Plan
-from plandiff.plans.planners import escaped, parse_plan
+from plandiff.plans.planners import escape_for_planner, parse_plan
 from plandiff.redaction import marks, paths
 from plandiff.redaction.redactor import Redactor
 from plandiff.redaction.walking import rewrite
-from plandiff.replay.recordings import Asker
+from plandiff.replay.recordings import RunIdentity
 from plandiff.trace import Trace
 from plandiff.worker.wire import Contract
 
@@ -31,7 +31,7 @@ class Secrets:
     def __init__(self) -> None:
         # The contracts of the loaded code are kept, since a parameter's default may be a secret.
         self.contracts: list[list[Contract]] = []
-        self._supplied = marks.supplied()
+        self._supplied = marks.supplied_secrets()
         self._known = Redactor().learn_environment()
 
     def learn(self, runs: Sequence[Run]) -> None:
@@ -55,19 +55,19 @@ class Secrets:
         marks, the old side's result becomes the expected one.
         """
         expected = run.expect.result or ""
-        if marks.START in expected and redactor.fits(expected, old.result or ""):
+        if marks.START in expected and redactor.matches_marked(expected, old.result or ""):
             run = replace(run, expect=replace(run.expect, result=old.result))
         values = self._values_for(run)
         return replace(run, expect=_with_marks_filled(run, values).expect) if values else run
 
-    def asker(self, run: Run) -> Asker:
+    def identity_for(self, run: Run) -> RunIdentity:
         """Return the run's name together with a new redactor that knows the run's secrets."""
-        redactor = self._known.copy().supply(marks.by_mark(run.placeholders))
-        return Asker(run.name, redactor.learn(run, named_arguments(run.args)))
+        redactor = self._known.copy().supply(marks.key_by_mark(run.placeholders))
+        return RunIdentity(run.name, redactor.learn(run, named_arguments(run.args)))
 
     def _values_for(self, run: Run) -> dict[str, str]:
         """Return the value of each mark: the environment's, or else the run's placeholder."""
-        return marks.by_mark(run.placeholders) | self._supplied
+        return marks.key_by_mark(run.placeholders) | self._supplied
 
     def conceal(self, selection: Selection, value: T) -> T:
         """Return `value` with these runs' secrets taken out, and with their paths made relative.
@@ -77,12 +77,12 @@ class Secrets:
         """
         redactor = self._known.copy().learn([run for _, run in selection], self.contracts)
         roots = dict.fromkeys(root for case, _ in selection for root in path_roots(case))
-        return redactor.conceal(value, tuple(sorted(roots, reverse=True)))
+        return redactor.redact_for_report(value, tuple(sorted(roots, reverse=True)))
 
 
 def path_roots(case: Case) -> paths.Roots:
     """Return the folders whose absolute paths are made relative in a report on this case."""
-    return paths.roots_for(case.project.file, os.path.dirname(case.path), os.getcwd())
+    return paths.roots_to_replace(case.project.file, os.path.dirname(case.path), os.getcwd())
 
 
 def _with_marks_filled(run: Run, values: Mapping[str, str]) -> Run:
@@ -120,5 +120,7 @@ def _filled_plan(plan: Plan | None, values: Mapping[str, str]) -> Plan | None:
     """Return the plan parsed again with its marks filled, each value escaped for XML or JSON."""
     if plan is None or marks.START not in plan.text:
         return plan
-    escaped_values = {mark: escaped(value, plan.planner) for mark, value in values.items()}
+    escaped_values = {
+        mark: escape_for_planner(value, plan.planner) for mark, value in values.items()
+    }
     return parse_plan(marks.fill(plan.text, escaped_values), plan.planner)

@@ -18,9 +18,9 @@ from plandiff.cases.case import Case, Run, Suite
 from plandiff.errors import PlandiffError, UsageError
 from plandiff.limits import SHARDS
 from plandiff.plans.targets import TARGETS, target_named
-from plandiff.plans.targets._target import Floor
-from plandiff.redaction.marks import bind
-from plandiff.report.wording import visible
+from plandiff.plans.targets._target import MinimumRelease
+from plandiff.redaction.marks import match_marks
+from plandiff.report.wording import make_visible
 from plandiff.runtime.pool import Pool
 
 Selection = Sequence[tuple[Case, Run]]
@@ -57,8 +57,8 @@ def pick_runs(case: Case, name: str | None) -> Selection:
     # secrets that only came to light during the run. The second and third lists allow for that.
     picked = (
         [run for run in case.runs if name in (None, run.name)]
-        or [run for run in case.runs if name == visible(run.name)]
-        or [run for run in case.runs if bind(name or "", visible(run.name)) is not None]
+        or [run for run in case.runs if name == make_visible(run.name)]
+        or [run for run in case.runs if match_marks(name or "", make_visible(run.name)) is not None]
     )
     if not picked:
         nearest = difflib.get_close_matches(name or "", [run.name for run in case.runs], 5, 0)
@@ -66,7 +66,7 @@ def pick_runs(case: Case, name: str | None) -> Selection:
     return [(case, run) for run in picked]
 
 
-def aim(case: Case, target: str | None, *, all_allowed: bool = False) -> Case:
+def with_target(case: Case, target: str | None, *, all_allowed: bool = False) -> Case:
     """Return the case with its runs moved to `target`, or unchanged if that is None.
 
     With `all_allowed`, the target "all" repeats each run for every target. A program is never
@@ -116,7 +116,7 @@ class Shard(NamedTuple):
 
 
 # This shard holds every run.
-WHOLE = Shard(1, 1)
+ALL_RUNS = Shard(1, 1)
 
 
 def fingerprint(selection: Sequence[tuple[Case, Run]], terms: object) -> str:
@@ -144,13 +144,13 @@ def _portable_keys(selection: Sequence[tuple[Case, Run]]) -> list[tuple[str, str
     return [(names[case.path], run.key) for case, run in selection]
 
 
-def refuse(pool: Pool, selection: Selection) -> None:
+def require_supported_sdk(pool: Pool, selection: Selection) -> None:
     """Raise UsageError if any run's target needs a later SDK release than the modern side has."""
     for _, obstacle in _unsupported_runs(pool, selection):
         raise UsageError(f"{obstacle}.\nChoose a later release, or another target.")
 
 
-def leave_out(pool: Pool, cases: Sequence[Case]) -> tuple[list[Case], list[str]]:
+def drop_unsupported_runs(pool: Pool, cases: Sequence[Case]) -> tuple[list[Case], list[str]]:
     """Return the cases without the runs whose target needs a later SDK release, and notes on those.
 
     This is for `--target all`, which leaves such runs out where one named target would be refused.
@@ -178,7 +178,9 @@ def _unsupported_runs(pool: Pool, selection: Selection) -> Iterator[tuple[Run, s
     from plandiff.environments.installed import release_of
 
     projects = dict.fromkeys(project for project, _, _ in with_floors)
-    in_use = {p: release_of(pool.seat(p, "modern").recipe, pool.say) for p in projects}
+    in_use = {
+        p: release_of(pool.worker_spec(p, "modern").recipe, pool.on_progress) for p in projects
+    }
     for project, run, floor in with_floors:
         if (release := in_use[project]) and Version(release.base_version) < Version(floor.release):
             plans = f" for a plan of over {floor.past_steps} steps" if floor.past_steps else ""
@@ -186,7 +188,7 @@ def _unsupported_runs(pool: Pool, selection: Selection) -> Iterator[tuple[Run, s
             yield run, f"{needs}, and the modern side has {release}, {floor.reason}"
 
 
-def _minimum_release(run: Run) -> Floor | None:
+def _minimum_release(run: Run) -> MinimumRelease | None:
     """Return the earliest SDK release that the run's target supports, or None if any will do."""
     translated_plan = None if run.modern.flow else run.plan
-    return target_named(run.target).floor_for(translated_plan)
+    return target_named(run.target).minimum_release_for(translated_plan)

@@ -16,19 +16,19 @@ from plandiff.cases.case import Case, Run
 from plandiff.cases.project import SIDES, Side
 from plandiff.errors import PlandiffError
 from plandiff.gate.options import Options
-from plandiff.gate.selection import Selection, refuse
+from plandiff.gate.selection import Selection, require_supported_sdk
 from plandiff.plans.targets import target_named
 from plandiff.replay.conversation import Conversation
-from plandiff.replay.goals import Goals
+from plandiff.replay.goals import GoalPlans
 from plandiff.replay.network import Network
-from plandiff.replay.recordings import Asker, Recording
+from plandiff.replay.recordings import Recording, RunIdentity
 from plandiff.replay.server import ModelServer
 from plandiff.replay.tool_loop import ToolLoop
 from plandiff.runtime import jobs, traces
 from plandiff.runtime.copies import Copies
-from plandiff.runtime.pool import Pool, Seat, Warming
+from plandiff.runtime.pool import Pool, WarmImports, WorkerSpec
 from plandiff.runtime.visitor import Visitor
-from plandiff.runtime.workers import Reply
+from plandiff.runtime.workers import JobReply
 from plandiff.trace import Trace
 from plandiff.worker import wire
 
@@ -45,7 +45,7 @@ class Task:
     side: Side
     work: wire.Work
     # The run's name and the redactor for its secrets, which the recording needs.
-    asker: Asker
+    identity: RunIdentity
     # Whether the real model chooses the steps, as under --samples.
     is_sample: bool = False
     # The work to go on with after a pause, if the plan is edited during the pause.
@@ -68,7 +68,7 @@ class Attempt:
 
     task: Task
     job: wire.Job
-    reply: Future[Reply]
+    reply: Future[JobReply]
     conversation: Conversation
     network: Network
     # The old side's attempt, if this is the modern side's.
@@ -82,14 +82,14 @@ def model_chooses_steps(run: Run) -> bool:
     return run.plan is not None and target_named(run.target).model_chooses
 
 
-def _refusal_to_resume(task: Task) -> Future[Reply] | None:
+def _refusal_to_resume(task: Task) -> Future[JobReply] | None:
     """Return a failed reply if the task is to pause on a target that cannot resume, or None."""
     run = task.run
     obstacle = target_named(run.target).cannot_resume
     if not (obstacle and task.side == "modern" and run.pause and not run.modern.flow):
         return None
-    refusal: Future[Reply] = Future()
-    refusal.set_result(Reply(failure=f"{run.target} cannot resume: {obstacle}"))
+    refusal: Future[JobReply] = Future()
+    refusal.set_result(JobReply(failure=f"{run.target} cannot resume: {obstacle}"))
     return refusal
 
 
@@ -102,25 +102,25 @@ class Sides:
     def __init__(self, pool: Pool, options: Options) -> None:
         self.recordings: dict[Path, Recording] = {}
         self.model = ModelServer()
-        self.copies = Copies(pool.choices.old_ref)
+        self.copies = Copies(pool.environment_options.old_ref)
         self._pool = pool
         self._options = options
-        self._warming = Warming()
+        self._warming = WarmImports()
 
     def close(self) -> None:
         self.model.close()
         self.copies.close()
 
-    def check_ranges(self, selection: Selection) -> None:
+    def check_sdk_releases(self, selection: Selection) -> None:
         """Raise UsageError if any run's target needs a later SDK than the modern side has."""
-        refuse(self._pool, selection)
+        require_supported_sdk(self._pool, selection)
 
     def prepare(self, selection: Selection, sides: Sequence[Side] = SIDES) -> None:
         """Build the environments and the project copies that these runs need, and no others.
 
         Raise UsageError first if a run's target needs a later SDK than the modern side has.
         """
-        self.check_ranges(selection)
+        self.check_sdk_releases(selection)
         self.copies.prepare(selection, sides)
         # Runs with the same key need the same workers, so one run stands for them all.
         examples = {
@@ -150,10 +150,10 @@ class Sides:
         conversation = self._conversation(task, old, recording, placement.aliases)
         records = self._options.record and task.work["kind"] != "describe"
         network = Network(
-            run, recording, task.asker, placement.aliases, records=records, leads=side == "old"
+            run, recording, task.identity, placement.aliases, records=records, leads=side == "old"
         )
         visitor = Visitor(run.visits) if run.visits and task.work["kind"] == "program" else None
-        setup = jobs.Setup(
+        setup = jobs.JobSetup(
             number,
             placement,
             model_url=self.model.begin(conversation, network),
@@ -184,9 +184,11 @@ class Sides:
             if task.side == "modern" and model_chooses_steps(run)
             else None
         )
-        goals = Goals(run, sampled_model, lambda: old.reply.result().events if old else ())
+        goals = GoalPlans(run, sampled_model, lambda: old.reply.result().events if old else ())
         recorded_model = None if self._options.samples else upstream
-        return Conversation(run.model, recording, task.asker, recorded_model, goals, loop, aliases)
+        return Conversation(
+            run.model, recording, task.identity, recorded_model, goals, loop, aliases
+        )
 
     def finish(self, attempt: Attempt, *, retry: bool = True) -> Trace:
         """Wait for an attempt, and return its trace. A paused run is resumed first.
@@ -202,7 +204,9 @@ class Sides:
             work = attempt.job["work"]
             if task.resumes_with is not None and task.resumes_with != task.work:
                 work = task.resumes_with
-            job = jobs.resumed(attempt.job, task.run, work, trace, next(self._pool.job_numbers))
+            job = jobs.build_resumed_job(
+                attempt.job, task.run, work, trace, next(self._pool.job_numbers)
+            )
             rest = self._pool.worker(spec)[0].submit(job).result()
             rest.events[:0] = reply.events
             trace = traces.assemble(rest, conversation.requests, attempt.network.sent)
@@ -225,9 +229,9 @@ class Sides:
             trace.breakdown = f"the endpoint took {waited:.0f} s of the run's `timeout`; raise that"
         return trace
 
-    def _worker_spec(self, case: Case, run: Run, side: Side) -> Seat:
+    def _worker_spec(self, case: Case, run: Run, side: Side) -> WorkerSpec:
         """Return the description of the worker that runs this side of the run."""
-        spec = self._pool.seat(case.project, side, target_named(run.target))
+        spec = self._pool.worker_spec(case.project, side, target_named(run.target))
         return spec.for_style(run.code(side).style)
 
 
@@ -238,7 +242,7 @@ def completed_in_order(runs: Iterator[list[Attempt]], at_once: int) -> Iterator[
     """
     started: deque[list[Attempt]] = deque()
     # This has the outstanding replies of each run that is still under way.
-    busy: list[list[Future[Reply]]] = []
+    busy: list[list[Future[JobReply]]] = []
     while True:
         outstanding = ([reply for reply in replies if not reply.done()] for replies in busy)
         busy = [replies for replies in outstanding if replies]

@@ -14,10 +14,18 @@ from plandiff.compare.verdict import not_compared
 from plandiff.errors import NEEDS_ENDPOINT, PlandiffError, UsageError
 from plandiff.gate.main import Gate
 from plandiff.gate.options import Options
-from plandiff.gate.selection import WHOLE, Selection, Shard, aim, fingerprint, leave_out, select
+from plandiff.gate.selection import (
+    ALL_RUNS,
+    Selection,
+    Shard,
+    drop_unsupported_runs,
+    fingerprint,
+    select,
+    with_target,
+)
 from plandiff.gate.sides import model_chooses_steps
 from plandiff.replay.tool_loop import PLUMBING_NOTE
-from plandiff.runtime.pool import Choices, Pool
+from plandiff.runtime.pool import EnvironmentOptions, Pool
 
 # A Display takes the number of runs, and opens a function that shows each result as it comes.
 Display = Callable[[int], AbstractContextManager[Callable[[RunResult], object]]]
@@ -28,7 +36,7 @@ class Scope:
     """A Scope says which of a suite's runs to make, and what the command line overrides in them."""
 
     keyword: str = ""
-    shard: Shard = WHOLE
+    shard: Shard = ALL_RUNS
     # A target's name, "all", or None for each run's own.
     target: str | None = None
     unseen: UnseenPolicy | None = None
@@ -54,11 +62,12 @@ def run_suite(
             "set `network: replay` in every case"
         )
     cases = [
-        aim(case, scope.target, all_allowed=True).with_unseen(scope.unseen) for case in suite.cases
+        with_target(case, scope.target, all_allowed=True).with_unseen(scope.unseen)
+        for case in suite.cases
     ]
     notes: list[str] = []
     if scope.target == "all":
-        cases, notes = leave_out(pool, cases)
+        cases, notes = drop_unsupported_runs(pool, cases)
     report = _run_shard(pool, select(Suite(tuple(cases)), scope.keyword), options, scope, display)
     report.notes += notes
     pool.stop_idle()
@@ -74,7 +83,7 @@ def _run_shard(
     """
     shard = scope.shard
     selection = shard.take(all_shards)
-    identity = fingerprint(all_shards, _shared_terms(all_shards, options, pool.choices))
+    identity = fingerprint(all_shards, _shared_terms(all_shards, options, pool.environment_options))
     part = Part(suite=identity, shard=shard.number, shards=shard.total, selected=len(selection))
     report = Report(parts=[part])
     try:
@@ -91,20 +100,22 @@ def _run_shard(
         raise
     except PlandiffError as error:
         # The error is printed once but still goes into a report, so that CI shows no stale one.
-        pool.say(f"error: {error}")
+        pool.on_progress(f"error: {error}")
         report.runs += [
             not_compared(*unfinished, str(error)) for unfinished in selection[len(report.runs) :]
         ]
     else:
         if not report.omissions():
-            is_whole = shard == WHOLE and not scope.keyword
+            is_whole = shard == ALL_RUNS and not scope.keyword
             report.notes = list(_suite_notes(selection, report, options, is_whole=is_whole))
     if any(PLUMBING_NOTE in result.notes for result in report.runs):
         report.notes.append(PLUMBING_NOTE)
     return report
 
 
-def _shared_terms(selection: Selection, options: Options, choices: Choices) -> list[object]:
+def _shared_terms(
+    selection: Selection, options: Options, choices: EnvironmentOptions
+) -> list[object]:
     """Return the options that all the shards of one suite have to agree on.
 
     Raise UsageError if --samples is given, and a model chooses the steps of no run.
@@ -135,7 +146,7 @@ def _gate_that_saves_recordings(pool: Pool, options: Options) -> Iterator[Gate]:
             # Replies cost money, so those that were received are kept whatever happens.
             for recording in gate.sides.recordings.values():
                 if recording.save():
-                    pool.say(f"recorded {recording.path}")
+                    pool.on_progress(f"recorded {recording.path}")
 
 
 def _suite_notes(
@@ -154,15 +165,15 @@ def _suite_notes(
         return
     cases = {case.path: case for case, _ in selection}
     for case in cases.values():
-        accepted = acceptances.load(case.path).renamed_for(case)
+        accepted = acceptances.load(case.path).upgrade_keys(case)
         yield from advice.orphaned_acceptance_notes(case, accepted.runs)
 
 
-def inputs_of(suite: Suite) -> Iterator[Path]:
+def input_files(suite: Suite) -> Iterator[Path]:
     """Yield the files that a suite names, and those that plandiff keeps beside its cases."""
     yield from suite.skipped
     for case in suite.cases:
-        yield from (case.path, *(stored.beside(case.path, k) for k in stored.KINDS))
+        yield from (case.path, *(stored.path_beside(case.path, k) for k in stored.KINDS))
         if case.project.file:
             yield case.project.file
         if case.source:
@@ -173,4 +184,6 @@ def inputs_of(suite: Suite) -> Iterator[Path]:
         for run in case.runs:
             yield from run.files.values()
             for code in map(run.code, SIDES):
-                yield from (Path(reference.location) for reference in code.on_disk().values())
+                yield from (
+                    Path(reference.location) for reference in code.path_references().values()
+                )

@@ -12,9 +12,9 @@ from plandiff.cases.tables import Compare, Expect
 from plandiff.errors import UsageError
 from plandiff.gate.secrets import Secrets, path_roots
 from plandiff.gate.sides import Sides, Task
-from plandiff.plans.flows.preserving import preserve
-from plandiff.plans.flows.writer import Subject
-from plandiff.replay.recordings import Asker
+from plandiff.plans.flows.preserving import write_preserving_flow
+from plandiff.plans.flows.writer import FlowSpec
+from plandiff.replay.recordings import RunIdentity
 from plandiff.runtime import jobs
 from plandiff.trace import Trace
 from plandiff.worker import wire
@@ -40,18 +40,20 @@ class Tasks:
         """
         run = self._secrets.fill(_for_loading(run))
         # Code may ask the model while it loads, so a case with a recording shares no cache entry.
-        recording = case.path if stored.beside(case.path, "replies").exists() else None
+        recording = case.path if stored.path_beside(case.path, "replies").exists() else None
         key = repr((case.project, case.path.parent, recording, run))
         if key not in self._described:
             self._sides.prepare([(case, run)])
-            asker = self._secrets.asker(run)
+            identity = self._secrets.identity_for(run)
             attempts = [
-                self._sides.begin(Task(case, run, side, _DESCRIBE, asker)) for side in SIDES
+                self._sides.begin(Task(case, run, side, _DESCRIBE, identity)) for side in SIDES
             ]
             old, modern = map(self._sides.finish, attempts)
             self._secrets.contracts += [old.contracts, modern.contracts]
-            asker.redactor.learn(old.contracts, modern.contracts)
-            self._described[key] = asker.redactor.conceal((old, modern), path_roots(case))
+            identity.redactor.learn(old.contracts, modern.contracts)
+            self._described[key] = identity.redactor.redact_for_report(
+                (old, modern), path_roots(case)
+            )
         return self._described[key]
 
     def old_contracts(self, case: Case, run: Run) -> list[Contract]:
@@ -64,10 +66,12 @@ class Tasks:
             return self.describe(case, run)[0].contracts
         run = self._secrets.fill(replace(run, modern=run.old, network="replay"))
         self._sides.prepare([(case, run)], ["old"])
-        task = replace(self.task_for(case, run, "old", self._secrets.asker(run)), describes=True)
+        task = replace(
+            self.task_for(case, run, "old", self._secrets.identity_for(run)), describes=True
+        )
         return self._sides.finish(self._sides.begin(task)).contracts
 
-    def task_for(self, case: Case, run: Run, side: Side, asker: Asker) -> Task:
+    def task_for(self, case: Case, run: Run, side: Side, identity: RunIdentity) -> Task:
         """Return the task for one side of a run.
 
         If the plan is edited during a pause, the task also holds the work to resume with.
@@ -76,7 +80,7 @@ class Tasks:
         if run.pause and run.pause.plan:
             resumes_with = self.work_for(case, replace(run, plan=run.pause.plan), side)
         work = self.work_for(case, run, side)
-        return Task(case, run, side, work, asker, resumes_with=resumes_with)
+        return Task(case, run, side, work, identity, resumes_with=resumes_with)
 
     def work_for(self, case: Case, run: Run, side: Side) -> wire.Work:
         """Return what a side executes: a plan, a flow, a program, or the plan's translation.
@@ -103,7 +107,7 @@ class Tasks:
             for name, value in other.arguments.items()
             if isinstance(value, dict)
         }
-        subject = Subject(
+        subject = FlowSpec(
             run.plan,
             run.goal,
             run.allow_missing_functions,
@@ -111,7 +115,10 @@ class Tasks:
             old.contracts,
             modern.contracts,
         )
-        return {"kind": "translation", "text": preserve(subject, old.sdk, self._quirks)}
+        return {
+            "kind": "translation",
+            "text": write_preserving_flow(subject, old.sdk, self._quirks),
+        }
 
 
 def _for_loading(run: Run) -> Run:

@@ -16,11 +16,11 @@ import watchfiles
 
 from plandiff.cases.case import Suite
 from plandiff.cases.loading import load_suite
-from plandiff.cases.paths import shown
+from plandiff.cases.paths import display_path
 from plandiff.cases.project import SIDES
 from plandiff.compare.result import Report
 from plandiff.errors import PlandiffError
-from plandiff.gate.suite import inputs_of
+from plandiff.gate.suite import input_files
 
 _SETTINGS_FILES = ("plandiff.toml", "pyproject.toml")
 # This filter rejects such files as bytecode, an editor's swap files and the contents of `.git`.
@@ -48,14 +48,14 @@ def rerun_on_changes(
         started = time.time()
         try:
             suite = load_suite(paths)
-            watcher.add(_folders_to_watch(suite), inputs_of(suite), since=started)
+            watcher.add(_folders_to_watch(suite), input_files(suite), since=started)
             watcher.add([], _loaded_sources(check(suite)), since=started)
         except PlandiffError as error:
             say(f"error: {error}")
         say("\nWatching for changes. Ctrl-C stops.\n")
         first, *others = watcher.wait()
         more = f" and {len(others)} more" if others else ""
-        say(f"{shown(first)}{more} changed\n")
+        say(f"{display_path(first)}{more} changed\n")
 
 
 class Watcher:
@@ -205,7 +205,9 @@ def _folders_to_watch(suite: Suite) -> Iterator[Path]:
             yield case.project.file.parent
     runs = [run for case in suite.cases for run in case.runs]
     yield from {file for run in runs for file in run.files.values()}
-    references = {r for run in runs for side in SIDES for r in run.code(side).on_disk().values()}
+    references = {
+        r for run in runs for side in SIDES for r in run.code(side).path_references().values()
+    }
     for reference in references:
         folder = Path(reference.folder)
         while folder != folder.parent and (folder.parent / "__init__.py").is_file():

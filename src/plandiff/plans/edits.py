@@ -29,7 +29,7 @@ def set_attributes(plan: Plan, number: int, values: Mapping[str, str | None]) ->
     merged = {**step.attributes, **values}
     attributes = {name: value for name, value in merged.items() if value is not None}
     steps[number - 1] = replace(step, attributes=attributes)
-    return plan_of(steps)
+    return plan_from_steps(steps)
 
 
 def reorder(plan: Plan, order: Sequence[int]) -> Plan:
@@ -37,7 +37,7 @@ def reorder(plan: Plan, order: Sequence[int]) -> Plan:
     steps = _editable_steps(plan)
     if sorted(order) != list(range(1, len(steps) + 1)):
         raise PlanError(f"the order must name each of the steps 1 to {len(steps)} once")
-    return plan_of(steps[number - 1] for number in order)
+    return plan_from_steps(steps[number - 1] for number in order)
 
 
 def insert(plan: Plan, xml: str, after: int) -> Plan:
@@ -53,7 +53,7 @@ def insert(plan: Plan, xml: str, after: int) -> Plan:
         raise PlanError(f"the text to insert is not XML: {added.rejection.reason}")
     if added.dropped or not added.steps:
         raise PlanError("the text to insert must be steps, such as <function.Text-upper/>")
-    return plan_of([*steps[:after], *added.steps, *steps[after:]])
+    return plan_from_steps([*steps[:after], *added.steps, *steps[after:]])
 
 
 def remove(plan: Plan, number: int) -> Plan:
@@ -61,10 +61,10 @@ def remove(plan: Plan, number: int) -> Plan:
     steps = _editable_steps(plan)
     _check_step_number(steps, number)
     del steps[number - 1]
-    return plan_of(steps)
+    return plan_from_steps(steps)
 
 
-def plan_of(steps: Iterable[Step]) -> Plan:
+def plan_from_steps(steps: Iterable[Step]) -> Plan:
     """Write steps out as a sequential plan's XML, and return the plan parsed from that XML.
 
     Raise PlanError if the XML does not read back as the same calls.
@@ -74,7 +74,7 @@ def plan_of(steps: Iterable[Step]) -> Plan:
     for step in step_list:
         lines += [f"  <!-- {comment} -->" for comment in step.comments]
         attributes = "".join(f" {name}={quoteattr(text)}" for name, text in step.attributes.items())
-        lines.append(f"  <{STEP_PREFIX}{step.written}{attributes}/>")
+        lines.append(f"  <{STEP_PREFIX}{step.written_name}{attributes}/>")
     plan = parse_plan("\n".join(["<plan>", *lines, "</plan>\n"]))
     if _functions_and_attributes(plan.steps) != _functions_and_attributes(step_list):
         raise PlanError(
@@ -86,7 +86,7 @@ def plan_of(steps: Iterable[Step]) -> Plan:
 
 def _functions_and_attributes(steps: Iterable[Step]) -> list[tuple[str, dict[str, str]]]:
     """Return each step's function name, as the plan spells it, with the step's attributes."""
-    return [(step.written, step.attributes) for step in steps]
+    return [(step.written_name, step.attributes) for step in steps]
 
 
 def _editable_steps(plan: Plan) -> list[Step]:

@@ -34,12 +34,12 @@ class Step:
     # The arguments of a basic or an action plan's step. A `$` in them is not a variable.
     values: dict[str, Any] = field(default_factory=dict)
     # The function's name as the plan spells it, if that is `Plugin.function`. Otherwise empty.
-    dotted: str = ""
+    dotted_name: str = ""
 
     @property
-    def written(self) -> str:
+    def written_name(self) -> str:
         """Return the function's name as the plan spells it."""
-        return self.dotted or self.function
+        return self.dotted_name or self.function
 
     def supplies(self, name: str) -> bool:
         """Check whether the step passes an argument with this name."""
@@ -55,18 +55,18 @@ class Step:
         """Return the names of the variables in which the step saves its result."""
         return [v for k, v in self.attributes.items() if k in SAVING_ATTRIBUTES]
 
-    def names(self, function: str) -> bool:
+    def refers_to(self, function: str) -> bool:
         """Check whether this step calls `function`. A step may leave out the plugin's name."""
         return self.function in (function, function.partition("-")[2])
 
 
-def step_named(written: str, **fields: Any) -> Step:
+def step_from_name(written: str, **fields: Any) -> Step:
     """Return a Step for a function name as a plan spells it, with `fields` as its other fields.
 
     A name like `Plugin.function` becomes `Plugin-function`, and the original is kept in `dotted`.
     """
     if parts := _DOTTED_NAME.fullmatch(written):
-        return Step(f"{parts[1]}-{parts[2]}", dotted=written, **fields)
+        return Step(f"{parts[1]}-{parts[2]}", dotted_name=written, **fields)
     return Step(written, **fields)
 
 
@@ -117,4 +117,4 @@ class Plan:
 
 def contract_for(step: Step, contracts: Sequence[Contract]) -> Contract | None:
     """Return the contract (the signature) of the function that a step calls, or None if unknown."""
-    return next((contract for contract in contracts if step.names(contract.name)), None)
+    return next((contract for contract in contracts if step.refers_to(contract.name)), None)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from plandiff.cases.case import Case, Run
-from plandiff.environments.history import Api
+from plandiff.environments.history import ReleaseBehavior
 from plandiff.plans.plan import Plan
 from plandiff.porting.sdk_names import SdkNames
 from plandiff.porting.values import Values
@@ -63,7 +63,7 @@ class App:
 
     values: Values
     # This says how the app's old release of the SDK behaved.
-    api: Api
+    api: ReleaseBehavior
     modern_sdk: SdkNames
     captured_plans: list[CapturedPlan] = field(default_factory=list)
     # This is the value of --planner.

@@ -8,9 +8,9 @@ import tomlkit
 
 from plandiff import git
 from plandiff.authoring.capture import first_settings
-from plandiff.cases.paths import shown
+from plandiff.cases.paths import display_path
 from plandiff.cases.project import Project
-from plandiff.environments.requirements import gather
+from plandiff.environments.requirements import gather_requirements
 from plandiff.errors import UsageError
 from plandiff.porting.changes import Change, Port
 from plandiff.porting.saved import SavedFile
@@ -24,7 +24,7 @@ NO_BASELINE = (
 def head_commit(root: Path) -> str | None:
     """Return the commit at HEAD of the repository that holds `root`, or None if there is none."""
     try:
-        return git.commit_of(git.top_of(root), "HEAD")
+        return git.resolve_commit(git.repository_root(root), "HEAD")
     except git.GitError:
         return None
 
@@ -33,12 +33,12 @@ def ignored_paths(root: Path) -> set[Path]:
     """Return the files and folders below `root` that git ignores, or none outside a repository."""
     options = "--others", "--ignored", "--exclude-standard", "--directory"
     try:
-        return {root / name for name in git.listed(root, "ls-files", *options)}
+        return {root / name for name in git.list_entries(root, "ls-files", *options)}
     except git.GitError:
         return set()
 
 
-def add_to(port: Port, project: Project, *, insists: bool) -> None:
+def add_old_side_settings(port: Port, project: Project, *, insists: bool) -> None:
     """Add a change to the port that makes the project's settings run the old side at HEAD.
 
     The old code must be in a commit, and the files to port must have no uncommitted changes.
@@ -72,14 +72,16 @@ def add_to(port: Port, project: Project, *, insists: bool) -> None:
 
 def _uncommitted_files(root: Path) -> set[Path]:
     """Return the modified, staged and untracked files of the repository that holds `root`."""
-    top = git.top_of(root)
-    entries = git.listed(top, "status", "--porcelain", "--no-renames", "--untracked-files=all")
+    top = git.repository_root(root)
+    entries = git.list_entries(
+        top, "status", "--porcelain", "--no-renames", "--untracked-files=all"
+    )
     return {top / entry[3:] for entry in entries}
 
 
 def _join_paths(files: Iterable[Path]) -> str:
     """Return the files' paths for a message, sorted and separated by commas."""
-    return ", ".join(sorted(str(shown(file)) for file in files))
+    return ", ".join(sorted(str(display_path(file)) for file in files))
 
 
 def _with_settings_change(
@@ -95,7 +97,7 @@ def _with_settings_change(
     old_content = project.file.read_bytes() if project.file.exists() else None
     content = next((change.new for change in changes if change.file == project.file), old_content)
     if content is None:
-        content = first_settings.text_of(project, release).encode()
+        content = first_settings.render_toml(project, release).encode()
     saved = SavedFile(project.file, content)
 
     document: Any = tomlkit.parse(saved.text)
@@ -106,7 +108,9 @@ def _with_settings_change(
         old_side.setdefault("sdk", release)
     # The requirements file is about to name the modern packages, so the old ones are copied here.
     if project.old.requirements_file in {change.file for change in other_changes}:
-        old_side["requirements"] = [*gather(project.old, project.file.parent).without_sdk.wanted]
+        old_side["requirements"] = [
+            *gather_requirements(project.old, project.file.parent).without_sdk.requested
+        ]
 
     new_text = tomlkit.dumps(document)
     old_text = "" if old_content is None else SavedFile(project.file, old_content).text

@@ -43,7 +43,7 @@ class Port:
     # This is the old release of the SDK, which the app is ported from.
     release: str
     changes: list[Change] = field(default_factory=list)
-    left: list[Leftover] = field(default_factory=list)
+    leftovers: list[Leftover] = field(default_factory=list)
     planner_choices: list[PlannerChoice] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 

@@ -16,12 +16,12 @@ from plandiff.porting.app import App
 from plandiff.porting.imports import Imports
 from plandiff.porting.layout import Layout, requote_nested_strings
 from plandiff.porting.sources import Source
-from plandiff.porting.trees import dotted, map_children, replace_node, without_dropped
+from plandiff.porting.trees import dotted_name_of, map_children, replace_node, without_dropped
 
 N = TypeVar("N", bound=cst.CSTNode)
 
 # This starts each comment that tells the user what to port by hand.
-MARK = "# TODO(port): "
+TODO_PREFIX = "# TODO(port): "
 # Advice ends in this phrase if a second port can finish the job. A statement that still has its
 # TODO comment is not rewritten.
 PORT_AGAIN = "then delete the TODO and run `plandiff port` again"
@@ -221,8 +221,10 @@ class Editor:
             is_sure_to_run = block is None or values.is_inside(call, block)
             if is_sure_to_run and values.order[other] < values.order[call]:
                 earlier.append(other)
-        receiver = dotted(call.func).rpartition(".")[0]
-        return [other for other in earlier if dotted(other.func).rpartition(".")[0] == receiver]
+        receiver = dotted_name_of(call.func).rpartition(".")[0]
+        return [
+            other for other in earlier if dotted_name_of(other.func).rpartition(".")[0] == receiver
+        ]
 
     def kernel_name_for(self, function_or_planner: cst.CSTNode, at: cst.CSTNode) -> str:
         """Return the name, at the node `at`, of the kernel that made a function or a planner.
@@ -304,7 +306,7 @@ class Editor:
         statements = [*map(parse, additions.before), rewritten, *map(parse, additions.after)]
         comments = [*self._lost_comments(statement, statements)]
         if not has_todo:
-            comments += [MARK + _escape(advice) for advice in dict.fromkeys(additions.todos)]
+            comments += [TODO_PREFIX + _escape(advice) for advice in dict.fromkeys(additions.todos)]
         comment_lines = [cst.EmptyLine(comment=cst.Comment(text)) for text in comments]
         first, *rest = (self._layout.wrap(new).with_changes(leading_lines=()) for new in statements)
         return [first.with_changes(leading_lines=[*statement.leading_lines, *comment_lines]), *rest]
@@ -315,7 +317,7 @@ class Editor:
         if self._part.body[0] is statement:
             # LibCST keeps the comments above a module's first statement in the module's header.
             lines = [*self._part.header, *lines]
-        return any(line.comment and line.comment.value.startswith(MARK) for line in lines)
+        return any(line.comment and line.comment.value.startswith(TODO_PREFIX) for line in lines)
 
     def _lost_comments(self, old: cst.CSTNode, new: Sequence[cst.CSTNode]) -> Iterator[str]:
         """Yield the comments of a simple statement or a signature that the new statements lack.

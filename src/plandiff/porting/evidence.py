@@ -8,13 +8,13 @@ from pathlib import Path
 
 from plandiff.cases.case import Case
 from plandiff.cases.loading import find_candidates, load_case
-from plandiff.cases.paths import shown
-from plandiff.checks.locations import is_the_sdks
+from plandiff.cases.paths import display_path
+from plandiff.checks.locations import is_sdk_function
 from plandiff.errors import UsageError
 from plandiff.gate.main import Gate
 from plandiff.gate.options import Options
 from plandiff.porting.app import CapturedPlan
-from plandiff.runtime.pool import Choices, Pool
+from plandiff.runtime.pool import EnvironmentOptions, Pool
 from plandiff.worker.wire import GROUPED_ARGUMENTS, Contract
 
 _PLAN_KEY = re.compile(rb"\bplan(s|_file)?\W?:")
@@ -29,9 +29,11 @@ def _cases_with_plans(root: Path, notes: list[str]) -> Iterator[Case]:
         file = candidate.path
         if file.is_file() and _PLAN_KEY.search(file.read_bytes()):
             try:
-                yield load_case(shown(file))
+                yield load_case(display_path(file))
             except UsageError:
-                notes.append(f"{shown(file)} does not load as a case, so its plans do not count")
+                notes.append(
+                    f"{display_path(file)} does not load as a case, so its plans do not count"
+                )
 
 
 def find_captured_plans(root: Path, notes: list[str]) -> Iterator[CapturedPlan]:
@@ -46,7 +48,7 @@ def find_captured_plans(root: Path, notes: list[str]) -> Iterator[CapturedPlan]:
 
 
 def collect_old_contracts(
-    plans: Iterable[CapturedPlan], choices: Choices, say: Callable[[str], None]
+    plans: Iterable[CapturedPlan], choices: EnvironmentOptions, say: Callable[[str], None]
 ) -> dict[tuple[Path, str], list[Contract]]:
     """Run the old side of each captured plan, and return the functions found there by `run_key`."""
     runs = {plan.run_key: (plan.case, plan.run) for plan in plans}
@@ -61,7 +63,7 @@ def predict_ported_contract(old: Contract) -> Contract:
     parameters = [
         p for p in old.parameters if not (old.is_operation and p.name in GROUPED_ARGUMENTS)
     ]
-    if old.text_name and is_the_sdks(old):
+    if old.text_name and is_sdk_function(old):
         # Some of the SDK's built-in functions have kept their name for the text parameter, so the
         # flow passes the text under both that name and `input`.
         parameters = [

@@ -11,11 +11,11 @@ from plandiff.errors import PlandiffError, UsageError
 from plandiff.gate.main import Gate
 from plandiff.gate.selection import Selection
 from plandiff.plans.executors import executor_for
-from plandiff.plans.flows.preserving import beyond_repair
+from plandiff.plans.flows.preserving import unpreservable_parameters
 from plandiff.plans.plan import Plan
 from plandiff.redaction import marks
 from plandiff.redaction.redactor import Redactor
-from plandiff.report.wording import visible
+from plandiff.report.wording import make_visible
 from plandiff.worker.wire import GROUPED_ARGUMENTS, STEPWISE
 
 
@@ -27,7 +27,7 @@ class Flow:
     warnings: list[str]
 
 
-def unedited(case: Case) -> Run:
+def unedited_run(case: Case) -> Run:
     """Return a run that has the case's plan without edits, making one up if no run has.
 
     A stepwise planner has no plan, so its first run is returned. Raise UsageError if the case
@@ -48,7 +48,7 @@ def unedited(case: Case) -> Run:
     return replace(case.runs[0], plan=case.source.plan, edited=False)
 
 
-def write_flow(gate: Gate, case: Case, run: Run) -> Flow:
+def generate_flow(gate: Gate, case: Case, run: Run) -> Flow:
     """Return the flow that the gate itself uses for a run with no `flow`. No file is written.
 
     Raise UsageError if the run has no plan, or the old parser rejects the plan.
@@ -84,10 +84,10 @@ def _preserving_warnings(gate: Gate, case: Case, run: Run, plan: Plan) -> list[s
     warnings = [
         f"{limit}. A flow cannot mend how the SDK converts it; annotate it as str, and "
         "convert it in the body"
-        for limit in beyond_repair(plan, old.contracts, modern.contracts)
+        for limit in unpreservable_parameters(plan, old.contracts, modern.contracts)
     ]
     for step in plan.steps:
-        modern_contract = executor_for(old.sdk, run.planner).find(step, modern.contracts)
+        modern_contract = executor_for(old.sdk, run.planner).find_contract(step, modern.contracts)
         if not modern_contract and not run.allow_missing_functions:
             warnings.append(f"{step.function} is unknown on the modern side")
     return warnings
@@ -116,13 +116,13 @@ def _translate(gate: Gate, case: Case, run: Run, warnings: list[str]) -> Flow:
     return Flow(source, gate.secrets.conceal([(case, run)], warnings))
 
 
-def trials(case: Case, migrated_run: Run, file: Path) -> Selection:
+def proving_runs(case: Case, migrated_run: Run, file: Path) -> Selection:
     """Return the case's runs that have the migrated run's plan, each with `file` as its flow."""
     flow = Reference("file", os.path.abspath(file), "run")
     return [(case, with_flow(run, flow)) for run in _runs_sharing_flow(case, migrated_run)]
 
 
-def adoption(case: Case, migrated_run: Run, file: Path) -> str:
+def adoption_advice(case: Case, migrated_run: Run, file: Path) -> str:
     """Return advice on what to add to the case, so that the gate runs `file` as the flow."""
     reference = Path(os.path.relpath(file, case.path.parent)).as_posix() + ":run"
     if not re.fullmatch(r"[\w./:-]+", reference):
@@ -134,9 +134,9 @@ def adoption(case: Case, migrated_run: Run, file: Path) -> str:
         names = ", ".join(repr(run.name) for run in runs)
         place = f"the {'run' if len(runs) == 1 else 'runs'} {names} of {place}"
     lines = [
-        visible(f"To gate on this flow, add to {place}:"),
+        make_visible(f"To gate on this flow, add to {place}:"),
         "",
-        f"    flow: {visible(reference)}",
+        f"    flow: {make_visible(reference)}",
     ]
     if migrated_run.target != "kernel":
         lines.append(f"    target: {migrated_run.target}")

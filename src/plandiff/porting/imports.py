@@ -15,7 +15,7 @@ import libcst as cst
 from plandiff.plans.flows.python_text import WIDTH
 from plandiff.porting.app import App
 from plandiff.porting.sources import Source
-from plandiff.porting.trees import DROP, children, dotted, map_children, without_dropped
+from plandiff.porting.trees import DROP, children, dotted_name_of, map_children, without_dropped
 from plandiff.porting.values import SDK
 
 _IMPORT_STATEMENTS = (cst.Import, cst.ImportFrom)
@@ -144,20 +144,20 @@ class Imports:
 def _full_name_in(statement: Any, alias: cst.ImportAlias) -> str:
     """Return the dotted name of what an alias of this import statement imports."""
     if type(statement) is cst.Import:
-        return dotted(alias.name)
-    return f"{_imported_module(statement)}.{dotted(alias.name)}"
+        return dotted_name_of(alias.name)
+    return f"{_imported_module(statement)}.{dotted_name_of(alias.name)}"
 
 
 def _local_name(alias: cst.ImportAlias) -> str:
     """Return the variable that an alias binds, which is `a` for `import a.b`."""
-    return dotted(alias.asname.name if alias.asname else alias.name).partition(".")[0]
+    return dotted_name_of(alias.asname.name if alias.asname else alias.name).partition(".")[0]
 
 
 def _imported_module(statement: Any) -> str:
     """Return the module after `from`, with its leading dots, or the first one after `import`."""
     if type(statement) is cst.Import:
-        return dotted(statement.names[0].name)
-    return "." * len(statement.relative) + dotted(statement.module)
+        return dotted_name_of(statement.names[0].name)
+    return "." * len(statement.relative) + dotted_name_of(statement.module)
 
 
 def _names_used(nodes: Iterable[Any], *, in_annotation: bool = False) -> set[str]:
@@ -293,7 +293,7 @@ def _prune_imports(node: Any, is_kept: Callable[[str, str], bool]) -> Any:
     if isinstance(pruned.body, list | tuple):
         return without_dropped(pruned)
     is_empty_if = type(pruned) is cst.If and not pruned.body.body and not pruned.orelse
-    if is_empty_if and dotted(pruned.test).endswith("TYPE_CHECKING"):
+    if is_empty_if and dotted_name_of(pruned.test).endswith("TYPE_CHECKING"):
         # The enclosing block removes a line that has no statement, and keeps its comments.
         return cst.SimpleStatementLine([], pruned.leading_lines)
     return pruned

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from plandiff.cases.case import Case, Run
 from plandiff.cases.loading import load_case, load_suite
 from plandiff.errors import UsageError
-from plandiff.gate.selection import aim, pick_runs
-from plandiff.plans.flows.python_text import Names
-from plandiff.porting.flow_files import unedited
+from plandiff.gate.selection import pick_runs, with_target
+from plandiff.plans.flows.python_text import NameAllocator
+from plandiff.porting.flow_files import unedited_run
 
 
 class Migration(NamedTuple):
@@ -18,12 +18,12 @@ class Migration(NamedTuple):
 
     case: Case
     # This is the run whose plan the flow follows.
-    subject: Run
+    migrated_run: Run
     # This is the file to write, or None if the flow is to be printed.
     file: Path | None
 
 
-def choose(
+def choose_migrations(
     path: Path,
     output: Path | None,
     run_name: str | None,
@@ -38,22 +38,22 @@ def choose(
     if not path.is_dir():
         if output and output.suffix != ".py":
             raise UsageError(f"a flow is a Python module, so {output} must end in .py")
-        case = aim(load_case(path), target)
+        case = with_target(load_case(path), target)
         if run_name:
             _, run = pick_runs(case, run_name)[0]
         else:
-            run = unedited(case)
+            run = unedited_run(case)
         return [Migration(case, run, output)]
 
     if run_name or output is None or output.suffix == ".py" or output.is_file():
         raise UsageError("each case of a folder gets a flow: give --output a folder, and no --run")
     migrations = []
     # A flow named json.py would hide the standard module that flows import.
-    module_names = Names(sys.stdlib_module_names)
+    module_names = NameAllocator(sys.stdlib_module_names)
     for loaded in load_suite([path]).cases:
-        case = aim(loaded, target)
+        case = with_target(loaded, target)
         try:
-            run = unedited(case)
+            run = unedited_run(case)
         except UsageError as error:
             say(f"left out: {error}")
         else:

@@ -8,18 +8,18 @@ from pathlib import Path
 
 from plandiff import limits
 from plandiff.authoring.capture import first_settings
-from plandiff.cases.paths import shown
+from plandiff.cases.paths import display_path
 from plandiff.cases.project import Project
 from plandiff.cases.settings import load_project
 from plandiff.environments import history, releases
-from plandiff.environments.history import Api
+from plandiff.environments.history import ReleaseBehavior
 from plandiff.environments.installed import release_of
 from plandiff.environments.interpreters import Recipe, prepare, recipe_for
 from plandiff.errors import UsageError
 from plandiff.porting import baseline, rewrites
 from plandiff.porting.app import App, ReplacementForm
 from plandiff.porting.changes import Change, Leftover, Port
-from plandiff.porting.editor import MARK, Editor
+from plandiff.porting.editor import TODO_PREFIX, Editor
 from plandiff.porting.evidence import collect_old_contracts, find_captured_plans
 from plandiff.porting.rewrites import pins, prompt_folders
 from plandiff.porting.rewrites.planners import plans_to_keep
@@ -27,14 +27,14 @@ from plandiff.porting.saved import SavedFile
 from plandiff.porting.sdk_names import SdkNames
 from plandiff.porting.sources import Source, find_files
 from plandiff.porting.values import SDK, Values
-from plandiff.runtime.pool import Choices
+from plandiff.runtime.pool import EnvironmentOptions
 
 # A function of this type shows the user a line of progress.
 Say = Callable[[str], None]
 
 
 @dataclass(frozen=True)
-class Wanted:
+class PortOptions:
     """This class holds the command-line options of `plandiff port` that decide what it changes."""
 
     # These are the files and folders to port. With none, the whole project is ported.
@@ -45,7 +45,7 @@ class Wanted:
     sdk: str | None = None
 
 
-def prepare_port(options: Wanted, project: Project, say: Say) -> Port:
+def prepare_port(options: PortOptions, project: Project, say: Say) -> Port:
     """Rewrite the chosen files in memory, and return the changes without writing any.
 
     This builds the modern environment if need be, and runs the old side of each captured plan
@@ -62,12 +62,17 @@ def prepare_port(options: Wanted, project: Project, say: Say) -> Port:
     port = Port(_find_old_release(options, project, sources, say))
     for file, error in read_errors.items():
         if file in chosen_files:
-            port.left.append(Leftover(file, 1, f"{error}, and is left alone"))
+            port.leftovers.append(Leftover(file, 1, f"{error}, and is left alone"))
 
     (python,) = prepare([Recipe("modern", python=options.python)], say)
-    app = App(Values(sources), Api(port.release), SdkNames(python), forced_form=options.planner)
+    app = App(
+        Values(sources),
+        ReleaseBehavior(port.release),
+        SdkNames(python),
+        forced_form=options.planner,
+    )
     app.captured_plans = list(find_captured_plans(root, app.notes))
-    choices = Choices(options.python, {"old": options.sdk})
+    choices = EnvironmentOptions(options.python, {"old": options.sdk})
     app.contracts = collect_old_contracts(plans_to_keep(app), choices, say)
 
     node_rules, chosen_set = rewrites.rules(), set(chosen_files)
@@ -91,7 +96,7 @@ def prepare_port(options: Wanted, project: Project, say: Say) -> Port:
     return port
 
 
-def project_for(options: Wanted) -> Project:
+def project_for(options: PortOptions) -> Project:
     """Return the project of the first path to port, with its `file` always set.
 
     A project with no settings file gets inferred settings, and a plandiff.toml in the current
@@ -116,16 +121,16 @@ def _read_sources(files: Sequence[Path], errors: dict[Path, str]) -> Iterator[So
             continue
         try:
             if file.suffix == ".py" and file.stat().st_size > limits.FILE_BYTES:
-                raise UsageError(f"{shown(file)} is past the limit on size")
+                raise UsageError(f"{display_path(file)} is past the limit on size")
             yield Source(file, file.read_bytes())
         except UsageError as error:
             errors[file] = str(error)
         except OSError as error:
-            errors[file] = f"{shown(file)} cannot be read: {error.strerror}"
+            errors[file] = f"{display_path(file)} cannot be read: {error.strerror}"
 
 
 def _find_old_release(
-    options: Wanted, project: Project, sources: Sequence[Source], say: Say
+    options: PortOptions, project: Project, sources: Sequence[Source], say: Say
 ) -> str:
     """Return the release of the SDK that the app is on, as the options, settings or pins give it.
 
@@ -136,10 +141,12 @@ def _find_old_release(
     if recipe.settings.sdk or recipe.settings.interpreter or recipe.requirements.sdk_lines:
         return str(release_of(recipe, say))
     texts = (source.saved.text for source in sources)
-    guessed = history.guess({name for text in texts for name in re.findall(rf"{SDK}\.(\w+)", text)})
+    guessed = history.guess_release(
+        {name for text in texts for name in re.findall(rf"{SDK}\.(\w+)", text)}
+    )
     if guessed is None and project.file and not project.file.exists():
         raise UsageError("nothing here tells which release the app is on; name it with --old-sdk")
-    release = str(releases.checked("old", guessed or str(recipe.shipped_sdk)))
+    release = str(releases.parse_supported("old", guessed or str(recipe.shipped_sdk)))
     say(f"nothing pins the SDK, so the app is taken to be on {release}; --old-sdk names another")
     return release
 
@@ -152,12 +159,12 @@ def _add_rewritten_source(port: Port, source: Source, new_texts: list[str]) -> N
     if source.is_notebook:
         new_texts = [pins.port_notebook_cell(text) for text in new_texts]
     for cell, text in zip(source.cell_numbers, new_texts, strict=True):
-        if MARK not in text:
+        if TODO_PREFIX not in text:
             continue
         for number, line in enumerate(text.split("\n"), 1):
-            if line.lstrip().startswith(MARK):
-                advice = line.strip()[len(MARK) :]
-                port.left.append(Leftover(source.path, number, advice, cell))
+            if line.lstrip().startswith(TODO_PREFIX):
+                advice = line.strip()[len(TODO_PREFIX) :]
+                port.leftovers.append(Leftover(source.path, number, advice, cell))
     if new_texts != source.texts:
         diff_texts = source.text_for_diff(source.texts), source.text_for_diff(new_texts)
         port.changes.append(
@@ -165,14 +172,14 @@ def _add_rewritten_source(port: Port, source: Source, new_texts: list[str]) -> N
         )
 
 
-def _port_data_file(port: Port, file: Path, api: Api) -> None:
+def _port_data_file(port: Port, file: Path, api: ReleaseBehavior) -> None:
     """Add the change that a file of pins or a prompt's file needs, or list the file as a leftover.
 
     Any other file is ignored.
     """
     if pins.needs_manual_update(file):
         advice = "it names an old release of the SDK; update the pin, or lock the project again"
-        port.left.append(Leftover(file, 1, advice))
+        port.leftovers.append(Leftover(file, 1, advice))
     rewrite = _rewrite_for_data_file(file, api)
     if rewrite is None:
         return
@@ -183,10 +190,10 @@ def _port_data_file(port: Port, file: Path, api: Api) -> None:
             diff_texts = saved.text, SavedFile(file, content).text
             port.changes.append(Change(file, saved.content, content, diff_texts))
     except (ValueError, OSError) as error:
-        port.left.append(Leftover(file, 1, f"it is left alone, since {error}"))
+        port.leftovers.append(Leftover(file, 1, f"it is left alone, since {error}"))
 
 
-def _rewrite_for_data_file(file: Path, api: Api) -> Callable[[SavedFile], bytes] | None:
+def _rewrite_for_data_file(file: Path, api: ReleaseBehavior) -> Callable[[SavedFile], bytes] | None:
     """Return the function that gives this file's new content, going by its name, or None."""
     if file.name == "pyproject.toml":
         return pins.port_pyproject

@@ -10,15 +10,15 @@ import libcst as cst
 from plandiff.plans.executors import QUIRKS
 from plandiff.plans.flows import python_text as py
 from plandiff.plans.flows import stepwise
-from plandiff.plans.flows.preserving import preserve
-from plandiff.plans.flows.writer import Subject
+from plandiff.plans.flows.preserving import write_preserving_flow
+from plandiff.plans.flows.writer import FlowSpec
 from plandiff.plans.plan import Plan
 from plandiff.plans.planners import parse_plan
 from plandiff.plans.targets import function_calling
 from plandiff.porting.app import App, CapturedPlan, PlannerChoice, Replacement, ReplacementForm
 from plandiff.porting.editor import PORT_AGAIN, CannotRewrite, Editor
 from plandiff.porting.evidence import predict_ported_contract
-from plandiff.porting.trees import dotted
+from plandiff.porting.trees import dotted_name_of
 
 _MAX_WORDS_IN_NAME = 4
 _STOP_WORDS = ("a", "an", "and", "for", "in", "is", "of", "the", "to", "with")
@@ -82,7 +82,7 @@ def _flow_name(goal: str) -> str:
         words = []
     while words and words[-1] in _STOP_WORDS:
         words.pop()
-    return py.Names(()).new("_".join(words) or "run_plan")
+    return py.NameAllocator(()).new("_".join(words) or "run_plan")
 
 
 def import_replacement(editor: Editor, replacement: Replacement, call: cst.Call) -> str:
@@ -183,10 +183,10 @@ def _flow_source(app: App, request: PlanRequest, captured: CapturedPlan) -> str:
         )
     goal = request.goal or captured.goal or "no goal"
     modern_contracts = [predict_ported_contract(contract) for contract in old_contracts]
-    subject = Subject(
+    subject = FlowSpec(
         captured.plan, goal, False, set(), old_contracts, modern_contracts, gives_result=True
     )
-    return preserve(subject, app.api.release, QUIRKS.keys())
+    return write_preserving_flow(subject, app.api.release, QUIRKS.keys())
 
 
 def _add_module(app: App, folder: Path, module_name: str, source: str) -> Path:
@@ -217,7 +217,7 @@ def _sibling_import_prefix(editor: Editor) -> str:
     for alias in values.imports[source]:
         statement = values.parent[alias]
         if isinstance(statement, cst.ImportFrom):
-            module, name = values.module_of(statement), dotted(statement.module)
+            module, name = values.module_of(statement), dotted_name_of(statement.module)
             if statement.relative:
                 return "."
             if module.kind == "module" and Path(module.name).parent == source.path.parent:

@@ -8,7 +8,7 @@ from typing import TypeVar
 import libcst as cst
 
 from plandiff.porting.sources import Source
-from plandiff.porting.trees import children, dotted
+from plandiff.porting.trees import children, dotted_name_of
 
 N = TypeVar("N", bound=cst.CSTNode)
 
@@ -56,7 +56,7 @@ class Scopes:
             self.imports[source].append(node)
         elif type(node) is cst.Call:
             callee = node.func.attr if type(node.func) is cst.Attribute else node.func
-            self.calls[dotted(callee)].append(node)
+            self.calls[dotted_name_of(callee)].append(node)
             self.calls_in[source].append(node)
         for child in children(node):
             self.parent[child] = node
@@ -123,7 +123,11 @@ class Scopes:
         source = self.source[node]
         if isinstance(node, cst.Attribute):
             alike = (a for a in self.attributes[node.attr.value] if self.source[a] is source)
-            return [a for a in alike if dotted(a) == dotted(node) and not self.is_binding(a)]
+            return [
+                a
+                for a in alike
+                if dotted_name_of(a) == dotted_name_of(node) and not self.is_binding(a)
+            ]
         own = self.bindings(node.value, node)
         return [
             other

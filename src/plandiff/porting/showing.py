@@ -9,10 +9,10 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from plandiff.cases.paths import shown
+from plandiff.cases.paths import display_path
 from plandiff.porting.changes import Change, Port
 from plandiff.redaction.redactor import Redactor
-from plandiff.report.wording import count, visible
+from plandiff.report.wording import format_count, make_visible
 
 _JSON_FORMAT_VERSION = 1
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "dim"}
@@ -37,11 +37,11 @@ def as_data(port: Port, *, is_written: bool) -> dict[str, Any]:
             for choice in port.planner_choices
         ],
         "by_hand": [
-            leftover._asdict() | {"file": _path_text(leftover.file)} for leftover in port.left
+            leftover._asdict() | {"file": _path_text(leftover.file)} for leftover in port.leftovers
         ],
         "notes": port.notes,
     }
-    return Redactor().learn_environment().conceal(data)
+    return Redactor().learn_environment().redact_for_report(data)
 
 
 def as_json(data: dict[str, Any]) -> str:
@@ -56,10 +56,10 @@ def print_port(console: Console, data: dict[str, Any]) -> None:
         for file in data["files"]:
             for line in file["diff"].split("\n"):
                 # Control characters are made visible, except for tabs.
-                printable = "\t".join(map(visible, line.split("\t")))
+                printable = "\t".join(map(make_visible, line.split("\t")))
                 output.append(printable + "\n", _DIFF_STYLES.get(line[:1]))
     for line, style in _summary_lines(data):
-        output.append(visible(line) + "\n", style)
+        output.append(make_visible(line) + "\n", style)
     if console.is_terminal:
         console.print(output, soft_wrap=True, end="")
     else:
@@ -84,10 +84,10 @@ def _summary_lines(data: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
     file_count, leftover_count = len(data["files"]), len(data["by_hand"])
     if file_count:
-        changed = f"{count(file_count, 'file')} {'written' if is_written else 'to write'}"
+        changed = f"{format_count(file_count, 'file')} {'written' if is_written else 'to write'}"
     else:
         changed = "Nothing to change"
-    remaining = count(leftover_count, "place") if leftover_count else "nothing"
+    remaining = format_count(leftover_count, "place") if leftover_count else "nothing"
     yield f"{changed}, {remaining} left by hand", "bold"
     if file_count:
         yield f"Next: {'plandiff run cases' if is_written else 'add --write'}", ""
@@ -101,7 +101,7 @@ def _location(item: dict[str, Any]) -> str:
 
 def _path_text(file: Path) -> str:
     """Return a path as the user is shown it, with forward slashes."""
-    return shown(file).as_posix()
+    return display_path(file).as_posix()
 
 
 def _diff(change: Change) -> str:

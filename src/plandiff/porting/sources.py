@@ -12,9 +12,9 @@ from typing import Any
 
 import libcst as cst
 
-from plandiff.cases.loading import is_the_projects_own
+from plandiff.cases.loading import is_project_folder
 from plandiff.cases.notebooks import parse_notebook
-from plandiff.cases.paths import shown
+from plandiff.cases.paths import display_path
 from plandiff.errors import UsageError
 from plandiff.porting.saved import SavedFile
 
@@ -43,9 +43,11 @@ class Source:
                 self.parts.append(cst.parse_module(self.saved.raw_text))
                 self.cell_numbers.append(None)
         except cst.ParserSyntaxError as error:
-            raise UsageError(f"{shown(path)}:{error.editor_line} does not parse") from error
+            raise UsageError(f"{display_path(path)}:{error.editor_line} does not parse") from error
         except (SyntaxError, UnicodeDecodeError) as error:
-            raise UsageError(f"{shown(path)} is not text in the encoding it declares") from error
+            raise UsageError(
+                f"{display_path(path)} is not text in the encoding it declares"
+            ) from error
 
     @cached_property
     def texts(self) -> list[str]:
@@ -63,11 +65,12 @@ class Source:
 
     def _read_cells(self) -> None:
         """Add each code cell of the notebook as a part, or raise UsageError if it is malformed."""
-        parse_notebook(self.saved.text, shown(self.path))
+        parse_notebook(self.saved.text, display_path(self.path))
         self._notebook: Any = json.loads(self.saved.text)
         if "cells" not in self._notebook:
             raise UsageError(
-                f"{shown(self.path)} is in an early notebook format; save it again in Jupyter"
+                f"{display_path(self.path)} is in an early notebook format; "
+                "save it again in Jupyter"
             )
         for number, cell in enumerate(self._notebook["cells"], 1):
             text = "".join(cell["source"])
@@ -83,7 +86,7 @@ class Source:
             except cst.ParserSyntaxError:
                 continue
         if not text.lstrip().startswith("%%"):
-            raise UsageError(f"cell {number} of {shown(self.path)} does not parse")
+            raise UsageError(f"cell {number} of {display_path(self.path)} does not parse")
         # A cell magic such as %%bash holds another language, so every line is hidden.
         return cst.parse_module(re.sub("(?m)^", _MAGIC_PREFIX, text))
 
@@ -123,7 +126,7 @@ def _files_below(top: Path, ignored: Set[Path]) -> Iterator[Path]:
     for folder, subfolder_names, file_names in os.walk(top):
         subfolders = (Path(folder, name) for name in subfolder_names)
         subfolder_names[:] = [
-            path.name for path in subfolders if is_the_projects_own(path) and path not in ignored
+            path.name for path in subfolders if is_project_folder(path) and path not in ignored
         ]
         for name in file_names:
             file = Path(folder, name)

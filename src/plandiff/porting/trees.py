@@ -76,15 +76,15 @@ def replace_node(root: N, old: cst.CSTNode, new: cst.CSTNode) -> N:
     return transform(root)  # type: ignore[no-any-return]
 
 
-def dotted(node: cst.CSTNode | None) -> str:
+def dotted_name_of(node: cst.CSTNode | None) -> str:
     """Return the text of a name such as `a` or `a.b.c`, or "" for any other expression."""
     if isinstance(node, cst.Attribute):
-        owner = dotted(node.value)
+        owner = dotted_name_of(node.value)
         return f"{owner}.{node.attr.value}" if owner else ""
     return node.value if isinstance(node, cst.Name) else ""
 
 
-def argument(call: cst.Call, position: int, *names: str) -> cst.BaseExpression | None:
+def find_argument(call: cst.Call, position: int, *names: str) -> cst.BaseExpression | None:
     """Return what a call passes under one of `names`, or else at `position`, or else None."""
     if by_name := keyword_argument(call, *names):
         return by_name

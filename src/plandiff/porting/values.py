@@ -14,7 +14,7 @@ import libcst as cst
 from plandiff.porting import kinds
 from plandiff.porting.scopes import Scope, Scopes
 from plandiff.porting.sources import Source
-from plandiff.porting.trees import argument, dotted, walk
+from plandiff.porting.trees import dotted_name_of, find_argument, walk
 
 SDK = "semantic_kernel"
 # They hand back what their coroutine does.
@@ -57,7 +57,7 @@ class Values(Scopes):
         }
         # The names that one of the app's modules imports from another.
         self.taken_by_others = {
-            (self.module_of(statement).origin, dotted(alias.name))
+            (self.module_of(statement).origin, dotted_name_of(alias.name))
             for aliases in self.imports.values()
             for alias in aliases
             if type(statement := self.parent[alias]) is cst.ImportFrom
@@ -71,7 +71,7 @@ class Values(Scopes):
         return {
             a.attr.value: self.parent[self.parent[a]].value  # type: ignore[attr-defined]
             for a in assigned
-            if dotted(a.value).endswith("Kernel") and self.of(a.value).leaf == "Kernel"
+            if dotted_name_of(a.value).endswith("Kernel") and self.of(a.value).leaf == "Kernel"
         }
 
     def of(self, node: cst.CSTNode | None) -> Value:
@@ -212,7 +212,9 @@ class Values(Scopes):
                 found.append(Value(kinds.CLASSES[named.leaf], name=named.leaf))
             elif named.kind == "class":
                 found.append(Value("instance", named.origin))
-            elif type(node) is cst.Subscript and not dotted(node.value).endswith("Optional"):
+            elif type(node) is cst.Subscript and not dotted_name_of(node.value).endswith(
+                "Optional"
+            ):
                 return UNKNOWN
         return agreed(found)
 
@@ -230,13 +232,13 @@ class Values(Scopes):
         return self.of(node) if is_code else UNKNOWN
 
     def imported(self, alias: cst.ImportAlias) -> Value:
-        statement, name = self.parent[alias], dotted(alias.name)
+        statement, name = self.parent[alias], dotted_name_of(alias.name)
         if type(statement) is cst.ImportFrom:
-            return self._attribute(self.module_of(statement), dotted(alias.name))
+            return self._attribute(self.module_of(statement), dotted_name_of(alias.name))
         return self._module(name if alias.asname else name.partition(".")[0], self.source[alias])
 
     def module_of(self, statement: cst.ImportFrom) -> Value:
-        name, source = dotted(statement.module), self.source[statement]
+        name, source = dotted_name_of(statement.module), self.source[statement]
         if not statement.relative:
             return self._module(name, source)
         package = source.path.parents[min(len(statement.relative), len(source.path.parents)) - 1]
@@ -280,7 +282,7 @@ class Values(Scopes):
         for binding in self.bindings_in(kind, name):
             member = self.of(binding)
             is_a_property = isinstance(member.origin, cst.FunctionDef) and any(
-                dotted(d.decorator).endswith("property") for d in member.origin.decorators
+                dotted_name_of(d.decorator).endswith("property") for d in member.origin.decorators
             )
             yield self.returned(member.origin) if is_a_property else member  # type: ignore[arg-type]
         for attribute in self.attributes.get(name, ()):
@@ -321,8 +323,10 @@ class Values(Scopes):
 
     def _outcome(self, call: cst.Call) -> Value:
         """A call that is given a context hands back that very one."""
-        context = argument(call, len(call.args), "context", "input_context")
-        is_taken_back = context and dotted(context) == dotted(self.target_of(call)) != ""
+        context = find_argument(call, len(call.args), "context", "input_context")
+        is_taken_back = (
+            context and dotted_name_of(context) == dotted_name_of(self.target_of(call)) != ""
+        )
         return self.of(context) if is_taken_back else Value("result", call)
 
     def returned(self, function: cst.FunctionDef) -> Value:
@@ -336,7 +340,7 @@ class Values(Scopes):
             return UNKNOWN
         names = [p.name.value for p in (*function.params.posonly_params, *function.params.params)]
         owner: Scope = self.scope_of(function)
-        is_static = any(dotted(d.decorator) == "staticmethod" for d in function.decorators)
+        is_static = any(dotted_name_of(d.decorator) == "staticmethod" for d in function.decorators)
         name = parameter.name.value
         if isinstance(owner, cst.ClassDef) and not is_static and names and names.pop(0) == name:
             return Value("instance", owner)
@@ -346,7 +350,8 @@ class Values(Scopes):
             return Value("kernel")
         position = names.index(name) if name in names else len(names) + 1000
         given = [
-            argument(call, position, name) or parameter.default for call in self.callers(function)
+            find_argument(call, position, name) or parameter.default
+            for call in self.callers(function)
         ]
         seen, declared = agreed(map(self.of, given)), self.declared(parameter.annotation)
         # A framework may call it too, with any text.
@@ -376,8 +381,10 @@ def agreed(values: Iterable[Value]) -> Value:
 
 def _modules_named(statement: cst.CSTNode, alias: cst.ImportAlias) -> list[str]:
     """The dotted names of the modules that an import may mean."""
-    above = dotted(getattr(statement, "module", None))
-    return [name for name in (above, f"{above}.{dotted(alias.name)}".strip(".")) if "." in name]
+    above = dotted_name_of(getattr(statement, "module", None))
+    return [
+        name for name in (above, f"{above}.{dotted_name_of(alias.name)}".strip(".")) if "." in name
+    ]
 
 
 def _module_path(source: Source) -> Path:

@@ -9,7 +9,7 @@ from plandiff.cases.writing import add_runs
 from plandiff.compare.result import Report, RunResult
 from plandiff.files import write_atomically
 from plandiff.probing.search import Finding, Survey
-from plandiff.report.wording import count
+from plandiff.report.wording import format_count
 
 # A saved run does not copy these keys from its base run. It copies all others, such as the edits.
 _KEYS_NOT_COPIED = ("name", "arguments", "faults", "expect")
@@ -22,10 +22,11 @@ def report_of(survey: Survey) -> Report:
     not accepted.
     """
     results = [_unmet_as_diverged(finding.result) for finding in survey.findings]
-    tried = f"Tried {count(len(survey.faults), 'fault')} and {count(survey.inputs_tried, 'input')}"
+    faults = format_count(len(survey.fault_trials), "fault")
+    tried = f"Tried {faults} and {format_count(survey.inputs_tried, 'input')}"
     unaccepted = sum(not result.passed for result in results)
     if unaccepted:
-        outcome = f"found {count(unaccepted, 'difference')} that no acceptance covers."
+        outcome = f"found {format_count(unaccepted, 'difference')} that no acceptance covers."
     else:
         beyond = " beyond the accepted ones" if results else ""
         outcome = f"found no difference{beyond}. Other inputs may still differ."
@@ -52,13 +53,13 @@ def save(case: Case, survey: Survey) -> int:
     taken_names = set(keys_to_copy)
     new_runs = []
     for finding in survey.findings:
-        if finding.run is not finding.base:
+        if finding.run is not finding.base_run:
             name = finding.result.name
             while name in taken_names:
                 name += "'"
             taken_names.add(name)
             new_runs.append(
-                {"name": name, **keys_to_copy[finding.base.name], **_reproducing_keys(finding)}
+                {"name": name, **keys_to_copy[finding.base_run.name], **_reproducing_keys(finding)}
             )
     if new_runs:
         write_atomically(case.path, add_runs(case.path.read_bytes().decode(), new_runs))
@@ -74,8 +75,8 @@ def _reproducing_keys(finding: Finding) -> dict[str, Any]:
     if finding.run.target != "kernel":
         keys["target"] = finding.run.target
     # The new run would inherit the case's faults and `expect`, which the finding was made without.
-    if finding.base.faults:
+    if finding.base_run.faults:
         keys.setdefault("faults", [])
-    if finding.base.expect != finding.run.expect:
+    if finding.base_run.expect != finding.run.expect:
         keys["expect"] = {"status": finding.result.old.status}
     return keys

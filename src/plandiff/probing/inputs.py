@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from plandiff.cases.case import Run
 from plandiff.plans.plan import VARIABLE, contract_for
 from plandiff.trace import canonical
-from plandiff.worker.wire import INJECTED, Contract
+from plandiff.worker.wire import INJECTED_PARAMETERS, Contract
 
 Arguments = dict[str, Any]
 
@@ -104,7 +104,7 @@ def _argument_types(
     the arguments that the `siblings` pass.
     """
     types: dict[str, str] = {}
-    already_set = {"INPUT", *INJECTED}
+    already_set = {"INPUT", *INJECTED_PARAMETERS}
     steps = base.plan.steps if base.plan else ()
     for step in steps:
         contract = contract_for(step, contracts)

@@ -9,7 +9,7 @@ from rich.text import Text
 from plandiff.cases.tables import Fault
 from plandiff.probing.search import FaultTrial
 from plandiff.report import wording
-from plandiff.report.terminal import print_sides
+from plandiff.report.terminal import print_side_by_side
 from plandiff.trace import Trace
 
 
@@ -25,13 +25,13 @@ def print_matrix(console: Console, trials: Sequence[FaultTrial]) -> None:
             )
             for trial in run_trials
         ]
-        console.print(Text(wording.visible(f"Faults in the run {run_name!r}"), "bold"))
-        print_sides(console, ["fault", "old", "modern"], rows)
+        console.print(Text(wording.make_visible(f"Faults in the run {run_name!r}"), "bold"))
+        print_side_by_side(console, ["fault", "old", "modern"], rows)
 
 
 def _fault_label(fault: Fault) -> str:
     """Return where a fault is injected, such as "before step 2"."""
-    return wording.visible(f"{fault.when} {fault.function or f'step {fault.step}'}")
+    return wording.make_visible(f"{fault.when} {fault.function or f'step {fault.step}'}")
 
 
 def _describe_after_fault(trace: Trace) -> Text:
@@ -48,10 +48,10 @@ def _describe_after_fault(trace: Trace) -> Text:
         lines.append(f"wrote {', '.join(files)}")
     for name in ("memory", "observed"):
         if name in effects:
-            lines.append(f"{name} {wording.show(effects[name])}")
-    outcome = trace.error.type if trace.error else wording.show(trace.result)
+            lines.append(f"{name} {wording.format_value(effects[name])}")
+    outcome = trace.error.type if trace.error else wording.format_value(trace.result)
     lines.append(f"the caller got {outcome}")
-    return Text("\n".join(wording.shorten(wording.visible(line), 120) for line in lines))
+    return Text("\n".join(wording.shorten(wording.make_visible(line), 120) for line in lines))
 
 
 def _functions_after_fault(trace: Trace) -> list[str]:

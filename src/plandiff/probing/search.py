@@ -33,7 +33,7 @@ class Finding:
     """A Finding is a run that shows a difference, with the run's result."""
 
     # This is the case's run that `run` was derived from, or `run` itself if the case has it.
-    base: Run
+    base_run: Run
     run: Run
     result: RunResult
 
@@ -52,7 +52,7 @@ class Survey:
     """A Survey holds what a probe found, and what it tried."""
 
     findings: list[Finding] = field(default_factory=list)
-    faults: list[FaultTrial] = field(default_factory=list)
+    fault_trials: list[FaultTrial] = field(default_factory=list)
     inputs_tried: int = 0
 
 
@@ -132,7 +132,7 @@ class Prober:
             ]
         variants = [_make_variant(base, base.arguments, (fault,)) for fault in faults]
         for fault, variant, result in zip(faults, variants, self._check(variants), strict=True):
-            self.survey.faults.append(FaultTrial(base, fault, result))
+            self.survey.fault_trials.append(FaultTrial(base, fault, result))
             fired = result.old.faults_fired or result.modern.faults_fired
             if fired and _new_keys(result, sibling_results) and not _is_among(variant, siblings):
                 self.survey.findings.append(Finding(base, variant, result))

@@ -7,9 +7,9 @@ import os
 import re
 from collections.abc import Mapping
 
-from plandiff.worker.placeholders import MARK_START
+from plandiff.worker.placeholders import REDACTION_MARK_START
 
-START = MARK_START
+START = REDACTION_MARK_START
 MARK = re.compile(r"(\[redacted:[A-Z0-9_]+\])")
 _VARIABLE_PREFIX = "PLANDIFF_SECRET_"
 
@@ -29,7 +29,7 @@ def variable_for(mark: str) -> str:
     return _VARIABLE_PREFIX + name_of(mark)
 
 
-def supplied() -> dict[str, str]:
+def supplied_secrets() -> dict[str, str]:
     """Return the secrets that PLANDIFF_SECRET_* environment variables supply, by mark."""
     return {
         mark_for(name.removeprefix(_VARIABLE_PREFIX)): value
@@ -39,7 +39,7 @@ def supplied() -> dict[str, str]:
     }
 
 
-def by_mark(values: Mapping[str, str]) -> dict[str, str]:
+def key_by_mark(values: Mapping[str, str]) -> dict[str, str]:
     """Return `values` with each key, which is a name, replaced by the mark for that name."""
     return {mark_for(name): value for name, value in values.items()}
 
@@ -49,7 +49,7 @@ def fill(text: str, values: Mapping[str, str]) -> str:
     return MARK.sub(lambda match: values.get(match[0], match[0]), text)
 
 
-def bind(marked: str, text: str) -> list[tuple[str, str]] | None:
+def match_marks(marked: str, text: str) -> list[tuple[str, str]] | None:
     """Match `text` against `marked`, in which each mark stands for any non-empty text.
 
     Return a (mark, matched text) pair for each occurrence of a mark, in order. Return None if the

@@ -10,7 +10,7 @@ Roots = tuple[tuple[str, str], ...]
 
 
 @lru_cache(maxsize=256)
-def roots_for(settings_file: Path | None, case_folder: str, working_folder: str) -> Roots:
+def roots_to_replace(settings_file: Path | None, case_folder: str, working_folder: str) -> Roots:
     """Return the folders to replace in a case's report, each with its path from the project.
 
     The project is the folder of the settings file. Without settings, it is the working folder if
@@ -30,7 +30,7 @@ def roots_for(settings_file: Path | None, case_folder: str, working_folder: str)
     return tuple(roots.items())
 
 
-def relative(text: str, roots: Roots) -> str:
+def make_relative(text: str, roots: Roots) -> str:
     """Return `text` with each absolute folder in `roots` replaced by its relative path."""
     for root, replacement in roots:
         if root in text:

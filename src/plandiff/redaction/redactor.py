@@ -13,11 +13,11 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from plandiff.errors import UsageError
-from plandiff.redaction import forms, marks, paths, vendors
+from plandiff.redaction import detection, marks, paths, vendors
 from plandiff.redaction.spellings import MIN_SECRET_LENGTH, SpellingIndex
 from plandiff.redaction.walking import SECRET_VALUE_ATTRIBUTE, rewrite
 from plandiff.worker.placeholders import PLACEHOLDER
-from plandiff.worker.secrets import words_of
+from plandiff.worker.secrets import name_in_snake_case
 
 T = TypeVar("T")
 
@@ -69,7 +69,7 @@ class Redactor:
 
     def learn_environment(self) -> "Redactor":
         """Learn the secrets in this process's environment, including those supplied for marks."""
-        return self.supply(marks.supplied()).learn_variables(dict(os.environ))
+        return self.supply(marks.supplied_secrets()).learn_variables(dict(os.environ))
 
     def supply(self, values: Mapping[str, str]) -> "Redactor":
         """Learn the values that a run gets in place of marks. `values` maps mark to value.
@@ -93,7 +93,10 @@ class Redactor:
         # Vendors' token shapes are not tried here. Such a token is found anyway wherever it turns
         # up, and the patterns cost a slow import.
         for name, value in sorted(variables.items()):
-            for _, secret in (*forms.secrets_by_name(name, value), *forms.secrets_in_text(value)):
+            for _, secret in (
+                *detection.secrets_by_name(name, value),
+                *detection.secrets_in_text(value),
+            ):
                 if len(secret) >= _MIN_VARIABLE_LENGTH:
                     self._add_secret(name, secret)
         return self
@@ -110,7 +113,7 @@ class Redactor:
         """
         return self._rewrite(value, self._scan(value), self._redact_text)
 
-    def conceal(self, value: T, roots: paths.Roots = ()) -> T:
+    def redact_for_report(self, value: T, roots: paths.Roots = ()) -> T:
         """Learn the secrets in `value`, and return it redacted for a report.
 
         Paths below `roots` are made relative. The mark of an escaped secret names the escaping, so
@@ -119,17 +122,17 @@ class Redactor:
         return self._rewrite(
             value,
             self._scan(value),
-            lambda text: paths.relative(self._redact_text(text, show_escaping=True), roots),
+            lambda text: paths.make_relative(self._redact_text(text, show_escaping=True), roots),
         )
 
-    def fits(self, marked: str, text: str) -> bool:
+    def matches_marked(self, marked: str, text: str) -> bool:
         """Check whether `text` equals `marked` but for having a known secret in place of each mark.
 
         A mark whose value was supplied matches only that value. Any other mark matches any secret.
         """
-        if marks.bind(marked, text) is None:
+        if marks.match_marks(marked, text) is None:
             return False
-        pairs = marks.bind(self._redact_text(marked), self._redact_text(text))
+        pairs = marks.match_marks(self._redact_text(marked), self._redact_text(text))
         if pairs is None:
             return False
         for mark, matched in pairs:
@@ -241,7 +244,7 @@ class Redactor:
 
     def _new_mark(self, name: str) -> str:
         """Reserve and return an unused mark that is made from `name`, numbered if need be."""
-        stem = re.sub(r"[^A-Z0-9]", "_", words_of(name).upper())
+        stem = re.sub(r"[^A-Z0-9]", "_", name_in_snake_case(name).upper())
         # The name may itself hold a secret, because a dict can have a secret as a key.
         if not stem or any(self._spellings.find(name)):
             stem = "SECRET"
@@ -263,13 +266,13 @@ def _secrets_by_name(item: Any, name: str) -> Iterable[tuple[str, str]]:
         is_real = text and marks.START not in text and PLACEHOLDER not in text
         return [(name.removesuffix(SECRET_VALUE_ATTRIBUTE), text)] if is_real else []
     if isinstance(item, str) or (isinstance(item, int) and len(text) >= MIN_SECRET_LENGTH):
-        return forms.secrets_by_name(name, text)
+        return detection.secrets_by_name(name, text)
     return []
 
 
 def _find_secrets(text: str) -> tuple[tuple[str, str], ...]:
     """Return (name, secret) for each secret in any text: by syntax, by vendor and as JSON."""
-    secrets = [*forms.secrets_in_text(text), *vendors.tokens_in(text)]
+    secrets = [*detection.secrets_in_text(text), *vendors.tokens_in(text)]
 
     def collect(item: Any, name: str) -> Any:
         """Note the secrets that `name` gives away in `item`, and return `item` unchanged."""

@@ -12,8 +12,8 @@ from typing import Any, Literal, get_origin
 
 from pydantic import BaseModel
 
-from plandiff.redaction.forms import QUERY_KEYS, QUERY_PREFIX
-from plandiff.worker.secrets import suspicion
+from plandiff.redaction.detection import QUERY_KEYS, QUERY_PREFIX
+from plandiff.worker.secrets import suspicion_level
 
 # A Change takes a text or a number, and the name that the value is under if that name may be a
 # secret's (or else ""). It returns the replacement, or the same object to leave the value alone.
@@ -128,10 +128,10 @@ def _name_below(parent_name: str, key: str) -> str:
         return QUERY_PREFIX + key if key.lower() in QUERY_KEYS else _name_below("", key)
     if key == SECRET_VALUE_ATTRIBUTE or parent_name.endswith(SECRET_VALUE_ATTRIBUTE):
         return parent_name.removesuffix(SECRET_VALUE_ATTRIBUTE) + SECRET_VALUE_ATTRIBUTE
-    key_suspicion = suspicion(key)
+    key_suspicion = suspicion_level(key)
     if key_suspicion == "ordinary":
         return ""
-    parent_suspicion = suspicion(parent_name) if parent_name else "none"
+    parent_suspicion = suspicion_level(parent_name) if parent_name else "none"
     if key_suspicion == "none":
         return "" if parent_suspicion == "possible" else parent_name
     return parent_name if parent_suspicion == "certain" and key_suspicion != "certain" else key

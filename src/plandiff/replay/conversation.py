@@ -20,8 +20,8 @@ from plandiff.cases.model_settings import tools_of
 from plandiff.cases.tables import Model, Reply
 from plandiff.errors import PlandiffError
 from plandiff.replay import protocol, recordings, verbatim
-from plandiff.replay.goals import Goals
-from plandiff.replay.recordings import Asker, Exchange, Recording
+from plandiff.replay.goals import GoalPlans
+from plandiff.replay.recordings import Exchange, Recording, RunIdentity
 from plandiff.replay.stepwise import StepwiseScript
 from plandiff.replay.tool_loop import ToolLoop
 from plandiff.trace import Request
@@ -48,9 +48,9 @@ class Conversation:
         self,
         model: Model,
         recording: Recording,
-        identity: Asker,
+        identity: RunIdentity,
         upstream: "Upstream | None",
-        goals: Goals,
+        goals: GoalPlans,
         tool_loop: ToolLoop | None = None,
         aliases: dict[str, str] | None = None,
     ) -> None:

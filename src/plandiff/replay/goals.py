@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 _INSTRUCTION_ROLES = ("system", "developer")
 
 
-class Goals:
-    """`Goals` matches one side's goals to the run's `plans`, and counts how often each is used."""
+class GoalPlans:
+    """`GoalPlans` matches one side's goals to the run's `plans`, and counts the uses of each."""
 
     def __init__(
         self, run: Run, upstream: "Upstream | None", old_events: Callable[[], Sequence[wire.Event]]
@@ -86,7 +86,7 @@ class Goals:
         def is_on_offer(index: int) -> bool:
             """Check whether a plan is empty, or calls at least one of the offered tools."""
             steps = self._run.plans[index].plan.steps
-            return not steps or any(step.names(tool) for step in steps for tool in tools)
+            return not steps or any(step.refers_to(tool) for step in steps for tool in tools)
 
         index = self._take_plan("\n".join(goal_texts), is_on_offer)
         return None if index is None else self._start_loop(index, texts)

@@ -54,7 +54,7 @@ class Response(NamedTuple):
     pieces: list[bytes]
 
 
-def compared(outgoing: wire.Outgoing, encoding: Encoding) -> dict[str, Any]:
+def normalize_request(outgoing: wire.OutgoingRequest, encoding: Encoding) -> dict[str, Any]:
     """Return a request in the normalised form that is compared between the sides.
 
     The keys are `method`, `url`, `query`, `headers`, a model client's `credentials`, and one for
@@ -134,7 +134,7 @@ def _group_by_name(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     return {name: items[0] if len(items) == 1 else items for name, items in groups.items()}
 
 
-def decoded_body(outgoing: wire.Outgoing) -> bodies.Decoded:
+def decoded_body(outgoing: wire.OutgoingRequest) -> bodies.Decoded:
     """Return a request's body, decompressed and decoded as its headers say."""
     content_type = _header(outgoing.headers, "content-type")
     compression = _header(outgoing.headers, "content-encoding")
@@ -146,7 +146,7 @@ def _header(headers: Iterable[tuple[str, str]], lowercase_name: str) -> str:
     return next((value for name, value in headers if name.lower() == lowercase_name), "")
 
 
-def _compared_body(outgoing: wire.Outgoing) -> dict[str, Any]:
+def _compared_body(outgoing: wire.OutgoingRequest) -> dict[str, Any]:
     """Return a request's body under `json`, `form`, `parts` or `body`, or {} if it has none.
 
     The key tells the body's kind, which is why an ordinary content type is not compared as a
@@ -191,7 +191,7 @@ def _as_text(data: bytes) -> str | bytes:
         return data
 
 
-def request_line(outgoing: wire.Outgoing, encoding: Encoding) -> str:
+def request_line(outgoing: wire.OutgoingRequest, encoding: Encoding) -> str:
     """Return `METHOD URL`, without any user name and password that the URL has."""
     url = re.sub(r"(?<=://)[^/?#]*@", "", outgoing.url, count=1)
     return encoding.text(f"{outgoing.method.upper()} {url}")
@@ -202,7 +202,7 @@ def body_of(parts: dict[str, Any]) -> Any:
     return next((parts[key] for key in ("json", "form", "parts", "body") if key in parts), None)
 
 
-def kept(outgoing: wire.Outgoing, received: wire.Incoming) -> Answer:
+def recorded_answer(outgoing: wire.OutgoingRequest, received: wire.IncomingResponse) -> Answer:
     """Convert a real response to the form that a recording keeps, as text wherever possible.
 
     The body of an uncompressed stream is kept as the list of its pieces.

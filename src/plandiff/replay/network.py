@@ -9,8 +9,8 @@ from plandiff.cases.case import Answer, Run
 from plandiff.redaction import marks
 from plandiff.redaction.walking import rewrite
 from plandiff.replay import http
-from plandiff.replay.recordings import Asker, Contact, Recording
-from plandiff.trace import Sent, canonical
+from plandiff.replay.recordings import Contact, Recording, RunIdentity
+from plandiff.trace import ServiceRequest, canonical
 from plandiff.worker import wire
 from plandiff.worker.tracing.values import Encoding
 
@@ -31,7 +31,7 @@ class Network:
         self,
         run: Run,
         recording: Recording,
-        identity: Asker,
+        identity: RunIdentity,
         aliases: dict[str, str],
         *,
         records: bool,
@@ -43,26 +43,26 @@ class Network:
         requests then go out and are recorded.
         """
         self._encoding = Encoding(aliases)
-        self.sent: list[tuple[wire.Outgoing, Sent]] = []
+        self.sent: list[tuple[wire.OutgoingRequest, ServiceRequest]] = []
         self._run = run
         self._recording = recording
         self._identity = identity
         self._is_recording = records
         self._is_recorded_side = leads
         self._answers: dict[int, Answer] = {}
-        self._received: dict[int, wire.Incoming] = {}
+        self._received: dict[int, wire.IncomingResponse] = {}
         # How often each scripted rule and recorded contact has been used, by its `id`.
         self._uses: Counter[int] = Counter()
         self._lock = threading.Lock()
 
-    def route(self, outgoing: wire.Outgoing) -> wire.Route:
+    def route(self, outgoing: wire.OutgoingRequest) -> wire.Route:
         """Log a request, and decide whether the host answers it or it goes out to the network.
 
         A scripted answer comes first. Failing that, the request goes out if the network is live or
         this side is being recorded. Otherwise it gets a recorded answer, or else an error. The
         worker fetches the answer by the route's number.
         """
-        sent = Sent(request=http.compared(outgoing, self._encoding))
+        sent = ServiceRequest(request=http.normalize_request(outgoing, self._encoding))
         line, body = http.request_line(outgoing, self._encoding), http.body_of(sent.request)
         is_recorded = self._is_recording and self._is_recorded_side
         # Only a key that the user has supplied for `--record` lets a model's client out.
@@ -88,7 +88,7 @@ class Network:
 
     def answer(self, number: int) -> Answer:
         """Return the answer to a routed request, with the run's placeholders for its secrets."""
-        answer, values = self._answers[number], marks.by_mark(self._run.placeholders)
+        answer, values = self._answers[number], marks.key_by_mark(self._run.placeholders)
         if not values:
             return answer
         filled: Answer = rewrite(
@@ -96,7 +96,7 @@ class Network:
         )
         return filled
 
-    def keep_head(self, number: int, received: wire.Incoming) -> None:
+    def keep_head(self, number: int, received: wire.IncomingResponse) -> None:
         """Store the status and headers of a real response, for `record`."""
         self._received[number] = received
 
@@ -168,19 +168,24 @@ class Network:
 
 
 def contact_of(
-    run_name: str, outgoing: wire.Outgoing, received: wire.Incoming, encoding: Encoding
+    run_name: str,
+    outgoing: wire.OutgoingRequest,
+    received: wire.IncomingResponse,
+    encoding: Encoding,
 ) -> Contact:
     """Convert a real request and its response to the entry that a recording keeps."""
     line, body = (
         http.request_line(outgoing, encoding),
-        http.body_of(http.compared(outgoing, encoding)),
+        http.body_of(http.normalize_request(outgoing, encoding)),
     )
-    return Contact(run=run_name, request=line, body=body, answer=http.kept(outgoing, received))
+    return Contact(
+        run=run_name, request=line, body=body, answer=http.recorded_answer(outgoing, received)
+    )
 
 
-def _has_real_key(sent: Sent) -> bool:
+def _has_real_key(sent: ServiceRequest) -> bool:
     """Check whether a model client's request carries a secret that the user has supplied."""
-    supplied = marks.supplied().values()
+    supplied = marks.supplied_secrets().values()
     return any(credential in supplied for credential in sent.request["credentials"])
 
 
@@ -209,4 +214,4 @@ def _without_model_address(line: str) -> str:
 
 def _matches(recorded: str, actual: str) -> bool:
     """Check whether two texts are equal, letting a redaction mark in `recorded` match any value."""
-    return recorded == actual or marks.bind(recorded, actual) is not None
+    return recorded == actual or marks.match_marks(recorded, actual) is not None

@@ -79,8 +79,8 @@ class _File(BaseModel, extra="forbid"):
     draws: dict[str, _StoredDraws] = {}
 
 
-class Asker(NamedTuple):
-    """An `Asker` names the run that sends a request, with the redactor that learns its secrets."""
+class RunIdentity(NamedTuple):
+    """A `RunIdentity` names the run that sends a request, and holds that run's redactor."""
 
     run: str
     redactor: Redactor
@@ -95,7 +95,7 @@ class Recording:
 
     def __init__(self, case: Path) -> None:
         """Load the recording beside the case file at `case`, or start empty if there is none."""
-        self.path = stored.beside(case, "replies")
+        self.path = stored.path_beside(case, "replies")
         has_file = self.path.exists()
         file = stored.read(self.path, _File) if has_file else _File()
         self.contacts = file.http
@@ -117,7 +117,7 @@ class Recording:
         self.has_marks = any(marks.START in key for key, _ in self._special_exchanges)
         # The key of each exchange that this command has recorded, with the runs that asked. These
         # exchanges stay unredacted until they are saved, when their runs' secrets are all known.
-        self._renewed: dict[str, list[Asker]] = {}
+        self._renewed: dict[str, list[RunIdentity]] = {}
 
     def replay(self, kind: str, messages: Any, repetition: int, run: str = "") -> Any:
         """Return the reply for a repetition of a request, counted from 0, or None if unrecorded."""
@@ -138,7 +138,9 @@ class Recording:
         self._special_exchanges.append((_request_key(kind, messages), exchange))
         self._has_additions = True
 
-    def redacted_candidates(self, kind: str, messages: Any, identity: Asker) -> list[Exchange]:
+    def redacted_candidates(
+        self, kind: str, messages: Any, identity: RunIdentity
+    ) -> list[Exchange]:
         """Return the exchanges that may be this request with its secrets redacted.
 
         The asking run's own exchanges are preferred. Another run's exchange is returned only if all
@@ -148,7 +150,7 @@ class Recording:
         matches = [
             (marked_key, exchange)
             for marked_key, exchange in self._special_exchanges
-            if marks.bind(marked_key, key) is not None
+            if marks.match_marks(marked_key, key) is not None
         ]
         if not matches:
             return []
@@ -208,7 +210,7 @@ class Recording:
         """Check whether this command has recorded any HTTP contact for a run."""
         return run in self._contact_redactors
 
-    def note_requester(self, kind: str, messages: Any, identity: Asker) -> None:
+    def note_requester(self, kind: str, messages: Any, identity: RunIdentity) -> None:
         """Note that a run has sent a newly recorded request, so that `save` redacts its secrets."""
         self._renewed[_request_key(kind, messages)].append(identity)
 
@@ -273,7 +275,9 @@ def restored_reply(exchange: Exchange, messages: Any, repetition: int) -> Any:
 
     If the filled-in reply would not be valid JSON, return the reply with its marks.
     """
-    values_by_mark = marks.bind(_request_key("", exchange.messages), _request_key("", messages))
+    values_by_mark = marks.match_marks(
+        _request_key("", exchange.messages), _request_key("", messages)
+    )
     reply = _nth_reply(exchange.replies, repetition)
     with suppress(ValueError):
         return json.loads(marks.fill(json.dumps(reply), dict(values_by_mark or ())))
@@ -282,12 +286,12 @@ def restored_reply(exchange: Exchange, messages: Any, repetition: int) -> Any:
 
 def is_redaction_of(exchange: Exchange, messages: Any, redactor: Redactor) -> bool:
     """Check whether an exchange's messages are `messages` with only real secrets redacted."""
-    return redactor.learn(messages).fits(
+    return redactor.learn(messages).matches_marked(
         _request_key("", exchange.messages), _request_key("", messages)
     )
 
 
-def _redact_exchange(exchange: Exchange, identities: list[Asker]) -> Exchange:
+def _redact_exchange(exchange: Exchange, identities: list[RunIdentity]) -> Exchange:
     """Return an exchange without the secrets of any run that asked.
 
     If that changes its messages, the exchange is tied to those runs, since another run may send the
@@ -296,7 +300,9 @@ def _redact_exchange(exchange: Exchange, identities: list[Asker]) -> Exchange:
     redacted = exchange
     for redactor in dict.fromkeys(identity.redactor for identity in identities):
         redactor.learn(redacted.messages)
-        replies = [verbatim.redacted(redacted.kind, reply, redactor) for reply in redacted.replies]
+        replies = [
+            verbatim.redact_reply(redacted.kind, reply, redactor) for reply in redacted.replies
+        ]
         messages = redactor.redact(redacted.messages)
         redacted = redacted.model_copy(update={"messages": messages, "replies": replies})
     if redacted.messages == exchange.messages:

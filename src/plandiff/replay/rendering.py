@@ -19,7 +19,9 @@ _DEFAULT_RESPONSES_API_USAGE = {
 }
 
 
-def wrap(request: Request, reply: Any, *, usage: bool = True, encoding: str = "float") -> Json:
+def render_response(
+    request: Request, reply: Any, *, usage: bool = True, encoding: str = "float"
+) -> Json:
     """Return the JSON body of the non-streaming response that gives `reply` to `request`.
 
     `usage` says whether to include token counts, which the Responses API always has. `encoding` is
@@ -42,7 +44,7 @@ def wrap(request: Request, reply: Any, *, usage: bool = True, encoding: str = "f
     return _envelope(request) | {"choices": choices} | counts
 
 
-def stream(request: Request, reply: Any) -> Iterator[Json]:
+def render_stream(request: Request, reply: Any) -> Iterator[Json]:
     """Yield the JSON events that stream a reply one word at a time.
 
     These are completion chunks, with the token counts last if the request asks for them, or else

@@ -20,7 +20,7 @@ from plandiff.replay.conversation import Conversation, Refusal
 from plandiff.replay.network import Network
 from plandiff.worker import wire
 from plandiff.worker.placeholders import PLACEHOLDER
-from plandiff.worker.tracing.values import steady
+from plandiff.worker.tracing.values import stabilise_text
 
 # With this header, an OpenAI client retries as it would, without its seconds of waiting.
 _NO_WAIT = {"retry-after-ms": "1"}
@@ -85,9 +85,11 @@ class _Handler(BaseHTTPRequestHandler):
             token, _, number = answer_id.partition("/")
             path = f"{wire.NETWORK_PATH}answer/{number}"
         data = self._read_body()
-        if token == wire.REHEARSAL:
+        if token == wire.WARM_UP_TOKEN:
             request = protocol.read_request(path, {"model": token})
-            self._send_json(rendering.wrap(request, protocol.reply_of_text(request.kind, "")))
+            self._send_json(
+                rendering.render_response(request, protocol.reply_of_text(request.kind, ""))
+            )
             return
         if token not in self.server.runs:
             self._refuse(Refusal(404, "this run is over"))
@@ -120,13 +122,15 @@ class _Handler(BaseHTTPRequestHandler):
         elif answer := verbatim.answer_for_request(request.kind, stored_reply, body):
             self._send_answer(replace(answer, headers=answer.headers | _NO_WAIT))
         elif body.get("stream"):
-            events = [_frame_event(event) for event in rendering.stream(request, reply)]
+            events = [_frame_event(event) for event in rendering.render_stream(request, reply)]
             if request.kind != "responses":
                 events.append("data: [DONE]\n\n")
             self._send_answer(Answer(200, {"content-type": "text/event-stream"}, "".join(events)))
         else:
             usage, encoding = conversation.model.usage, body.get("encoding_format", "float")
-            self._send_json(rendering.wrap(request, reply, usage=usage, encoding=encoding))
+            self._send_json(
+                rendering.render_response(request, reply, usage=usage, encoding=encoding)
+            )
 
     def _serve_network(self, network: Network, path: str, data: bytes) -> None:
         """Serve a worker's call about a request to another service.
@@ -136,9 +140,9 @@ class _Handler(BaseHTTPRequestHandler):
         """
         verb, _, number = path.partition("/")
         if verb == "route":
-            self._send_json(vars(network.route(wire.Outgoing(**json.loads(data)))))
+            self._send_json(vars(network.route(wire.OutgoingRequest(**json.loads(data)))))
         elif verb == "head":
-            network.keep_head(int(number), wire.Incoming(**json.loads(data)))
+            network.keep_head(int(number), wire.IncomingResponse(**json.loads(data)))
             self._send_json({})
         elif verb == "piece":
             network.keep_piece(int(number), json.loads(data))
@@ -206,7 +210,7 @@ def _destination(headers: Message, aliases: dict[str, str]) -> dict[str, Any] | 
     if not (url := headers.get(wire.ADDRESS_HEADER)):
         return None
     sent_headers = [
-        (name, steady(value, aliases)) for name, value in headers.items() if name != "Host"
+        (name, stabilise_text(value, aliases)) for name, value in headers.items() if name != "Host"
     ]
     app_parts = http.app_headers(url, sent_headers, is_from_model_client=True)
     if app_parts["credentials"] == [PLACEHOLDER]:
@@ -227,7 +231,7 @@ def _parse_body(text: str, aliases: dict[str, str]) -> protocol.Json:
         for real_text, alias in aliases.items()
         for escape in (True, False)
     }
-    text = steady(text, escaped_aliases)
+    text = stabilise_text(text, escaped_aliases)
     try:
         body = json.loads(text)
         # A lone surrogate would stop any report from being written.

@@ -13,7 +13,7 @@ from plandiff.compare.origins import Position, walk_plan
 from plandiff.replay import protocol
 from plandiff.replay.protocol import Json
 from plandiff.trace import Call, Request, Trace
-from plandiff.worker.wire import INJECTED, Failure
+from plandiff.worker.wire import INJECTED_PARAMETERS, Failure
 
 if TYPE_CHECKING:
     from plandiff.replay.upstream import Upstream
@@ -106,7 +106,7 @@ class ToolLoop:
         planned = self._run.plan.steps if self._run.plan else ()
         for index, step in enumerate(trace.steps):
             if str(step.number) == self._chat_caller and not step.requests:
-                if not any(other.names(step.function) for other in planned):
+                if not any(other.refers_to(step.function) for other in planned):
                     trace.steps[index : index + 1] = step.calls
                 break
 
@@ -119,7 +119,7 @@ class ToolLoop:
         has_failed = bool(calls and calls[-1].error)
         if tools and not has_failed:
             for position in walk_plan(self._run, calls).remaining:
-                name = next(filter(position.step.names, tools), position.step.function)
+                name = next(filter(position.step.refers_to, tools), position.step.function)
                 if name not in tools and self._run.allow_missing_functions:
                     continue
                 schema = tools.get(name, {}).get("parameters") or {}
@@ -163,8 +163,10 @@ def _call_arguments(position: Position, schema: Json) -> dict[str, Any]:
     spellings = {name.lower(): name for name in (*position.written, *step.arguments, *step.values)}
     arguments = {}
     for name in schema.get("properties", ()):
-        name_in_plan = spellings.get(name, name) if step.dotted else name
+        name_in_plan = spellings.get(name, name) if step.dotted_name else name
         if origin := position.as_written(name_in_plan):
             arguments[name] = origin.value
     # The SDK requires even the parameters that it then fills in itself.
-    return arguments | {name: None for name in schema.get("required", ()) if name in INJECTED}
+    return arguments | {
+        name: None for name in schema.get("required", ()) if name in INJECTED_PARAMETERS
+    }

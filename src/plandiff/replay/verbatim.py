@@ -72,7 +72,7 @@ def answer_for_request(kind: str, reply: Any, request_body: Json) -> Answer | No
     return None
 
 
-def redacted(kind: str, reply: Any, redactor: Redactor) -> Any:
+def redact_reply(kind: str, reply: Any, redactor: Redactor) -> Any:
     """Return a reply with its secrets redacted.
 
     If the content holds a secret, only the redacted content is kept, and not the verbatim answer. A

@@ -29,10 +29,10 @@ def render(report: Report, workspace: Path) -> Iterator[str]:
         if run.unseen or not run.passed:
             yield _workflow_command(
                 "warning" if run.passed else "error",
-                "\n".join(plain_lines(view.brief())),
+                "\n".join(plain_lines(view.brief_rows())),
                 file=_path_in_repository(run, workspace),
                 line=str(run.line),
-                title=wording.shorten(f"{run.verdict}: {wording.visible(run.name)}", 200),
+                title=wording.shorten(f"{run.verdict}: {wording.make_visible(run.name)}", 200),
             )
 
 
@@ -40,7 +40,7 @@ def _path_in_repository(run: RunResult, workspace: Path) -> str:
     """Return the path of the run's case file, relative to the repository's root."""
     # GitHub looks for the file from the root, whatever folder the workflow step runs in.
     relative = os.path.relpath(os.path.realpath(run.case), os.path.realpath(workspace))
-    return wording.visible(Path(relative).as_posix())
+    return wording.make_visible(Path(relative).as_posix())
 
 
 def _workflow_command(level: str, message: str, **properties: str) -> str:

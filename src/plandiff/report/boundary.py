@@ -50,7 +50,7 @@ def print_boundary(console: Console, boundary: Boundary) -> None:
     console.print(Text.assemble((_headline(boundary), "bold"), (details, "dim")), soft_wrap=True)
 
 
-def describe(results: Sequence[RunResult]) -> str:
+def describe_first_failure(results: Sequence[RunResult]) -> str:
     """Return indented lines about the first failed run, for use in an error message.
 
     A run that was compared and failed is chosen before a run whose verdict is `error`.
@@ -81,7 +81,7 @@ def _headline(boundary: Boundary) -> str:
     """Return the sentence that names the last good release, and the first bad one or its range."""
     if not boundary.undecided:
         return f"Last good {boundary.last_good}, first bad {boundary.first_bad}"
-    skipped = wording.count(len(boundary.undecided), "release")
+    skipped = wording.format_count(len(boundary.undecided), "release")
     return (
         f"Last good {boundary.last_good}, first bad one of {', '.join(boundary.undecided)} and "
         f"{boundary.first_bad}: the answer is a range, with {skipped} skipped in it"

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from plandiff.cases.case import Run
 from plandiff.cases.project import SIDES, Side
-from plandiff.compare.origins import sources, walk_run
+from plandiff.compare.origins import argument_sources, walk_run
 from plandiff.compare.result import RunResult
 from plandiff.report import terminal
 from plandiff.report.contrast import Line
@@ -29,7 +29,9 @@ def print_explanation(
     def argument_origins(side: Side, step: int) -> dict[str, str]:
         """Return a word for where each argument of one side's step came from."""
         by_executor = side == "old" and not run.old.flow
-        return sources(walks[side].at(step), result.side(side).steps[step], old_rules=by_executor)
+        return argument_sources(
+            walks[side].at(step), result.side(side).steps[step], old_rules=by_executor
+        )
 
     view = RunView(result)
     terminal.print_block(console, result.verdict, terminal.COLOURS[result.verdict], view.title, [])
@@ -38,7 +40,7 @@ def print_explanation(
         (row.label, row.differs, _cell_text(row.old), _cell_text(row.modern))
         for row in table_rows(result, argument_origins)
     ]
-    terminal.print_sides(console, headings, rows)
+    terminal.print_side_by_side(console, headings, rows)
     for block in view.detailed_blocks(notes, can_explain=False):
         terminal.print_rows(console, block)
         console.print()

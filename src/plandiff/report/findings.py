@@ -74,7 +74,7 @@ def _location_fields(location: Location) -> dict[str, object]:
 
 def _print_block(console: Console, severity: str, title: str, rows: Sequence[Row]) -> None:
     """Print the rows under a heading that has the severity's colour."""
-    print_block(console, severity, _COLOURS[severity], wording.visible(title), rows)
+    print_block(console, severity, _COLOURS[severity], wording.make_visible(title), rows)
 
 
 def _advice_rows(findings: Sequence[Finding]) -> list[Row]:
@@ -96,12 +96,12 @@ def _message_with_step(finding: Finding) -> str:
 
 def _one_line(text: str) -> str:
     """Return the text as one line of limited length, with unprintable characters escaped."""
-    return wording.shorten(wording.visible(text), _MESSAGE_WIDTH)
+    return wording.shorten(wording.make_visible(text), _MESSAGE_WIDTH)
 
 
 def _format_totals(review: Review) -> str:
     """Return the closing line, which counts the cases, the errors and the warnings."""
-    counts = [wording.count(len(review.of(kind)), kind) for kind in ("error", "warning")]
+    counts = [wording.format_count(len(review.of(kind)), kind) for kind in ("error", "warning")]
     if review.unchecked:
         counts.append("and code that could not be checked")
-    return f"{wording.count(review.cases, 'case')}: {', '.join(counts)}"
+    return f"{wording.format_count(review.cases, 'case')}: {', '.join(counts)}"

@@ -35,7 +35,7 @@ def _refuse_unrelated_shards(parts: Sequence[tuple[Path, Part]]) -> None:
     first_file, first_part = parts[0]
     for file, part in parts:
         if part.shards != first_part.shards:
-            shards = wording.count(first_part.shards, "shard")
+            shards = wording.format_count(first_part.shards, "shard")
             raise UsageError(
                 f"{first_file} is from a split into {shards}, and "
                 f"{file} from one into {part.shards}; merge the shards of one split"

@@ -14,7 +14,7 @@ from plandiff.compare.differences import ABSENT, pair_steps
 from plandiff.compare.result import RunResult
 from plandiff.report import wording
 from plandiff.report.contrast import Line, Span, contrast
-from plandiff.trace import Call, Request, Sent, Trace
+from plandiff.trace import Call, Request, ServiceRequest, Trace
 
 T = TypeVar("T")
 
@@ -55,7 +55,7 @@ def table_rows(
 
 def _request_rows(run: RunResult) -> Iterator[TableRow]:
     """Yield a row for each model request, and then each HTTP request, made outside any step."""
-    outside_steps = [difference for difference in run.differences if difference.is_the_runs_own]
+    outside_steps = [difference for difference in run.differences if difference.is_run_level]
     differing = {d.path[0] for d in outside_steps if d.field == "messages"}
     for index, (old, modern) in enumerate(zip_longest(run.old.requests, run.modern.requests)):
         cells = _model_request_cell(old), _model_request_cell(modern)
@@ -71,17 +71,17 @@ def _model_request_cell(request: Request | None) -> Cell:
     return {"": f"asks {wording.format_messages(request.messages)}"} if request else {}
 
 
-def _http_request_cell(sent: Sent | None) -> Cell:
+def _http_request_cell(sent: ServiceRequest | None) -> Cell:
     """Return the cell for an HTTP request, which is empty if the side sent none."""
     return {"": f"sends {wording.format_http_request(sent.request)}"} if sent else {}
 
 
 def _outcome_row(run: RunResult) -> TableRow:
     """Return the row that says how each side ended, with the old plan's cursor if it has one."""
-    fields = {difference.field for difference in run.differences if difference.is_the_runs_own}
+    fields = {difference.field for difference in run.differences if difference.is_run_level}
     differs = bool(fields & {"status", "result", "error", "load"}) or run.verdict == "error"
-    old_cell = {"": wording.outcome_of(run.old)}
-    modern_cell = {"": wording.outcome_of(run.modern)}
+    old_cell = {"": wording.format_outcome(run.old)}
+    modern_cell = {"": wording.format_outcome(run.modern)}
     row = _build_row("outcome", differs, old_cell, modern_cell)
     if run.old.cursor is not None:
         row.old.append([Span(f"cursor {run.old.cursor}", "quiet")])
@@ -143,7 +143,7 @@ def _call_cell(call: Call | None) -> Cell:
     if call is None:
         return {}
     cell = {
-        f"{_ARGUMENT_PREFIX}{name}": f"{wording.visible(name)}={wording.show(value)}"
+        f"{_ARGUMENT_PREFIX}{name}": f"{wording.make_visible(name)}={wording.format_value(value)}"
         for name, value in (call.received or {}).items()
     }
     inner_lines = list(_inner_lines(call, ""))
@@ -159,7 +159,9 @@ def _call_cell(call: Call | None) -> Cell:
 def _inner_lines(call: Call, indent: str) -> Iterator[str]:
     """Yield a line for each nested call, HTTP request and prompt that a call made, at any depth."""
     for inner in call.calls:
-        signature = f"{wording.visible(inner.function)}({wording.format_arguments(inner.received)})"
+        signature = (
+            f"{wording.make_visible(inner.function)}({wording.format_arguments(inner.received)})"
+        )
         yield f"{indent}calls {signature} -> {wording.format_call_result(inner)}"
         yield from _inner_lines(inner, indent + "  ")
     for sent in call.http:
@@ -202,13 +204,15 @@ def _describe_effects(effects: dict[str, Any]) -> Iterator[tuple[tuple[str, ...]
         is_database = isinstance(content, dict) and "$type" not in content
         if is_database:
             for table, changes in content.items():
-                texts = [f"{kind} {wording.show(rows)}" for kind, rows in changes.items() if rows]
+                texts = [
+                    f"{kind} {wording.format_value(rows)}" for kind, rows in changes.items() if rows
+                ]
                 yield ("files", file, table), ", ".join(texts)
         else:
-            yield ("files", file), wording.show(content)
+            yield ("files", file), wording.format_value(content)
     for name in ("memory", "observed"):
         if effects.get(name, ABSENT) != ABSENT:
-            yield (name,), wording.show(effects[name])
+            yield (name,), wording.format_value(effects[name])
 
 
 def _build_row(
@@ -233,8 +237,8 @@ def _build_row(
         # The texts can still be unequal, where a `compare` rule of the case lets that pass.
         old_lines, modern_lines = _without_highlights(old_lines), _without_highlights(modern_lines)
         if old_lines == modern_lines:
-            return TableRow(wording.visible(label), differs, old_lines, None)
-    return TableRow(wording.visible(label), differs, old_lines, modern_lines)
+            return TableRow(wording.make_visible(label), differs, old_lines, None)
+    return TableRow(wording.make_visible(label), differs, old_lines, modern_lines)
 
 
 def _cell_lines(lines_by_key: dict[str, Line], remarks: Mapping[str, str]) -> list[Line]:
@@ -281,7 +285,7 @@ def _step_pairs(run: RunResult) -> Iterator[StepPair]:
     differing = dict.fromkeys(
         (difference.old_step, difference.modern_step)
         for difference in run.differences
-        if not difference.is_the_runs_own and difference.cause != "unstable"
+        if not difference.is_run_level and difference.cause != "unstable"
     )
     old_numbers = _step_numbers_except(run.old, {old for old, _ in differing})
     modern_numbers = _step_numbers_except(run.modern, {modern for _, modern in differing})

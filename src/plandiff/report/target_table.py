@@ -22,7 +22,7 @@ def print_targets(console: Console, report: Report) -> None:
         table.add_column(heading, overflow="fold")
     for case in dict.fromkeys(run.case for run in report.runs):
         cells = [_verdict_cell(runs_by_cell[case, target]) for target in targets]
-        table.add_row(Text(wording.visible(case)), *cells)
+        table.add_row(Text(wording.make_visible(case)), *cells)
     print_table(console, table)
 
 

@@ -60,11 +60,11 @@ def print_run(console: Console, run: RunResult, *, can_explain: bool = True) -> 
     """Print a run's verdict and brief account, or nothing if the run is `same` with no notes."""
     if not run.is_quiet:
         view = RunView(run)
-        rows = view.brief(can_explain=can_explain)
+        rows = view.brief_rows(can_explain=can_explain)
         print_block(console, run.verdict, COLOURS[run.verdict], view.title, rows)
 
 
-def print_sides(
+def print_side_by_side(
     console: Console, headings: Iterable[str], rows: Iterable[tuple[str, bool, Text, Text]]
 ) -> None:
     """Print a table with the two sides next to each other, marking each row with "!" or "=".
@@ -111,8 +111,8 @@ def print_summary(console: Console, report: Report, skipped: int = 0) -> None:
     omissions = [text_row("why", omission) for omission in report.omissions()]
     print_rows(console, [*omissions, *view.notes])
     if skipped:
-        files = wording.count(skipped, "YAML file")
+        files = wording.format_count(skipped, "YAML file")
         console.print(Text(f"Skipped {files} with no case in it.", "dim"))
-    totals = wording.totals(report), "bold green" if view.passed else "bold red"
+    totals = wording.format_run_totals(report), "bold green" if view.passed else "bold red"
     versions = f"  ({view.versions})" if view.versions else ""
     console.print(Text.assemble(totals, (versions, "dim")), soft_wrap=True)

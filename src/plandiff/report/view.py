@@ -17,7 +17,7 @@ from plandiff.compare.differences import Difference
 from plandiff.compare.result import Report, RunResult
 from plandiff.report import wording
 from plandiff.report.contrast import Line, Span, contrast
-from plandiff.report.wording import count, shorten, visible
+from plandiff.report.wording import format_count, make_visible, shorten
 from plandiff.trace import Trace
 from plandiff.worker.wire import Failure
 
@@ -67,7 +67,7 @@ class RunView:
     @property
     def title(self) -> str:
         """Return the run's heading, in the form "case file > run name"."""
-        return visible(f"{self.run.case} > {self.run.key}")
+        return make_visible(f"{self.run.case} > {self.run.key}")
 
     @cached_property
     def main_differences(self) -> list[Difference]:
@@ -87,7 +87,7 @@ class RunView:
     @property
     def unaccepted_causes(self) -> list[str]:
         """Return the causes of the main differences that are not accepted, without repeats."""
-        causes = (visible(d.cause) for d in self.main_differences if not d.accepted)
+        causes = (make_visible(d.cause) for d in self.main_differences if not d.accepted)
         return list(dict.fromkeys(causes))
 
     @property
@@ -97,7 +97,7 @@ class RunView:
         reasons = [*self.run.problems, *causes, self.run.verdict]
         return shorten(wording.visible_lines(reasons[0])[0], 300)
 
-    def brief(self, *, can_explain: bool = True) -> Iterator[Row]:
+    def brief_rows(self, *, can_explain: bool = True) -> Iterator[Row]:
         """Yield the short account of the run: its first difference, the cause and the remedy.
 
         Problems, tracebacks and notes are included too. If `can_explain` is true, the rows of a
@@ -120,7 +120,9 @@ class RunView:
             yield text_row("reason", run.reason or "")
         yield from self._note_rows()
         if can_explain and not run.passed:
-            yield Row("more", [Span(wording.command("explain", run), "quiet")], is_command=True)
+            yield Row(
+                "more", [Span(wording.format_command("explain", run), "quiet")], is_command=True
+            )
 
     def detailed_blocks(
         self, notes: Sequence[str] = (), *, can_explain: bool = True
@@ -159,10 +161,10 @@ class RunView:
     def _hidden_difference_rows(self, shown_count: int) -> Iterator[Row]:
         """Yield rows that count the differences not shown: those past the limit, and knock-ons."""
         if past_limit := len(self.main_differences) - shown_count:
-            more = count(past_limit, "more difference")
+            more = format_count(past_limit, "more difference")
             yield text_row("more", f"{more} past the first {shown_count}; --json has all")
         if knock_ons := len(self.run.differences) - len(self.main_differences):
-            more = count(knock_ons, "more difference")
+            more = format_count(knock_ons, "more difference")
             yield Row("then", [Span(f"{more} as a knock-on", "quiet")])
 
     def _next_command_rows(self, can_explain: bool) -> Iterator[Row]:
@@ -170,16 +172,16 @@ class RunView:
         run = self.run
         commands = {}
         if can_explain and not run.passed:
-            commands["to see every step"] = wording.command("explain", run)
+            commands["to see every step"] = wording.format_command("explain", run)
         if run.verdict == "diverged" and why_not_acceptable(run) is None:
             has_quirk = any(
                 wording.cause_of(difference).is_quirk and not difference.accepted
                 for difference in self.main_differences
             )
             if has_quirk and run.target == "kernel" and "--preserve" not in run.options:
-                migrate = wording.command("migrate", run)
+                migrate = wording.format_command("migrate", run)
                 commands["to keep the old behaviour"] = f"{migrate} --preserve"
-            accept = wording.command("accept", run)
+            accept = wording.format_command("accept", run)
             commands["to take the new behaviour"] = f'{accept} --reason "..."'
         for index, (purpose, command) in enumerate(commands.items()):
             yield text_row("next" if index == 0 else "", f"{purpose}:")
@@ -216,14 +218,14 @@ class SuiteView:
         failing = sum(not run.passed for run in self.report.runs)
         if not failing:
             return "The gate failed: the report is incomplete."
-        total = count(len(self.report.runs), "run")
+        total = format_count(len(self.report.runs), "run")
         verb = "needs" if failing == 1 else "need"
         return f"The gate failed: {failing:,} of {total} {verb} attention."
 
     @property
     def versions(self) -> str:
         """Return the SDK releases that were compared, or "" if no modern side ran."""
-        return visible(wording.format_versions(self.report.runs))
+        return make_visible(wording.format_versions(self.report.runs))
 
     @cached_property
     def causes(self) -> list[tuple[str, int, str]]:
@@ -249,7 +251,9 @@ class SuiteView:
                 for name in {*difference.old, *difference.modern}
             }
             run_counts.update(changes_in_run)
-        return [f"{change} ({count(runs, 'run')})" for change, runs in sorted(run_counts.items())]
+        return [
+            f"{change} ({format_count(runs, 'run')})" for change, runs in sorted(run_counts.items())
+        ]
 
     @property
     def settings_remedy(self) -> Row:
@@ -268,7 +272,7 @@ def _difference_rows(difference: Difference, width: int) -> Iterator[Row]:
     An accepted difference gets no remedy. Long values are folded to about `width` characters.
     """
     old, modern = contrast(*wording.format_sides(difference), width)
-    place = wording.place_of(difference)
+    place = wording.format_place(difference)
     if difference.accepted:
         place += ", accepted"
     yield text_row("at", place)
@@ -289,7 +293,7 @@ def _format_setting_change(difference: Difference, name: str) -> str:
     old_value = wording.format_setting(difference.old, name)
     modern_value = wording.format_setting(difference.modern, name)
     old_line, modern_line = contrast(old_value, modern_value, 80)
-    return f"{visible(name)}: {Row('', old_line).text} -> {Row('', modern_line).text}"
+    return f"{make_visible(name)}: {Row('', old_line).text} -> {Row('', modern_line).text}"
 
 
 def _error_outside_steps(trace: Trace) -> Failure | None:
@@ -329,7 +333,7 @@ def _output_tail(trace: Trace) -> str:
     printed = trace.output.strip().splitlines()
     lines = []
     if len(printed) > _OUTPUT_LINES:
-        lines.append(f"({count(len(printed) - _OUTPUT_LINES, 'earlier line')})")
+        lines.append(f"({format_count(len(printed) - _OUTPUT_LINES, 'earlier line')})")
     lines += [shorten(line, 300) for line in printed[-_OUTPUT_LINES:]]
     return "\n".join(lines)
 
@@ -348,9 +352,9 @@ def _rows_by_side(label: str, old: str, modern: str) -> Iterator[Row]:
 def _runtime_rows(trace: Trace) -> Iterator[Row]:
     """Yield rows for what the target's runtime did: any pause and resume, and its last events."""
     if trace.resumed_after is not None:
-        steps = count(trace.resumed_after, "step")
+        steps = format_count(trace.resumed_after, "step")
         yield text_row("pause", f"after {steps}, resumed in a new process")
     if trace.events:
         last_events = trace.events[-_OUTPUT_LINES:]
-        lines = [shorten(wording.show(event), _BRIEF_WIDTH) for event in last_events]
+        lines = [shorten(wording.format_value(event), _BRIEF_WIDTH) for event in last_events]
         yield Row("events", [Span("\n".join(lines), "quiet")])

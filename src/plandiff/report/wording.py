@@ -15,7 +15,7 @@ from plandiff.trace import Call, Trace
 VERDICTS: tuple[Verdict, ...] = ("same", "accepted", "diverged", "unmet", "error")
 
 
-def visible(text: str) -> str:
+def make_visible(text: str) -> str:
     """Return the text with every unprintable character, even a newline, as a backslash escape.
 
     A terminal would otherwise act on such a character, or the reader would not see it.
@@ -27,10 +27,10 @@ def visible(text: str) -> str:
 
 def visible_lines(text: str) -> list[str]:
     """Split the text at its newlines, and escape the unprintable characters in each line."""
-    return [visible(line.removesuffix("\r")) for line in text.rstrip("\n").split("\n")]
+    return [make_visible(line.removesuffix("\r")) for line in text.rstrip("\n").split("\n")]
 
 
-def show(value: Any) -> str:
+def format_value(value: Any) -> str:
     """Return a value from a trace as one line of text that makes the value's type plain.
 
     A trace holds a value that JSON has no type for as {"$type": name, "value": contents}. Such a
@@ -41,9 +41,9 @@ def show(value: Any) -> str:
             return _format_typed_value(value)
         return _format_dict(value)
     if isinstance(value, list):
-        return "[" + ", ".join(map(show, value)) + "]"
+        return "[" + ", ".join(map(format_value, value)) + "]"
     if isinstance(value, str):
-        return visible(json.dumps(value, ensure_ascii=False))
+        return make_visible(json.dumps(value, ensure_ascii=False))
     return repr(value)
 
 
@@ -57,8 +57,8 @@ def _format_typed_value(value: dict[str, Any]) -> str:
     if isinstance(contents, dict) and value.get("$keyed"):
         text = _format_dict(contents)
     else:
-        text = show(contents)
-    return f"{visible(type_name)}({text}{_format_traits(value)})"
+        text = format_value(contents)
+    return f"{make_visible(type_name)}({text}{_format_traits(value)})"
 
 
 def _format_traits(encoded: dict[str, Any]) -> str:
@@ -71,7 +71,11 @@ def _format_traits(encoded: dict[str, Any]) -> str:
 
 def _format_dict(entries: dict[str, Any]) -> str:
     """Return a dictionary as "{key: value, ...}", taking no key as a mark of a type."""
-    return "{" + ", ".join(f"{show(key)}: {show(item)}" for key, item in entries.items()) + "}"
+    return (
+        "{"
+        + ", ".join(f"{format_value(key)}: {format_value(item)}" for key, item in entries.items())
+        + "}"
+    )
 
 
 def shorten(text: str, limit: int) -> str:
@@ -79,7 +83,7 @@ def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
-def count(number: int, noun: str) -> str:
+def format_count(number: int, noun: str) -> str:
     """Return the number and the noun in its right form, as in "1 run" or "1,200 runs"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -88,7 +92,9 @@ def format_arguments(received: dict[str, Any] | None) -> str:
     """Return arguments as "name=value, ...". None means that the function's body never ran."""
     if received is None:
         return "(body not reached)"
-    return ", ".join(f"{visible(name)}={show(value)}" for name, value in received.items())
+    return ", ".join(
+        f"{make_visible(name)}={format_value(value)}" for name, value in received.items()
+    )
 
 
 def format_messages(messages: Any) -> str:
@@ -97,7 +103,7 @@ def format_messages(messages: Any) -> str:
         isinstance(message, dict) and "role" in message for message in messages
     )
     if not is_chat:
-        return show(messages)
+        return format_value(messages)
     return ", ".join(map(_format_message, messages))
 
 
@@ -105,29 +111,29 @@ def _format_message(message: dict[str, Any]) -> str:
     """Return a chat message as "role: content", with any other fields after the role."""
     others = {key: item for key, item in message.items() if key not in ("role", "content")}
     details = f" ({format_arguments(others)})" if others else ""
-    return f"{visible(str(message['role']))}{details}: {show(message.get('content'))}"
+    return f"{make_visible(str(message['role']))}{details}: {format_value(message.get('content'))}"
 
 
 def format_http_request(request: dict[str, Any]) -> str:
     """Return an HTTP request's method and URL, followed by its query, headers and body."""
     others = {key: part for key, part in request.items() if key not in ("method", "url", "after")}
     line = f"{request.get('method')} {request.get('url')} {format_arguments(others)}"
-    return visible(line.rstrip())
+    return make_visible(line.rstrip())
 
 
 def _format_settings(settings: dict[str, Any], names: Iterable[str]) -> str:
     """Return the named model settings as "name: value, ..."."""
-    return ", ".join(f"{visible(name)}: {format_setting(settings, name)}" for name in names)
+    return ", ".join(f"{make_visible(name)}: {format_setting(settings, name)}" for name in names)
 
 
 def format_setting(settings: dict[str, Any], name: str) -> str:
     """Return the value of one model setting, or "not sent" if the request did not have it."""
-    return show(settings[name]) if name in settings else "not sent"
+    return format_value(settings[name]) if name in settings else "not sent"
 
 
 def format_call_result(call: Call) -> str:
     """Return the error that a call raised or the value it returned, noting if it was stubbed."""
-    result = visible(str(call.error)) if call.error else show(call.value)
+    result = make_visible(str(call.error)) if call.error else format_value(call.value)
     if call.stubbed:
         result += " (stub)"
     return result
@@ -150,30 +156,30 @@ def format_unseen(run: RunResult) -> list[str]:
     lines = []
     for detail, sides in sides_by_detail.items():
         side = "both sides" if len(sides) > 1 else sides[0]
-        lines.append(shorten(visible(f"{side}: {detail}"), 400))
+        lines.append(shorten(make_visible(f"{side}: {detail}"), 400))
     return lines
 
 
-def outcome_of(trace: Trace) -> str:
+def format_outcome(trace: Trace) -> str:
     """Return how a side ended: its status with its error or result, or that it did not load."""
     if not trace.loaded:
-        return f"did not load, {visible(str(trace.error))}" if trace.error else "did not load"
-    detail = visible(str(trace.error)) if trace.error else show(_returned_value(trace))
+        return f"did not load, {make_visible(str(trace.error))}" if trace.error else "did not load"
+    detail = make_visible(str(trace.error)) if trace.error else format_value(_returned_value(trace))
     return f"{trace.status}, {detail}"
 
 
-def place_of(difference: Difference) -> str:
+def format_place(difference: Difference) -> str:
     """Return where a difference is, as in "step 2 Mail-send, received.body"."""
     if difference.label:
         # The label names a notebook's cell or a visit to a server, and stands for the path's start.
         inner_path = _format_path(difference.path[1:]).removeprefix(".")
-        return visible(f"{difference.label}, {inner_path}" if inner_path else difference.label)
+        return make_visible(f"{difference.label}, {inner_path}" if inner_path else difference.label)
     field = _format_field(difference)
-    if difference.is_the_runs_own:
-        return visible(field)
+    if difference.is_run_level:
+        return make_visible(field)
     step_number = difference.old_step or difference.modern_step
     step = f"step {step_number} {' > '.join(difference.functions)}"
-    return visible(step if field == "call" else f"{step}, {field}")
+    return make_visible(step if field == "call" else f"{step}, {field}")
 
 
 def _format_field(difference: Difference) -> str:
@@ -204,7 +210,7 @@ def _format_side(difference: Difference, value: Any) -> str:
     if difference.field == "call":
         if value is None:
             return "not run"
-        result = _format_error(value["error"]) if value["error"] else show(value["value"])
+        result = _format_error(value["error"]) if value["error"] else format_value(value["value"])
         return f"{format_arguments(value['received'])} -> {result}"
     if difference.field in ("error", "load") and not difference.path:
         return _format_error(value) if value else "no error"
@@ -218,13 +224,13 @@ def _format_side(difference: Difference, value: Any) -> str:
         return _format_settings(value, sorted({*difference.old, *difference.modern}))
     if difference.field == "status":
         return str(value)
-    return show(value)
+    return format_value(value)
 
 
 def _format_error(error: dict[str, Any]) -> str:
     """Return an error's type, followed by its message and attributes if they were compared."""
     parts = [part for part in (error["type"], error.get("message")) if part]
-    return visible(": ".join(parts)) + _format_traits(error)
+    return make_visible(": ".join(parts)) + _format_traits(error)
 
 
 def cause_of(difference: Difference) -> Cause:
@@ -235,10 +241,10 @@ def cause_of(difference: Difference) -> Cause:
 
 def format_cause(difference: Difference) -> str:
     """Return the cause's name, with this run's explanation or else the cause's general meaning."""
-    return visible(f"{difference.cause}: {difference.why or cause_of(difference).meaning}")
+    return make_visible(f"{difference.cause}: {difference.why or cause_of(difference).meaning}")
 
 
-def command(subcommand: str, run: RunResult) -> str:
+def format_command(subcommand: str, run: RunResult) -> str:
     """Return the shell command that applies a plandiff subcommand to this one run."""
     name = shlex.quote(run.name)
     words = ["plandiff", subcommand, shlex.quote(run.case)]
@@ -246,17 +252,17 @@ def command(subcommand: str, run: RunResult) -> str:
     words.append(f"--run={name}" if name.startswith("-") else f"--run {name}")
     if run.target != "kernel":
         words.append(f"--target {run.target}")
-    return visible(" ".join([*words, *run.options]))
+    return make_visible(" ".join([*words, *run.options]))
 
 
-def totals(report: Report) -> str:
+def format_run_totals(report: Report) -> str:
     """Return the line that counts a report's runs by verdict, as in "3 runs: 2 same, 1 diverged".
 
     The line also counts the runs with something unseen, and names the shard if the report is one.
     """
     verdict_counts = report.verdicts()
     counts = [f"{verdict_counts[name]:,} {name}" for name in VERDICTS if verdict_counts[name]]
-    line = count(len(report.runs), "run")
+    line = format_count(len(report.runs), "run")
     if counts:
         line += f": {', '.join(counts)}"
     if runs_with_unseen := sum(bool(run.unseen) for run in report.runs):

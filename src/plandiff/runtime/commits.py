@@ -30,7 +30,7 @@ class Checkout:
     # The commit's files that have other content in the working tree, by their paths there.
     changed: set[Path] = field(default_factory=set, compare=False)
 
-    def place_of(self, path: Path) -> Path:
+    def checkout_path(self, path: Path) -> Path:
         """Map a working-tree path into this checkout. A path outside the repository is kept."""
         if path.is_relative_to(self.work_tree):
             return self.folder / path.relative_to(self.work_tree)
@@ -43,7 +43,7 @@ class Checkout:
 
     def link_from_work_tree(self, path: Path) -> None:
         """Link a working-tree file or folder into the checkout, unless that path is taken."""
-        link = self.place_of(path)
+        link = self.checkout_path(path)
         # A symlink in the commit could lead out of the checkout, where nothing may be written.
         if link.parent.resolve().is_relative_to(self.folder):
             with contextlib.suppress(FileExistsError, NotADirectoryError):
@@ -53,7 +53,7 @@ class Checkout:
 
 def check_out(work_tree: Path, ref: str, folder: Path) -> Checkout:
     """Export the commit that `ref` names, from the repository at `work_tree`, into `folder`."""
-    checkout = Checkout(work_tree, git.commit_of(work_tree, ref), folder)
+    checkout = Checkout(work_tree, git.resolve_commit(work_tree, ref), folder)
     _export(checkout, work_tree, checkout.commit)
     return checkout
 
@@ -64,13 +64,13 @@ def _export(checkout: Checkout, repository: Path, commit: str) -> None:
     This also fills in the checkout's `tracked` and `changed`, and exports each initialised
     submodule.
     """
-    folder = checkout.place_of(repository)
+    folder = checkout.checkout_path(repository)
     folder.mkdir(parents=True, exist_ok=True)
     index = str(folder / ".git-index")
     # `git archive` would leave out what is marked export-ignore, and run no smudge filter.
     full_checkout = "-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false"
-    git.ask(repository, *full_checkout, "read-tree", commit, GIT_INDEX_FILE=index)
-    git.ask(
+    git.run_git(repository, *full_checkout, "read-tree", commit, GIT_INDEX_FILE=index)
+    git.run_git(
         repository,
         *full_checkout,
         "checkout-index",
@@ -81,33 +81,35 @@ def _export(checkout: Checkout, repository: Path, commit: str) -> None:
     # A change of mode alone is listed too, unless git is told to overlook it.
     by_content = "-c", "core.fileMode=false", "-c", "diff.autoRefreshIndex=true"
     list_changed = "diff", "-z", "--name-only", "--diff-filter=MT", "--ignore-submodules"
-    changed = git.ask(repository, *full_checkout, *by_content, *list_changed, GIT_INDEX_FILE=index)
+    changed = git.run_git(
+        repository, *full_checkout, *by_content, *list_changed, GIT_INDEX_FILE=index
+    )
     checkout.changed.update(repository / name for name in changed.split("\0") if name)
     Path(index).unlink(missing_ok=True)
-    for entry in git.listed(repository, "ls-tree", "-r", commit):
+    for entry in git.list_entries(repository, "ls-tree", "-r", commit):
         metadata, _, name = entry.partition("\t")
         mode, _, object_id = metadata.split()
         if mode != _SUBMODULE_MODE:
             checkout.tracked.add(repository / name)
         elif (repository / name / ".git").exists():
-            _export(checkout, repository / name, git.commit_of(repository / name, object_id))
+            _export(checkout, repository / name, git.resolve_commit(repository / name, object_id))
     _link_untracked(checkout, repository)
 
 
 def _link_untracked(checkout: Checkout, repository: Path) -> None:
     """Link in the app's local settings and data, which the app needs and no commit has."""
     list_untracked = "ls-files", "--others", "--exclude-standard", "--directory"
-    for name in git.listed(repository, *list_untracked, "--ignored"):
+    for name in git.list_entries(repository, *list_untracked, "--ignored"):
         # Git also lists a folder that holds nothing but ignored files, and then each file.
         if "__pycache__" not in name:
             checkout.link_from_work_tree(repository / name)
-    for name in git.listed(repository, *list_untracked):
+    for name in git.list_entries(repository, *list_untracked):
         _link_data(checkout, repository / name)
 
 
 def _link_data(checkout: Checkout, path: Path) -> None:
     """Link in the untracked files at a path, but no code: new code is part of the change."""
-    destination = checkout.place_of(path)
+    destination = checkout.checkout_path(path)
     if path.is_symlink() or not path.is_dir():
         if path.suffix.lower() not in _CODE_SUFFIXES:
             checkout.link_from_work_tree(path)

@@ -16,7 +16,7 @@ from pathlib import Path
 from plandiff import git, temporary
 from plandiff.cases import notebooks, stored
 from plandiff.cases.case import Case, Reference, Run
-from plandiff.cases.paths import shown
+from plandiff.cases.paths import display_path
 from plandiff.cases.project import SIDES, Side
 from plandiff.errors import UsageError
 from plandiff.runtime import snapshots
@@ -24,10 +24,10 @@ from plandiff.runtime.commits import Checkout, check_out
 from plandiff.runtime.jobs import Placement
 from plandiff.runtime.snapshots import Snapshot
 from plandiff.trace import BlindSpot
-from plandiff.worker.run.isolation import copies, relocated
+from plandiff.worker.run.isolation import files_to_copy, relocate_path
 
 
-def root_of(case: Case, run: Run) -> Path:
+def project_root_of(case: Case, run: Run) -> Path:
     """Return the project folder that is copied for a run.
 
     This is the folder of the settings file, or else of the case, widened until it also holds both
@@ -79,7 +79,7 @@ class Copies:
             (case, run) for case, run in selection if run.kind.runs_in_a_copy or self.ref_for(case)
         ]
         for path in {case.path.resolve() for case, _ in runs}:
-            self._case_files |= {path, *(stored.beside(path, kind) for kind in stored.KINDS)}
+            self._case_files |= {path, *(stored.path_beside(path, kind) for kind in stored.KINDS)}
         for (case, run), side in itertools.product(runs, sides):
             if checkout := self.checkout(case, side):
                 self._check_commit(checkout, case, run)
@@ -108,7 +108,7 @@ class Copies:
         self, case: Case, run: Run, side: Side, folder: str
     ) -> Placement:
         """Return the placement of a program, whose scratch folder is filled from a snapshot."""
-        root, entry = root_of(case, run), run.code(side).entry
+        root, entry = project_root_of(case, run), run.code(side).entry
         assert entry is not None
         snapshot = self._project_snapshot(case, root, side)
         files = {".": str(snapshot.folder)}
@@ -123,14 +123,14 @@ class Copies:
             )
         moved = [(str(root), folder)]
         return Placement(
-            folder, moved, files, relocated(str(run.cwd or start_folder), moved), cells
+            folder, moved, files, relocate_path(str(run.cwd or start_folder), moved), cells
         )
 
     def blind_spots(self, case: Case, run: Run, side: Side) -> list[BlindSpot]:
         """Return a blind spot if the program's copy lacks the hidden folders, or else none."""
         if (
             run.kind.runs_in_a_copy
-            and self._project_snapshot(case, root_of(case, run), side).lacks_hidden_folders
+            and self._project_snapshot(case, project_root_of(case, run), side).lacks_hidden_folders
         ):
             detail = "ran without the project's hidden folders, which are past the limit of a copy"
             return [BlindSpot(kind="file", detail=f"{detail}; name the large ones in `leave_out`")]
@@ -145,11 +145,11 @@ class Copies:
         """
         real_files = {file: file for file in checkout.changed}
         if run.kind.runs_in_a_copy:
-            linked = self._project_snapshot(case, root_of(case, run), "old").linked
+            linked = self._project_snapshot(case, project_root_of(case, run), "old").linked
             real_files |= {Path(folder, name): real for name, real in linked.items()}
         case_files = {destination: str(source) for destination, source in run.files.items()}
         real_files |= {
-            destination: file.resolve() for file, destination in copies(case_files, folder)
+            destination: file.resolve() for file, destination in files_to_copy(case_files, folder)
         }
         for path, real in real_files.items():
             if real in checkout.changed:
@@ -160,7 +160,7 @@ class Copies:
 
         Without this check, the working tree's code would run on both sides.
         """
-        root = root_of(case, run)
+        root = project_root_of(case, run)
         folders = [root, *case.project.pythonpath]
         key = repr((checkout, folders, run.old))
         if key in self._checked_commits:
@@ -172,9 +172,11 @@ class Copies:
         for reference in references:
             for file in _candidate_files(reference, folders):
                 # Only an ignored file is in the checkout without being in the commit.
-                is_working_file = checkout.place_of(file).resolve() == file.resolve()
+                is_working_file = checkout.checkout_path(file).resolve() == file.resolve()
                 if is_working_file and file.is_relative_to(checkout.work_tree) and file.is_file():
-                    problem = f"there is no file {shown(file)} in the commit {self.ref_for(case)}"
+                    problem = (
+                        f"there is no file {display_path(file)} in the commit {self.ref_for(case)}"
+                    )
                     raise UsageError(f"{case.path}:{run.line}: {problem}")
         is_module = run.old.entry is not None and run.old.entry.kind == "module"
         if is_module and not any(map(checkout.has_code_in, folders)):
@@ -190,7 +192,7 @@ class Copies:
         """
         entry = run.code(side).entry
         assert entry is not None
-        self._project_snapshot(case, root_of(case, run), side)
+        self._project_snapshot(case, project_root_of(case, run), side)
         if (
             entry.kind == "file"
             and not (file := self._copied_entry_file(case, run, side)).is_file()
@@ -198,19 +200,21 @@ class Copies:
             checkout = self.checkout(case, side)
             where = f" in the commit {self.ref_for(case)}" if checkout else ""
             original = Path(entry.location)
-            source = checkout.place_of(original) if checkout else original
+            source = checkout.checkout_path(original) if checkout else original
             if source.is_file():
                 where = (
                     " in the copy of the project that the program runs in. "
                     "That copy omits environments, caches and whatever `leave_out` names"
                 )
-            raise UsageError(f"{case.path}:{run.line}: there is no file {shown(original)}{where}")
+            raise UsageError(
+                f"{case.path}:{run.line}: there is no file {display_path(original)}{where}"
+            )
         if entry.is_notebook:
             self._read_cells(file, entry.location)
 
     def _copied_entry_file(self, case: Case, run: Run, side: Side) -> Path:
         """Return the path of a side's program file inside that side's snapshot."""
-        root, entry = root_of(case, run), run.code(side).entry
+        root, entry = project_root_of(case, run), run.code(side).entry
         assert entry is not None
         return self._project_snapshot(case, root, side).folder / os.path.relpath(
             entry.location, root
@@ -242,7 +246,7 @@ class Copies:
                 f"the program's folder, {root}, is not in the repository of its case, so it "
                 "cannot be taken from a commit. Keep the case and the program in one repository."
             )
-        source = checkout.place_of(root) if checkout else root
+        source = checkout.checkout_path(root) if checkout else root
         folder = self._new_path()
         try:
             source.mkdir(parents=True, exist_ok=True)
@@ -262,7 +266,7 @@ class Copies:
     def _find_work_tree(self, folder: Path) -> Path:
         """Return the top of the git working tree that holds `folder`, or raise UsageError."""
         try:
-            return git.top_of(folder)
+            return git.repository_root(folder)
         except git.GitError as error:
             raise UsageError(f"cannot take the old code from a commit: {error}") from error
 

@@ -16,7 +16,7 @@ from plandiff.plans.targets import target_named
 from plandiff.trace import Trace
 from plandiff.worker import secrets, wire
 from plandiff.worker.placeholders import MODEL_PLACEHOLDERS, placeholder_for
-from plandiff.worker.run.isolation import relocated
+from plandiff.worker.run.isolation import relocate_path
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Placement:
 
     def relocate(self, original: str) -> str:
         """Return the path at which this side finds one of the user's files or folders."""
-        return relocated(original, self.moved)
+        return relocate_path(original, self.moved)
 
     def relocate_reference(self, original: wire.Reference) -> wire.Reference:
         """Return a reference to code, with its location moved to where this side finds it."""
@@ -59,8 +59,8 @@ class Placement:
 
 
 @dataclass(frozen=True)
-class Setup:
-    """A `Setup` holds what the gate decides about a job, beyond what the case says."""
+class JobSetup:
+    """A `JobSetup` holds what the gate decides about a job, beyond what the case says."""
 
     # The job's id.
     number: int
@@ -103,7 +103,9 @@ def work_for(run: Run, side: Side, old_release: Callable[[], str]) -> wire.Work:
         position = f"line {rejection.line}, column {rejection.column}"
         return {"kind": "rejected", "text": f"{rejection.reason}, at {position} of the plan"}
     tools = None if run.tools is None else tuple(run.tools)
-    has_dotted_steps = run.planner == "sequential" and any(step.dotted for step in run.plan.steps)
+    has_dotted_steps = run.planner == "sequential" and any(
+        step.dotted_name for step in run.plan.steps
+    )
     release = old_release() if has_dotted_steps else ""
     source = _translate_plan(
         run.target,
@@ -149,14 +151,16 @@ def _translate_plan(
     plan = parse_plan(plan_text, planner)
     target = target_named(target_name)
     translate = target.translate
-    if target.offering and tools is not None:
-        translate = target.offering(tools)
+    if target.translator_for_tools and tools is not None:
+        translate = target.translator_for_tools(tools)
     if release:
-        plan = executor_for(release).read(plan)
+        plan = executor_for(release).interpret(plan)
     return translate(plan, goal, allow_missing)
 
 
-def resumed(job: wire.Job, run: Run, work: wire.Work, paused: Trace, job_id: int) -> wire.Job:
+def build_resumed_job(
+    job: wire.Job, run: Run, work: wire.Work, paused: Trace, job_id: int
+) -> wire.Job:
     """Return the job that resumes a paused run in a new process.
 
     The new job has the given id and work, starts from the state in the `paused` trace, and does not
@@ -179,7 +183,7 @@ def resumed(job: wire.Job, run: Run, work: wire.Work, paused: Trace, job_id: int
     }
 
 
-def build_job(case: Case, run: Run, side: Side, work: wire.Work, setup: Setup) -> wire.Job:
+def build_job(case: Case, run: Run, side: Side, work: wire.Work, setup: JobSetup) -> wire.Job:
     """Return all that a worker needs for one side of a run, with its paths in that side's copy."""
     placement = setup.placement
     code = run.code(side)
@@ -248,11 +252,11 @@ def build_job(case: Case, run: Run, side: Side, work: wire.Work, setup: Setup) -
         "clock": run.clock.timestamp() if run.clock else None,
         "seed": run.seed,
         "note_contracts": setup.notes_contracts,
-        "note_answers": run.has_one_flow,
+        "note_answers": run.sides_share_flow,
     }
 
 
-def _place_work(work: wire.Work, setup: Setup) -> wire.Work:
+def _place_work(work: wire.Work, setup: JobSetup) -> wire.Work:
     """Return the work with its paths moved to this side's copy, and a program's setup added."""
     placement = setup.placement
     if work["kind"] == "flow":
@@ -309,7 +313,7 @@ def _counterpart_folders(code: Code, other_code: Code) -> list[tuple[str, str]]:
     """Pair this side's folder with the other side's, wherever each has its own code for a thing."""
     if code == other_code:
         return []
-    here, there = code.on_disk(), other_code.on_disk()
+    here, there = code.path_references(), other_code.path_references()
     pairs = {(here[key].folder, there[key].folder) for key in here.keys() & there.keys()}
     return sorted(pair for pair in pairs if pair[0] != pair[1])
 
@@ -329,7 +333,8 @@ def _wire_faults(run: Run) -> Iterator[wire.Fault]:
             step = steps[fault.step - 1]
             function, times = step.function, fault.times or 1
             first = sum(
-                step.names(other.function) or other.names(function) for other in steps[: fault.step]
+                step.refers_to(other.function) or other.refers_to(function)
+                for other in steps[: fault.step]
             )
         assert function is not None
         yield {

@@ -64,8 +64,8 @@ def check_interpreter(python: Path) -> None:
 
 
 @dataclass
-class Ending:
-    """An `Ending` holds an observed program's exit code, and all that was collected from it."""
+class ProgramOutcome:
+    """A `ProgramOutcome` holds a captured program's exit code, and all that was seen of it."""
 
     code: int = 0
     # The observer's events, as lines of JSON. They are not yet redacted, and so are in no file.
@@ -83,7 +83,7 @@ def run_observed(
     on_progress: Callable[[str], None],
     capture_options: wire.CaptureOptions,
     folder: Path,
-) -> Ending:
+) -> ProgramOutcome:
     """Run a Python command in `folder` under the observer, and return what was collected.
 
     The observer gets `capture_options`, whose `address` is filled in here. Raise PlandiffError if
@@ -100,7 +100,9 @@ def run_observed(
         address = str(stack.enter_context(temporary.folder()) / "log")
         server = stack.enter_context(socket.create_server(address, family=socket.AF_UNIX))
         argument = json.dumps(capture_options | {"address": address})
-        environment |= starting.variables(str(python), "capture.entry", argument, environment)
+        environment |= starting.startup_variables(
+            str(python), "capture.entry", argument, environment
+        )
         popen_options: dict[str, Any] = {"cwd": folder}
         if is_whole:
             popen_options["stdout"] = subprocess.PIPE
@@ -129,12 +131,12 @@ def is_notebook(command: Sequence[str]) -> bool:
     return Reference("file", command[0]).is_notebook
 
 
-def _collect_until_exit(process: subprocess.Popen[bytes], server: socket.socket) -> Ending:
+def _collect_until_exit(process: subprocess.Popen[bytes], server: socket.socket) -> ProgramOutcome:
     """Collect the program's events and output until it has ended and all that it sent is read.
 
     Output that is collected is also passed on to this process's stdout.
     """
-    ending, deadline = Ending(), math.inf
+    ending, deadline = ProgramOutcome(), math.inf
     with selectors.DefaultSelector() as selector, ExitStack() as connections:
         connections.callback(ending.relay.close)
         selector.register(server, selectors.EVENT_READ)
@@ -161,13 +163,13 @@ def _collect_until_exit(process: subprocess.Popen[bytes], server: socket.socket)
                     with suppress(OSError):
                         channel.write_all(sys.stdout.fileno(), data)
                 else:
-                    for line in channel.whole_lines(key.data, data).splitlines():
+                    for line in channel.take_complete_lines(key.data, data).splitlines():
                         _handle_event_line(ending, line)
     ending.code = process.wait()
     return ending
 
 
-def _handle_event_line(ending: Ending, line: bytes) -> None:
+def _handle_event_line(ending: ProgramOutcome, line: bytes) -> None:
     """Start relaying a port if the event says that the program bound it, or else log the event."""
     if line.startswith(_NEW_BINDING_PREFIX):
         ending.relay.listen_for(Binding(*json.loads(line)[2]["content"]))

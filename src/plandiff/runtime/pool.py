@@ -1,7 +1,7 @@
 """Keep one command's workers running, and decide which modules they import ahead of the runs.
 
-`Pool` builds each environment that the cases use, and starts workers in it. `Warming` learns from
-finished runs which imports are worth doing once, in the worker, instead of in every run.
+`Pool` builds each environment that the cases use, and starts workers in it. `WarmImports` learns
+from finished runs which imports are worth doing once, in the worker, instead of in every run.
 """
 
 import itertools
@@ -31,8 +31,8 @@ _MAX_EXTRA_WORKERS = 8
 
 
 @dataclass(frozen=True)
-class Choices:
-    """`Choices` holds the command-line options that pick the Python, SDKs and old commit."""
+class EnvironmentOptions:
+    """`EnvironmentOptions` holds the flags that pick the Python, SDKs and old commit."""
 
     python: str | None = None
     sdk: dict[Side, str | None] = field(default_factory=dict)
@@ -40,8 +40,8 @@ class Choices:
 
 
 @dataclass(frozen=True)
-class Seat:
-    """A `Seat` specifies a worker: its environment, its side, and the modules that it preloads."""
+class WorkerSpec:
+    """A `WorkerSpec` gives a worker's environment, its side, and the modules that it preloads."""
 
     recipe: Recipe
     side: Side
@@ -49,7 +49,7 @@ class Seat:
     # Whether the worker needs the packages that drive a notebook or a web app.
     has_tools: bool = False
 
-    def for_style(self, style: str) -> "Seat":
+    def for_style(self, style: str) -> "WorkerSpec":
         """Return this spec with the driver for a notebook or a web app preloaded too.
 
         For any other style of program, return the spec unchanged.
@@ -63,14 +63,14 @@ class Seat:
 class Pool:
     """A Pool starts workers on demand, shares them between runs, and stops them on exit."""
 
-    def __init__(self, choices: Choices, on_progress: Callable[[str], None]) -> None:
-        self.choices = choices
-        self.say = on_progress
+    def __init__(self, choices: EnvironmentOptions, on_progress: Callable[[str], None]) -> None:
+        self.environment_options = choices
+        self.on_progress = on_progress
         # No number is reused, since an abandoned job may still be running, or have left a folder.
         self.job_numbers = itertools.count(1)
         self._cleanup = ExitStack()
         self._scratch = self._cleanup.enter_context(temporary.folder())
-        self._specs: dict[tuple[Project, Side], Seat] = {}
+        self._specs: dict[tuple[Project, Side], WorkerSpec] = {}
         self._pythons: dict[Recipe, Path] = {}
         self._workers: dict[object, tuple[Worker, Path]] = {}
         self._worker_numbers = itertools.count()
@@ -103,38 +103,42 @@ class Pool:
         }
         self._in_use.clear()
 
-    def seat(self, project: Project, side: Side, target: "Target | None" = None) -> Seat:
+    def worker_spec(
+        self, project: Project, side: Side, target: "Target | None" = None
+    ) -> WorkerSpec:
         """Return the spec of the worker for one side of a project.
 
         On the modern side, a target chooses the environment and adds modules to preload.
         """
         if target and side == "modern":
-            base_spec = self.seat(project, side)
+            base_spec = self.worker_spec(project, side)
             recipe = replace(base_spec.recipe, name=target.environment)
-            return Seat(recipe, side, (*base_spec.preload, *target.preload))
+            return WorkerSpec(recipe, side, (*base_spec.preload, *target.preload))
         if (project, side) not in self._specs:
-            sdk = self.choices.sdk.get(side)
-            recipe = interpreters.recipe_for(project, side, python=self.choices.python, sdk=sdk)
-            self._specs[project, side] = Seat(recipe, side, project.preload)
+            sdk = self.environment_options.sdk.get(side)
+            recipe = interpreters.recipe_for(
+                project, side, python=self.environment_options.python, sdk=sdk
+            )
+            self._specs[project, side] = WorkerSpec(recipe, side, project.preload)
         return self._specs[project, side]
 
     def warm_up(self, project: Project) -> None:
         """Start the workers whose environments are built, so that they import while cases load."""
-        for spec in (self.seat(project, side) for side in SIDES):
+        for spec in (self.worker_spec(project, side) for side in SIDES):
             if python := interpreters.find_ready(spec.recipe):
                 self._pythons[spec.recipe] = python
                 self.worker(spec)
 
-    def prepare(self, specs: Sequence[Seat]) -> None:
+    def prepare(self, specs: Sequence[WorkerSpec]) -> None:
         """Build the missing environments in parallel, and install the tools that the specs need."""
         recipes = dict.fromkeys(spec.recipe for spec in specs)
         # No earlier result is reused, since under --watch a requirements file may have changed.
-        pythons = interpreters.prepare(list(recipes), self.say)
+        pythons = interpreters.prepare(list(recipes), self.on_progress)
         self._pythons.update(zip(recipes, pythons, strict=True))
         for spec in specs:
             self._tools_folder(spec)
 
-    def worker(self, spec: Seat, packages: tuple[str, ...] = ()) -> tuple[Worker, Path]:
+    def worker(self, spec: WorkerSpec, packages: tuple[str, ...] = ()) -> tuple[Worker, Path]:
         """Return a usable worker, started if need be, and the parent of its runs' scratch folders.
 
         Each distinct tuple of `packages` gets a separate worker. The spec's environment must have
@@ -152,25 +156,25 @@ class Pool:
         self._in_use.add(self._workers[key][0])
         return self._workers[key]
 
-    def _tools_folder(self, spec: Seat) -> Path | None:
+    def _tools_folder(self, spec: WorkerSpec) -> Path | None:
         """Return the folder of the notebook and web tools, or None if the spec needs no tools."""
-        return tools_for(self._pythons[spec.recipe], self.say) if spec.has_tools else None
+        return tools_for(self._pythons[spec.recipe], self.on_progress) if spec.has_tools else None
 
-    def repair(self, spec: Seat) -> bool:
+    def repair(self, spec: WorkerSpec) -> bool:
         """Check the environment of a worker that failed to start, and rebuild it if it is damaged.
 
         Return whether the environment is now sound, so that a retry is worthwhile. That is False
         for a user's own interpreter. Each environment is checked only once.
         """
         if spec.recipe not in self._repaired:
-            python = interpreters.repair(spec.recipe, self.say)
+            python = interpreters.repair(spec.recipe, self.on_progress)
             self._repaired[spec.recipe] = python is not None
             self._pythons[spec.recipe] = python or self._pythons[spec.recipe]
         return self._repaired[spec.recipe]
 
 
-class Warming:
-    """`Warming` learns which modules runs keep importing, so that a worker can import them once.
+class WarmImports:
+    """`WarmImports` learns which modules runs keep importing, for a worker to import once.
 
     Any worker may import the SDK's modules. Other packages need a worker of their own, since code
     that does not import them must not find them loaded.

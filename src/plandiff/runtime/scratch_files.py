@@ -18,7 +18,7 @@ from typing import Any
 
 from plandiff.worker import wire
 from plandiff.worker.run import isolation
-from plandiff.worker.tracing.values import Encoding, typed
+from plandiff.worker.tracing.values import Encoding, typed_value
 
 _SQLITE_HEADER = b"SQLite format 3\0"
 _SQLITE_COMPANIONS = ("-journal", "-wal", "-shm")
@@ -56,11 +56,13 @@ def _find_changes(
     present = sorted(folder.rglob("*"))
     originals = {
         destination: source
-        for source, destination in isolation.copies(job["files"], job["folder"])
+        for source, destination in isolation.files_to_copy(job["files"], job["folder"])
         if source.is_file()
     }
     changes: dict[Path, Any] = {
-        destination: typed("deleted", None) for destination in originals if not destination.exists()
+        destination: typed_value("deleted", None)
+        for destination in originals
+        if not destination.exists()
     }
     writes_by_file = defaultdict(list)
     for write in writes:
@@ -69,7 +71,7 @@ def _find_changes(
         original, file_writes = originals.get(path), writes_by_file[str(path)]
         is_unchanged = not file_writes and path.is_file() and _is_untouched(original, path)
         if path.is_symlink():
-            changes[path] = typed("link", encoding.text(os.readlink(path)))
+            changes[path] = typed_value("link", encoding.text(os.readlink(path)))
         elif not path.is_file() or _is_sqlite_companion(path) or is_unchanged:
             continue
         elif not _is_database(path):

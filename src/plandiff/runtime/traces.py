@@ -17,19 +17,19 @@ from pathlib import Path
 from typing import Any
 
 from plandiff.runtime import scratch_files
-from plandiff.runtime.visitor import Visits
-from plandiff.runtime.workers import Reply
-from plandiff.trace import BlindSpot, Call, PlanUse, Request, Sent, Trace
+from plandiff.runtime.visitor import VisitResults
+from plandiff.runtime.workers import JobReply
+from plandiff.trace import BlindSpot, Call, PlanUse, Request, ServiceRequest, Trace
 from plandiff.worker import wire
 from plandiff.worker.tracing.values import Encoding
 from plandiff.worker.wire import Failure
 
 
 def assemble(
-    reply: Reply,
+    reply: JobReply,
     model_requests: Sequence[tuple[int | None, Request]],
-    http_requests: Sequence[tuple[wire.Outgoing, Sent]],
-    visits: Visits | None = None,
+    http_requests: Sequence[tuple[wire.OutgoingRequest, ServiceRequest]],
+    visits: VisitResults | None = None,
 ) -> Trace:
     """Build a trace from a worker's reply and from what the host saw of the same job.
 
@@ -50,20 +50,20 @@ def assemble(
     has_finished = False
     for event in reply.events:
         match event:
-            case wire.Started(number, parent, after, function, given):
+            case wire.CallStarted(number, parent, after, function, given):
                 call = Call(function=function, given=given, number=number)
                 call.after = _expand_process_calls(after, calls)
                 call.is_operation, call.context = event.is_operation, event.context
                 call.stubbed = function in stubs
-                # `Ended` replaces this error. A call that never ends must not pass for one that
+                # `CallEnded` replaces this error. A call that never ends must not pass for one that
                 # returned None.
                 call.error = Failure("Unfinished", "")
                 siblings = calls[parent].calls if parent else trace.steps
                 siblings.append(call)
                 calls[number] = call
-            case wire.Received(number, received):
+            case wire.ArgumentsReceived(number, received):
                 calls[number].received = received
-            case wire.Ended(number, read):
+            case wire.CallEnded(number, read):
                 call = calls[number]
                 call.value, call.text, call.error = event.value, event.text, event.error
                 if event.context:
@@ -71,24 +71,26 @@ def assemble(
                     call.received = call.received if read is None else read
                 elif call.received is not None and read is not None:
                     call.received["arguments"] = read
-            case wire.Answered(function, value):
+            case wire.SdkReturned(function, value):
                 trace.answers.append((function, value))
             case wire.Loaded():
                 trace.loaded = True
-            case wire.Injected(fault):
+            case wire.FaultInjected(fault):
                 trace.faults_fired.append(fault)
             case wire.RuntimeActed(detail):
                 trace.events.append(detail)
             # A file that the run made and took away again, such as a temporary one, is no effect.
-            case wire.Blind(kind, detail, new_file) if not new_file or os.path.lexists(new_file):
+            case wire.BlindSpotFound(kind, detail, new_file) if not new_file or os.path.lexists(
+                new_file
+            ):
                 trace.blind_spots.append(BlindSpot(kind=kind, detail=detail))
             case wire.PlanConsumed():
                 trace.consumed_after.append(len(trace.steps))
             case wire.PlanBegun(entry, goal, arguments):
                 trace.plans.append(PlanUse(entry, goal, arguments, len(trace.steps)))
-            case wire.Described(contract):
+            case wire.FunctionDescribed(contract):
                 trace.contracts.append(contract)
-            case wire.Shown():
+            case wire.OutputShown():
                 shown_parts.append(event)
             case wire.RowsWritten():
                 writes.append(event)
@@ -98,7 +100,7 @@ def assemble(
                     "would go unnoticed. Have it read the file by a path inside the project, with "
                     "no link to the working tree and no entry under `files`"
                 )
-            case wire.Remarked(text):
+            case wire.RemarkMade(text):
                 trace.remarks.append(text)
             case wire.Finished():
                 has_finished = True
@@ -159,7 +161,9 @@ def _expand_process_calls(after: list[int], calls: dict[int, Call]) -> list[int]
     return [*after, *process_calls]
 
 
-def _attach_http_request(sent: Sent, outgoing: wire.Outgoing, owner: Call | Trace) -> None:
+def _attach_http_request(
+    sent: ServiceRequest, outgoing: wire.OutgoingRequest, owner: Call | Trace
+) -> None:
     """Add an HTTP request to the call or trace that sent it, noting which calls it waited for.
 
     Those calls are named by their function, with ` #N` added from a function's second call on.
@@ -219,7 +223,7 @@ def _mark_cut_short(trace: Trace, event: wire.Exited, *, is_program: bool) -> No
     trace.error = Failure(type="Crash", message=f"the process {how}")
 
 
-def _add_program_result(trace: Trace, job: wire.Job, shown: Sequence[wire.Shown]) -> None:
+def _add_program_result(trace: Trace, job: wire.Job, shown: Sequence[wire.OutputShown]) -> None:
     """Set a program's result, and remove the files beside its scratch folder.
 
     A plain script's result is what it printed. A notebook or a server returns a list of parts,
@@ -231,8 +235,8 @@ def _add_program_result(trace: Trace, job: wire.Job, shown: Sequence[wire.Shown]
     # A `web` case has no program of the user's, and is compared by its responses alone.
     if work["style"] != "web":
         with suppress(FileNotFoundError):
-            printed = Path(wire.beside(job, "stdout")).read_bytes()
-    shutil.rmtree(wire.beside(job), ignore_errors=True)
+            printed = Path(wire.control_path(job, "stdout")).read_bytes()
+    shutil.rmtree(wire.control_path(job), ignore_errors=True)
 
     def decode(data: bytes) -> str:
         return encoding.text(data.decode(errors="surrogateescape"))
@@ -242,7 +246,9 @@ def _add_program_result(trace: Trace, job: wire.Job, shown: Sequence[wire.Shown]
         return
     parts: list[Any] = []
     texts, start = [], 0
-    final_part = wire.Shown("what it printed" if work["visitor"] else "the end", {}, len(printed))
+    final_part = wire.OutputShown(
+        "what it printed" if work["visitor"] else "the end", {}, len(printed)
+    )
     for part in [*shown, final_part]:
         output = decode(printed[start : part.printed])
         start = part.printed

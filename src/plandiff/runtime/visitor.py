@@ -38,10 +38,10 @@ _TRACEBACK = "Traceback (most recent call last)"
 
 
 @dataclass
-class Visits:
-    """`Visits` holds a server's responses, and the error behind the first visit that it failed."""
+class VisitResults:
+    """`VisitResults` holds a server's responses, and the error behind its first failed visit."""
 
-    shown: list[wire.Shown] = field(default_factory=list)
+    shown: list[wire.OutputShown] = field(default_factory=list)
     failure: wire.Failure | None = None
     # Whether the server was still running when the last visit was done.
     was_stopped: bool = False
@@ -64,7 +64,7 @@ class Visitor:
         self._jar = cookies.Jar()
         self._start_time = time.time()
         self._has_ended = threading.Event()
-        self._result = Visits()
+        self._result = VisitResults()
 
     @property
     def port(self) -> int:
@@ -73,7 +73,7 @@ class Visitor:
 
     def start(self, job: wire.Job) -> None:
         """Start the thread that visits the job's server as soon as it listens."""
-        self._ports_folder = wire.beside(job, wire.PORTS_FOLDER)
+        self._ports_folder = wire.control_path(job, wire.PORTS_FOLDER)
         self._encoding = Encoding(wire.aliases(job))
         # In a case with `web`, `expect.result` escapes the bytes of a body that are not UTF-8.
         self._escapes_bytes = job["work"].get("style") == "web"
@@ -86,7 +86,7 @@ class Visitor:
         """Tell the thread that the server's processes are gone, so that it stops waiting."""
         self._has_ended.set()
 
-    def result(self) -> Visits:
+    def result(self) -> VisitResults:
         """Wait for the thread to finish, and return what the server answered."""
         self._thread.join()
         return self._result
@@ -106,7 +106,7 @@ class Visitor:
             self._send_order("finish")
             if self._compares_addresses:
                 self._result.shown.append(
-                    wire.Shown("where it listens", self._listening_addresses())
+                    wire.OutputShown("where it listens", self._listening_addresses())
                 )
             self._stop_server()
         finally:
@@ -149,10 +149,10 @@ class Visitor:
                 data = response.read()
         except (OSError, HTTPException):
             self._record_failure(self._send_order("wait").error, f"{label} got no whole answer")
-            self._result.shown.append(wire.Shown(label, {"status": None}))
+            self._result.shown.append(wire.OutputShown(label, {"status": None}))
             return
         report = self._send_order("wait")
-        self._jar.keep(visit.path, response.getheaders())
+        self._jar.store_cookies(visit.path, response.getheaders())
         content_type = response.getheader("content-type", "")
         body = bodies.decode(data, content_type, response.getheader("content-encoding", ""))
         content = {
@@ -164,7 +164,7 @@ class Visitor:
         if self._escapes_bytes:
             body = replace(body, text=body.data.decode(errors="backslashreplace"))
         text = self._encoding.text(bodies.response_text(response.status, body))
-        self._result.shown.append(wire.Shown(label, encoded, text=text))
+        self._result.shown.append(wire.OutputShown(label, encoded, text=text))
         if response.status >= 500:
             self._record_failure(report.error, f"{label} was answered {response.status}")
 
@@ -180,9 +180,13 @@ class Visitor:
         )
         if case_headers.get("cookie") != "":
             case_cookies = (
-                dict(cookies.crumbs_of(case_headers["cookie"])) if "cookie" in case_headers else {}
+                dict(cookies.split_cookie_header(case_headers["cookie"]))
+                if "cookie" in case_headers
+                else {}
             )
-            headers["cookie"] = cookies.header_of(self._jar.cookies_for(visit.path) | case_cookies)
+            headers["cookie"] = cookies.format_cookie_header(
+                self._jar.cookies_for(visit.path) | case_cookies
+            )
         encoded_headers = {name: value.encode() for name, value in headers.items() if value}
         body = bodies.compress(body, case_headers.get("content-encoding", ""))
         # A server may answer, and close, before it has read a body that it refuses.
@@ -236,7 +240,7 @@ class Visitor:
         self._accept_processes()
         for connection, _ in self._processes:
             with contextlib.suppress(OSError):
-                connection.sendall(channel.encode(order))
+                connection.sendall(channel.encode_line(order))
         total = wire.VisitReport()
         for _, reader in self._processes:
             with contextlib.suppress(OSError):

@@ -25,8 +25,8 @@ _IMPORT_TIMEOUT_SECONDS = 300
 
 
 @dataclass
-class Reply:
-    """A `Reply` holds all that a worker reported about one job."""
+class JobReply:
+    """A `JobReply` holds all that a worker reported about one job."""
 
     events: list[wire.Event] = field(default_factory=list)
     job: wire.Job | None = None
@@ -42,8 +42,8 @@ class Reply:
         """
         if self.job and self.job["work"]["kind"] == "program":
             try:
-                lines = Path(wire.beside(self.job, "events")).read_bytes().split(b"\n")[:-1]
-                self.events[:0] = [decode(line)[1] for line in lines]
+                lines = Path(wire.control_path(self.job, "events")).read_bytes().split(b"\n")[:-1]
+                self.events[:0] = [decode_event(line)[1] for line in lines]
             except (OSError, ValueError, KeyError) as error:
                 self.failure = f"the program's trace was lost or overwritten ({error})"
 
@@ -55,7 +55,7 @@ class Worker(Protocol):
     def is_usable(self) -> bool:
         """Check whether the worker can take another job."""
 
-    def submit(self, job: wire.Job) -> Future[Reply]:
+    def submit(self, job: wire.Job) -> Future[JobReply]:
         """Start a job, and return a future for its reply. A worker's failure is in the reply."""
 
     def stop(self) -> None:
@@ -103,7 +103,9 @@ def worker_environment() -> dict[str, str]:
         model_placeholders
         | inherited
         | {
-            placeholders.MADE_UP: " ".join(model_placeholders.keys() - inherited.keys()),
+            placeholders.MADE_UP_NAMES_VARIABLE: " ".join(
+                model_placeholders.keys() - inherited.keys()
+            ),
             "PYTHONHASHSEED": "0",
             "PYTHONUTF8": "1",
             "PYTHONUNBUFFERED": "1",
@@ -134,11 +136,11 @@ class _WorkerProcess:
         )
         # This event is set once the worker is ready, or has failed.
         self.has_started = threading.Event()
-        self.output = channel.Output()
+        self.output = channel.TruncatedOutput()
         self._ready: wire.Ready | None = None
         self._failure = ""
         self._source_times: dict[str, float | None] = {}
-        self._pending: dict[int, tuple[Reply, Future[Reply]]] = {}
+        self._pending: dict[int, tuple[JobReply, Future[JobReply]]] = {}
         self._lock = threading.Lock()
         self._output_reader = threading.Thread(target=self._read_output, daemon=True)
         self._output_reader.start()
@@ -152,17 +154,17 @@ class _WorkerProcess:
         """Check that the worker has not ended, and that no file that it preloaded has changed."""
         return not self._failure and self._source_times == _modification_times(self._source_times)
 
-    def submit(self, job: wire.Job) -> Future[Reply]:
-        future: Future[Reply] = Future()
+    def submit(self, job: wire.Job) -> Future[JobReply]:
+        future: Future[JobReply] = Future()
         with self._lock:
             if self._failure:
-                future.set_result(Reply(job=job, ready=self._ready, failure=self._failure))
+                future.set_result(JobReply(job=job, ready=self._ready, failure=self._failure))
                 return future
-            self._pending[job["id"]] = Reply(job=job), future
+            self._pending[job["id"]] = JobReply(job=job), future
         assert self.process.stdin is not None
         # If the worker is gone, the thread that reads its events fails the job and says why.
         with contextlib.suppress(OSError, ValueError):
-            self.process.stdin.write(channel.encode(job))
+            self.process.stdin.write(channel.encode_line(job))
             self.process.stdin.flush()
         return future
 
@@ -194,7 +196,7 @@ class _WorkerProcess:
             with self.process.stdout as stream:
                 for line in stream:
                     if line.endswith(b"\n"):
-                        self._receive(*decode(line))
+                        self._receive(*decode_event(line))
         except (ValueError, KeyError, TypeError) as error:
             problem = f"it broke the protocol ({error}); "
             self.stop()
@@ -248,7 +250,7 @@ class _ProcessPerJob:
         self._running: set[_WorkerProcess] = set()
         self._lock = threading.Lock()
 
-    def submit(self, job: wire.Job) -> Future[Reply]:
+    def submit(self, job: wire.Job) -> Future[JobReply]:
         worker = self._start()
         with self._lock:
             self._running.add(worker)
@@ -262,7 +264,7 @@ class _ProcessPerJob:
     def wait(self) -> None:
         self._threads.shutdown()
 
-    def _run_to_completion(self, worker: _WorkerProcess, job: wire.Job) -> Reply:
+    def _run_to_completion(self, worker: _WorkerProcess, job: wire.Job) -> JobReply:
         """Run one job in `worker`, enforce the job's timeout, and return the reply.
 
         The worker's whole process tree is killed afterwards.
@@ -313,7 +315,7 @@ def _kill_tree(process: subprocess.Popen[bytes]) -> None:
             subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True)
 
 
-def decode(line: bytes) -> tuple[int, wire.Event]:
+def decode_event(line: bytes) -> tuple[int, wire.Event]:
     """Parse one line from a worker, and return the job's id and the event.
 
     Raise ValueError for a malformed line or another protocol version, and KeyError for an unknown

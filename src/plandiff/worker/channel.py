@@ -14,7 +14,7 @@ _APPEND_FLAGS = os.O_WRONLY | os.O_APPEND | os.O_CREAT
 _ENCODER = json.JSONEncoder(separators=(",", ":"), default=vars)
 
 
-def encode(message: Any) -> bytes:
+def encode_line(message: Any) -> bytes:
     """Return a message as one line of JSON. An object is written as a dict of its attributes."""
     return _ENCODER.encode(message).encode() + b"\n"
 
@@ -27,7 +27,7 @@ def write_all(descriptor: int, data: bytes) -> None:
         unwritten = unwritten[written:]
 
 
-def whole_lines(buffer: bytearray, data: bytes) -> bytes:
+def take_complete_lines(buffer: bytearray, data: bytes) -> bytes:
     """Add `data` to `buffer`, then remove the complete lines and return them as one bytes value.
 
     The result ends in a newline, or is empty if no line is complete. An unfinished last line stays
@@ -92,10 +92,10 @@ class FileChannel(Channel):
 
 def _encode_event(job_id: int, event: wire.Event) -> bytes:
     """Return the line of JSON for an event: the job's id, the class's name and the fields."""
-    return encode([job_id, type(event).__name__, vars(event)])
+    return encode_line([job_id, type(event).__name__, vars(event)])
 
 
-class Output:
+class TruncatedOutput:
     """This buffer collects what a run printed, and drops the middle if there is too much."""
 
     def __init__(self) -> None:

@@ -23,7 +23,7 @@ from traitlets.config import Config
 
 from . import wire
 from .sdk.adapter import sdk
-from .tracing import anatomy, blind_spots, values
+from .tracing import blind_spots, object_parts, values
 
 _INSTALLERS = ("pip", "conda", "mamba", "micromamba", "uv")
 _INSTALL_COMMAND = re.compile(rf"\s*(\S+ -m |\S*/)?({'|'.join(_INSTALLERS)})[\d.]*\s")
@@ -173,7 +173,7 @@ class _Notebook:
 
     def _skip_install(self, prefix: str, line: str) -> None:
         """Tell the host that an installer's command was skipped. `prefix` is `!` or the magic."""
-        self._send(wire.Remarked(f"{self._label}: skipped `{prefix}{line}`"))
+        self._send(wire.RemarkMade(f"{self._label}: skipped `{prefix}{line}`"))
 
     def _report_cell(self, outcome: Any) -> None:
         """Send what a finished cell showed, and keep its error if that ends the notebook."""
@@ -191,7 +191,7 @@ class _Notebook:
         }
         shown = {key: values.encode(part) for key, part in content.items() if part is not None}
         text = "" if content["value"] is None else values.text(f"{content['value']}\n")
-        self._send(wire.Shown(self._label, shown, os.fstat(1).st_size, text))
+        self._send(wire.OutputShown(self._label, shown, os.fstat(1).st_size, text))
 
 
 def _comparable_value(value: Any, label: str) -> Any:
@@ -201,7 +201,7 @@ def _comparable_value(value: Any, label: str) -> Any:
     differ between releases, so each becomes None, and is noted as a blind spot unless it comes
     from a set-up call. `label` names the cell in that note.
     """
-    if anatomy.counts_as_text(value):
+    if object_parts.counts_as_text(value):
         return sdk().text_of(value)
     value_type = type(value)
     if value_type in (list, tuple, dict):
@@ -213,7 +213,7 @@ def _comparable_value(value: Any, label: str) -> Any:
             if value_type is dict:
                 return dict(zip(value, comparable_items, strict=True))
             return value_type(comparable_items)
-    if not _is_sdk_object(value) or anatomy.is_content(value):
+    if not _is_sdk_object(value) or object_parts.is_content(value):
         return value
     class_name = value_type.__name__
     if not _SETUP_CLASS.search(class_name):

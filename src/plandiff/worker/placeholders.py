@@ -13,9 +13,9 @@ from typing import Any
 
 PLACEHOLDER = "plandiff-placeholder"
 # This is the start of the mark that a case file has in place of a redacted secret.
-MARK_START = "[redacted:"
+REDACTION_MARK_START = "[redacted:"
 # This environment variable lists the names in `MODEL_PLACEHOLDERS` that the user has not set.
-MADE_UP = "PLANDIFF_MADE_UP"
+MADE_UP_NAMES_VARIABLE = "PLANDIFF_MADE_UP"
 
 _URL = re.compile(r"([A-Za-z][\w+.-]*)://([^/]*@)?[^/?#]*?(:\d+)?([/?#].*)?", re.DOTALL)
 _CONNECTION_STRING = re.compile(r"[A-Za-z ]+=[^;]*(;[A-Za-z ]+=[^;]*)+;?")

@@ -11,7 +11,8 @@ _SECRET_NAME = re.compile(
 )
 _SECRET_VALUE = re.compile(r"^sk-|://[^/\s@]*:[^/\s@]+@|PRIVATE KEY|(?i:password|accountkey)=")
 
-# The next three patterns are matched against a name in snake case, as `words_of` returns it.
+# The next three patterns are matched against a name in snake case, as `name_in_snake_case` returns
+# it.
 _CERTAIN_NAME = re.compile(
     r"(passw(or)?ds?|passphrase|passcode|pwd|secrets?|credentials?|creds|cookies?|token|contrase.a"
     r"|(api|access|secret|priv|private|account|auth|client|service|db|database|signing|encryption"
@@ -52,7 +53,7 @@ def holds_secret(name: str, value: str) -> bool:
     A false alarm spoils a case or a report. So the less the name suggests a secret, the more the
     value has to look like one.
     """
-    match suspicion(name):
+    match suspicion_level(name):
         case "certain":
             # The shell's own PWD is a folder.
             return not (name in ("PWD", "OLDPWD") and value.startswith("/"))
@@ -64,13 +65,13 @@ def holds_secret(name: str, value: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def suspicion(name: str) -> Suspicion:
+def suspicion_level(name: str) -> Suspicion:
     """Return how strongly a name suggests that its value is a secret.
 
     The levels are "certain", "likely", "possible", "none" and "ordinary". An "ordinary" name, such
     as `region`, holds no secret even where it stands among credentials.
     """
-    words = words_of(name)
+    words = name_in_snake_case(name)
     if _ORDINARY_NAME.search(words) and "webhook" not in words:
         return "ordinary"
     if _CERTAIN_NAME.search(words):
@@ -84,6 +85,6 @@ def suspicion(name: str) -> Suspicion:
     return "none"
 
 
-def words_of(name: str) -> str:
+def name_in_snake_case(name: str) -> str:
     """Return a name in snake case, as `api_key` for `apiKey`. Only its last 64 characters count."""
     return "_".join(_WORD.findall(name[-64:])).lower()

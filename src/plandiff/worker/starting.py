@@ -11,7 +11,7 @@ _STARTUP_FOLDER = os.path.join(os.path.dirname(__file__), "startup")
 _START_VARIABLE = "PLANDIFF_START"
 
 
-def variables(
+def startup_variables(
     python: str, module: str, argument: str, environment: Mapping[str, str]
 ) -> dict[str, str]:
     """Return the variables under which `python` and its children call `module.start(argument)`.
@@ -32,12 +32,12 @@ def _prepend(folder: str, search_path: str | None) -> str:
     return os.pathsep.join(part for part in (folder, search_path) if part)
 
 
-def is_in(environment: Mapping[str, str]) -> bool:
+def is_enabled_in(environment: Mapping[str, str]) -> bool:
     """Check whether an environment still has the variables that start the tracer."""
     return _START_VARIABLE in environment and _STARTUP_FOLDER in environment.get("PYTHONPATH", "")
 
 
-def forget() -> None:
+def remove_from_environment() -> None:
     """Remove the start-up variable and PYTHONPATH entry from this process's environment.
 
     The program then sees no sign of them, and its child processes are not traced.

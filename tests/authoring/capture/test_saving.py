@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from plandiff.authoring.capture.folder import project_of, save
+from plandiff.authoring.capture.folder import load_project_for, save
 from plandiff.authoring.capture.observations import Observations
 from plandiff.cases.loading import load_case
 from plandiff.cases.project import Project
@@ -70,7 +70,7 @@ def test_a_plugin_that_only_a_later_run_calls_is_added_to_that_run(tmp_path):
 def test_bad_input_is_refused_before_the_program_runs(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(UsageError, match="no writable folder"):
-        project_of(tmp_path / "file" / "cases")
+        load_project_for(tmp_path / "file" / "cases")
     with pytest.raises(UsageError, match="no regular expression"):
         compile_patterns(["("])
     with pytest.raises(UsageError, match="without `python`"):

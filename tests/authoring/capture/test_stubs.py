@@ -112,7 +112,11 @@ def test_both_sides_get_what_the_function_returned_wrote_and_raised(app, databas
 
     edit(app.path / "main.py", '"8"', '"9"')
     (result,) = app.check("cases")
-    assert (result.verdict, result.lead().modern, database.queries) == ("diverged", "9", 4)
+    assert (result.verdict, result.lead_difference().modern, database.queries) == (
+        "diverged",
+        "9",
+        4,
+    )
 
 
 @pytest.mark.sweep

@@ -91,7 +91,9 @@ def port(app, file):
         settings.write("compare = {ignore = 'settings'}\n" + text)
     edit(app.path / file, "planned as", "explicit as")
     edit(app.path / "labels.py", 'prefix="id:"', 'prefix="ID:"')
-    assert {(r.verdict, r.lead().modern) for r in app.check("cases")} == {("diverged", "ID:")}
+    assert {(r.verdict, r.lead_difference().modern) for r in app.check("cases")} == {
+        ("diverged", "ID:")
+    }
     edit(app.path / "labels.py", 'prefix="ID:"', 'prefix="id:"')
     results = app.check("cases")
     assert [(r.verdict, r.problems, r.differences) for r in results] == [("same", [], [])] * len(
@@ -180,7 +182,7 @@ def test_a_web_app(app, model, web_settings, source):
     (result,) = port(app, "server.py")
     assert [visit["body"]["json"]["n"] for visit in result.modern.returned[:2]] == [1, 2]
     edit(app.path / "server.py", '"one"', '"two"')
-    lead = app.check("cases")[0].lead()
+    lead = app.check("cases")[0].lead_difference()
     assert (lead.label, lead.path) == ("visit 1 (POST /label)", [0, "headers", "x-shop"])
 
 

@@ -30,7 +30,7 @@ def test_a_literal_is_its_text(text):
 
 @given(st.lists(STEP, max_size=4), TEXT, st.booleans())
 def test_nothing_in_a_plan_becomes_code(steps, goal, allow_missing):
-    plan = edits.plan_of(steps)
+    plan = edits.plan_from_steps(steps)
     assert [step.attributes for step in plan.steps] == [step.attributes for step in steps]
     tree = ast.parse(translate(plan, goal, allow_missing=allow_missing))
     called = [ast.unparse(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)]

@@ -19,11 +19,11 @@ from plandiff.cases.project import Project
 from plandiff.cases.tables import Fault
 from plandiff.gate.main import Gate
 from plandiff.gate.options import Options
-from plandiff.plans.edits import plan_of
+from plandiff.plans.edits import plan_from_steps
 from plandiff.plans.executors import QUIRKS, executor_for
-from plandiff.plans.plan import step_named
+from plandiff.plans.plan import step_from_name
 from plandiff.plans.planners import parse_plan
-from plandiff.runtime.pool import Choices, Pool
+from plandiff.runtime.pool import EnvironmentOptions, Pool
 
 pytestmark = pytest.mark.slow
 
@@ -133,7 +133,9 @@ def steps(draw, executor, allow_missing):
     if executor.planner != "sequential" and not executor.has_context:
         attributes |= draw(st.dictionaries(NAMES, VALUES, max_size=1))
     plugin = "p" if executor.has("function-case") and draw(st.integers(0, 19)) == 19 else "P"
-    return step_named(f"{plugin}{'.' if executor.is_dotted else '-'}{name}", attributes=attributes)
+    return step_from_name(
+        f"{plugin}{'.' if executor.is_dotted else '-'}{name}", attributes=attributes
+    )
 
 
 @st.composite
@@ -141,11 +143,11 @@ def plans(draw, executor, allow_missing):
     most = 1 if executor.planner == "action" else 5
     drawn = draw(st.lists(steps(executor, allow_missing), min_size=1, max_size=most))
     if executor.planner == "sequential":
-        return plan_of(drawn)
+        return plan_from_steps(drawn)
     if executor.planner == "action":
-        reply = {"plan": {"function": drawn[0].written, "parameters": drawn[0].attributes}}
+        reply = {"plan": {"function": drawn[0].written_name, "parameters": drawn[0].attributes}}
     else:
-        subtasks = [{"function": step.written, "args": step.attributes} for step in drawn]
+        subtasks = [{"function": step.written_name, "args": step.attributes} for step in drawn]
         reply = {"input": draw(TEXT), "subtasks": subtasks}
     text = json.dumps(
         reply, ensure_ascii=draw(st.booleans()), indent=draw(st.sampled_from([None, 1]))
@@ -210,7 +212,7 @@ def failures(pool, drawn, options, is_wrong):
 def has_no_cause(result):
     # Both sides have the same functions, so to blame a function would be as wrong as `unknown`.
     wrong = {"unknown", "function-changed"} & set(result.causes())
-    return wrong or (result.lead() and result.lead().cause == "knock-on")
+    return wrong or (result.lead_difference() and result.lead_difference().cause == "knock-on")
 
 
 def samples():
@@ -229,7 +231,7 @@ def test_preserving_flows_match_and_plain_ones_have_a_cause(release, planner, co
     assert len(drawn) == count
 
     preserving = Options(jobs=2, preserve=frozenset(QUIRKS))
-    with Pool(Choices(sdk={"old": release}), print) as pool:
+    with Pool(EnvironmentOptions(sdk={"old": release}), print) as pool:
         differing, _ = failures(pool, drawn, preserving, lambda result: result.differences)
         unexplained, causes = failures(pool, drawn, Options(jobs=2), has_no_cause)
 

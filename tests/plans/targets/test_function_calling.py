@@ -134,7 +134,9 @@ def test_it_says_that_it_cannot_resume(folder):
 
 def test_the_flow_passes_ruff():
     plan = parse_plan(f"<plan>{LABEL}</plan>")
-    source = target_named("function-calling").offering(["P-label"])(plan, 'a "goal"\n', False)
+    source = target_named("function-calling").translator_for_tools(["P-label"])(
+        plan, 'a "goal"\n', False
+    )
     command = [sys.executable, "-m", "ruff", "check", "--isolated", "-"]
     checked = subprocess.run(command, input=source, capture_output=True, text=True)
     assert checked.returncode == 0, checked.stdout

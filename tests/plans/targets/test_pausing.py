@@ -4,7 +4,7 @@ import pytest
 
 from plandiff.cases.loading import load_case
 from plandiff.errors import MistakesError
-from plandiff.gate.selection import aim
+from plandiff.gate.selection import with_target
 
 PLUGIN = """
 def note(self, input: str, mark: str) -> str:
@@ -66,7 +66,7 @@ def test_a_pause_needs_a_step_to_resume_with(folder):
 
 def test_all_targets_leaves_a_hand_written_flow_on_its_own(folder):
     runs = "runs: [{name: plain}, {name: own, flow: 'flow.py:run', target: process}]"
-    case = aim(load_case(folder.write("case.yaml", CASE + runs)), "all", all_allowed=True)
+    case = with_target(load_case(folder.write("case.yaml", CASE + runs)), "all", all_allowed=True)
     assert [run.key for run in case.runs] == [
         "plain",
         "plain [process]",

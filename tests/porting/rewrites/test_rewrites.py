@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from ports import rewritten
 
-from plandiff.porting.editor import MARK
+from plandiff.porting.editor import TODO_PREFIX
 from plandiff.porting.rewrites import REWRITES
 
 pytestmark = pytest.mark.slow
@@ -41,7 +41,7 @@ def test_before_and_after(title):
 
 def test_no_result_has_an_unused_import_or_an_unknown_name(tmp_path):
     for number, (_, _, after) in enumerate(EXAMPLES.values()):
-        if MARK not in after:
+        if TODO_PREFIX not in after:
             (tmp_path / f"{number}.py").write_text(after, "utf-8")
     command = sys.executable, "-m", "ruff", "check", "--isolated", "--select=F401,F811,F821"
     done = subprocess.run([*command, tmp_path], capture_output=True, text=True)

@@ -11,7 +11,7 @@ from labels import LABELS, PLAN, notebook
 from plandiff import limits
 from plandiff.errors import UsageError
 from plandiff.replay.upstream import Upstream
-from plandiff.report.wording import place_of
+from plandiff.report.wording import format_place
 
 HEAD = "import asyncio, os, subprocess, sys, time\nfrom labels import *\n"
 PLANNED = 'print(asyncio.run(planned("a")))\n'
@@ -93,7 +93,10 @@ def test_a_pass_is_earned(app, source, problem):
 def test_an_app_that_is_not_ported_is_told_which_import_fails(app):
     result = app.judge(PLANNED)
     assert result.verdict == "diverged"
-    assert "not ported yet" in result.lead().why and "semantic_kernel.planners" in result.lead().why
+    assert (
+        "not ported yet" in result.lead_difference().why
+        and "semantic_kernel.planners" in result.lead_difference().why
+    )
 
 
 def test_plans_are_chosen_by_goal_and_in_turn(app):
@@ -129,7 +132,7 @@ CHILDREN = {
 def test_a_child_pythons_calls_are_compared(app, start):
     app.write("child.py", HEAD + "asyncio.run(explicit(sys.argv[1]))")
     result = app.judge(f'WORD = "a"\n{start}', f'WORD = "b"\n{start}')
-    assert (result.lead().old, result.lead().modern) == ("a", "b")
+    assert (result.lead_difference().old, result.lead_difference().modern) == ("a", "b")
 
 
 def test_a_child_that_cannot_be_traced_is_unseen(app):
@@ -257,7 +260,7 @@ class TestNotebooks:
     )
     def test_a_difference_names_its_cell(self, app, cells, place):
         (difference,) = self.judge(app, *cells).differences
-        assert (place_of(difference), difference.cause) == (place, "program-output")
+        assert (format_place(difference), difference.cause) == (place, "program-output")
 
     def test_a_cell_that_raises_ends_the_run(self, app):
         result = self.judge(app, "print(1)\nawait explicit('a')", "1/0")

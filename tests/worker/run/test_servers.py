@@ -102,7 +102,10 @@ def test_the_main_block_runs_before_and_after_the_server(app):
     broken = app.visit(source, modern=source.replace("app.run", "1 / 0; app.run"))
     assert broken.causes() == ["program-failed"]
     ending = app.visit(source, modern=f"{source}        print('bye')")
-    assert (ending.lead().label, ending.lead().modern) == ("what it printed", {"output": "bye\n"})
+    assert (ending.lead_difference().label, ending.lead_difference().modern) == (
+        "what it printed",
+        {"output": "bye\n"},
+    )
 
 
 @pytest.mark.parametrize(
@@ -202,7 +205,7 @@ def test_a_program_that_never_listens_has_failed(app):
 )
 def test_a_server_that_listens_elsewhere_differs(app, old, modern, address):
     source = FASTAPI.format("return 7")
-    lead = app.visit(source, modern=source.replace(old, modern)).lead()
+    lead = app.visit(source, modern=source.replace(old, modern)).lead_difference()
     assert (lead.label, lead.old, lead.modern) == ("where it listens", "0.0.0.0:5000", address)
 
 
@@ -227,4 +230,4 @@ def test_the_apps_own_log_on_stdout_counts(app):
 def test_an_exception_that_only_the_servers_log_shows_counts(app, late_work):
     source = FASTAPI.format(late_work)
     result = app.visit(source, modern=source.replace("1 / 1", "1 / 0"))
-    assert result.lead().modern == {"output": "[the server logged ZeroDivisionError]\n"}
+    assert result.lead_difference().modern == {"output": "[the server logged ZeroDivisionError]\n"}

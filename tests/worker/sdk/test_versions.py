@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from conftest import Folder
 
-from plandiff.runtime.pool import Choices, Pool
+from plandiff.runtime.pool import EnvironmentOptions, Pool
 
 pytestmark = pytest.mark.sweep
 
@@ -20,7 +20,7 @@ def releases(request):
 
 @pytest.fixture(scope="module")
 def pool(releases):
-    with Pool(Choices(sdk={"old": releases[0], "modern": releases[1]}), print) as warm:
+    with Pool(EnvironmentOptions(sdk={"old": releases[0], "modern": releases[1]}), print) as warm:
         yield warm
 
 
@@ -54,7 +54,7 @@ def test_a_release_with_no_planner_is_an_old_side_for_flows_alone(tmp_path):
     folder.write(
         "flow.py", "run = lambda kernel, given: kernel.invoke(kernel.plugins['P']['echo'], given)"
     )
-    with Pool(Choices(sdk={"old": "1.36.0"}), print) as folder.pool:
+    with Pool(EnvironmentOptions(sdk={"old": "1.36.0"}), print) as folder.pool:
         flows, plan = folder.results("""
             plugins: {P: "plugin.py:P"}
             arguments: {input: abc}

@@ -21,7 +21,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plandiff.worker.tracing import anatomy, values
+from plandiff.worker.tracing import object_parts, values
 
 
 def encoded(value):
@@ -169,8 +169,8 @@ def test_objects_that_all_link_to_each_other(size, monkeypatch):
     first, second, changed = (clique(size) for _ in range(3))
     changed[-1].links.remove(changed[0])
     assert encoded(first[0]) == encoded(second[0]) != encoded(changed[0])
-    visits, take_apart = [], anatomy.take_apart
-    monkeypatch.setattr(anatomy, "take_apart", lambda v: visits.append(v) or take_apart(v))
+    visits, take_apart = [], object_parts.take_apart
+    monkeypatch.setattr(object_parts, "take_apart", lambda v: visits.append(v) or take_apart(v))
     encoded(first[0])
     assert len(visits) <= size * size + 2 * size
 

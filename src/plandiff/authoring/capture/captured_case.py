@@ -74,7 +74,7 @@ class CapturedCase:
         for answer in traffic.answers:
             request = answer.request
             request.messages = self.redact(request.messages, "the recording")
-            reply = verbatim.redacted(request.kind, answer.reply, self.redactor)
+            reply = verbatim.redact_reply(request.kind, answer.reply, self.redactor)
             self.answers.append(replies.Answer(request, reply))
         self.contacts = [redacted_contact(contact, self.redactor) for contact in traffic.contacts]
         recorded = repr([[answer.reply for answer in self.answers], self.contacts])

@@ -8,7 +8,7 @@ import tomlkit
 
 from plandiff.cases.case import Reference
 from plandiff.cases.notebooks import read_cells
-from plandiff.cases.paths import shown
+from plandiff.cases.paths import display_path
 from plandiff.cases.project import Project, SideSettings
 from plandiff.environments import declared
 from plandiff.environments.recipes import Recipe
@@ -30,7 +30,7 @@ def infer(program: Path, sdk: str | None) -> tuple[Project, str]:
     modern = SideSettings(requirements=tuple(filter(_belongs_on_modern_side, packages)))
     project = Project(root / "plandiff.toml", _infer_pythonpath(root), old=old, modern=modern)
     if old.sdk:
-        source = shown(declaration.source) if declaration and not sdk else "--old-sdk"
+        source = display_path(declaration.source) if declaration and not sdk else "--old-sdk"
         return project, f"the old SDK is {old.sdk}, as {source} says"
     return project, "no requirements.txt or pyproject.toml pins the SDK; --old-sdk names a release"
 
@@ -51,11 +51,11 @@ def write(project: Project, sdk: str | None) -> str:
     `sdk` is the release that the program ran on.
     """
     assert project.file is not None
-    write_atomically(project.file, text_of(project, sdk))
-    return f"wrote {shown(project.file)}"
+    write_atomically(project.file, render_toml(project, sdk))
+    return f"wrote {display_path(project.file)}"
 
 
-def text_of(project: Project, sdk: str | None) -> str:
+def render_toml(project: Project, sdk: str | None) -> str:
     """Return the text of the project's plandiff.toml, with `sdk` as the old side's release."""
     assert project.file is not None
     document = tomlkit.document()
@@ -71,7 +71,7 @@ def text_of(project: Project, sdk: str | None) -> str:
     return tomlkit.dumps(document)
 
 
-def _nearest_declaration(program: Path, root: Path) -> declared.Declared | None:
+def _nearest_declaration(program: Path, root: Path) -> declared.DeclaredDependencies | None:
     """Return the dependencies that are declared nearest to the program, or None if none are.
 
     A notebook's own cells are read first, and then each folder from the program's up to `root`.

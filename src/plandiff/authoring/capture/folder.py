@@ -24,7 +24,7 @@ from plandiff.cases.project import Project
 from plandiff.cases.runs import named_arguments
 from plandiff.cases.settings import find_settings
 from plandiff.cases.writing import add_runs, dump_case
-from plandiff.errors import MistakesError, UsageError, other_release
+from plandiff.errors import MistakesError, UsageError, other_release_hint
 from plandiff.files import write_atomically
 from plandiff.redaction import marks
 from plandiff.redaction.redactor import Redactor
@@ -56,7 +56,7 @@ class Saved(NamedTuple):
     new_runs: list[NewRun]
 
 
-def project_of(folder: Path) -> Project:
+def load_project_for(folder: Path) -> Project:
     """Return the settings that cases in this folder will have, or the defaults if there are none.
 
     Raise UsageError if the folder cannot be written or the settings have mistakes, so that the
@@ -111,7 +111,9 @@ def save(
     for module in observations.missing_modules:
         lines.append(f"the old environment has no module {module}; {_REQUIREMENTS_ADVICE}")
     for sdk_use, release in observations.unfit_uses:
-        lines.append(f"`{sdk_use}` does not work as the program has it. {other_release(release)}")
+        lines.append(
+            f"`{sdk_use}` does not work as the program has it. {other_release_hint(release)}"
+        )
     if not (captures or observations.missing_modules or observations.unfit_uses):
         hint = f". If it lacks a module, {_REQUIREMENTS_ADVICE}" if failed else ""
         nothing = "no call was seen, so no case" if program_run else "no plan"
@@ -172,7 +174,7 @@ def _redactor_for(
     for invocation in invocations:
         redactor.learn(invocation.plan, invocation.outcome)
         contacts += invocation.contacts
-    redactor.learn([http.compared(contact.request, Encoding({})) for contact in contacts])
+    redactor.learn([http.normalize_request(contact.request, Encoding({})) for contact in contacts])
     traffic = replies.split_traffic(contacts)
     redactor.learn(
         [answer.content for answer in traffic.answers if answer.request.kind != "embeddings"]

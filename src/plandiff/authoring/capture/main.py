@@ -19,7 +19,12 @@ from plandiff.environments.installed import release_of
 from plandiff.environments.interpreters import prepare, recipe_for
 from plandiff.errors import PlandiffError, UsageError
 from plandiff.runtime.commits import check_out
-from plandiff.runtime.observing import Ending, check_command, check_interpreter, run_observed
+from plandiff.runtime.observing import (
+    ProgramOutcome,
+    check_command,
+    check_interpreter,
+    run_observed,
+)
 from plandiff.worker.wire import CaptureOptions
 
 _LARGEST_SEED = 10**12
@@ -63,7 +68,7 @@ def capture(request: CaptureRequest, progress: Callable[[str], None]) -> Capture
             raise UsageError(
                 f"--stub takes a function as Plugin-function, and {name!r} is not of that form"
             )
-    project = folder.project_of(request.output)
+    project = folder.load_project_for(request.output)
     # If the old side's code comes from a commit, the command is checked after the checkout.
     if not project.old_ref:
         check_command(request.command)
@@ -136,26 +141,26 @@ def _run_from_commit(
     project: Project,
     progress: Callable[[str], None],
     options: CaptureOptions,
-) -> Ending:
+) -> ProgramOutcome:
     """Run the program in a temporary checkout of the old side's commit, and return how it ended.
 
     In the log and the output, the checkout's path is replaced by the repository's, as if the
     program had run in place.
     """
     assert project.file is not None and project.old_ref is not None
-    repository = git.top_of(project.file.parent)
+    repository = git.repository_root(project.file.parent)
     with temporary.folder() as scratch:
         checkout = check_out(repository, project.old_ref, scratch / "app")
-        working_folder = checkout.place_of(Path.cwd())
+        working_folder = checkout.checkout_path(Path.cwd())
         working_folder.mkdir(parents=True, exist_ok=True)
         if not command[0].startswith("-"):
-            file = checkout.place_of(Path(command[0]).resolve())
+            file = checkout.checkout_path(Path(command[0]).resolve())
             if not file.exists():
                 raise UsageError(f"there is no file {command[0]} in the commit {project.old_ref}")
             command = [os.path.relpath(file, working_folder), *command[1:]]
         check_command(command, working_folder)
         progress(f"running a copy of the commit {checkout.commit[:7]}, as `ref` under [old] says")
-        pythonpath = [checkout.place_of(path) for path in project.pythonpath]
+        pythonpath = [checkout.checkout_path(path) for path in project.pythonpath]
         ending = run_observed(python, command, pythonpath, progress, options, working_folder)
     checkout_path, repository_path = os.fsencode(checkout.folder), os.fsencode(repository)
     ending.log = [line.replace(checkout_path, repository_path) for line in ending.log]

@@ -4,8 +4,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from plandiff.runtime.workers import decode
-from plandiff.worker.wire import Happened, Invocation, Observed, Piece, SeenContact, SeenStubCall
+from plandiff.runtime.workers import decode_event
+from plandiff.worker.wire import (
+    Invocation,
+    Observed,
+    ProgramActed,
+    ResponseChunk,
+    SeenExchange,
+    SeenStubCall,
+)
 
 
 @dataclass
@@ -35,7 +42,7 @@ class Observations:
     stubbed: list[dict[str, Any]] = field(default_factory=list)
     # The next three fields are for a whole program: its requests, plans and steps, its SDK's
     # release, and the pieces of its standard input in hex.
-    happened: list[Happened] = field(default_factory=list)
+    happened: list[ProgramActed] = field(default_factory=list)
     release: list[str] = field(default_factory=list)
     typed: list[str] = field(default_factory=list)
     # Each entry is an environment variable that the program read, and the user's file that read
@@ -57,7 +64,7 @@ class Observations:
         return [SeenStubCall(**fields) for fields in self.stubbed]
 
     @property
-    def contacts(self) -> list[SeenContact]:
+    def contacts(self) -> list[SeenExchange]:
         """Return a whole program's requests, in the order in which it sent them."""
         return [event.contact for event in self.happened if event.contact]
 
@@ -69,15 +76,15 @@ def read_log(log: Iterable[bytes]) -> Observations:
     """
     observations = Observations()
     invocations: dict[str, Invocation] = {}
-    happened: dict[str, Happened] = {}
+    happened: dict[str, ProgramActed] = {}
     for line in log:
         try:
-            match decode(line)[1]:
+            match decode_event(line)[1]:
                 case Invocation() as invocation:
                     invocations[invocation.id] = invocation
-                case Happened() as event:
+                case ProgramActed() as event:
                     happened[event.id] = event
-                case Piece(event_id, data):
+                case ResponseChunk(event_id, data):
                     if (contact := happened[event_id].contact) and contact.answer:
                         contact.answer.pieces.append(data)
                 case Observed(kind, content):

@@ -15,8 +15,8 @@ from plandiff.authoring.capture.captured_case import (
     make_run_name,
 )
 from plandiff.cases.project import Project
-from plandiff.plans.edits import plan_of
-from plandiff.plans.plan import PlanError, step_named
+from plandiff.plans.edits import plan_from_steps
+from plandiff.plans.plan import PlanError, step_from_name
 from plandiff.plans.planners import parse_plan
 from plandiff.redaction.redactor import Redactor
 from plandiff.worker.wire import Invocation, SeenPlan, SeenPlugin
@@ -130,7 +130,9 @@ def text_of_steps(steps: list[Any], todos: list[str]) -> str:
     If the steps cannot be written as a plan, add to `todos` and return an empty plan.
     """
     try:
-        return plan_of(step_named(name, attributes=attributes) for name, attributes in steps).text
+        return plan_from_steps(
+            step_from_name(name, attributes=attributes) for name, attributes in steps
+        ).text
     except PlanError as error:
         todos.append(f"the steps cannot be written as a plan ({error}); build it in a flow")
         return "<plan/>"
@@ -142,7 +144,7 @@ def steps_of(plan: SeenPlan) -> list[Any]:
         return plan.steps
     with suppress(PlanError):
         parsed = parse_plan(plan.text or "", plan.planner)
-        return [(step.written, step.values) for step in parsed.steps]
+        return [(step.written_name, step.values) for step in parsed.steps]
     return []
 
 

@@ -24,12 +24,12 @@ from plandiff.authoring.capture.visits import CapturedVisits
 from plandiff.cases.case import Reference
 from plandiff.cases.project import Project
 from plandiff.cases.scalars import FORMAT
-from plandiff.environments.history import Api
+from plandiff.environments.history import ReleaseBehavior
 from plandiff.redaction.redactor import Redactor
 from plandiff.redaction.walking import rewrite
 from plandiff.replay import protocol, verbatim
 from plandiff.worker import wire
-from plandiff.worker.tracing.values import Encoding, steady
+from plandiff.worker.tracing.values import Encoding, stabilise_text
 from plandiff.worker.wire import Draws
 
 # A server that was stopped from outside ends cleanly, by the signal, or with the shell's code for
@@ -113,7 +113,7 @@ class ProgramCaseMaker:
         # An early SDK sends a prompt as it is. The modern SDK trims the prompt's ends, and no port
         # can prevent that, so the case is told to trim the prompts of both sides.
         needs_trimming = bool(traffic.answers) and any(
-            Api(release).has_context for release in observations.release
+            ReleaseBehavior(release).has_context for release in observations.release
         )
         if needs_trimming:
             for answer in traffic.answers:
@@ -140,7 +140,7 @@ class ProgramCaseMaker:
 
         # Whatever the case and its recording show anyway is safe to write in other places too.
         answers = traffic.answers
-        replied = [verbatim.redacted(a.request.kind, a.reply, self._redactor) for a in answers]
+        replied = [verbatim.redact_reply(a.request.kind, a.reply, self._redactor) for a in answers]
         exchanged = self._redactor.redact([[a.request.messages for a in answers], traffic.contacts])
         case_text = repr([inputs, plans, expect, exchanged, replied])
         variables = Variables(observations, captured, self._root, case_text)
@@ -253,14 +253,14 @@ class ProgramCaseMaker:
 
         Any other item is returned as it is.
         """
-        return steady(item, self._encoding.aliases) if isinstance(item, str) else item
+        return stabilise_text(item, self._encoding.aliases) if isinstance(item, str) else item
 
     def _relative_path(self, path: Path) -> str:
         """Return the path from the cases' folder, with forward slashes."""
         return Path(os.path.relpath(path, self._folder)).as_posix()
 
 
-def _is_request_for_plan(contact: wire.SeenContact) -> bool:
+def _is_request_for_plan(contact: wire.SeenExchange) -> bool:
     """Check whether this request is a planner's prompt, which asks the model for a plan."""
     is_a_prompt = replies.is_for_the_model(contact) and "/embeddings" not in contact.request.url
     return is_a_prompt and contact.goal is not None

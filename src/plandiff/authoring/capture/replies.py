@@ -11,7 +11,7 @@ from plandiff.replay.network import contact_of
 from plandiff.replay.recordings import Contact, Recording
 from plandiff.trace import Request
 from plandiff.worker.tracing.values import Encoding
-from plandiff.worker.wire import MODEL_PATH, SeenContact
+from plandiff.worker.wire import MODEL_PATH, SeenExchange
 
 
 @dataclass(frozen=True)
@@ -40,13 +40,13 @@ class Traffic:
     unsearched: list[str] = field(default_factory=list)
 
 
-def is_for_the_model(seen: SeenContact) -> bool:
+def is_for_the_model(seen: SeenExchange) -> bool:
     """Check whether a model's client sent this request to one of the model's endpoints."""
     path = urlsplit(seen.request.url).path
     return seen.request.is_from_model_client and bool(MODEL_PATH.search(path))
 
 
-def split_traffic(contacts: Sequence[SeenContact], aliases: Mapping[str, str] = {}) -> Traffic:
+def split_traffic(contacts: Sequence[SeenExchange], aliases: Mapping[str, str] = {}) -> Traffic:
     """Return the captured requests and answers, divided into the model's and other services'.
 
     A request that never got an answer becomes a TODO. `aliases` maps texts that depend on this
@@ -65,12 +65,12 @@ def split_traffic(contacts: Sequence[SeenContact], aliases: Mapping[str, str] = 
     return traffic
 
 
-def _request_key(seen: SeenContact) -> tuple[str, str, str]:
+def _request_key(seen: SeenExchange) -> tuple[str, str, str]:
     """Return the method, URL and body, which a request shares with its retries."""
     return seen.request.method, seen.request.url, seen.request.body
 
 
-def _add_model_exchange(traffic: Traffic, seen: SeenContact) -> None:
+def _add_model_exchange(traffic: Traffic, seen: SeenExchange) -> None:
     """Add a request to the model and its reply to `traffic`, or a TODO if no reply was seen."""
     if seen.answer is None:
         todo = "no reply to a request was seen; add its text or status to model.replies"
@@ -79,11 +79,11 @@ def _add_model_exchange(traffic: Traffic, seen: SeenContact) -> None:
         return
     body = json.loads(http.decoded_body(seen.request).text or "{}")
     request = protocol.read_request(urlsplit(seen.request.url).path, body)
-    reply = verbatim.reply_of(http.kept(seen.request, seen.answer), body)
+    reply = verbatim.reply_of(http.recorded_answer(seen.request, seen.answer), body)
     traffic.answers.append(Answer(request, reply))
 
 
-def _add_service_exchange(traffic: Traffic, seen: SeenContact, encoding: Encoding) -> None:
+def _add_service_exchange(traffic: Traffic, seen: SeenExchange, encoding: Encoding) -> None:
     """Add a request to a service and its answer to `traffic`, or a TODO if no answer was seen.
 
     A request's or an answer's body that is not text is also listed in `traffic.unsearched`.

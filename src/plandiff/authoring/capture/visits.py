@@ -61,7 +61,7 @@ def capture_visits(visits: Sequence[SeenVisit], *, has_several_ports: bool) -> C
             entry["port"] = visit.port
         captured.entries.append(entry)
         captured.text += text
-        jar.keep(visit.target, visit.response.headers)
+        jar.store_cookies(visit.target, visit.response.headers)
         if visit.status >= 500:
             captured.failures.append(f"{name} was answered {visit.status}")
         if "base64" in content or any("base64" in part for part in _detailed_parts(content)):
@@ -96,10 +96,10 @@ def _headers_to_keep(
         del headers["host"]
     jar_cookies = jar.cookies_for(visit.target)
     if "cookie" in headers:
-        sent_cookies = cookies.crumbs_of(headers.pop("cookie"))
+        sent_cookies = cookies.split_cookie_header(headers.pop("cookie"))
         extra_cookies = {name: value for name, value in sent_cookies if name not in jar_cookies}
         if extra_cookies:
-            headers["cookie"] = cookies.header_of(extra_cookies)
+            headers["cookie"] = cookies.format_cookie_header(extra_cookies)
     elif jar_cookies:
         # This client, like curl, keeps no cookies, so the run must send none either.
         headers["cookie"] = ""

@@ -8,7 +8,7 @@ from typing import Any
 
 from plandiff.authoring.init.inventory import Inventory, find_candidates
 from plandiff.authoring.init.sources import CORE_MEMORY, Source
-from plandiff.cases.paths import shown
+from plandiff.cases.paths import display_path
 from plandiff.plans.plan import VARIABLE, Plan
 
 
@@ -82,7 +82,7 @@ class CaseKeys:
         else:
             problem = f"found no class, prompt folder or OpenAPI file with {function_names}"
             for file in self.inventory.unparsed:
-                problem += f"; {shown(file)} does not parse"
+                problem += f"; {display_path(file)} does not parse"
             options = f"--plugin {plugin}=FILE.py:CLASS"
         remedy = f"Add it under plugins, or delete the case and repeat with {options}"
         self.todos.append(f"{plugin}: {problem}. {remedy}")
@@ -123,8 +123,8 @@ class CaseKeys:
         for call in self.inventory.registrations:
             if call.plugin == plugin and call.source == source.name and call.passes_arguments:
                 self.notes.append(
-                    f"{plugin}: {shown(call.file)}:{call.line} gives its constructor arguments; "
-                    "put them under with"
+                    f"{plugin}: {display_path(call.file)}:{call.line} gives its "
+                    "constructor arguments; put them under with"
                 )
 
 

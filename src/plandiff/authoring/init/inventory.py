@@ -12,7 +12,7 @@ from pathlib import Path
 from plandiff.authoring.init.python_files import find_plugin_classes, find_registrations
 from plandiff.authoring.init.sources import CORE_MEMORY, CORE_PLUGINS, Registration, Source
 from plandiff.cases.document import read_documents
-from plandiff.cases.loading import is_the_projects_own
+from plandiff.cases.loading import is_project_folder
 from plandiff.cases.text import read_text
 from plandiff.errors import MistakesError
 
@@ -30,9 +30,7 @@ class Inventory:
 def project_files(top: Path) -> Iterator[Path]:
     """Yield the files below `top`, except hidden ones and those that a tool installed there."""
     for folder, subfolders, names in os.walk(top):
-        subfolders[:] = sorted(
-            name for name in subfolders if is_the_projects_own(Path(folder, name))
-        )
+        subfolders[:] = sorted(name for name in subfolders if is_project_folder(Path(folder, name)))
         files = (Path(folder, name) for name in sorted(names) if not name.startswith("."))
         yield from filter(os.path.isfile, files)
 

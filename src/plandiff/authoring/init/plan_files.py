@@ -18,13 +18,13 @@ from plandiff.authoring.init.outcome import Outcome, write_new_file
 from plandiff.authoring.init.sources import Source
 from plandiff.cases.document import read_documents
 from plandiff.cases.nodes import Place
-from plandiff.cases.paths import absolute, plugin_reference, shown
+from plandiff.cases.paths import absolute, display_path, plugin_reference
 from plandiff.cases.settings import find_settings
 from plandiff.cases.text import read_text
 from plandiff.cases.writing import dump_case
 from plandiff.errors import MistakesError, UsageError
 from plandiff.plans.plan import Plan, PlanError
-from plandiff.plans.planners import parse_any
+from plandiff.plans.planners import parse_with_any_planner
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ def _may_be_plan(file: Path) -> bool:
 
 def _read_plan(file: Path) -> Plan:
     """Return the plan in a file, in whichever planner's format it is written."""
-    return parse_any(read_text(shown(file)))
+    return parse_with_any_planner(read_text(display_path(file)))
 
 
 def _parse_plugin_options(options: Sequence[str], inventory: Inventory) -> dict[str, Source]:
@@ -120,7 +120,9 @@ def _parse_plugin_options(options: Sequence[str], inventory: Inventory) -> dict[
         location = reference.location if reference.kind == "module" else Path(reference.location)
         exists = os.path.isdir if reference.kind == "folder" else os.path.isfile
         if isinstance(location, Path) and not exists(location):
-            raise UsageError(f"--plugin {option}: there is no {reference.kind} {shown(location)}")
+            raise UsageError(
+                f"--plugin {option}: there is no {reference.kind} {display_path(location)}"
+            )
         # A source from the inventory is preferred, since its functions and constructor are known.
         in_inventory = (
             source
@@ -185,7 +187,7 @@ def _case_keys_for(plan: Plan, folder: Path, plugins: _PluginSources) -> CaseKey
         for name, functions in called_functions.items():
             if name not in plugins.from_options:
                 case_keys.find_plugin(name, functions)
-    has_dotted_names = plan.planner == "sequential" and any(step.dotted for step in plan.steps)
+    has_dotted_names = plan.planner == "sequential" and any(step.dotted_name for step in plan.steps)
     if has_dotted_names and not plugins.settings.get("old"):
         case_keys.notes.append(
             "Dotted names are from releases before 0.9.3b1; set `sdk` under [old] in plandiff.toml"
@@ -208,4 +210,4 @@ def _refers_to(case: Path, file: Path) -> bool:
 
 def _no_case(file: Path, reason: str) -> Outcome:
     """Return the outcome for a plan file that got no case, with the reason as its TODO."""
-    return Outcome(f"no case for {shown(file)}", [reason])
+    return Outcome(f"no case for {display_path(file)}", [reason])

@@ -45,11 +45,11 @@ class Quirk:
     # A test of whether the quirk makes the executor ignore an attribute.
     drops: Callable[[Attribute], bool] = lambda _: False
     # A test of whether the quirk makes the executor leave an attribute's `$NAME`s unexpanded.
-    spares: Callable[[Attribute], bool] = lambda _: False
+    leaves_literal: Callable[[Attribute], bool] = lambda _: False
     # Whether the quirk happens once, and so explains a whole series of differences.
     is_event: bool = False
     # Whether a flow can reproduce every difference that has this cause, and not only some.
-    is_whole: bool = True
+    is_fully_preservable: bool = True
 
 
 class Binding(NamedTuple):
@@ -71,7 +71,7 @@ class Executor:
     # Whether functions share a context of text variables, and do not have typed parameters.
     has_context: bool = False
     # The Python attribute in the executor's AttributeError on an unknown step, if it fails so.
-    fails_on: str = ""
+    missing_attribute: str = ""
 
     def has(self, name: str) -> bool:
         """Check whether this executor has the named quirk."""
@@ -98,34 +98,34 @@ class Executor:
                 return advice
         return ""
 
-    def key(self, name: str) -> str:
+    def variable_key(self, name: str) -> str:
         """Return the key that a variable is stored under: its name, lowered if case is ignored."""
         return name.lower() if self.has("name-case") else name
 
-    def spells(self, step: Step) -> bool:
+    def accepts_spelling(self, step: Step) -> bool:
         """Check whether a step writes its function's name in the form that this executor reads."""
         if self.planner == "sequential":
-            return bool(step.dotted) == self.is_dotted
-        return step.dotted.count(".") == 1
+            return bool(step.dotted_name) == self.is_dotted
+        return step.dotted_name.count(".") == 1
 
-    def calls(self, step: Step, function: str) -> bool:
+    def resolves_to(self, step: Step, function: str) -> bool:
         """Check whether this executor would take a step to mean `function` (`Plugin-function`)."""
-        if not self.spells(step):
+        if not self.accepts_spelling(step):
             return False
-        if step.names(function):
+        if step.refers_to(function):
             return True
         return self.has("function-case") and step.function.lower() == function.lower()
 
-    def find(self, step: Step, contracts: Sequence[Contract]) -> Contract | None:
+    def find_contract(self, step: Step, contracts: Sequence[Contract]) -> Contract | None:
         """Return the contract of the function that this executor calls for a step, or None.
 
         An exact match of the name is preferred to a match that ignores case.
         """
-        if self.spells(step) and (exact := contract_for(step, contracts)):
+        if self.accepts_spelling(step) and (exact := contract_for(step, contracts)):
             return exact
-        return next((c for c in contracts if self.calls(step, c.name)), None)
+        return next((c for c in contracts if self.resolves_to(step, c.name)), None)
 
-    def read(self, plan: Plan) -> Plan:
+    def interpret(self, plan: Plan) -> Plan:
         """Return the plan as this executor understands it.
 
         The steps have their values as the executor passed them. A step that writes its function's
@@ -141,8 +141,8 @@ class Executor:
             if self.has("values-as-text"):
                 texts = {name: str(value) for name, value in step.values.items() if value}
                 step = replace(step, values=texts)
-            if not self.spells(step):
-                step = replace(step, function=step.written.replace("-", "."))
+            if not self.accepts_spelling(step):
+                step = replace(step, function=step.written_name.replace("-", "."))
             steps_as_read.append(step)
         return replace(plan, steps=tuple(steps_as_read))
 
@@ -156,7 +156,7 @@ class Executor:
             if quirk.drops(attribute):
                 return Binding(quirk.name, is_dropped=True)
         for quirk in self.quirks:
-            if quirk.spares(attribute):
+            if quirk.leaves_literal(attribute):
                 return Binding(quirk.name)
         return Binding()
 

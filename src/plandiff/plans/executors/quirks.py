@@ -84,7 +84,7 @@ UNEXPANDED_VARIABLE = Quirk(
     comment="a $NAME here can stay as literal text",
     detail="the old executor left a variable in `{name}` as literal text",
     rule=("error", "Pass the value in a declared parameter other than `input`."),
-    spares=_stays_literal,
+    leaves_literal=_stays_literal,
 )
 INPUT_SHADOWED = Quirk(
     "input-shadowed",
@@ -142,14 +142,14 @@ ARGUMENT_COERCION = Quirk(
     "the same argument was converted differently, or on one side only",
     "a flow cannot mend this: annotate the parameter as str and convert it in the body",
     comment="a dict from the caller is converted whole",
-    is_whole=False,
+    is_fully_preservable=False,
 )
 REQUEST_CHANGED = Quirk(
     "request-changed",
     "a request differs in its method, URL, query, body or a header that your code set",
     "have the modern side send the same; if it is noise, `ignore` its place under `http`",
     comment="an operation's parameters go by name, not in groups",
-    is_whole=False,
+    is_fully_preservable=False,
 )
 INPUT_PASSED_ON = Quirk(
     "input-passed-on",

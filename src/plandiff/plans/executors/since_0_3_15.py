@@ -22,7 +22,7 @@ _QUIRKS_BY_PLANNER = {
         ),
         replace(
             quirks.UNEXPANDED_VARIABLE,
-            spares=lambda attribute: attribute.name != "input",
+            leaves_literal=lambda attribute: attribute.name != "input",
             rule=("error", "Pass the value in `input`, or name the variable after the parameter."),
         ),
         quirks.CALLER_OVERRIDES_PLAN,
@@ -54,7 +54,7 @@ EXECUTORS = tuple(
         (*planner_quirks, *_SHARED_QUIRKS),
         is_dotted=True,
         has_context=True,
-        fails_on="describe",
+        missing_attribute="describe",
     )
     for planner, planner_quirks in _QUIRKS_BY_PLANNER.items()
 )

@@ -14,13 +14,13 @@ def _stays_literal(attribute: Attribute) -> bool:
 
 _UNEXPANDED_VARIABLE = replace(
     quirks.UNEXPANDED_VARIABLE,
-    spares=_stays_literal,
+    leaves_literal=_stays_literal,
     rule=("error", "Declare the parameter, or give the variable another name."),
 )
 _SEQUENTIAL, _BASIC, _ACTION = EARLIER
 
 EXECUTORS = (
-    replace(_SEQUENTIAL.with_replaced(_UNEXPANDED_VARIABLE), fails_on="parameters"),
+    replace(_SEQUENTIAL.with_replaced(_UNEXPANDED_VARIABLE), missing_attribute="parameters"),
     _BASIC,
     _ACTION,
 )

@@ -139,7 +139,7 @@ def _import_lines(names_by_module: Mapping[str, Sequence[str]], used_names: set[
     return lines
 
 
-def name_functions(steps: Sequence[Step], names: py.Names) -> dict[str, str]:
+def name_functions(steps: Sequence[Step], names: py.NameAllocator) -> dict[str, str]:
     """Return a new variable name from `names` for each function that the steps call."""
     function_locals = {}
     for function in dict.fromkeys(step.function for step in steps):
@@ -168,7 +168,7 @@ class _Translator:
         # If missing functions are allowed, any step may be skipped. Saved values are then read
         # from `arguments`, because a local variable might never have been assigned.
         self._allow_missing = allow_missing
-        self._names = py.Names([*RESERVED_NAMES, "text_of", "merged", "find"])
+        self._names = py.NameAllocator([*RESERVED_NAMES, "text_of", "merged", "find"])
         # The flow's local variable for each function, and for each plan variable saved so far.
         self._function_locals = name_functions(plan.steps, self._names)
         self._saved_locals: dict[str, str] = {}

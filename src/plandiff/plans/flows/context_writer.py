@@ -23,7 +23,7 @@ class ContextWriter(Writer):
         if not self._keep_quirk("unknown-step"):
             self._write_comments([f"{step.function} is unknown, and is left out."])
             return False
-        message = f"'NoneType' object has no attribute '{self._executor.fails_on}'"
+        message = f"'NoneType' object has no attribute '{self._executor.missing_attribute}'"
         self._write_call("raise AttributeError(", py.literal(message))
         return True
 
@@ -31,7 +31,9 @@ class ContextWriter(Writer):
         """Write `step` as a copy of `variables`, with the input, attributes and defaults added."""
         self._write_line("step = copy(variables)")
         defaults = {p.name: p.default for p in contract.parameters} if contract else {}
-        attributes = {self._executor.key(name): text for name, text in step.arguments.items()}
+        attributes = {
+            self._executor.variable_key(name): text for name, text in step.arguments.items()
+        }
         self._write_input(attributes.get("input"), defaults.get("input"))
         for name, text in (defaults | attributes).items():
             if name == "input":
@@ -68,7 +70,7 @@ class ContextWriter(Writer):
         """
         takes_context = contract is not None and contract.takes_context
         for name in step.saves:
-            key = py.literal(self._executor.key(name))
+            key = py.literal(self._executor.variable_key(name))
             prefers_step_entry = False
             # The executor looked for the name as written among the step's entries, whose names
             # are all in lower case.
@@ -79,5 +81,5 @@ class ContextWriter(Writer):
                 prefers_step_entry = keeps_write or keeps_stale
             if prefers_step_entry:
                 self._write_call(f"variables[{key}] = step.get(", key, "text")
-            elif self._executor.key(name) != "input":
+            elif self._executor.variable_key(name) != "input":
                 self._write_line(f"variables[{key}] = text")

@@ -10,15 +10,15 @@ from plandiff.plans.flows import as_written
 from plandiff.plans.flows.context_writer import ContextWriter
 from plandiff.plans.flows.reply_writer import ReplyWriter
 from plandiff.plans.flows.typed_writer import TypedWriter
-from plandiff.plans.flows.writer import PLAIN_TYPES, Subject
+from plandiff.plans.flows.writer import PLAIN_TYPES, FlowSpec
 from plandiff.plans.plan import Plan, contract_for
-from plandiff.worker.wire import INJECTED, Contract
+from plandiff.worker.wire import INJECTED_PARAMETERS, Contract
 
 # These are the parameters that the SDK fills in itself, other than `arguments`.
-_UNCHECKED_PARAMETERS = INJECTED[:3]
+_UNCHECKED_PARAMETERS = INJECTED_PARAMETERS[:3]
 
 
-def preserve(spec: Subject, release: str, quirks: Set[str]) -> str:
+def write_preserving_flow(spec: FlowSpec, release: str, quirks: Set[str]) -> str:
     """Return the source of a flow that reproduces those of `quirks` that an SDK release had.
 
     The flow is a module with `async def run(kernel, arguments)`.
@@ -33,7 +33,9 @@ def preserve(spec: Subject, release: str, quirks: Set[str]) -> str:
     return TypedWriter(spec, executor).write_module()
 
 
-def beyond_repair(plan: Plan, old: Sequence[Contract], modern: Sequence[Contract]) -> Iterator[str]:
+def unpreservable_parameters(
+    plan: Plan, old: Sequence[Contract], modern: Sequence[Contract]
+) -> Iterator[str]:
     """Yield a sentence for each parameter where a preserving flow cannot promise the old behaviour.
 
     Each sentence names the function and the parameter, and gives the reason. Prompts, OpenAPI

@@ -79,8 +79,8 @@ def is_keyword_argument(name: str) -> bool:
     return is_identifier and not keyword.iskeyword(name) and name != "__debug__"
 
 
-class Names:
-    """A Names hands out variable names that resemble the plan's names and clash with nothing."""
+class NameAllocator:
+    """A `NameAllocator` hands out variable names that resemble the plan's and clash with nothing."""
 
     def __init__(self, reserved: Iterable[str]) -> None:
         self._taken = {*reserved, *keyword.kwlist, *dir(builtins), "l", "match", "case"}

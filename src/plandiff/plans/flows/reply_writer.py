@@ -34,12 +34,12 @@ class ReplyWriter(Writer):
     def _write_unknown_step(self, step: Step) -> bool:
         """Write a `raise` for the unknown function, and return True because the flow ends there."""
         self._keep_quirk("late-lookup")
-        self._write_call("raise KernelFunctionNotFoundError(", py.literal(step.written))
+        self._write_call("raise KernelFunctionNotFoundError(", py.literal(step.written_name))
         return True
 
     def _write_step_arguments(self, step: Step, contract: Contract | None) -> None:
         """Write `step` from `variables` and the step's values, with the executor's precedence."""
-        values = {self._executor.key(name): value for name, value in step.values.items()}
+        values = {self._executor.variable_key(name): value for name, value in step.values.items()}
         if values.keys() != step.values.keys():
             self._keep_quirk("name-case")
         if self._keep_quirk("sticky-arguments"):
@@ -89,7 +89,7 @@ class ReplyWriter(Writer):
         modern = self._modern_contracts[step.function]
         if not old or not modern or old.is_prompt:
             return []
-        key = self._executor.key
+        key = self._executor.variable_key
         may_be_missing = {*old.insists_on, *(p.name for p in old.parameters if p.required)}
         # If the caller's arguments can displace the step's, no argument is sure to be supplied.
         if not self._executor.has("caller-replaces-plan"):

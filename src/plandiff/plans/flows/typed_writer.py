@@ -7,7 +7,7 @@ from plandiff.plans.flows import python_text as py
 from plandiff.plans.flows.as_written import INDENT
 from plandiff.plans.flows.writer import PLAIN_TYPES, Writer
 from plandiff.plans.plan import VARIABLE, Step
-from plandiff.worker.wire import INJECTED, Contract, Parameter
+from plandiff.worker.wire import INJECTED_PARAMETERS, Contract, Parameter
 
 
 class TypedWriter(Writer):
@@ -43,7 +43,7 @@ class TypedWriter(Writer):
             text = step.arguments.get(name)
             if text is not None:
                 self._write_attribute(name, text, declared=parameter is not None)
-            elif parameter and name not in INJECTED and name not in self._saved_names:
+            elif parameter and name not in INJECTED_PARAMETERS and name not in self._saved_names:
                 self._write_default(step, contract, parameter)
 
     def _write_saves(self, step: Step, contract: Contract | None) -> None:

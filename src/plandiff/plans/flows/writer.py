@@ -21,15 +21,15 @@ from plandiff.plans.flows import preserving_helpers as helpers
 from plandiff.plans.flows import python_text as py
 from plandiff.plans.flows.as_written import INDENT
 from plandiff.plans.plan import VARIABLE, Plan, Step, contract_for
-from plandiff.worker.wire import GROUPED_ARGUMENTS, INJECTED, Contract
+from plandiff.worker.wire import GROUPED_ARGUMENTS, INJECTED_PARAMETERS, Contract
 
 PLAIN_TYPES = ("str", "int", "float", "bool")
 
 _RESERVED_NAMES = (*as_written.RESERVED_NAMES, "variables", "step", "re", "json")
 
 
-class Subject(NamedTuple):
-    """A `Subject` holds the plan and the other facts from which a preserving flow is written."""
+class FlowSpec(NamedTuple):
+    """A `FlowSpec` holds the plan and the other facts from which a preserving flow is written."""
 
     plan: Plan
     goal: str
@@ -51,14 +51,16 @@ class Writer(ABC):
     if its main job is to return an expression or an answer.
     """
 
-    def __init__(self, spec: Subject, executor: Executor) -> None:
+    def __init__(self, spec: FlowSpec, executor: Executor) -> None:
         self._spec = spec
         self._goal = spec.goal
         self._executor = executor
-        self._steps = executor.read(spec.plan).steps
+        self._steps = executor.interpret(spec.plan).steps
 
         # These three dicts are keyed by `Step.function`.
-        self._old_contracts = {step.function: executor.find(step, spec.old) for step in self._steps}
+        self._old_contracts = {
+            step.function: executor.find_contract(step, spec.old) for step in self._steps
+        }
         self._resolved_steps = {step.function: self._resolve(step) for step in self._steps}
         self._modern_contracts = {
             function: contract_for(step, spec.modern)
@@ -71,7 +73,7 @@ class Writer(ABC):
             for step in self._steps
             if self._old_contracts[step.function] or not starts_despite_unknown
         ]
-        names = py.Names([*_RESERVED_NAMES, *helpers.NAMES])
+        names = py.NameAllocator([*_RESERVED_NAMES, *helpers.NAMES])
         # The flow's local variable for each function that it looks up, by resolved name.
         self._function_locals = as_written.name_functions(steps_to_look_up, names)
 
@@ -84,7 +86,7 @@ class Writer(ABC):
     def _resolve(self, step: Step) -> Step:
         """Return a step with its function's name in the case that the old side found it in."""
         contract = self._old_contracts[step.function]
-        if contract and not step.names(contract.name):
+        if contract and not step.refers_to(contract.name):
             return replace(step, function=contract.name)
         return step
 
@@ -171,7 +173,7 @@ class Writer(ABC):
         else:
             self._write_call(f"{assignment}text_of(", call)
         self._write_saves(step, contract)
-        self._saved_names |= {"input", *map(self._executor.key, step.saves)}
+        self._saved_names |= {"input", *map(self._executor.variable_key, step.saves)}
 
     def _callee_expression(self, step: Step, local: str) -> str:
         """Return the expression for the function to invoke, which the variable `local` holds."""
@@ -192,7 +194,7 @@ class Writer(ABC):
             )
             if is_renamed_input and self._keep_quirk("input-by-position"):
                 aliases[name] = "input"
-            elif name != self._executor.key(name) and self._keep_quirk("name-case"):
+            elif name != self._executor.variable_key(name) and self._keep_quirk("name-case"):
                 aliases[name] = name.lower()
         return f"renamed(step, {py.value(aliases)})" if aliases else "step"
 
@@ -234,7 +236,7 @@ class Writer(ABC):
         names = [
             name
             for name, is_plain in is_always_plain.items()
-            if is_plain and name in dict_names and name not in INJECTED
+            if is_plain and name in dict_names and name not in INJECTED_PARAMETERS
         ]
         if names and self._keep_quirk("argument-coercion"):
             self._write_call("keep_dicts_whole(", local, *map(py.literal, names))

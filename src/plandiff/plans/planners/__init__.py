@@ -18,7 +18,7 @@ def parse_plan(text: str, planner: str = "sequential") -> Plan:
     return _PARSERS[planner](text)
 
 
-def parse_any(text: str) -> Plan:
+def parse_with_any_planner(text: str) -> Plan:
     """Return the plan from the first planner that finds steps in a reply.
 
     If no planner finds any, return what the sequential planner makes of the reply.
@@ -30,6 +30,6 @@ def parse_any(text: str) -> Plan:
     return parse_plan(text)
 
 
-def escaped(value: str, planner: str) -> str:
+def escape_for_planner(value: str, planner: str) -> str:
     """Return a value escaped to stand between quotes in this planner's reply, as XML or JSON."""
     return sequential.escaped(value) if planner == "sequential" else replies.escaped(value)

@@ -6,7 +6,7 @@ The reply has the form `{"plan": {"function": ..., "parameters": ...}}`.
 from functools import partial
 from typing import Any
 
-from plandiff.plans.plan import Plan, Step, step_named
+from plandiff.plans.plan import Plan, Step, step_from_name
 from plandiff.plans.planners import replies
 
 
@@ -35,4 +35,4 @@ def _read_steps(line: int, reply: Any) -> list[Step]:
     values = replies.required_value({"parameters": {}} | plan, "parameters", dict)
     if not replies.required_value(plan, "function"):
         return []
-    return [step_named(replies.required_value(plan, "function", str), line=line, values=values)]
+    return [step_from_name(replies.required_value(plan, "function", str), line=line, values=values)]

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import chain, repeat
 from typing import Any
 
-from plandiff.plans.plan import Plan, Step, step_named
+from plandiff.plans.plan import Plan, Step, step_from_name
 from plandiff.plans.planners import replies
 
 
@@ -42,5 +42,5 @@ def _read_subtask(subtask: Any, line: int) -> Step:
         case {"function": str(name)}:
             values = subtask.get("args") or {}
             if isinstance(values, dict):
-                return step_named(name, line=line, values=values)
+                return step_from_name(name, line=line, values=values)
     return Step("", line=line)

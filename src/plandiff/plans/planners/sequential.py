@@ -9,7 +9,7 @@ from xml.parsers.expat import ErrorString
 from defusedxml.ElementTree import DefusedXMLParser, ParseError
 
 from plandiff import limits
-from plandiff.plans.plan import DroppedTag, Plan, PlanError, Rejection, step_named
+from plandiff.plans.plan import DroppedTag, Plan, PlanError, Rejection, step_from_name
 
 # A step's tag is this prefix and then the function's name.
 STEP_PREFIX = "function."
@@ -131,7 +131,7 @@ def _build_plan(text: str, root: _Element) -> Plan:
     """Return a plan with the steps of every `<plan>` in a tree, and the tags that are ignored."""
     plans = [element for _, element in root.descendants() if element.tag == "plan"]
     steps = tuple(
-        step_named(
+        step_from_name(
             child.tag.split(STEP_PREFIX)[1],
             attributes=child.attributes,
             line=child.line,

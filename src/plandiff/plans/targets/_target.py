@@ -4,15 +4,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from plandiff.plans.plan import Plan
-from plandiff.trace import Finding, Trace
+from plandiff.trace import CauseAndDetail, Trace
 
 # A Translate takes a plan, its goal and `allow_missing_functions`, and returns a flow's source.
 Translate = Callable[[Plan, str, bool], str]
 
 
 @dataclass(frozen=True)
-class Floor:
-    """A `Floor` is the earliest SDK release that a target runs on, for some or all flows."""
+class MinimumRelease:
+    """A `MinimumRelease` is the first SDK release that a target runs on, for some flows or all."""
 
     release: str
     # What is wrong with an earlier release, as a clause that follows that release's number.
@@ -48,21 +48,23 @@ class Target:
     cannot_resume: str | None = None
     # A function that looks for this runtime's known pitfalls in the old and the modern trace. It
     # returns the cause and an explanation, or None.
-    trap: Callable[[Trace, Trace], Finding | None] | None = None
+    find_pitfall: Callable[[Trace, Trace], CauseAndDetail | None] | None = None
     # A function that takes function names, and returns a `translate` whose flow offers the model
     # only those. It is None unless a model chooses the steps.
-    offering: Callable[[Sequence[str]], Translate] | None = None
+    translator_for_tools: Callable[[Sequence[str]], Translate] | None = None
     # The minimum SDK releases, with the latest first.
-    floors: tuple[Floor, ...] = ()
+    minimum_releases: tuple[MinimumRelease, ...] = ()
 
     @property
     def model_chooses(self) -> bool:
         """Check whether a model chooses the steps on this runtime, and not the flow's code."""
-        return self.offering is not None
+        return self.translator_for_tools is not None
 
-    def floor_for(self, translated: Plan | None) -> Floor | None:
+    def minimum_release_for(self, translated: Plan | None) -> MinimumRelease | None:
         """Return the latest minimum release that applies to a translated plan, or None.
 
         `translated` is None for a hand-written flow.
         """
-        return next((floor for floor in self.floors if floor.applies_to(translated)), None)
+        return next(
+            (floor for floor in self.minimum_releases if floor.applies_to(translated)), None
+        )

@@ -4,7 +4,7 @@ from functools import partial
 
 from plandiff.plans.targets._steps import write_flow
 from plandiff.plans.targets._target import Target
-from plandiff.trace import Finding, Trace
+from plandiff.trace import CauseAndDetail, Trace
 
 _IMPORTS = (
     """from agent_framework import (
@@ -114,7 +114,7 @@ async def resume(kernel: Kernel, state: dict[str, Any], answer: str | dict[str, 
 '''
 
 
-def _find_step_cap(old: Trace, modern: Trace) -> Finding | None:
+def _find_step_cap(old: Trace, modern: Trace) -> CauseAndDetail | None:
     """Return a `step-cap` finding if the workflow's limit on iterations cut it short, or None."""
     if not modern.error or modern.error.type != "WorkflowConvergenceException":
         return None
@@ -132,5 +132,5 @@ TARGET = Target(
     environment="agent-framework",
     # The package imports its parts only on first use, so the part that is needed is named here.
     preload=("agent_framework._workflows._workflow_builder",),
-    trap=_find_step_cap,
+    find_pitfall=_find_step_cap,
 )

@@ -5,7 +5,7 @@ from functools import partial
 
 from plandiff.plans.targets._steps import write_flow
 from plandiff.plans.targets._target import Target
-from plandiff.trace import Finding, Trace, canonical
+from plandiff.trace import CauseAndDetail, Trace, canonical
 
 _IMPORTS = (
     """from agentscope.event import (
@@ -136,7 +136,7 @@ async def resume(kernel: Kernel, saved: dict[str, Any], answer: str | dict[str, 
 '''
 
 
-def _find_retried_step(old: Trace, modern: Trace) -> Finding | None:
+def _find_retried_step(old: Trace, modern: Trace) -> CauseAndDetail | None:
     """Return a `retried-step` finding if the engine retried a step, or None.
 
     A retry counts only if the modern side really repeated a call, more often than the old side.
@@ -165,5 +165,5 @@ TARGET = Target(
     ),
     environment="agentscope",
     preload=("..tracing.agentscope_events",),
-    trap=_find_retried_step,
+    find_pitfall=_find_retried_step,
 )

@@ -7,8 +7,8 @@ from plandiff.plans.flows import any_goal
 from plandiff.plans.flows import python_text as py
 from plandiff.plans.flows.as_written import INDENT, lookup_arguments, with_imports
 from plandiff.plans.plan import Plan
-from plandiff.plans.targets._target import Floor, Target
-from plandiff.trace import Finding, Trace
+from plandiff.plans.targets._target import MinimumRelease, Target
+from plandiff.trace import CauseAndDetail, Trace
 
 _CALLS = '''
 INSTRUCTIONS = (
@@ -144,7 +144,7 @@ def _function_list(functions: Iterable[str] | None) -> str:
     return "\n".join(["[", *rows, "]"]) if rows else "[]"
 
 
-def _find_false_success(old: Trace, modern: Trace) -> Finding | None:
+def _find_false_success(old: Trace, modern: Trace) -> CauseAndDetail | None:
     """Return a finding if a function-calling flow reported success although it went wrong.
 
     The cause is `error-sent-to-model` if only the model was told of a step's failure, and
@@ -169,8 +169,10 @@ def _find_false_success(old: Trace, modern: Trace) -> Finding | None:
 
 TARGET = Target(
     translate=_translate,
-    offering=lambda tools: partial(_translate, tools=tools),
+    translator_for_tools=lambda tools: partial(_translate, tools=tools),
     cannot_resume="its only state is the chat, and a model decides anew how to go on from it",
-    trap=_find_false_success,
-    floors=(Floor("1.32.0", "which does not tell a filter what call it is making"),),
+    find_pitfall=_find_false_success,
+    minimum_releases=(
+        MinimumRelease("1.32.0", "which does not tell a filter what call it is making"),
+    ),
 )

@@ -3,8 +3,8 @@
 from functools import partial
 
 from plandiff.plans.targets._steps import write_flow
-from plandiff.plans.targets._target import Floor, Target
-from plandiff.trace import Finding, Trace
+from plandiff.plans.targets._target import MinimumRelease, Target
+from plandiff.trace import CauseAndDetail, Trace
 
 # The runtime stops after this many steps, unless it is given another `max_supersteps`.
 _DEFAULT_SUPERSTEPS = 100
@@ -80,7 +80,7 @@ async def run(kernel: Kernel, arguments: KernelArguments) -> str:
 '''
 
 
-def _find_silent_stop(old: Trace, modern: Trace) -> Finding | None:
+def _find_silent_stop(old: Trace, modern: Trace) -> CauseAndDetail | None:
     """Return a finding if the process reported success after only the first of the old steps.
 
     The cause is `swallowed-error` if the last step failed, and `step-cap` if the process stopped
@@ -110,10 +110,10 @@ TARGET = Target(
     translate=partial(write_flow, _WIRING, _IMPORTS, []),
     preload=(_PROCESSES, _LOCAL_RUNTIME),
     cannot_resume="a process saves its steps' state but no cursor, so step 1 would run again",
-    trap=_find_silent_stop,
-    floors=(
-        Floor("1.30.0", "whose cap cannot be raised", past_steps=_DEFAULT_SUPERSTEPS),
-        Floor("1.15.0", "which lacks names that the written flow imports"),
-        Floor("1.12.0", "which has no Process Framework", for_any_flow=True),
+    find_pitfall=_find_silent_stop,
+    minimum_releases=(
+        MinimumRelease("1.30.0", "whose cap cannot be raised", past_steps=_DEFAULT_SUPERSTEPS),
+        MinimumRelease("1.15.0", "which lacks names that the written flow imports"),
+        MinimumRelease("1.12.0", "which has no Process Framework", for_any_flow=True),
     ),
 )

@@ -11,7 +11,7 @@ from typing import Any
 import libcst as cst
 
 from plandiff.porting.editor import PORT_AGAIN, CannotRewrite, Editor
-from plandiff.porting.trees import argument, dotted, keyword_argument
+from plandiff.porting.trees import dotted_name_of, find_argument, keyword_argument
 
 _INVOKE_METHODS = ("invoke", "invoke_async")
 
@@ -30,7 +30,7 @@ def wait_for(editor: Editor, call: cst.Call, coroutine: str) -> str:
 
 def is_blocking_call(editor: Editor, call: cst.Call) -> bool:
     """Check whether an old call of a function or a plan returned its result with no await."""
-    if not editor.api.calls_block:
+    if not editor.api.has_blocking_calls:
         return False
     return editor.values.method(call, "function", "plan") != "invoke_async"
 
@@ -70,7 +70,7 @@ def _rewrite_function_call(editor: Editor, call: cst.Call) -> str | None:
         function = call.func.value
     if not editor.api.has_context or values.of(function).kind != "function":
         return None
-    if values.of(argument(call, 0, "kernel")).kind == "kernel":
+    if values.of(find_argument(call, 0, "kernel")).kind == "kernel":
         return None
     bound = editor.bind_arguments(call, "input variables context")
     kernel = editor.kernel_name_for(function, call)
@@ -129,7 +129,7 @@ def store_result_as_input(editor: Editor, call: cst.Call, variables: cst.BaseExp
         return
     statement, target = editor.standalone_statement(call), values.target_of(call)
     input_entry = f'{editor.new_code(context)}["input"]'
-    if target and dotted(target) != dotted(context) and statement:
+    if target and dotted_name_of(target) != dotted_name_of(context) and statement:
         editor.insert_after(f"{input_entry} = str({editor.new_code(target)})")
     elif statement:
         editor.result_targets[statement] = input_entry
@@ -230,7 +230,7 @@ def _rewrite_kernel_invoke(editor: Editor, call: cst.Call) -> cst.CSTNode | str 
     method = editor.values.method(call, "kernel")
     if method not in ("invoke", "invoke_stream"):
         return None
-    if isinstance(editor.values.of(argument(call, 0, "functions")).origin, cst.List):
+    if isinstance(editor.values.of(find_argument(call, 0, "functions")).origin, cst.List):
         raise CannotRewrite("`invoke` takes one function; invoke these in turn")
     # A partial port by hand may have renamed the method, and left this keyword.
     if editor.api.has_context and keyword_argument(call, "input_str"):

@@ -9,7 +9,7 @@ from functools import partial
 import libcst as cst
 
 from plandiff.porting.editor import CannotRewrite, Editor
-from plandiff.porting.trees import dotted
+from plandiff.porting.trees import dotted_name_of
 
 _HELPER_SUFFIX = "_settings_from_dot_env"
 # These are the entries that each vendor's helper returned. An entry in brackets was optional.
@@ -79,9 +79,9 @@ def _azure_lookups(editor: Editor, call: cst.Call, env: str, *, is_a_dict: bool)
     Raise CannotRewrite if a flag that selects the settings is not a literal True or False.
     """
     bound = editor.bind_arguments(call, "include_deployment include_api_version")
-    if any(dotted(flag) not in ("True", "False") for flag in bound.values()):
+    if any(dotted_name_of(flag) not in ("True", "False") for flag in bound.values()):
         raise CannotRewrite("this helper is gone; read these settings with `dotenv_values`")
-    flags = {name: dotted(flag) == "True" for name, flag in bound.items()}
+    flags = {name: dotted_name_of(flag) == "True" for name, flag in bound.items()}
     names = "deployment_name", "api_key", "endpoint", "api_version"
     lookups = {name: f'{env}["AZURE_OPENAI_{name.upper()}"]' for name in names}
     if not flags.get("include_api_version"):

@@ -8,7 +8,7 @@ import libcst as cst
 
 from plandiff.plans.flows import python_text as py
 from plandiff.porting.editor import CannotRewrite, Editor
-from plandiff.porting.trees import dotted
+from plandiff.porting.trees import dotted_name_of
 
 _REGISTER_METHODS = ("register_memory_store", "use_memory", "register_memory")
 _PLUGIN_CLASSES = ("TextMemorySkill", "TextMemoryPlugin")
@@ -45,7 +45,7 @@ def _memory_variable(editor: Editor, registration: cst.Call) -> str:
     If the kernel is an attribute, such as `self.kernel`, the memory is one of the same object.
     """
     values = editor.values
-    kernel = dotted(registration.func).rpartition(".")[0]
+    kernel = dotted_name_of(registration.func).rpartition(".")[0]
     owner = kernel.rpartition(".")[0]
     if not owner:
         return editor.unique_name("memory", "the kernel's")

@@ -10,7 +10,7 @@ import libcst as cst
 
 from plandiff.porting import kinds
 from plandiff.porting.editor import PORT_AGAIN, CannotRewrite, Editor
-from plandiff.porting.trees import dotted
+from plandiff.porting.trees import dotted_name_of
 
 # Applying these regular expressions in order turns an old name into the modern one.
 _NAME_SUBSTITUTIONS = {
@@ -86,7 +86,7 @@ def _is_imported(editor: Editor, node: cst.Name | cst.Attribute) -> bool:
 
     A variable that merely holds something from the SDK is rewritten where it is assigned.
     """
-    bindings = editor.values.bindings(dotted(node).partition(".")[0], node)
+    bindings = editor.values.bindings(dotted_name_of(node).partition(".")[0], node)
     return any(editor.values.enclosing(binding, cst.ImportAlias) for binding in bindings)
 
 

@@ -20,7 +20,7 @@ from plandiff.porting.rewrites.calls import (
     store_result_as_input,
     wait_for,
 )
-from plandiff.porting.trees import DROP, argument, keyword_argument, without_items
+from plandiff.porting.trees import DROP, find_argument, keyword_argument, without_items
 from plandiff.porting.values import Values
 
 _PLAN_PARSER = "to_plan_from_xml"
@@ -67,13 +67,13 @@ def _planning_site(values: Values, call: cst.CSTNode | object) -> _PlanningSite:
             "this plan cannot be traced to one call of a planner; "
             f"run each plan where it is made, {PORT_AGAIN}"
         )
-    if values.of(call.func).leaf == _PLAN_PARSER and (goal := argument(call, 1, "goal")):
+    if values.of(call.func).leaf == _PLAN_PARSER and (goal := find_argument(call, 1, "goal")):
         return _PlanningSite(call, _PLAN_PARSER, goal, None)
     planner = values.of(getattr(call.func, "value", None))
     if planner.name == "FunctionCallingStepwisePlanner":
-        goal = argument(call, 1, "question")
+        goal = find_argument(call, 1, "question")
     else:
-        goal = argument(call, 0, "goal")
+        goal = find_argument(call, 0, "goal")
     if planner.kind != "planner" or not isinstance(planner.origin, cst.Call) or goal is None:
         raise CannotRewrite(
             "the modern SDK has no plans; "
@@ -135,7 +135,7 @@ def _plan_request(values: Values, site: _PlanningSite) -> replacements.PlanReque
     """
     plan_text = None
     if site.planner_name == _PLAN_PARSER:
-        plan_text = values.literal(argument(site.call, 0, "xml_string"))
+        plan_text = values.literal(find_argument(site.call, 0, "xml_string"))
         if plan_text is None:
             raise CannotRewrite(
                 "this plan is made at run time; give the model the functions to call instead"
@@ -186,7 +186,7 @@ def _function_calling_options(editor: Editor, site: _PlanningSite, at: cst.Call)
     assert site.constructor is not None
     values = editor.values
     has_custom_prompt = keyword_argument(site.constructor, "prompt") or (
-        site.planner_name == "BasicPlanner" and argument(site.call, 2, "prompt")
+        site.planner_name == "BasicPlanner" and find_argument(site.call, 2, "prompt")
     )
     if has_custom_prompt:
         editor.add_todo(
@@ -282,7 +282,7 @@ def _is_plan_ever_run(values: Values, planning_call: cst.Call) -> bool:
     """Check whether any call in the app invokes or executes the plan from `planning_call`."""
     for method in (*_INVOKE_METHODS, *_EXECUTE_METHODS):
         for call in values.calls.get(method, ()):
-            candidates = getattr(call.func, "value", None), argument(call, 0, "plan")
+            candidates = getattr(call.func, "value", None), find_argument(call, 0, "plan")
             if any(values.of(candidate).origin is planning_call for candidate in candidates):
                 return True
     return False
@@ -310,7 +310,7 @@ def _rewrite_plan_creation(editor: Editor, node: cst.Await | cst.Call) -> str | 
 
 def _wrap_basic_result_in_str(editor: Editor, node: cst.Await | cst.Call) -> str | None:
     """Put `str` around an awaited `execute_plan`, because the basic planner returned text."""
-    inner = node.expression if isinstance(node, cst.Await) else argument(node, 0)
+    inner = node.expression if isinstance(node, cst.Await) else find_argument(node, 0)
     if not inner or editor.values.method(inner, "planner") not in _EXECUTE_METHODS:
         return None
     if editor.values.waited_for(inner) is not node:

@@ -14,8 +14,8 @@ from plandiff.plans.flows import python_text as py
 from plandiff.porting import kinds
 from plandiff.porting.editor import PORT_AGAIN, CannotRewrite, Editor
 from plandiff.porting.rewrites.variables import EntryAccess, find_access
-from plandiff.porting.trees import DROP, argument, dotted, walk, without_items
-from plandiff.worker.wire import INJECTED
+from plandiff.porting.trees import DROP, dotted_name_of, find_argument, walk, without_items
+from plandiff.worker.wire import INJECTED_PARAMETERS
 
 _FUNCTION_DECORATORS = ("sk_function", "kernel_function")
 
@@ -269,7 +269,9 @@ def _captured_types(editor: Editor, function: cst.FunctionDef, entry_name: str) 
     """Return the types of the values, other than None, that captured plans pass for an entry."""
     calls = (d.decorator for d in function.decorators if isinstance(d.decorator, cst.Call))
     decorator = next(c for c in calls if editor.values.of(c.func).leaf in _FUNCTION_DECORATORS)
-    function_name = editor.values.literal(argument(decorator, 0, "name")) or function.name.value
+    function_name = (
+        editor.values.literal(find_argument(decorator, 0, "name")) or function.name.value
+    )
     types: set[type] = set()
     for captured in editor.app.captured_plans:
         for step in captured.plan.steps:
@@ -304,7 +306,7 @@ def _read_from_parameter(
 
 def _can_be_a_parameter(name: str) -> bool:
     """Check whether a name is a valid parameter name that neither the SDK nor Python fills in."""
-    return py.is_keyword_argument(name) and name not in (*INJECTED, "self")
+    return py.is_keyword_argument(name) and name not in (*INJECTED_PARAMETERS, "self")
 
 
 def _check_parameters_possible(editor: Editor, entries: dict[str, _Entry]) -> None:
@@ -314,7 +316,10 @@ def _check_parameters_possible(editor: Editor, entries: dict[str, _Entry]) -> No
             raise CannotRewrite(
                 f"`{name}` cannot be a parameter; rename it here and where it is passed"
             )
-    if any(dotted(alias.name) == "annotations" for alias in editor.values.imports[editor.source]):
+    if any(
+        dotted_name_of(alias.name) == "annotations"
+        for alias in editor.values.imports[editor.source]
+    ):
         raise CannotRewrite(
             "the modern SDK misreads postponed annotations; "
             f"remove `from __future__ import annotations`, {PORT_AGAIN}"
@@ -380,7 +385,7 @@ def _drop_self_assignment(editor: Editor, statement: cst.Assign) -> cst.CSTNode 
     if len(statement.targets) > 1:
         return None
     new_value = editor.overrides.get(statement.value)
-    return DROP if new_value == dotted(statement.targets[0].target) else None
+    return DROP if new_value == dotted_name_of(statement.targets[0].target) else None
 
 
 def _drop_pydantic_field_base(editor: Editor, class_def: cst.ClassDef) -> cst.ClassDef | None:

@@ -11,7 +11,7 @@ import libcst as cst
 
 from plandiff.plans.flows import python_text as py
 from plandiff.porting.editor import CannotRewrite, Editor
-from plandiff.porting.trees import argument
+from plandiff.porting.trees import find_argument
 
 _IMPORT_OBJECT_METHOD = re.compile(r"import_(skill|plugin|plugin_from_object)")
 _IMPORT_FOLDER_METHOD = re.compile(
@@ -96,7 +96,7 @@ def _earlier_imports_of_plugin(editor: Editor, call: cst.Call) -> list[cst.Call]
     def plugin_name_in(other: cst.Call) -> str:
         """Return the name's text if it is a literal, its code if it is not, or "" for no name."""
         keywords = "skill_name", "plugin_name", "skill_directory_name", "plugin_directory_name"
-        name = argument(other, 1, *keywords)
+        name = find_argument(other, 1, *keywords)
         if name is None:
             return ""
         return editor.values.literal(name) or editor.code_of(name)

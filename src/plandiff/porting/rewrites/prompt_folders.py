@@ -12,18 +12,18 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from plandiff.environments.history import UNASKED_SETTINGS, Api
+from plandiff.environments.history import IMPLICIT_SETTINGS, ReleaseBehavior
 from plandiff.porting.rewrites.settings import rename_settings
 from plandiff.porting.rewrites.templates import port_template
 from plandiff.porting.saved import SavedFile
 
 
-def port_template_file(saved: SavedFile, api: Api) -> bytes:
+def port_template_file(saved: SavedFile, api: ReleaseBehavior) -> bytes:
     """Return the new content of an skprompt.txt."""
     return saved.with_text(port_template(saved.text, api))
 
 
-def port_config_file(saved: SavedFile, api: Api) -> bytes:
+def port_config_file(saved: SavedFile, api: ReleaseBehavior) -> bytes:
     """Return the new content of a prompt's config.json, or raise ValueError if it is malformed."""
     try:
         return saved.with_json(_port_config(json.loads(saved.text), api))
@@ -31,7 +31,7 @@ def port_config_file(saved: SavedFile, api: Api) -> bytes:
         raise ValueError("it does not have the form of a prompt's config") from error
 
 
-def _port_config(old: dict[str, Any], api: Api) -> dict[str, Any]:
+def _port_config(old: dict[str, Any], api: ReleaseBehavior) -> dict[str, Any]:
     """Return a prompt's config with modern keys, and with the settings that the old SDK sent."""
     new: dict[str, Any] = {}
     settings_key, variables_key = api.config_keys or ("", "")
@@ -51,7 +51,7 @@ def _port_config(old: dict[str, Any], api: Api) -> dict[str, Any]:
             new["input_variables"] = [
                 variable | {"name": variable["name"].lower()} for variable in variables
             ]
-    if api.sends_unasked:
+    if api.sends_implicit_settings:
         _add_old_default_settings(new)
     return new
 
@@ -68,11 +68,11 @@ def _add_old_default_settings(config: Any) -> None:
     """Add the settings that the old SDK sent by default to each service of a config, in place."""
     config["execution_settings"] = config.get("execution_settings") or {"default": {}}
     for settings in config["execution_settings"].values():
-        for name, value in UNASKED_SETTINGS.items():
+        for name, value in IMPLICIT_SETTINGS.items():
             settings.setdefault(name, value)
 
 
-def port_yaml_prompt(saved: SavedFile, api: Api) -> bytes:
+def port_yaml_prompt(saved: SavedFile, api: ReleaseBehavior) -> bytes:
     """Return a YAML prompt's content with the old SDK's default settings written out.
 
     The content of any other YAML file, or of one that does not parse, is returned unchanged.
@@ -86,7 +86,7 @@ def port_yaml_prompt(saved: SavedFile, api: Api) -> bytes:
     is_a_prompt = (
         isinstance(prompt, dict) and isinstance(prompt.get("template"), str) and "name" in prompt
     )
-    if not is_a_prompt or api.has_context or not api.sends_unasked:
+    if not is_a_prompt or api.has_context or not api.sends_implicit_settings:
         return saved.content
     before = repr(prompt)
     _add_old_default_settings(prompt)

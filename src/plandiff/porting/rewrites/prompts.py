@@ -13,7 +13,7 @@ from plandiff.plans.flows import python_text as py
 from plandiff.porting.editor import Editor
 from plandiff.porting.rewrites.settings import settings_code
 from plandiff.porting.rewrites.templates import port_template
-from plandiff.porting.trees import argument, dotted, keyword_argument, keywords_of
+from plandiff.porting.trees import dotted_name_of, find_argument, keyword_argument, keywords_of
 from plandiff.porting.values import Values
 
 # These are the parameters of the old methods, in the form that `Editor.bind_arguments` takes.
@@ -75,7 +75,7 @@ def _rewrite_create_semantic_function(editor: Editor, call: cst.Call) -> str | N
 
 def _default_function_name(editor: Editor, call: cst.Call) -> str:
     """Return a string literal that names a prompt after its variable, or else a new name."""
-    variable = dotted(editor.values.target_of(call)).rpartition(".")[2]
+    variable = dotted_name_of(editor.values.target_of(call)).rpartition(".")[2]
     name = re.sub(r"\W", "", variable, flags=re.ASCII)
     return py.literal(name or editor.unique_name("prompt", call))
 
@@ -108,7 +108,7 @@ def _template_literals(values: Values) -> set[object]:
         for call in values.calls.get(function_name, ()):
             is_sdk_call = values.method(call, "kernel") or values.of(call.func).leaf
             if is_sdk_call:
-                origin = values.of(argument(call, position, keyword)).origin
+                origin = values.of(find_argument(call, position, keyword)).origin
                 if isinstance(origin, cst.BaseString):
                     literals.add(origin)
     return literals
@@ -129,7 +129,7 @@ def _rewrite_function_from_prompt(editor: Editor, call: cst.Call) -> cst.CSTNode
     has_settings = any(keyword in bound for keyword in _KEYWORDS_WITH_SETTINGS)
 
     settings = None
-    if "prompt" in bound and not has_settings and editor.api.sends_unasked:
+    if "prompt" in bound and not has_settings and editor.api.sends_implicit_settings:
         names = [name for name in bound if name not in _NON_SETTING_KEYWORDS]
         settings = settings_code(editor, {name: editor.new_code(bound.pop(name)) for name in names})
     elif not is_old_method:
@@ -153,7 +153,7 @@ def _rewrite_invoke_prompt(editor: Editor, call: cst.Call) -> str | None:
     signature = "function_name plugin_name prompt arguments"
     bound = editor.bind_arguments(call, signature, allow_unknown=True)
     keywords = {name: editor.new_code(value) for name, value in bound.items()}
-    if api.sends_unasked and "settings" not in bound and "arguments" not in bound:
+    if api.sends_implicit_settings and "settings" not in bound and "arguments" not in bound:
         keywords["settings"] = settings_code(editor, {})
     if [*keywords] == keywords_of(call):
         return None
@@ -164,7 +164,7 @@ def _rewrite_template_config(editor: Editor, call: cst.Call) -> str | None:
     """Give the old SDK's default settings to a `PromptTemplateConfig(...)` that has none."""
     if editor.values.of(call.func).leaf != "PromptTemplateConfig" or editor.api.has_context:
         return None
-    if not editor.api.sends_unasked or keyword_argument(call, "execution_settings"):
+    if not editor.api.sends_implicit_settings or keyword_argument(call, "execution_settings"):
         return None
     bound = editor.bind_arguments(call, "", allow_unknown=True)
     keywords = {name: editor.new_code(value) for name, value in bound.items()}

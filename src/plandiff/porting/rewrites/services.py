@@ -11,7 +11,7 @@ import libcst as cst
 from plandiff.plans.flows import python_text as py
 from plandiff.porting import kinds
 from plandiff.porting.editor import CannotRewrite, Editor
-from plandiff.porting.trees import argument, keywords_of
+from plandiff.porting.trees import find_argument, keywords_of
 
 _ADD_SERVICE_METHOD = re.compile(r"add_(chat|text_completion|text_embedding_generation)_service")
 _RENAMED_KEYWORDS = {"model_id": "ai_model_id"}
@@ -28,7 +28,9 @@ def _rewrite_service_constructor(
     Return None if nothing changes, and raise CannotRewrite for an argument that is gone.
     """
     class_name = editor.values.of(call.func).leaf
-    if class_name not in kinds.SERVICES or not (parameters := editor.api.positions(class_name)):
+    if class_name not in kinds.SERVICES or not (
+        parameters := editor.api.positional_parameters(class_name)
+    ):
         return None
     unpacked = [arg for arg in call.args if arg.star == "**"]
     explicit_call = call.with_changes(args=[arg for arg in call.args if arg not in unpacked])
@@ -98,8 +100,8 @@ def _may_be_added_again(editor: Editor, call: cst.Call) -> bool:
         return True
     for earlier in editor.earlier_calls(call, lambda other: _is_add_service_call(editor, other)):
         for position, keyword in (0, "service_id"), (1, "service"):
-            value = argument(call, position, keyword)
-            earlier_value = argument(earlier, position, keyword)
+            value = find_argument(call, position, keyword)
+            earlier_value = find_argument(earlier, position, keyword)
             if value and earlier_value and value.deep_equals(earlier_value):
                 return True
     return False

@@ -10,9 +10,9 @@ from typing import TypeVar
 
 import libcst as cst
 
-from plandiff.environments.history import UNASKED_SETTINGS, Api
+from plandiff.environments.history import IMPLICIT_SETTINGS, ReleaseBehavior
 from plandiff.porting.editor import CannotRewrite, Editor
-from plandiff.porting.trees import dotted, keyword_argument, keywords_of
+from plandiff.porting.trees import dotted_name_of, keyword_argument, keywords_of
 
 T = TypeVar("T")
 
@@ -25,7 +25,7 @@ _REMOVED_SETTINGS = (
 )
 
 
-def rename_settings(settings: Mapping[str, T], api: Api) -> dict[str, T]:
+def rename_settings(settings: Mapping[str, T], api: ReleaseBehavior) -> dict[str, T]:
     """Return settings under their modern names, if the old release acted on the old names."""
     new_names = _RENAMED_SETTINGS if api.knows_stop_sequences else {}
     return {new_names.get(name, name): value for name, value in settings.items()}
@@ -36,7 +36,7 @@ def settings_code(editor: Editor, settings: dict[str, str]) -> str:
 
     The defaults that the old SDK sent are written out, unless `settings` overrides them.
     """
-    old_defaults = {name: repr(value) for name, value in UNASKED_SETTINGS.items()}
+    old_defaults = {name: repr(value) for name, value in IMPLICIT_SETTINGS.items()}
     keywords = old_defaults | rename_settings(settings, editor.api)
     return editor.format_call(editor.import_from_sdk("PromptExecutionSettings"), **keywords)
 
@@ -54,13 +54,13 @@ def _add_old_defaults(editor: Editor, call: cst.Call) -> str | None:
     for name in _REMOVED_SETTINGS:
         if keyword_argument(call, name):
             raise CannotRewrite(f"`{name}` is gone; set `function_choice_behavior` instead")
-    if not editor.api.sends_unasked or any(arg.star for arg in call.args):
+    if not editor.api.sends_implicit_settings or any(arg.star for arg in call.args):
         return None
 
     target = values.target_of(call)
     already_set = {*keywords_of(call), *_assigned_attributes(editor, target)}
     missing = {
-        name: repr(value) for name, value in UNASKED_SETTINGS.items() if name not in already_set
+        name: repr(value) for name, value in IMPLICIT_SETTINGS.items() if name not in already_set
     }
     if not missing or keyword_argument(call, "extension_data"):
         return None
@@ -70,7 +70,7 @@ def _add_old_defaults(editor: Editor, call: cst.Call) -> str | None:
         return editor.format_call(editor.new_code(call.func), **keywords, **missing)
     if target and editor.standalone_statement(call):
         for name, value in missing.items():
-            editor.insert_after(f"{dotted(target)}.{name} = {value}")
+            editor.insert_after(f"{dotted_name_of(target)}.{name} = {value}")
     return None
 
 

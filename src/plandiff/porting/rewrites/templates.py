@@ -5,13 +5,13 @@ from xml.etree.ElementTree import ParseError
 
 from defusedxml.ElementTree import fromstring
 
-from plandiff.environments.history import Api
+from plandiff.environments.history import ReleaseBehavior
 
 _BLOCK = re.compile(r"(\{\{.*?\}\})", re.DOTALL)
 _STRING_OR_VARIABLE = re.compile(r"""("[^"]*"|'[^']*')|\$\w+""")
 
 
-def port_template(template: str, api: Api) -> str:
+def port_template(template: str, api: ReleaseBehavior) -> str:
     """Return a template with its variables in lower case, and any XML elements escaped.
 
     `template` may be the inside of a string literal, or a piece of an f-string. Only releases

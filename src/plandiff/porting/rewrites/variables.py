@@ -12,7 +12,7 @@ import libcst as cst
 from plandiff.plans.flows import python_text as py
 from plandiff.porting import kinds
 from plandiff.porting.editor import CannotRewrite, Editor
-from plandiff.porting.trees import argument, dotted, subscript_key
+from plandiff.porting.trees import dotted_name_of, find_argument, subscript_key
 from plandiff.worker.wire import GROUPED_ARGUMENTS
 
 # A "read" raises KeyError for a missing entry, whereas a "get" has a fallback.
@@ -65,9 +65,11 @@ def find_access(editor: Editor, context: cst.CSTNode) -> EntryAccess | None:
         return EntryAccess(parent, "read", "input")
     if type(call) is cst.Call and member in ("get", "set"):
         operation: Operation = "get" if member == "get" else "write"
-        return access_by_key(call, operation, argument(call, 0, "name"), argument(call, 1, "value"))
+        return access_by_key(
+            call, operation, find_argument(call, 0, "name"), find_argument(call, 1, "value")
+        )
     if type(call) is cst.Call and member == "update":
-        return EntryAccess(call, "write", "input", argument(call, 0, "content"))
+        return EntryAccess(call, "write", "input", find_argument(call, 0, "content"))
     return None
 
 
@@ -76,7 +78,7 @@ def is_passed_to_str_or_print(editor: Editor, node: cst.CSTNode) -> bool:
     parent = editor.values.parent[node]
     if type(parent) is not cst.Arg:
         return False
-    return dotted(getattr(editor.values.parent[parent], "func", None)) in ("str", "print")
+    return dotted_name_of(getattr(editor.values.parent[parent], "func", None)) in ("str", "print")
 
 
 def accessed_object(editor: Editor, node: cst.CSTNode, kind: str) -> cst.CSTNode | None:
@@ -102,7 +104,7 @@ def _rewrite_constructor(editor: Editor, call: cst.Call) -> str | None:
     """
     class_name = editor.values.of(call.func).leaf
     if class_name in kinds.CONTEXTS or editor.values.method(call, "kernel") == "create_new_context":
-        if variables := argument(call, 0, "variables"):
+        if variables := find_argument(call, 0, "variables"):
             return editor.new_code(variables)
         return editor.format_call(editor.import_from_sdk("KernelArguments"), input='""')
     if class_name != "ContextVariables":
@@ -200,7 +202,7 @@ def _key_code(editor: Editor, access: EntryAccess) -> str:
         if re.fullmatch(r'"[a-z]*"', code):
             # The key was one of the SDK's constants, which another rule has written out.
             return code
-        needs_no_parentheses = dotted(key_node) or type(key_node) is cst.Subscript
+        needs_no_parentheses = dotted_name_of(key_node) or type(key_node) is cst.Subscript
         return f"{code}.lower()" if needs_no_parentheses else f"({code}).lower()"
     if editor.values.literal(key_node) == access.key:
         return editor.code_of(key_node)

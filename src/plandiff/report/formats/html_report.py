@@ -31,7 +31,7 @@ def render(report: Report) -> Iterator[str]:
     page = page.replace("@POLICY@", policy).replace("@STYLE@", style).replace("@SCRIPT@", script)
     before, _, after = page.partition("@DATA@")
     suite = SuiteView(report)
-    totals = wording.totals(report)
+    totals = wording.format_run_totals(report)
     if suite.versions:
         totals += f" ({suite.versions})"
     notes = [*(text_row("why", omission) for omission in report.omissions()), *suite.notes]
@@ -79,7 +79,7 @@ def _run_data(view: RunView) -> dict[str, Any]:
         "title": view.title,
         "verdict": run.verdict,
         "causes": causes,
-        "sdk": [wording.visible(trace.sdk) for trace in (run.old, run.modern)],
+        "sdk": [wording.make_visible(trace.sdk) for trace in (run.old, run.modern)],
         "blocks": view.detailed_blocks(notes),
         "rows": shown,
     }

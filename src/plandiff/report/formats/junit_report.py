@@ -11,7 +11,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from plandiff.compare.result import Report, RunResult
 from plandiff.report import wording
 from plandiff.report.view import RunView, SuiteView, plain_lines
-from plandiff.report.wording import visible
+from plandiff.report.wording import make_visible
 
 _TAG_BY_VERDICT = {"diverged": "failure", "unmet": "failure", "error": "error"}
 _OUTPUT_SHOWN = 10_000
@@ -26,7 +26,7 @@ def render(report: Report) -> Iterator[str]:
     counts = " ".join(f'{name}="{value}"' for name, value in totals.items())
     yield f'<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="plandiff" {counts}>\n'
     for case, runs in runs_by_case.items():
-        suite = Element("testsuite", _count_attributes(runs), name=visible(case))
+        suite = Element("testsuite", _count_attributes(runs), name=make_visible(case))
         suite.extend(map(_test_element, runs))
         yield _serialize(suite)
     suite_wide = _suite_wide_element(report)
@@ -51,10 +51,12 @@ def _count_attributes(runs: Sequence[RunResult], omission_count: int = 0) -> dic
 
 def _test_element(run: RunResult) -> Element:
     """Return a run's <testcase>, which holds a <failure> or an <error> if the run failed."""
-    case = visible(run.case)
-    test = Element("testcase", classname=case, name=visible(run.key), file=case, line=str(run.line))
+    case = make_visible(run.case)
+    test = Element(
+        "testcase", classname=case, name=make_visible(run.key), file=case, line=str(run.line)
+    )
     view = RunView(run)
-    details = plain_lines(view.brief())
+    details = plain_lines(view.brief_rows())
     if run.passed:
         _add_output(test, details)
         return test
@@ -84,7 +86,7 @@ def _suite_wide_element(report: Report) -> Element:
         test = SubElement(suite, "testcase", classname="plandiff", name=omission)
         SubElement(test, "error", type="incomplete", message=omission)
     settings = [f"model setting {change}" for change in SuiteView(report).setting_changes]
-    _add_output(suite, [*settings, *map(visible, report.notes)])
+    _add_output(suite, [*settings, *map(make_visible, report.notes)])
     return suite
 
 

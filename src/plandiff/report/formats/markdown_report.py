@@ -35,7 +35,7 @@ def render(report: Report) -> Iterator[str]:
         block = _run_section(view)
         bytes_left -= len(block.encode())
         if bytes_left < 0:
-            more_runs = wording.count(len(views) - index, "more run")
+            more_runs = wording.format_count(len(views) - index, "more run")
             yield f"{more_runs} did not fit here. The HTML and JSON reports have every run.\n"
             return
         yield block
@@ -45,7 +45,7 @@ def _summary_blocks(suite: SuiteView) -> Iterator[str]:
     """Yield the heading and totals, then any omissions, causes, changed settings and notes."""
     yield f"## plandiff {'passed' if suite.passed else 'failed'}\n\n"
     versions = f" ({_code_span(suite.versions)})" if suite.versions else ""
-    yield f"**{wording.totals(suite.report)}**{versions}\n\n"
+    yield f"**{wording.format_run_totals(suite.report)}**{versions}\n\n"
     for omission in suite.report.omissions():
         yield f"> **Incomplete:** {omission}.\n\n"
     if rows := [f"| {runs:,} | {_table_cell(cause)} |\n" for cause, runs, _ in suite.causes]:
@@ -62,7 +62,7 @@ def _run_section(view: RunView) -> str:
     """Return a run's heading and brief account, as a diff so that the two values get colours."""
     signs = {"old": "- ", "first": "- ", "modern": "+ ", "again": "+ "}
     diff_lines = []
-    for line in plain_lines(view.brief()):
+    for line in plain_lines(view.brief_rows()):
         label = line.partition(" ")[0]
         diff_lines.append(signs.get(label, "  ") + line)
     heading = f"### {view.run.verdict.capitalize()}: {_code_span(view.title)}"
@@ -71,7 +71,7 @@ def _run_section(view: RunView) -> str:
 
 def _code_span(text: str) -> str:
     """Return the text as inline code, on one line of limited length."""
-    text = wording.shorten(wording.visible(text), _LINE_WIDTH)
+    text = wording.shorten(wording.make_visible(text), _LINE_WIDTH)
     fence = _backtick_fence(text, 1)
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
 
@@ -86,7 +86,7 @@ def _code_block(lines: Sequence[str], language: str = "text") -> str:
     """Return the lines as a fenced code block, cut to a limited width and number of lines."""
     kept = [wording.shorten(line, 2 * _LINE_WIDTH) for line in lines[:_LINES_SHOWN]]
     if hidden_count := len(lines) - len(kept):
-        kept.append(f"… and {wording.count(hidden_count, 'more line')}")
+        kept.append(f"… and {wording.format_count(hidden_count, 'more line')}")
     text = "\n".join(kept)
     fence = _backtick_fence(text, 3)
     return f"{fence}{language}\n{text}\n{fence}\n\n"

@@ -8,7 +8,7 @@ import sys
 from .. import ownership, starting, wire
 from ..sdk.adapter import release, sdk
 from ..tracing import http, patching, tracer
-from ..tracing.failures import unfit_use
+from ..tracing.failures import incompatible_sdk_use
 from . import log, plans, programs, stubs
 
 
@@ -19,7 +19,7 @@ def start(argument: str) -> None:
     """
     options: wire.CaptureOptions = json.loads(argument)
     if not options["is_whole"]:
-        starting.forget()
+        starting.remove_from_environment()
     log.open_log(options["address"])
     atexit.register(_report_missing_module)
     patching.guard = log.contain_errors
@@ -41,14 +41,14 @@ def run_notebook(descriptor: int) -> None:
     """Run the cells that are read as JSON from a file descriptor, and print what each shows."""
 
     def show(event: wire.Event) -> None:
-        if isinstance(event, wire.Remarked):
+        if isinstance(event, wire.RemarkMade):
             log.note(event.text)
-        elif isinstance(event, wire.Shown):
+        elif isinstance(event, wire.OutputShown):
             print(event.text, end="", flush=True)
 
     with open(descriptor, encoding="utf-8") as file:
         cells = json.load(file)
-    sys.path += ownership.TOOLS
+    sys.path += ownership.TOOL_FOLDERS
     from .. import notebooks
 
     notebooks.run(cells, show, log.capture_folder())
@@ -57,7 +57,7 @@ def run_notebook(descriptor: int) -> None:
 def _report_missing_module() -> None:
     """Tell the host, at exit, if the program ended on a missing module or an unfit SDK release."""
     error = getattr(sys, "last_value", None)
-    if error and (use := unfit_use(error)):
+    if error and (use := incompatible_sdk_use(error)):
         log.send(wire.Observed("unfit_uses", (use, release())))
     elif isinstance(error, ModuleNotFoundError) and error.name:
         log.send(wire.Observed("missing_modules", error.name))

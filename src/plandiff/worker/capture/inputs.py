@@ -12,7 +12,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from .. import ownership, wire
-from ..secrets import is_secret, suspicion
+from ..secrets import is_secret, suspicion_level
 from ..tracing import clock, draws
 from ..tracing.patching import Function, around, listen_to, when_imported
 from . import log, stubs
@@ -87,7 +87,7 @@ def _secret_asked_for(question: str) -> str:
         return ""
     words: list[str] = re.findall(r"\w+", question)
     for word in words:
-        if suspicion(word) == "certain":
+        if suspicion_level(word) == "certain":
             return word
     return "password" if _ASKS_FOR_A_SECRET.search(question) else ""
 
@@ -146,7 +146,7 @@ def _read_variable(original: Function, variables: Any, name: Any) -> Any:
     file = ""
     if isinstance(name, str) and reader and _instruction(reader) not in _sweeping_instructions:
         file = reader.f_code.co_filename
-    if file and ownership.is_the_users(file):
+    if file and ownership.is_user_code(file):
         log.send_once("read", (name, file))
     value = original(variables, name)
     # A run inherits the variables that a library reads, unless they are secrets.
@@ -222,7 +222,7 @@ def _watch_random_bytes() -> None:
     real_urandom: Callable[[int], bytes] = os.urandom
     real_uuid4 = uuid.uuid4
 
-    def note(site: draws.Site, data: bytes) -> bytes:
+    def note(site: draws.DrawSite, data: bytes) -> bytes:
         """Report a draw, without its bytes if they are many, and return the bytes."""
         recorded = data.hex() if len(data) <= _MAX_RANDOM_BYTES else ""
         _note_draw("random", (str(site), recorded))

@@ -26,17 +26,17 @@ class Observer(tracer.Consumer):
         stubs.finish_recording(call, error=error)
 
     @log.contain_errors()
-    def see_request(self, request: tracer.Asking) -> None:
+    def on_model_request(self, request: tracer.ModelClientRequest) -> None:
         log.report_values(dict(request.headers))
 
-    def see_dotenv(self, path: str, values: dict[str, str | None]) -> dict[str, str | None]:
+    def on_dotenv(self, path: str, values: dict[str, str | None]) -> dict[str, str | None]:
         # The SDK reads its keys from `.env` without putting them into the environment.
         with log.contain_errors():
             log.report_variables(values)
         return values
 
 
-def is_replayed(request: wire.Outgoing) -> bool:
+def is_replayed(request: wire.OutgoingRequest) -> bool:
     """Check whether a run will need the answer to a request that is being sent.
 
     A run will not if the program sends the request to its own server, if a stub replaces the code
@@ -45,4 +45,4 @@ def is_replayed(request: wire.Outgoing) -> bool:
     stack = traceback.walk_stack(sys._getframe())
     modules = (str(frame.f_globals.get("__name__")) for frame, _ in stack)
     asks_for_a_token = any(module.startswith("azure.identity") for module in modules)
-    return not (asks_for_a_token or stubs.is_in_stubbed_call() or ports.serves(request.url))
+    return not (asks_for_a_token or stubs.is_in_stubbed_call() or ports.is_own_url(request.url))

@@ -29,9 +29,9 @@ def install(_: wire.CaptureOptions) -> None:
 
 def trace_sdk() -> None:
     """Hook the SDK's planning, its plugin loaders, and its decorator for kernel functions."""
-    sdk().trace_planning(_note_outside_plans, _last_reply.get)
+    sdk().trace_plan_sources(_note_outside_plans, _last_reply.get)
     sdk().trace_loaders(plugins.note_loaded)
-    sdk().trace_marks(constructors.watch_class)
+    sdk().trace_decorator(constructors.watch_class)
 
 
 def _note_outside_plans(text: str) -> None:
@@ -44,7 +44,7 @@ class _PlanObserver(observer.Observer):
     """A _PlanObserver passes each call and request on to the capture of the running plan."""
 
     @contextlib.contextmanager
-    def following(self, run: PlanRun) -> Iterator[None]:
+    def around_plan(self, run: PlanRun) -> Iterator[None]:
         """Capture an outermost plan while it runs, or leave it out with all the plans inside it."""
         # A step is a Plan too, and a plan that a step's body runs is part of that step.
         if _current_capture.get() or _is_left_out.get():
@@ -84,23 +84,23 @@ class _PlanObserver(observer.Observer):
             log.note_failure(call.name, error)
             capture.failed_steps.add(capture.steps[call])
 
-    def see_http(self, request: wire.Outgoing) -> tracer.Passage:
+    def on_http_request(self, request: wire.OutgoingRequest) -> tracer.RequestHandling:
         """Keep a request and its answer with the running plan, if a run will need the answer."""
         capture = _current_capture.get()
         if not capture or not observer.is_replayed(request):
             return tracer.UNTRACED
         # The request reaches the host later, as part of its plan's record.
-        contact = wire.SeenContact(request)
+        contact = wire.SeenExchange(request)
         capture.record.contacts.append(contact)
 
-        def keep_head(answer: wire.Incoming) -> None:
+        def keep_head(answer: wire.IncomingResponse) -> None:
             contact.answer = answer
 
         def keep_piece(data: bytes) -> None:
             assert contact.answer is not None
             contact.answer.pieces.append(base64.b64encode(data).decode())
 
-        return tracer.Passage(keeper=tracer.Keeper(keep_head, keep_piece))
+        return tracer.RequestHandling(keeper=tracer.ResponseKeeper(keep_head, keep_piece))
 
 
 @log.contain_errors()
@@ -130,7 +130,7 @@ class _PlanCapture:
         steps = sdk().read_plan(run, todos)
         self.record = wire.Invocation(log.new_id(), steps, _plain_arguments(run, todos), todos)
         planned = [] if run.plan is None else sdk().functions_of_plan(run.plan)
-        self._registered = set(map(id, sdk().registered(run.kernel, planned)))
+        self._registered = set(map(id, sdk().registered_functions(run.kernel, planned)))
         for function in planned:
             self._note_function(function)
         self._send()
@@ -167,7 +167,7 @@ class _PlanCapture:
             self.record.todos += [
                 f"nothing gave {call.name} its {name}, where a parsed plan passes its default; "
                 "build the plan in a flow for the old side"
-                for name in sdk().needed_by(call.function)
+                for name in sdk().always_passed_parameters(call.function)
                 if name not in call.arguments
             ]
 

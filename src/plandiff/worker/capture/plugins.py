@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..ownership import INSTALLED
+from ..ownership import INSTALLED_FOLDERS
 from ..sdk.adapter import sdk
 from ..wire import SeenPlugin
 from . import constructors, log
@@ -82,7 +82,7 @@ def _describe_origin(plugin: str, function: Any) -> SeenPlugin:
         "add it under `with`, or name a function that builds the plugin"
         for argument, description in rest.items()
     ]
-    if file.startswith(INSTALLED):
+    if file.startswith(INSTALLED_FOLDERS):
         return SeenPlugin(todos, module=definition.__module__, name=name, arguments=arguments)
     tree = ast.parse(Path(file).read_bytes())
     todos += _import_todos(file, tree, name)
@@ -126,5 +126,5 @@ def _import_roots(tree: ast.Module) -> Iterator[str]:
             module = sys.modules.get(name.partition(".")[0])
             locations = getattr(module, "__path__", None) or [getattr(module, "__file__", None)]
             location = next(iter(locations))
-            if location and not location.startswith(INSTALLED):
+            if location and not location.startswith(INSTALLED_FOLDERS):
                 yield os.path.dirname(os.path.abspath(location))

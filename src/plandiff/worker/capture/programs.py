@@ -28,14 +28,14 @@ def install(options: wire.CaptureOptions) -> None:
     inputs.watch(options["started"], options["seed"])
     _watch_the_sdks_logs()
     ports.install()
-    ports.move_from_now(os.path.join(log.capture_folder(), wire.PORTS_FOLDER), _report_binding)
+    ports.start_moving(os.path.join(log.capture_folder(), wire.PORTS_FOLDER), _report_binding)
 
 
 def _watch_the_sdks_logs() -> None:
     """Report the SDK's log lines that reach stdout. A run drops them, so `expect` must too."""
 
     def handle(original: Function, logger: logging.Logger, record: logging.LogRecord) -> None:
-        token = _is_the_sdks_log.set(ownership.is_the_sdks_log(record.name, record.pathname))
+        token = _is_the_sdks_log.set(ownership.is_sdk_log_record(record.name, record.pathname))
         try:
             original(logger, record)
         finally:
@@ -58,7 +58,7 @@ def _report_binding(binding: ports.Binding) -> None:
 def trace_sdk() -> None:
     """Report the SDK's release, and make the names that the SDK generates repeatable."""
     log.send_once("release", release())
-    sdk().steady_names()
+    sdk().stabilise_generated_names()
 
 
 class _ProgramObserver(observer.Observer):
@@ -71,36 +71,36 @@ class _ProgramObserver(observer.Observer):
         # This holds the steps that each stepwise planner has called so far.
         self._chosen_steps: dict[int, list[dict[str, Any]]] = {}
 
-    def see_dotenv(self, path: str, values: dict[str, str | None]) -> dict[str, str | None]:
+    def on_dotenv(self, path: str, values: dict[str, str | None]) -> dict[str, str | None]:
         """Report a `.env` file's path and entries, and return the entries unchanged."""
         with log.contain_errors():
             log.send_once("dotenv", (os.path.abspath(path), values))
-        return super().see_dotenv(path, values)
+        return super().on_dotenv(path, values)
 
-    def see_goal(self, goal: str) -> str:
+    def on_goal(self, goal: str) -> str:
         """Note that a planner is in use, and return a label that ties its requests to the goal."""
         self._has_used_planner = True
         return wire.PLAN_CALL + goal
 
-    def see_http(self, request: wire.Outgoing) -> tracer.Passage:
+    def on_http_request(self, request: wire.OutgoingRequest) -> tracer.RequestHandling:
         """Report a request, and its answer as that arrives, if a run will need the answer."""
         if not observer.is_replayed(request):
             return tracer.UNTRACED
-        contact = wire.SeenContact(request)
-        label = tracer.planners_label()
+        contact = wire.SeenExchange(request)
+        label = tracer.current_planner_label()
         if label.startswith(wire.PLAN_CALL):
             contact.goal = label.removeprefix(wire.PLAN_CALL)
-        event = wire.Happened(log.new_id(), contact=contact)
+        event = wire.ProgramActed(log.new_id(), contact=contact)
         log.send(event)
 
-        def keep_head(answer: wire.Incoming) -> None:
+        def keep_head(answer: wire.IncomingResponse) -> None:
             contact.answer = answer
             log.send(event)
 
         def keep_piece(data: bytes) -> None:
-            log.send(wire.Piece(event.id, base64.b64encode(data).decode()))
+            log.send(wire.ResponseChunk(event.id, base64.b64encode(data).decode()))
 
-        return tracer.Passage(keeper=tracer.Keeper(keep_head, keep_piece))
+        return tracer.RequestHandling(keeper=tracer.ResponseKeeper(keep_head, keep_piece))
 
     @log.contain_errors()
     def start(self, call: Call) -> None:
@@ -109,7 +109,7 @@ class _ProgramObserver(observer.Observer):
         super().start(call)
         self._step_ids[call] = self._step_ids[call.parent] if call.parent else log.new_id()
         if not call.parent:
-            log.send(wire.Happened(self._step_ids[call], has_failed=False))
+            log.send(wire.ProgramActed(self._step_ids[call], has_failed=False))
         if (planner := tracer.planning.get()) and planner[0] is call.parent:
             arguments = dict(dict.items(call.arguments))
             plain, _ = split_plain(
@@ -129,26 +129,26 @@ class _ProgramObserver(observer.Observer):
         """Report the call's step as failed and warn the user, unless a stubbed function made it."""
         super().fail(call, error)
         if not stubs.is_in_stubbed_call():
-            log.send(wire.Happened(self._step_ids[call], has_failed=True))
+            log.send(wire.ProgramActed(self._step_ids[call], has_failed=True))
             log.note_failure(call.name, error)
 
     @log.contain_errors()
-    def see_answer(self, goal: str, answer: str) -> None:
+    def on_final_answer(self, goal: str, answer: str) -> None:
         """Report a stepwise planner's answer, with the steps that it chose as a basic plan."""
         self._has_used_planner = True
         reply = {"input": goal, "subtasks": self._chosen_steps.pop(id(tracer.planning.get()), [])}
         plan = wire.SeenPlan(json.dumps(reply, ensure_ascii=False), [], goal, False, "basic")
-        log.send(wire.Happened(log.new_id(), plan=plan, answer=answer))
+        log.send(wire.ProgramActed(log.new_id(), plan=plan, answer=answer))
 
     @contextlib.contextmanager
-    def following(self, run: PlanRun) -> Iterator[None]:
+    def around_plan(self, run: PlanRun) -> Iterator[None]:
         """Report an outermost plan, if the program has not asked a planner for any so far."""
         with log.contain_errors():
             is_programs_own_plan = not (
                 self._has_used_planner or _is_in_a_plan.get() or tracer.current_call.get()
             )
             if is_programs_own_plan and sdk().why_not_captured(run.plan) is None:
-                log.send(wire.Happened(log.new_id(), plan=sdk().read_plan(run, [])))
+                log.send(wire.ProgramActed(log.new_id(), plan=sdk().read_plan(run, [])))
         token = _is_in_a_plan.set(True)
         try:
             yield

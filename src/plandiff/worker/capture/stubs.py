@@ -185,8 +185,8 @@ def _note_socket(address: Any) -> None:
     if (
         http.is_sending()
         or is_in_stubbed_call()
-        or ports.is_own(address)
-        or blind_spots.is_an_inquiry()
+        or ports.is_own_address(address)
+        or blind_spots.is_inspecting_machine()
     ):
         return
     destination = (

@@ -25,7 +25,7 @@ def main(argv: list[str]) -> None:
     options = parser.parse_args(argv)
     jobs, events = _take_over_pipes()
     faulthandler.enable()
-    sys.path += ownership.TOOLS
+    sys.path += ownership.TOOL_FOLDERS
     os.makedirs(options.scratch, exist_ok=True)
 
     # Full collections would slow the import. With none at all, its garbage would double the
@@ -69,7 +69,7 @@ def _preload(names: list[str]) -> list[str]:
     files = [
         getattr(sys.modules[name], "__file__", None) for name in sys.modules.keys() - modules_before
     ]
-    installed = (sys.prefix, sys.base_prefix, ownership.WORKER, *ownership.TOOLS)
+    installed = (sys.prefix, sys.base_prefix, ownership.WORKER_FOLDER, *ownership.TOOL_FOLDERS)
     return [file for file in files if isinstance(file, str) and not file.startswith(installed)]
 
 

@@ -14,7 +14,7 @@ from functools import partial
 from typing import NoReturn
 
 from .. import wire
-from ..channel import Channel, Output, whole_lines, write_all
+from ..channel import Channel, TruncatedOutput, take_complete_lines, write_all
 from ..tracing import background
 from . import forks, warming
 
@@ -36,7 +36,7 @@ class _Child:
     started: float
     # This is the start of an event whose line is not yet complete.
     unsent: bytearray = field(default_factory=bytearray)
-    output: Output = field(default_factory=Output)
+    output: TruncatedOutput = field(default_factory=TruncatedOutput)
     # This is true until the supervisor starts to watch the run's pipes.
     is_young: bool = True
     timed_out: bool = False
@@ -101,7 +101,7 @@ class Supervisor:
         data = os.read(self._jobs, _CHUNK_BYTES)
         if not data:
             self._shut_down()
-        for line in whole_lines(self._unread, data).splitlines():
+        for line in take_complete_lines(self._unread, data).splitlines():
             self._start_job(line)
 
     def _start_job(self, line: bytes) -> None:
@@ -151,7 +151,7 @@ class Supervisor:
         elif pipe == child.fork.output_pipe:
             child.output.add(data)
         else:
-            write_all(self._events, whole_lines(child.unsent, data))
+            write_all(self._events, take_complete_lines(child.unsent, data))
         return bool(data)
 
     def _unwatch(self, pipe: int) -> None:
@@ -245,6 +245,9 @@ def _kill(pid: int, signal_number: int = signal.SIGKILL) -> bool:
 def _has_survivors(child: _Child) -> bool:
     """Check whether a process that the run started is still there, in its group or outside it."""
     pids = [-child.fork.pid]
-    with contextlib.suppress(OSError), open(wire.beside(child.job, wire.ORPHANS_FILE)) as orphans:
+    with (
+        contextlib.suppress(OSError),
+        open(wire.control_path(child.job, wire.ORPHANS_FILE)) as orphans,
+    ):
         pids += map(int, orphans.read().split())
     return any(_kill(pid, 0) for pid in pids)

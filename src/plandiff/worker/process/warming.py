@@ -13,7 +13,7 @@ from urllib.parse import urljoin
 from .. import wire
 from ..run import hooks, imports, isolation
 from ..sdk.adapter import sdk
-from ..sdk.services import CONNECTOR
+from ..sdk.services import CONNECTOR_MODULE
 from ..tracing import tracer
 
 # A folder is listed ahead of a run only if it has not changed for this long.
@@ -38,7 +38,7 @@ def import_ahead(job: wire.Job) -> bool:
     """
     modules = list(job["warm"])
     if job["model"]["expected"]:
-        modules.append(CONNECTOR)
+        modules.append(CONNECTOR_MODULE)
     new_modules = [name for name in modules if name not in _tried_modules]
     if not new_modules:
         return False
@@ -49,7 +49,7 @@ def import_ahead(job: wire.Job) -> bool:
         # If a module cannot be imported, the run itself will report that.
         with contextlib.suppress(Exception):
             import_module(name)
-    if CONNECTOR in new_modules:
+    if CONNECTOR_MODULE in new_modules:
         with contextlib.suppress(Exception):
             asyncio.run(_rehearse_a_prompt(job))
     gc.freeze()
@@ -84,7 +84,7 @@ async def _rehearse(side: str) -> None:
 
     kernel = sdk().new_kernel()
     step = f'<function.Echo{sdk().separator}echo ending="$input"/>'
-    (function,) = sdk().add_plugin(kernel, "Echo", {"echo": sdk().marked(echo)})
+    (function,) = sdk().add_plugin(kernel, "Echo", {"echo": sdk().decorate(echo)})
     await sdk().call(kernel, function, sdk().arguments({"input": "a"}))
     if side == "old":
         work = wire.PlanWork(
@@ -103,7 +103,7 @@ async def _rehearse(side: str) -> None:
 async def _rehearse_a_prompt(job: wire.Job) -> None:
     """Send a first prompt, so that the client builds its reply models and imports its transport."""
     consumer = tracer.consumer = isolation.IsolatingConsumer()
-    consumer.model_url = urljoin(job["model"]["url"], f"/{wire.REHEARSAL}/v1")
+    consumer.model_url = urljoin(job["model"]["url"], f"/{wire.WARM_UP_TOKEN}/v1")
     kernel = sdk().new_kernel()
     sdk().add_service(kernel, job["model"]["name"])
     prompt = sdk().add_prompt(kernel, "{{$input}}")

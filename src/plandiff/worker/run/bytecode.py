@@ -12,7 +12,7 @@ from importlib.machinery import SourceFileLoader
 from importlib.util import source_hash
 from types import CodeType
 
-from ..ownership import is_the_users
+from ..ownership import is_user_code
 
 # These are the user's source files that this process has loaded.
 loaded_files: list[str] = []
@@ -32,7 +32,7 @@ def install(folder: str) -> None:
 
     def get_cached_code(loader: SourceFileLoader, name: str) -> CodeType | None:
         """Return a module's code. A file of the user's is read afresh, and noted as loaded."""
-        if not is_the_users(loader.path):
+        if not is_user_code(loader.path):
             return get_code(loader, name)
         loaded_files.append(loader.path)
         return compile_cached(loader.get_data(loader.path), loader.path)

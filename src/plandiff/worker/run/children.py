@@ -10,7 +10,7 @@ from typing import Any
 
 from .. import starting, wire
 from ..channel import Channel, FileChannel
-from ..tracing import blind_spots, draws, ordering, ports, rows, tracer, values
+from ..tracing import blind_spots, draws, ordering, ports, sqlite_rows, tracer, values
 from ..tracing.patching import Function, around
 from . import bytecode, hooks, isolation
 from .recorder import LAST_CALL, ProgramRecorder
@@ -21,8 +21,8 @@ _ISOLATING_OPTION = re.compile(r"-[A-Za-z]*[EIS]")
 
 def open_channel(job: wire.Job) -> Channel:
     """Return a channel to the file of events that all of a program's processes share."""
-    os.makedirs(wire.beside(job), exist_ok=True)
-    return FileChannel(wire.beside(job, "events"), job["id"])
+    os.makedirs(wire.control_path(job), exist_ok=True)
+    return FileChannel(wire.control_path(job, "events"), job["id"])
 
 
 def hand_job_to_children(job: wire.Job) -> None:
@@ -34,12 +34,14 @@ def hand_job_to_children(job: wire.Job) -> None:
     work = {"kind": "program", "visitor": job["work"]["visitor"]}
     # The variables' values may be secrets, and a child inherits them, so the file leaves them out.
     childs_job = {**job, "work": work, "env": dict.fromkeys(job["env"]), "dotenv": {}}
-    with open(wire.beside(job, "job"), "w", encoding="utf-8") as file:
+    with open(wire.control_path(job, "job"), "w", encoding="utf-8") as file:
         json.dump(childs_job, file)
     os.environ.update(PYTHONDONTWRITEBYTECODE="1", PYTHONNOUSERSITE="1")
     paths = [*job["pythonpath"], os.environ.get("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(path for path in paths if path)
-    os.environ.update(starting.variables(sys.executable, "run.children", file.name, os.environ))
+    os.environ.update(
+        starting.startup_variables(sys.executable, "run.children", file.name, os.environ)
+    )
 
 
 def trace_process(job: wire.Job) -> None:
@@ -51,14 +53,14 @@ def trace_process(job: wire.Job) -> None:
     def wait(original: Function, /, *args: Any) -> Any:
         """Call `os.waitpid`, and order later calls after those of the child that has ended."""
         pid, status = original(*args)
-        ordering.follow([pid * wire.CALLS_PER_PROCESS] if pid else [])
+        ordering.join_calls([pid * wire.CALLS_PER_PROCESS] if pid else [])
         return pid, status
 
     around("os:waitpid", wait)
-    blind_spots.is_followed = _will_be_traced
+    blind_spots.is_process_traced = _will_be_traced
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=lambda: _set_up_child(job))
-    ports.move_from_now(wire.beside(job, wire.PORTS_FOLDER))
+    ports.start_moving(wire.control_path(job, wire.PORTS_FOLDER))
     if job["work"]["kind"] == "program" and job["work"]["visitor"]:
         from . import serving
 
@@ -77,9 +79,9 @@ def start(job_file: str) -> None:
     isolation.set_up_process(job)
     channel = open_channel(job)
     blind_spots.watch(job, channel, bytecode.cache_folder or job["folder"])
-    rows.watch(job, channel.send)
+    sqlite_rows.watch(job, channel.send)
     tracer.consumer = ProgramRecorder(channel, job)
-    ordering.follow([int(os.environ.get(LAST_CALL, "0"))])
+    ordering.join_calls([int(os.environ.get(LAST_CALL, "0"))])
     _set_up_child(job)
     trace_process(job)
 
@@ -88,7 +90,7 @@ def _set_up_child(job: wire.Job) -> None:
     """Give a new child its own call numbers and seed, and note that call order is uncertain."""
     assert isinstance(tracer.consumer, ProgramRecorder)
     tracer.consumer.move_to_child()
-    isolation.seed_randomness(draws.seed_of_child(job["seed"], wire.beside(job)))
+    isolation.seed_randomness(draws.seed_of_child(job["seed"], wire.control_path(job)))
     # A pipe or a queue may put the processes' calls in an order that the tracer cannot see.
     blind_spots.note("order")
 
@@ -105,4 +107,4 @@ def _will_be_traced(command: Sequence[str], environment: Any) -> bool:
     folder, name = os.path.split(program)
     is_same_python = folder == os.path.dirname(sys.executable) and name.startswith("python")
     is_isolated = len(command) > 1 and _ISOLATING_OPTION.fullmatch(command[1]) is not None
-    return is_same_python and not is_isolated and starting.is_in(variables)
+    return is_same_python and not is_isolated and starting.is_enabled_in(variables)

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from .. import wire
 from ..sdk.adapter import sdk
 from ..sdk.planners import Planner
-from ..tracing import anatomy, values
-from ..tracing.background import settle
+from ..tracing import object_parts, values
+from ..tracing.background import await_if_needed
 from ..tracing.failures import describe_error
 from ..tracing.patching import Function
 from . import bytecode, usercode
@@ -81,7 +81,7 @@ class Driver(NamedTuple):
     def _run_plan(self, planner: Planner) -> wire.Finished:
         """Parse and run the plan, and return its outcome. An unparsable plan is "rejected"."""
         try:
-            plan = settle(planner.parse(self.kernel), self.loop)
+            plan = await_if_needed(planner.parse(self.kernel), self.loop)
         except Exception as error:
             return wire.Finished("rejected", describe_error(error, outermost=True))
         entry_points = _EntryPoints(
@@ -122,11 +122,13 @@ class Driver(NamedTuple):
             elif pause_after is None:
                 pending = entry_points.run(self.kernel, arguments)
             else:
-                state = settle(entry_points.pause(self.kernel, arguments, pause_after), self.loop)
+                state = await_if_needed(
+                    entry_points.pause(self.kernel, arguments, pause_after), self.loop
+                )
                 return wire.Finished("paused", state=_as_plain_data(state))
-            returned = settle(pending, self.loop)
+            returned = await_if_needed(pending, self.loop)
             text = str(returned)
-            value = text if anatomy.counts_as_text(returned) else returned
+            value = text if object_parts.counts_as_text(returned) else returned
         except SystemExit:
             raise
         except BaseException as error:

@@ -11,8 +11,8 @@ from typing import Any, NoReturn
 from .. import wire
 from ..channel import Channel
 from ..sdk.adapter import sdk
-from ..sdk.services import CONNECTOR
-from ..tracing import answers, blind_spots, effects, ports, rows, tracer, values
+from ..sdk.services import CONNECTOR_MODULE
+from ..tracing import blind_spots, effects, ports, sdk_returns, sqlite_rows, tracer, values
 from ..tracing.failures import describe_error
 from . import (
     bytecode,
@@ -73,8 +73,8 @@ def _run(job: wire.Job, channel: Channel) -> NoReturn:
         blind_spots.watch(job, channel, bytecode.cache_folder)
         if job["is_offline"]:
             # Moving the ports lets a plugin still connect to a server that it has started.
-            ports.move_from_now(wire.beside(job, wire.PORTS_FOLDER))
-        rows.watch(job, channel.send)
+            ports.start_moving(wire.control_path(job, wire.PORTS_FOLDER))
+        sqlite_rows.watch(job, channel.send)
         usercode.set_up_imports(job["pythonpath"])
         recorder_class = ProgramRecorder if job["work"]["kind"] == "program" else Recorder
         recorder = tracer.consumer = recorder_class(channel, job)
@@ -95,7 +95,7 @@ def _run(job: wire.Job, channel: Channel) -> NoReturn:
 
     recorder.stop = wind_down
     if job["note_answers"]:
-        answers.watch(channel)
+        sdk_returns.watch(channel)
     try:
         outcome = drive()
     except SystemExit as exit_request:
@@ -131,5 +131,5 @@ def _load(
     kernel = kernels.build(job, memory, loop)
     if sdk().has_model(kernel):
         # The connector's first use is slow even if the SDK has imported it, so have it warmed.
-        imports.import_seconds.setdefault(CONNECTOR, 0)
+        imports.import_seconds.setdefault(CONNECTOR_MODULE, 0)
     return Driver(job, kernel, recorder, loop).load()

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from .. import ownership
 from ..sdk.adapter import sdk
-from ..tracing import blind_spots, http, ordering, ports, rows, tracer
+from ..tracing import blind_spots, http, ordering, ports, sqlite_rows, tracer
 from . import isolation, variables
 
 
@@ -19,16 +19,16 @@ def install(import_sdk: Callable[[], object] = lambda: None) -> None:
     tracer.trace_libraries()
     http.trace_clients()
     isolation.adapt_clients_to_loopback()
-    sdk().disarm_connectors(variables.is_made_up)
+    sdk().patch_connectors(variables.is_made_up)
     sdk().trace_calls()
     sdk().trace_bodies()
-    sdk().steady_names()
+    sdk().stabilise_generated_names()
     sdk().trace_planners()
     import_sdk()
     # These patches come after the SDK's import, so that the SDK keeps the unpatched objects.
-    ordering.follow_tasks()
+    ordering.trace_tasks()
     ports.install()
-    rows.install()
+    sqlite_rows.install()
     blind_spots.install()
     isolation.seed_uuids()
 
@@ -38,7 +38,7 @@ def _drop_the_sdks_log_lines() -> None:
     handle = logging.Logger.handle
 
     def handle_unless_from_sdk(logger: logging.Logger, record: logging.LogRecord) -> None:
-        if not ownership.is_the_sdks_log(record.name, record.pathname):
+        if not ownership.is_sdk_log_record(record.name, record.pathname):
             handle(logger, record)
 
     logging.Logger.handle = handle_unless_from_sdk  # type: ignore[method-assign,assignment]

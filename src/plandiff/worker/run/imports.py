@@ -13,7 +13,7 @@ import time
 from typing import Any
 
 from .. import wire
-from ..ownership import SDK_PACKAGES, is_the_users
+from ..ownership import SDK_PACKAGES, is_user_code
 from ..tracing import blind_spots
 from ..tracing.patching import Function, around
 from . import bytecode, isolation
@@ -113,7 +113,7 @@ def _snapshot_state() -> object:
         random.getstate(),
         isolation.byte_generator.getstate(),
         len(bytecode.loaded_files),
-        blind_spots.touches,
+        blind_spots.side_effect_count,
     )
 
 
@@ -123,7 +123,7 @@ def install() -> None:
     def exec_module(original: Function, loader: Any, module: Any) -> None:
         global _watcher
         # The watcher is made on demand, since most runs import only the user's own files.
-        if current_job and not is_the_users(loader.path):
+        if current_job and not is_user_code(loader.path):
             _watcher = _watcher or _ImportWatcher(current_job)
             _watcher.exec_module(original, loader, module)
         else:

@@ -15,7 +15,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from .. import wire
-from ..ownership import is_the_users
+from ..ownership import is_user_code
 from ..placeholders import plain_placeholder
 from ..tracing import clock, draws, tracer
 from ..tracing.patching import Function, around, when_imported
@@ -26,7 +26,7 @@ byte_generator = random.Random()
 # This is the seed that numpy was last given.
 _numpy_seed: int | None = None
 # These are the random bytes, in hex, that a program drew when it was captured.
-_recorded_bytes: draws.Tape[str] | None = None
+_recorded_bytes: draws.RecordedDraws[str] | None = None
 # This is the job that this process runs. It is None in the warm worker.
 _job: wire.Job | None = None
 _TOKEN = plain_placeholder("token")
@@ -44,7 +44,7 @@ def set_up_run(job: wire.Job) -> asyncio.AbstractEventLoop:
         os.mkdir(job["folder"])
     os.chdir(job["folder"])
     if is_new:
-        for source, destination in copies(job["files"], job["folder"]):
+        for source, destination in files_to_copy(job["files"], job["folder"]):
             _copy(source, destination)
     variables.set_environment(job)
     seed_randomness(job["seed"])
@@ -65,7 +65,7 @@ def set_up_process(job: wire.Job) -> None:
     variables.note_case_variables(job)
     # An editable install would lead back to the user's own folder.
     sys.path[:] = [
-        relocated(entry, job["moved"]) if is_the_users(entry) else entry for entry in sys.path
+        relocate_path(entry, job["moved"]) if is_user_code(entry) else entry for entry in sys.path
     ]
     if job["work"]["kind"] == "program":
         _replay_draws(job)
@@ -76,18 +76,20 @@ def set_up_process(job: wire.Job) -> None:
 def _replay_draws(job: wire.Job) -> None:
     """Make a program get the random bytes and clock readings that its capture recorded."""
     global _recorded_bytes
-    counter_folder = wire.beside(job)
+    counter_folder = wire.control_path(job)
     recorded = job["draws"]
-    _recorded_bytes = draws.Tape(recorded["random"], os.path.join(counter_folder, "random"))
+    _recorded_bytes = draws.RecordedDraws(
+        recorded["random"], os.path.join(counter_folder, "random")
+    )
     # If requests really go out, a made-up token might become the token of a real account.
     if job["is_offline"]:
         draws.intercept_urandom(_draw_bytes)
     if job["clock"] is not None:
-        readings = draws.Tape(recorded["clock"], os.path.join(counter_folder, "clock"))
+        readings = draws.RecordedDraws(recorded["clock"], os.path.join(counter_folder, "clock"))
         clock.replay(job["clock"], recorded["zone"], readings)
 
 
-def _draw_bytes(site: draws.Site | None, size: int) -> bytes:
+def _draw_bytes(site: draws.DrawSite | None, size: int) -> bytes:
     """Return `size` bytes: the next that were recorded for `site` if they fit, else seeded ones."""
     recorded = _recorded_bytes.take(site) if _recorded_bytes and site else None
     # Seeded bytes are always drawn, so that later draws do not depend on which were recorded.
@@ -97,7 +99,7 @@ def _draw_bytes(site: draws.Site | None, size: int) -> bytes:
     return seeded
 
 
-def relocated(path: str, moved: Sequence[tuple[str, str]]) -> str:
+def relocate_path(path: str, moved: Sequence[tuple[str, str]]) -> str:
     """Return where `path` is in the first copy that has it, or `path` itself if no copy does.
 
     `moved` holds pairs of an original folder and its copy.
@@ -108,7 +110,7 @@ def relocated(path: str, moved: Sequence[tuple[str, str]]) -> str:
     return path
 
 
-def copies(files: dict[str, str], folder: str) -> Iterator[tuple[Path, Path]]:
+def files_to_copy(files: dict[str, str], folder: str) -> Iterator[tuple[Path, Path]]:
     """Yield each file and folder that the case copies in, with its place in the scratch folder."""
     for name, origin in files.items():
         yield from _walk(Path(origin), Path(folder, name), ())
@@ -254,7 +256,7 @@ class IsolatingConsumer(tracer.Consumer):
 
     model_url = ""
 
-    def see_request(self, request: tracer.Asking) -> None:
+    def on_model_request(self, request: tracer.ModelClientRequest) -> None:
         """Redirect a model client's request to the loopback model at `model_url`."""
         # OPENAI_BASE_URL alone would miss Azure's clients, and any that is given its own URL.
         url = urlsplit(request.url)
@@ -265,6 +267,6 @@ class IsolatingConsumer(tracer.Consumer):
         query = f"?{url.query}" if url.query else ""
         request.url = self.model_url + path + query
 
-    def see_dotenv(self, path: str, values: dict[str, str | None]) -> dict[str, str | None]:
+    def on_dotenv(self, path: str, values: dict[str, str | None]) -> dict[str, str | None]:
         """Return the entries of a `.env` file, with its secrets replaced."""
         return variables.dotenv_entries(values)

@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import wire
 from ..sdk.adapter import sdk
-from ..tracing.background import settle
+from ..tracing.background import await_if_needed
 from . import usercode
 
 
@@ -83,12 +83,12 @@ def _add_object(
     Raise PluginError if the plugin has no kernel function.
     """
     plugin_object = usercode.load(plugin["use"])
-    if sdk().is_marked(plugin_object):
+    if sdk().is_decorated(plugin_object):
         plugin_object = {name: plugin_object}
     elif inspect.isclass(plugin_object) or inspect.isroutine(plugin_object):
         plugin_object = _call_factory(plugin_object, plugin["arguments"], injectable, loop)
     if not sdk().add_plugin(kernel, name, plugin_object):
-        decorator = sdk().mark.rpartition(":")[2]
+        decorator = sdk().function_decorator.rpartition(":")[2]
         raise PluginError(f"{plugin['use']['name']} has no method marked with @{decorator}")
 
 
@@ -120,4 +120,4 @@ def _call_factory(
         for name, parameter in inspect.signature(factory).parameters.items():
             if f"${name}" in injectable and parameter.default is parameter.empty:
                 arguments.setdefault(name, injectable[f"${name}"])
-    return settle(factory(**arguments), loop)
+    return await_if_needed(factory(**arguments), loop)

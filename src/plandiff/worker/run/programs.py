@@ -55,13 +55,13 @@ def load(job: wire.Job, work: wire.ProgramWork, recorder: Recorder) -> Callable[
 
 def _connect_streams(job: wire.Job, work: wire.ProgramWork) -> None:
     """Feed the case's `stdin` to the program, send its stdout to a file, and limit file sizes."""
-    with open(wire.beside(job, "stdin"), "w+b", buffering=0) as stdin_file:
+    with open(wire.control_path(job, "stdin"), "w+b", buffering=0) as stdin_file:
         stdin_file.write(work["stdin"].encode())
         stdin_file.seek(0)
         os.dup2(stdin_file.fileno(), 0)
     # A server's stdout is its log. `serving` keeps what the app itself prints.
     if not work["visitor"]:
-        with open(wire.beside(job, "stdout"), "ab", buffering=0) as stdout_file:
+        with open(wire.control_path(job, "stdout"), "ab", buffering=0) as stdout_file:
             os.dup2(stdout_file.fileno(), 1)
     # The old `sys.stdin` still takes descriptor 0 for the pipe that it was when Python started.
     sys.stdin = open(0, encoding="utf-8", closefd=False)  # noqa: SIM115
@@ -116,7 +116,7 @@ def _run_entry_point(
     if work["style"] == "notebook":
         from .. import notebooks
 
-        notebooks.run(work["cells"], send, wire.beside(job))
+        notebooks.run(work["cells"], send, wire.control_path(job))
     elif work["entry"]["kind"] == "module":
         # `python -m` calls this too. `run_module` would take `__main__` away again at its end.
         runpy._run_module_as_main(location)  # type: ignore[attr-defined]

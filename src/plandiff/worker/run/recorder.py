@@ -19,20 +19,20 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, urljoin, urlsplit
 
 from .. import wire
-from ..channel import Channel, encode
+from ..channel import Channel, encode_line
 from ..sdk.adapter import sdk
 from ..tracing import ordering, ports, values
 from ..tracing.failures import describe_error
 from ..tracing.tracer import (
     UNTRACED,
-    Asking,
     Call,
     Detour,
-    Keeper,
-    Passage,
+    ModelClientRequest,
     PlanRun,
+    RequestHandling,
+    ResponseKeeper,
     current_call,
-    planners_label,
+    current_planner_label,
 )
 from . import stubs
 from .faults import Faults, new_exception
@@ -77,12 +77,12 @@ class Recorder(IsolatingConsumer):
         self._stubs = stubs.Stubs(job["stubs"])
         self._failure_counts: Counter[str] = Counter()
         if job["resume"]:
-            ordering.current().passed(self.calls_made)
+            ordering.current_strand().note_call_ended(self.calls_made)
             for name in job["resume"]["steps"]:
                 self._faults.count_call(name, is_nested=False)
 
     def start(self, call: Call) -> None:
-        """Number a call, choose its faults and its stub entry, and send `Started`."""
+        """Number a call, choose its faults and its stub entry, and send `CallStarted`."""
         self.calls_made += 1
         given = {
             name: values.encode(dict.get(call.arguments, name))
@@ -91,13 +91,17 @@ class Recorder(IsolatingConsumer):
         }
         faults = self._faults.count_call(call.name, is_nested=bool(call.parent))
         record = _CallRecord(
-            next(self._numbers), ordering.current(), faults, given, self._stubs.entry_for(call)
+            next(self._numbers),
+            ordering.current_strand(),
+            faults,
+            given,
+            self._stubs.entry_for(call),
         )
         self._records[call] = record
         parent = self._records[call.parent].number if call.parent else None
         after = record.strand.frontier()
         self.send(
-            wire.Started(
+            wire.CallStarted(
                 record.number, parent, after, call.name, given, call.is_operation, call.context
             )
         )
@@ -111,7 +115,7 @@ class Recorder(IsolatingConsumer):
         """Send the arguments that the body gets, then raise a "before" fault or play the stub."""
         # The arguments are encoded now, since the body may change them.
         encoded = {name: values.encode(value) for name, value in received.items()}
-        self.send(wire.Received(self._records[call].number, encoded))
+        self.send(wire.ArgumentsReceived(self._records[call].number, encoded))
         self._raise_due_fault(call, "before")
         if entry := self._records[call].stub:
             stubs.play_side_effects(entry, call)
@@ -121,14 +125,14 @@ class Recorder(IsolatingConsumer):
         self._raise_due_fault(call, "after")
 
     def succeed(self, call: Call, value: Any, result: Any) -> None:
-        """Send `Ended` with the call's value, and with its result as text if `str` can make it."""
+        """Send `CallEnded` with the call's value, and with its text if `str` can make that."""
         text = None
         with contextlib.suppress(Exception):
             text = values.text(str(result))
         self._end(call, value=values.encode(value), text=text)
 
     def fail(self, call: Call, error: BaseException) -> None:
-        """Send `Ended` with the error, and stop the run at `retry_limit` identical failures."""
+        """Send `CallEnded` with the error, and stop the run at `retry_limit` identical failures."""
         failure = describe_error(error)
         self._end(call, error=failure)
         # A plan's own steps cannot loop for ever, however many of them fail in the same way.
@@ -145,16 +149,16 @@ class Recorder(IsolatingConsumer):
                 message = f"stopped after {call.name} had failed alike {limit} times"
                 stop(wire.Finished("timeout", wire.Failure("RetryLoop", message)))
 
-    def following(self, run: PlanRun) -> contextlib.AbstractContextManager[None]:
+    def around_plan(self, run: PlanRun) -> contextlib.AbstractContextManager[None]:
         """Remember the last plan invoked outside any call, and report reuse of a finished plan."""
         if sdk().cursor_of(run.plan) is not None and sdk().functions_of_plan(run.plan):
             if not current_call.get():
                 self.last_plan = run.plan
             if sdk().is_consumed(run.plan):
                 self.send(wire.PlanConsumed())
-        return super().following(run)
+        return super().around_plan(run)
 
-    def see_request(self, request: Asking) -> None:
+    def on_model_request(self, request: ModelClientRequest) -> None:
         """Redirect a model request to loopback, with headers that name its address and caller.
 
         A model client's other requests are left to go their way, as those to any service are.
@@ -166,24 +170,24 @@ class Recorder(IsolatingConsumer):
         if not wire.MODEL_PATH.search(urlsplit(request.url).path):
             return
         request.headers[wire.ADDRESS_HEADER] = quote(request.url, safe=string.punctuation)
-        super().see_request(request)
+        super().on_model_request(request)
         if self.is_setting_up:
             request.headers[wire.CALL_HEADER] = wire.SETUP_CALL
-        elif label := planners_label():
+        elif label := current_planner_label():
             request.headers[wire.CALL_HEADER] = label
         elif call := current_call.get():
             request.headers[wire.CALL_HEADER] = str(self._records[call].number)
 
-    def see_http(self, request: wire.Outgoing) -> Passage:
+    def on_http_request(self, request: wire.OutgoingRequest) -> RequestHandling:
         """Report an HTTP request to the host, and return how the host wants it to be handled.
 
         The host either answers the request or lets it go out, and may then want a copy of the
         answer. Requests to the loopback model and to the run's own servers are not traced.
         """
-        if request.url.startswith(urljoin(self.model_url, "/")) or ports.serves(request.url):
+        if request.url.startswith(urljoin(self.model_url, "/")) or ports.is_own_url(request.url):
             return UNTRACED
         call = current_call.get()
-        strand = ordering.current()
+        strand = ordering.current_strand()
         request.call = self._records[call].number if call else None
         request.after = strand.frontier()
         if threading.current_thread() is threading.main_thread():
@@ -195,10 +199,10 @@ class Recorder(IsolatingConsumer):
         if route.is_answered:
             host = urlsplit(self.model_url)
             run_id = host.path.split("/")[1]
-            return Passage(detour=Detour(host.port or 0, f"{run_id}/{route.number}"))
-        return Passage(keeper=self._make_keeper(route.number) if route.is_kept else None)
+            return RequestHandling(detour=Detour(host.port or 0, f"{run_id}/{route.number}"))
+        return RequestHandling(keeper=self._make_keeper(route.number) if route.is_kept else None)
 
-    def _make_keeper(self, number: int) -> Keeper:
+    def _make_keeper(self, number: int) -> ResponseKeeper:
         """Return the callbacks that copy the answer to the request with this number to the host."""
 
         def keep_piece(data: bytes) -> None:
@@ -206,16 +210,18 @@ class Recorder(IsolatingConsumer):
                 f"{wire.NETWORK_PATH}piece/{number}", base64.b64encode(data).decode()
             )
 
-        return Keeper(partial(self._post_to_host, f"{wire.NETWORK_PATH}head/{number}"), keep_piece)
+        return ResponseKeeper(
+            partial(self._post_to_host, f"{wire.NETWORK_PATH}head/{number}"), keep_piece
+        )
 
     def _post_to_host(self, path: str, message: object) -> Any:
         """Post `message` as JSON to `path` below the run's model URL, and return the JSON reply."""
         address = urlsplit(self.model_url + path)
         with contextlib.closing(HTTPConnection(address.netloc)) as host:
-            host.request("POST", address.path, encode(message))
+            host.request("POST", address.path, encode_line(message))
             return json.load(host.getresponse())
 
-    def see_runtime(self, event: dict[str, Any]) -> None:
+    def on_runtime_event(self, event: dict[str, Any]) -> None:
         """Send an event of the target's runtime to the host."""
         self.send(wire.RuntimeActed(values.encode(event)))
 
@@ -224,20 +230,20 @@ class Recorder(IsolatingConsumer):
         self._records.clear()
         self._first_strands.clear()
         self.last_plan = None
-        sdk().release_functions()
+        sdk().drop_function_references()
 
     def _raise_due_fault(self, call: Call, when: str) -> None:
         """Report and raise the call's first fault that is due `when` ("before" or "after")."""
         for fault in self._records[call].faults:
             if fault["when"] == when:
-                self.send(wire.Injected(fault["index"]))
+                self.send(wire.FaultInjected(fault["index"]))
                 raise new_exception(fault["error"], fault["message"])
 
     def _end(self, call: Call, **fields: Any) -> None:
-        """Send `Ended` with these fields, and order the strand's later calls after this call."""
+        """Send `CallEnded` with these fields, and order the strand's later calls after it."""
         record = self._records[call]
-        record.strand.passed(record.number)
-        self.send(wire.Ended(record.number, call.read, call.context, **fields))
+        record.strand.note_call_ended(record.number)
+        self.send(wire.CallEnded(record.number, call.read, call.context, **fields))
 
 
 class ProgramRecorder(Recorder):
@@ -256,14 +262,14 @@ class ProgramRecorder(Recorder):
 
     def _send_contracts(self, functions: Iterable[Any]) -> None:
         for function in functions:
-            self.send(wire.Described(sdk().contract(function)))
+            self.send(wire.FunctionDescribed(sdk().contract(function)))
 
     def move_to_child(self) -> None:
         """Adapt to being in a child process, which numbers its own calls and cannot end the run."""
         self.stop = None
         self._numbers = itertools.count(os.getpid() * wire.CALLS_PER_PROCESS + 1)
 
-    def see_goal(self, goal: str) -> str:
+    def on_goal(self, goal: str) -> str:
         """Ask the host which plan a goal gets, and return the label for the planner's requests."""
         self._goals.pop(goal, None)
         plan_index = self._post_to_host(wire.GOAL_PATH, values.text(goal))
@@ -272,7 +278,7 @@ class ProgramRecorder(Recorder):
         return f"{wire.PLAN_CALL}{plan_index}"
 
     @contextlib.contextmanager
-    def following(self, run: PlanRun) -> Iterator[None]:
+    def around_plan(self, run: PlanRun) -> Iterator[None]:
         """Send `PlanBegun` for an outermost plan, and any contracts that the job asks for.
 
         The plan's goal is its description if a planner was given that goal, and else the latest
@@ -289,12 +295,12 @@ class ProgramRecorder(Recorder):
             self.send(wire.PlanBegun(self._goals[goal], values.text(goal), arguments))
         token = _is_in_a_plan.set(True)
         try:
-            with super().following(run):
+            with super().around_plan(run):
                 yield
         finally:
             _is_in_a_plan.reset(token)
 
     def _end(self, call: Call, **fields: Any) -> None:
-        """Send `Ended`, and leave the call's number where a later child process will find it."""
+        """Send `CallEnded`, and leave the call's number for a later child process to find."""
         super()._end(call, **fields)
         os.environ[LAST_CALL] = str(self._records[call].number)

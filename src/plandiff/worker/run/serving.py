@@ -25,7 +25,7 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from .. import ownership, wire
-from ..channel import encode
+from ..channel import encode_line
 from ..tracing import background, blind_spots, ordering
 from ..tracing.failures import describe_error
 from ..tracing.patching import Function, around, listen_to
@@ -77,7 +77,7 @@ class _Agent:
             # This is a fork, and the connection is its parent's.
             os.close(self._connection.detach())
         self._connection = socket.create_connection(("127.0.0.1", port))
-        self._connection.sendall(encode(os.getpgrp()))
+        self._connection.sendall(encode_line(os.getpgrp()))
         # `threading` does not know this thread, so the program neither sees nor joins it.
         _thread.start_new_thread(self._follow_orders, (self._connection,))
 
@@ -98,7 +98,7 @@ class _Agent:
                     time.sleep(_POLLER_SECONDS)
                 self._wait_until_idle()
             report, self.report = self.report, wire.VisitReport()
-            connection.sendall(encode(report))
+            connection.sendall(encode_line(report))
 
     def _wait_until_idle(self) -> None:
         """Wait until no work is busy. Work that outlasts the grace period becomes a blind spot."""
@@ -139,7 +139,7 @@ def start(job: wire.Job, port: int) -> None:
     """
     agent = _Agent()
     make_record = logging.getLogRecordFactory()
-    output_file = wire.beside(job, "stdout")
+    output_file = wire.control_path(job, "stdout")
 
     def note_error(*args: Any, **kwargs: Any) -> logging.LogRecord:
         """Make a log record, and note any exception that it reports."""
@@ -182,7 +182,7 @@ def _keep_own_output(path: str) -> None:
         caller: Any = sys._getframe(2)
         while caller and _prints_for_its_caller(caller):
             caller = caller.f_back
-        if caller and ownership.is_the_users(caller.f_code.co_filename):
+        if caller and ownership.is_user_code(caller.f_code.co_filename):
             _append_output(path, text)
 
     listen_to(sys.stdout, keep)
@@ -190,7 +190,7 @@ def _keep_own_output(path: str) -> None:
 
 def _prints_for_its_caller(frame: FrameType) -> bool:
     """Check whether a frame only passes text on, as a worker's hook or `logging` does."""
-    is_a_hook = frame.f_code.co_filename.startswith(ownership.WORKER)
+    is_a_hook = frame.f_code.co_filename.startswith(ownership.WORKER_FOLDER)
     return is_a_hook or ownership.package_of(frame) in _PRINTERS
 
 
@@ -248,15 +248,15 @@ def _active_tasks(loop: asyncio.AbstractEventLoop) -> Iterator[_Work]:
         name = getattr(coroutine, "__qualname__", "")
         stack: list[FrameType] = []
         while frame := getattr(coroutine, "cr_frame", None):
-            if not frame.f_code.co_filename.startswith(ownership.WORKER):
+            if not frame.f_code.co_filename.startswith(ownership.WORKER_FOLDER):
                 stack.insert(0, frame)
             coroutine = coroutine.cr_await
         position = _position_in_user_code(stack)
         sleeps = len(stack) > 1 and stack[0].f_code is asyncio.tasks.sleep.__code__
         if name not in _SERVER_TASKS:
-            is_users_sleep = sleeps and ownership.is_the_users(stack[1].f_code.co_filename)
+            is_users_sleep = sleeps and ownership.is_user_code(stack[1].f_code.co_filename)
             yield _Work(task, f"the task {name}", position, is_users_sleep)
-    for timer, name in background.users_timers(loop):
+    for timer, name in background.user_timers(loop):
         yield _Work(id(timer), f"the callback {name}")
 
 
@@ -266,6 +266,6 @@ def _position_in_user_code(stack: list[FrameType]) -> tuple[object, int] | None:
     `stack` has its innermost frame first.
     """
     for frame in stack:
-        if ownership.is_the_users(frame.f_code.co_filename):
+        if ownership.is_user_code(frame.f_code.co_filename):
             return frame.f_code, frame.f_lineno
     return None

@@ -49,7 +49,7 @@ def exit_process(job: wire.Job) -> NoReturn:
     destroys the SDK too. So it is skipped when no object of the run could do anything in it.
     """
     if children := background.child_processes():
-        with open(wire.beside(job, wire.ORPHANS_FILE), "w", encoding="ascii") as file:
+        with open(wire.control_path(job, wire.ORPHANS_FILE), "w", encoding="ascii") as file:
             file.write(" ".join(map(str, children)))
     if any(map(_acts_when_destroyed, gc.get_objects())):
         gc.unfreeze()
@@ -64,7 +64,7 @@ def _acts_when_destroyed(candidate: object) -> bool:
         return False
     if isinstance(candidate, GeneratorType):
         is_suspended = candidate.gi_frame is not None and not candidate.gi_running
-        return is_suspended and ownership.is_the_users(candidate.gi_code.co_filename)
+        return is_suspended and ownership.is_user_code(candidate.gi_code.co_filename)
     if isinstance(candidate, _BUFFERED_FILES):
         # A detached file raises when it is asked anything.
         with contextlib.suppress(ValueError):

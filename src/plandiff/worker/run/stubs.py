@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .. import wire
-from ..placeholders import MARK_START
+from ..placeholders import REDACTION_MARK_START
 from ..sdk.adapter import sdk
 from ..tracing import stubbing
 from ..tracing.tracer import Call
@@ -74,6 +74,10 @@ def _arguments_match(recorded: Mapping[str, Any], arguments: Mapping[str, Any]) 
     for name, expected in recorded.items():
         actual = arguments.get(name.lower(), expected)
         # A secret has been taken out of the case, and the code may still have the real one.
-        if expected != actual and str(expected) != str(actual) and MARK_START not in str(expected):
+        if (
+            expected != actual
+            and str(expected) != str(actual)
+            and REDACTION_MARK_START not in str(expected)
+        ):
             return False
     return True

@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from .. import wire
-from ..ownership import INSTALLED
+from ..ownership import INSTALLED_FOLDERS
 
 # These are the folders of the job's `pythonpath`.
 _roots: list[str] = []
@@ -150,7 +150,7 @@ class _OneModulePerFile:
     ) -> importlib.machinery.ModuleSpec | None:
         """Return an alias's spec for a user's file that is already a module, else the usual one."""
         spec = importlib.machinery.PathFinder.find_spec(name, path, target)
-        if not (spec and spec.origin) or target or spec.origin.startswith(INSTALLED):
+        if not (spec and spec.origin) or target or spec.origin.startswith(INSTALLED_FOLDERS):
             return spec
         file = os.path.realpath(spec.origin)
         first_name = names_by_file.get(file)

@@ -6,11 +6,11 @@ import sys
 from fnmatch import fnmatchcase
 
 from .. import wire
-from ..placeholders import MADE_UP, MODEL_PLACEHOLDERS, placeholder_for
+from ..placeholders import MADE_UP_NAMES_VARIABLE, MODEL_PLACEHOLDERS, placeholder_for
 from ..secrets import is_secret
 
 # These are the names of the model's variables for which the host has made up a value.
-_MADE_UP = os.environ.get(MADE_UP, "").split()
+_MADE_UP = os.environ.get(MADE_UP_NAMES_VARIABLE, "").split()
 # This variable hands the case's `dotenv` to a program's children, since no file may hold secrets.
 _DOTENV_VARIABLE = "PLANDIFF_DOTENV"
 # The `openai` module copies these variables as it is imported, which a worker does before any run.

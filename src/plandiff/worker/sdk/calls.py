@@ -11,10 +11,10 @@ from collections.abc import AsyncIterator
 from functools import lru_cache
 from typing import Any
 
-from ..tracing import anatomy, reads, tracer
+from ..tracing import argument_reads, object_parts, tracer
 from ..tracing.patching import Function, around, when_imported
 from ..tracing.tracer import Call
-from ..wire import INJECTED
+from ..wire import INJECTED_PARAMETERS
 from .functions import FUNCTIONS_PACKAGE, Functions
 
 _METHOD_CLASS = f"{FUNCTIONS_PACKAGE}.kernel_function_from_method:KernelFunctionFromMethod"
@@ -63,14 +63,14 @@ class Calls(Functions):
         around(f"{_METHOD_CLASS}.gather_function_parameters", self._gather_wrapper)
         when_imported(
             f"{FUNCTIONS_PACKAGE}.kernel_arguments",
-            lambda module: reads.follow(module.KernelArguments),
+            lambda module: argument_reads.trace_reads(module.KernelArguments),
         )
 
-    def release_functions(self) -> None:
+    def drop_function_references(self) -> None:
         """Drop every reference that the tracer holds to the user's functions."""
         _cached_signature.cache_clear()
 
-    def steady_names(self) -> None:
+    def stabilise_generated_names(self) -> None:
         """Patch the SDK so that the random names it makes up are repeatable, and are recorded."""
         around("semantic_kernel.utils.naming:generate_random_ascii_name", self._generate_name)
 
@@ -92,7 +92,11 @@ class Calls(Functions):
             tracer.consumer.fail(call, error)
             raise
         value = getattr(result, "value", None)
-        if function.is_prompt and isinstance(value, list) and all(map(anatomy.is_content, value)):
+        if (
+            function.is_prompt
+            and isinstance(value, list)
+            and all(map(object_parts.is_content, value))
+        ):
             value = str(value[0]) if len(value) == 1 else [str(reply) for reply in value]
         tracer.consumer.succeed(call, value, result)
         return result
@@ -140,7 +144,7 @@ class Calls(Functions):
 
     def _start_call(self, function: Any, args: tuple[Any, ...]) -> Call:
         """Tell the tracer that a call of a function starts, and return the record of that call."""
-        declared = [p.name for p in function.parameters if p.name not in INJECTED]
+        declared = [p.name for p in function.parameters if p.name not in INJECTED_PARAMETERS]
         name = self.name_of(function)
         arguments = self.kernel_arguments_in(args)
         call = Call(name, function, arguments, declared, self.is_operation(function))
@@ -183,7 +187,9 @@ class Calls(Functions):
                 # The body is handed all the arguments, so start to record which ones it reads.
                 call.fillers = _filler_names(function, call.arguments)
                 call.read = {}
-            tracer.consumer.receive(call, {k: v for k, v in received.items() if k not in INJECTED})
+            tracer.consumer.receive(
+                call, {k: v for k, v in received.items() if k not in INJECTED_PARAMETERS}
+            )
         return gathered
 
     def _generate_name(self, original: Function, /, *args: Any, **kwargs: Any) -> str:

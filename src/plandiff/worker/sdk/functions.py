@@ -58,7 +58,7 @@ class Functions:
 
     def is_traced(self, function: Any) -> bool:
         """Check whether a call of a function now belongs in the trace, as a planner's does not."""
-        is_planning = tracer.planners_label().startswith(PLAN_CALL)
+        is_planning = tracer.current_planner_label().startswith(PLAN_CALL)
         return not is_planning and self.name_of(function) not in _PLANNER_FUNCTIONS
 
     def functions_in(self, plugin: Any) -> list[Any]:

@@ -23,7 +23,7 @@ class Kernels(Functions):
     def __init__(self) -> None:
         super().__init__()
         # The decorator that declares a kernel function, as `module:name`.
-        self.mark = f"{FUNCTIONS_PACKAGE}.kernel_function_decorator:kernel_function"
+        self.function_decorator = f"{FUNCTIONS_PACKAGE}.kernel_function_decorator:kernel_function"
         # The SDK functions that load a plugin from a path. Each maps to the name of its option
         # that a case cannot express, or to "" if it has no such option.
         self.loaders = {
@@ -54,13 +54,13 @@ class Kernels(Functions):
         """Return the functions of all of a kernel's plugins."""
         return [f for plugin in kernel.plugins.values() for f in plugin.functions.values()]
 
-    def marked(self, body: Function) -> Any:
+    def decorate(self, body: Function) -> Any:
         """Return a Python function with the SDK's kernel function decorator applied."""
-        return pkgutil.resolve_name(self.mark)()(body)
+        return pkgutil.resolve_name(self.function_decorator)()(body)
 
-    def is_marked(self, value: Any) -> bool:
+    def is_decorated(self, value: Any) -> bool:
         """Check whether a value has had the SDK's kernel function decorator applied."""
-        decorator_name = self.mark.rpartition(":")[2]
+        decorator_name = self.function_decorator.rpartition(":")[2]
         return hasattr(value, f"__{decorator_name}__")
 
     async def call(self, kernel: Any, function: Any, arguments: Any) -> Any:
@@ -109,7 +109,7 @@ class Kernels(Functions):
         for loader, option in self.loaders.items():
             around(loader, partial(load_wrapper, option))
 
-    def trace_marks(self, on_decorate: Callable[[dict[str, Any]], None]) -> None:
+    def trace_decorator(self, on_decorate: Callable[[dict[str, Any]], None]) -> None:
         """Patch the kernel function decorator to call `on_decorate` with its caller's namespace."""
 
         def decorator_wrapper(original: Function, /, *args: Any, **kwargs: Any) -> Any:
@@ -117,7 +117,7 @@ class Kernels(Functions):
             on_decorate(sys._getframe(2).f_locals)
             return original(*args, **kwargs)
 
-        around(self.mark, decorator_wrapper)
+        around(self.function_decorator, decorator_wrapper)
 
 
 @contextlib.contextmanager

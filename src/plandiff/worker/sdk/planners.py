@@ -133,14 +133,14 @@ class Planners(Plans):
         async def execute_basic(original: Function, planner: Any, plan: Any, kernel: Any) -> Any:
             """Run a basic plan while the tracer follows it, and return the result."""
             run = PlanRun(None, kernel, {}, reply=self.text_of(plan.generated_plan))
-            with tracer.consumer.following(run):
+            with tracer.consumer.around_plan(run):
                 run.result = await original(planner, plan, kernel)
             return run.result
 
         async def create_plan(original: Function, /, *args: Any, **kwargs: Any) -> Any:
             """Report the goal, and return the plan, made under the tracer's label if it has one."""
             goal = _argument_named("goal", original, args, kwargs)
-            label = tracer.consumer.see_goal(str(goal))
+            label = tracer.consumer.on_goal(str(goal))
             if label is None:
                 return await original(*args, **kwargs)
             with _labelled_as_planning(label):
@@ -164,7 +164,7 @@ class Planners(Plans):
                     if not goal:
                         goal = _argument_named("question", original, args, kwargs)
                     answer = self.text_of(getattr(result, "final_answer", result))
-                    tracer.consumer.see_answer(str(goal), answer)
+                    tracer.consumer.on_final_answer(str(goal), answer)
                 return result
 
             return run_stepwise
@@ -182,7 +182,9 @@ class Planners(Plans):
         around(f"{stepwise}.execute_plan{self.async_suffix}", stepwise_wrapper(self.separator))
         around(f"{self._class_path('function-calling-stepwise')}.invoke", stepwise_wrapper("tools"))
 
-    def trace_planning(self, note: Callable[[str], None], last_reply: Callable[[], str]) -> None:
+    def trace_plan_sources(
+        self, note: Callable[[str], None], last_reply: Callable[[], str]
+    ) -> None:
         """Patch the SDK, for capturing a program, to remember the text of each plan it parses.
 
         `note` is called with a message for the user about any planning that no case can hold.

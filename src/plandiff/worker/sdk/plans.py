@@ -104,13 +104,13 @@ class Plans(Kernels):
 
         def sync_wrapper(original: Function, /, *args: Any, **kwargs: Any) -> Any:
             run = self.make_plan_run(*args, **kwargs)
-            with tracer.consumer.following(run):
+            with tracer.consumer.around_plan(run):
                 run.result = original(*args, **kwargs)
             return run.result
 
         async def async_wrapper(original: Function, /, *args: Any, **kwargs: Any) -> Any:
             run = self.make_plan_run(*args, **kwargs)
-            with tracer.consumer.following(run):
+            with tracer.consumer.around_plan(run):
                 run.result = await original(*args, **kwargs)
             return run.result
 
@@ -161,11 +161,11 @@ class Plans(Kernels):
             allow_missing_functions=any(step._function is None for step in _leaf_steps(run.plan)),
         )
 
-    def registered(self, kernel: Any, planned: list[Any]) -> list[Any]:
+    def registered_functions(self, kernel: Any, planned: list[Any]) -> list[Any]:
         """Return all the functions of the kernel that a plan runs on. `planned` are the plan's."""
         return self.functions(kernel)
 
-    def needed_by(self, function: Any) -> list[str]:
+    def always_passed_parameters(self, function: Any) -> list[str]:
         """Return the parameters that a parsed step always passes, and a hand-built one may lack."""
         if function.is_prompt:
             return []
@@ -174,7 +174,7 @@ class Plans(Kernels):
             for parameter in function.parameters
             # The old SDK may require even a parameter that has a default.
             if parameter.is_required or parameter.default_value is None
-            if parameter.name not in wire.INJECTED
+            if parameter.name not in wire.INJECTED_PARAMETERS
         ]
 
     def arguments_of(self, run: PlanRun, todos: list[str]) -> Any:

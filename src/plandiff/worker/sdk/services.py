@@ -11,7 +11,7 @@ from ..tracing.patching import Function, around
 from .kernels import Kernels, folder_loader
 
 # The module that has the SDK's OpenAI connectors.
-CONNECTOR = "semantic_kernel.connectors.ai.open_ai"
+CONNECTOR_MODULE = "semantic_kernel.connectors.ai.open_ai"
 _API_VERSION_VARIABLE = "AZURE_OPENAI_API_VERSION"
 # A function with one of these parameters may use a model, even if it is not a prompt.
 _MODEL_PARAMETERS = {"kernel", "service", "execution_settings"}
@@ -20,7 +20,7 @@ _MODEL_PARAMETERS = {"kernel", "service", "execution_settings"}
 class Services(Kernels):
     """This part of the adapter sets up model services and the SDK's own semantic memory."""
 
-    def disarm_connectors(self, is_made_up: Callable[[str], bool]) -> None:
+    def patch_connectors(self, is_made_up: Callable[[str], bool]) -> None:
         """Patch the SDK so that plandiff's stand-in model settings do not change its behaviour.
 
         Here that means hiding a placeholder Azure API version from the SDK's settings classes.
@@ -44,7 +44,7 @@ class Services(Kernels):
 
     def make_connector(self, class_name: str, model: str, **options: Any) -> Any:
         """Return an instance of one of the SDK's OpenAI connectors, with a placeholder key."""
-        connector_class = getattr(import_module(CONNECTOR), class_name)
+        connector_class = getattr(import_module(CONNECTOR_MODULE), class_name)
         return connector_class(ai_model_id=model, async_client=_shared_client(), **options)
 
     def add_service(self, kernel: Any, model: str, service_id: str = "default") -> None:

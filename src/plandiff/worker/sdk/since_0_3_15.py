@@ -17,7 +17,7 @@ from ..tracing.patching import Function, around
 from ..tracing.tracer import PlanRun
 from .contexts import Contexts, required_keys
 from .kernels import parent_directory_for
-from .services import CONNECTOR
+from .services import CONNECTOR_MODULE
 
 # The id of the chat service that plandiff adds to a kernel that has none.
 _OUR_SERVICE = "plandiff"
@@ -39,7 +39,7 @@ class Era(Contexts):
         super().__init__()
         decorator = f"{self.sdk_word}_function"
         decorator_module = f"semantic_kernel.{self.plugin_word}_definition.{decorator}_decorator"
-        self.mark = f"{decorator_module}:{decorator}"
+        self.function_decorator = f"{decorator_module}:{decorator}"
         self._openapi_module = f"semantic_kernel.connectors.openapi.{self.sdk_word}_openapi"
         # These are the names of the kernel's methods that load prompts and Python from a folder.
         self._prompt_loader = f"import_semantic_{self.plugin_word}_from_directory"
@@ -123,7 +123,7 @@ class Era(Contexts):
             insists_on=required_keys(code) if code else [],
         )
 
-    def disarm_connectors(self, is_made_up: Callable[[str], bool]) -> None:
+    def patch_connectors(self, is_made_up: Callable[[str], bool]) -> None:
         """Patch the kernel so that plandiff's chat service, if it is alone, answers to any id.
 
         A prompt asks for its service as soon as it is made, so ids cannot be added afterwards.
@@ -145,7 +145,7 @@ class Era(Contexts):
         """Do nothing, because a prompt could not have been made if its service were missing."""
 
     def make_connector(self, class_name: str, model: str, **options: Any) -> Any:
-        return getattr(import_module(CONNECTOR), class_name)(model, PLACEHOLDER)
+        return getattr(import_module(CONNECTOR_MODULE), class_name)(model, PLACEHOLDER)
 
     def add_prompt(self, kernel: Any, prompt: str) -> Any:
         return kernel.create_semantic_function(prompt, "ask", "Rehearsal")
@@ -201,7 +201,7 @@ class Era(Contexts):
         arguments = _without_empty_input(entries)
         return PlanRun(plan, context, arguments, has_context=context is not None)
 
-    def registered(self, kernel: Any, planned: list[Any]) -> list[Any]:
+    def registered_functions(self, kernel: Any, planned: list[Any]) -> list[Any]:
         """Return the functions known to a plan's first function, and to the context if any.
 
         A plan is run with no kernel here, so `kernel` is a context or None. But each function
@@ -219,7 +219,7 @@ class Era(Contexts):
         """Return the collection of plugins that a function's kernel gave it, or None."""
         return getattr(function, f"_{self.plugin_word}_collection")
 
-    def needed_by(self, function: Any) -> list[str]:
+    def always_passed_parameters(self, function: Any) -> list[str]:
         if function.is_semantic:
             return []
         return [parameter.name.lower() for parameter in function.parameters]

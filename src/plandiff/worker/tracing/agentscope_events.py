@@ -28,10 +28,10 @@ async def _traced_reply_stream(
             async for event in events:
                 event_count += 1
                 if event_count <= _MAX_EVENTS:
-                    tracer.consumer.see_runtime(_describe_event(event))
+                    tracer.consumer.on_runtime_event(_describe_event(event))
                 yield event
     finally:
-        tracer.consumer.see_runtime(
+        tracer.consumer.on_runtime_event(
             {
                 "event": "stream ended",
                 "phase": engine.phase.value,

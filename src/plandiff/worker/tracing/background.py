@@ -24,7 +24,7 @@ from . import blind_spots
 _POLL_SECONDS = 0.005
 
 
-def settle(result: Any, loop: asyncio.AbstractEventLoop) -> Any:
+def await_if_needed(result: Any, loop: asyncio.AbstractEventLoop) -> Any:
     """Return the result of a plain or an async function, awaiting it on `loop` if need be."""
     return loop.run_until_complete(result) if inspect.isawaitable(result) else result
 
@@ -48,7 +48,7 @@ def _pending_work(loop: asyncio.AbstractEventLoop | None) -> Iterator[str]:
     if loop:
         for task in asyncio.all_tasks(loop):
             yield f"the task {getattr(task.get_coro(), '__qualname__', '')}"
-    for _, name in users_timers(loop):
+    for _, name in user_timers(loop):
         yield f"the callback {name}"
     if threading.active_count() > 1 and (thread_work := _describe_busy_thread()):
         yield thread_work
@@ -61,7 +61,7 @@ def _pending_work(loop: asyncio.AbstractEventLoop | None) -> Iterator[str]:
         yield "a child process"
 
 
-def users_timers(loop: asyncio.AbstractEventLoop | None) -> Iterator[tuple[object, str]]:
+def user_timers(loop: asyncio.AbstractEventLoop | None) -> Iterator[tuple[object, str]]:
     """Yield each timer of a loop that is to call the user's code, with that function's name.
 
     A library's timers, such as those that close idle connections, would never let a wait end.
@@ -70,7 +70,7 @@ def users_timers(loop: asyncio.AbstractEventLoop | None) -> Iterator[tuple[objec
         # The callback may be a `functools.partial`.
         function = getattr(timer._callback, "func", timer._callback)
         code = getattr(function, "__code__", None)
-        if code and ownership.is_the_users(code.co_filename):
+        if code and ownership.is_user_code(code.co_filename):
             yield timer, code.co_name
 
 
@@ -110,7 +110,7 @@ def is_idle(thread: threading.Thread, frame: FrameType) -> bool:
     if wait_locals.get("waiter") not in wait_locals["self"]._waiters:
         return False
     files = (caller.f_code.co_filename for caller, _ in traceback.walk_stack(frame))
-    is_user_thread = isinstance(thread, threading.Timer) or any(map(ownership.is_the_users, files))
+    is_user_thread = isinstance(thread, threading.Timer) or any(map(ownership.is_user_code, files))
     return wait_locals["timeout"] is None or (thread.daemon and not is_user_thread)
 
 

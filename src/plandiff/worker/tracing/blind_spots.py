@@ -52,11 +52,11 @@ if sys.version_info >= (3, 11):
 
 # This counts how often the run has opened a file in its scratch folder or met a blind spot. An
 # import that changes the count has depended on the run, or has done something to it.
-touches = 0
+side_effect_count = 0
 
 # This checks whether a new process with this command and this environment is traced too. A fork has
 # an empty command. A program's run replaces this default, under which no process is traced.
-is_followed: Callable[[Sequence[str], Any], bool] = lambda *_: False  # noqa: E731
+is_process_traced: Callable[[Sequence[str], Any], bool] = lambda *_: False  # noqa: E731
 
 # These are the ports on loopback where plandiff itself listens.
 host_ports: set[int] = set()
@@ -128,7 +128,7 @@ def watch(job: wire.Job, channel: Channel, cache_folder: str) -> None:
     _is_offline = job["is_offline"]
     _changed_files.update(job["changed_files"])
     _channel = channel
-    _allowed_folders = (job["folder"] + os.sep, cache_folder + os.sep, wire.beside(job))
+    _allowed_folders = (job["folder"] + os.sep, cache_folder + os.sep, wire.control_path(job))
     host_and_port = job["model"]["url"].split("/")[2]
     host_ports.add(int(host_and_port.partition(":")[2]))
     sys.addaudithook(_audit_hook)
@@ -140,11 +140,11 @@ def note(kind: str, detail: str = "", new_file: str | None = None) -> None:
     `new_file` is the path of a file that the run creates. If that file is gone when the run ends,
     the host drops the blind spot.
     """
-    global touches
-    touches += 1
+    global side_effect_count
+    side_effect_count += 1
     if _channel and (kind, detail) not in _reported:
         _reported.add((kind, detail))
-        _channel.send(wire.Blind(kind, values.text(detail), new_file))
+        _channel.send(wire.BlindSpotFound(kind, values.text(detail), new_file))
 
 
 @contextlib.contextmanager
@@ -177,7 +177,7 @@ def _noting_synchronisation(method: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(method)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if ownership.is_the_users(sys._getframe(1).f_code.co_filename):
+        if ownership.is_user_code(sys._getframe(1).f_code.co_filename):
             note("order")
         return method(*args, **kwargs)
 
@@ -224,11 +224,11 @@ def _note_file_change(verb: str, path: Any, dir_fd: int | None = None) -> None:
 
 def _on_open(path: Any, mode: Any, flags: int) -> None:
     """Count the opening of a scratch file, and check the read or the write that is to follow."""
-    global touches
+    global side_effect_count
     if not isinstance(path, int):
         scratch_folder = _allowed_folders[0]
         if not os.path.isabs(path) or os.fsdecode(path).startswith(scratch_folder):
-            touches += 1
+            side_effect_count += 1
         if not flags & (os.O_WRONLY | os.O_TRUNC):
             _note_file_read(os.fsdecode(path))
     # tempfile first raises this event for the folder, and then again for the file.
@@ -238,7 +238,7 @@ def _on_open(path: Any, mode: Any, flags: int) -> None:
 
 def _note_file_read(path: str) -> None:
     """Tell the host if the run reads a file of the working tree that differs from its commit's."""
-    if not _changed_files or path.startswith(ownership.INSTALLED):
+    if not _changed_files or path.startswith(ownership.INSTALLED_FOLDERS):
         return
     if _channel and (name := _changed_files.get(os.path.realpath(path))):
         _channel.send(wire.ReadChangedFile(name))
@@ -287,7 +287,7 @@ def _on_host_lookup(host: Any, port: Any, *_: Any) -> None:
 
 def _on_connect(connection: socket.socket | None, address: Any) -> None:
     """Report or refuse a connection, unless it leads to plandiff or to the program itself."""
-    if not address or ports.is_own(address):
+    if not address or ports.is_own_address(address):
         return
     if not isinstance(address, tuple):
         _refuse_if_offline(os.fsdecode(address))
@@ -303,7 +303,7 @@ def _on_connect(connection: socket.socket | None, address: Any) -> None:
 
 def _note_connection(destination: str) -> None:
     """Report a connection as a blind spot, unless it only serves to find out about the machine."""
-    if not is_an_inquiry():
+    if not is_inspecting_machine():
         note("socket", f"connected to {destination}; what it sent is not compared")
 
 
@@ -311,14 +311,14 @@ def _refuse_if_offline(destination: str) -> None:
     """Raise ConnectionRefusedError if the run is offline, and report the attempt to connect."""
     if not _is_offline:
         return
-    if not is_an_inquiry():
+    if not is_inspecting_machine():
         detail = f"was kept from connecting to {destination}; what it would send is not compared"
         note("socket", detail)
     message = f"plandiff refused a connection to {destination}, since `network` is `replay`"
     raise _OfflineError(errno.ECONNREFUSED, message)
 
 
-def is_an_inquiry() -> bool:
+def is_inspecting_machine() -> bool:
     """Check whether the stack holds a library's function that only finds out about this machine."""
     for frame, _ in traceback.walk_stack(None):
         module = frame.f_globals.get("__name__")
@@ -329,10 +329,10 @@ def is_an_inquiry() -> bool:
 
 def _note_process(command: Sequence[str] = (), environment: Any = None) -> None:
     """Report a new process that is not traced. A fork has an empty command."""
-    if is_followed(command, environment):
+    if is_process_traced(command, environment):
         return
     process = f"`{shlex.join(command)}`" if command else "a copy of its process"
-    if not is_an_inquiry():
+    if not is_inspecting_machine():
         note("process", f"started {process}; only what it leaves in the scratch folder is compared")
 
 

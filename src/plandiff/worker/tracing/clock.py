@@ -15,7 +15,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from .. import ownership
-from .draws import Site, Tape, site_of
+from .draws import DrawSite, RecordedDraws, site_of
 
 # The clocks in this module count in microseconds.
 _SECOND = 10**6
@@ -36,7 +36,7 @@ _slept: ContextVar[int] = ContextVar("slept", default=0)
 class _Clock:
     """A _Clock is the source of the time that a program sees."""
 
-    def read(self, site: Site | None) -> int:
+    def read(self, site: DrawSite | None) -> int:
         """Return the time since the start. `site` is None if the user's code is not asking."""
         raise NotImplementedError
 
@@ -50,9 +50,9 @@ class _RecordingClock(_Clock):
     def __init__(self, elapsed: Callable[[], int], on_reading: Callable[[str, int], None]) -> None:
         self._elapsed = elapsed
         self._on_reading = on_reading
-        self._counts: Counter[Site] = Counter()
+        self._counts: Counter[DrawSite] = Counter()
 
-    def read(self, site: Site | None) -> int:
+    def read(self, site: DrawSite | None) -> int:
         now = self._elapsed()
         if site:
             self._counts[site] += 1
@@ -65,16 +65,16 @@ class _RecordingClock(_Clock):
 class _ReplayingClock(_Clock):
     """A _ReplayingClock gives the recorded readings, and then moves on by a tick for each one."""
 
-    def __init__(self, readings: Tape[int]) -> None:
+    def __init__(self, readings: RecordedDraws[int]) -> None:
         self._readings = readings
         self._now = 0
         self._has_been_read = False
-        self._ticks_since_sleep: Counter[Site] = Counter()
+        self._ticks_since_sleep: Counter[DrawSite] = Counter()
         # A library may read the clock in a loop of its own. So each library runs ahead of `_now` by
         # its own offset, which moves the time for no other code.
-        self._library_offsets: Counter[Site] = Counter()
+        self._library_offsets: Counter[DrawSite] = Counter()
 
-    def read(self, site: Site | None) -> int:
+    def read(self, site: DrawSite | None) -> int:
         if site is None:
             return self._now
         if (recorded := self._readings.take(site)) is not None:
@@ -95,7 +95,7 @@ class _ReplayingClock(_Clock):
         self._now = max(self._now, until)
         self._ticks_since_sleep.clear()
 
-    def _next_tick(self, site: Site) -> int:
+    def _next_tick(self, site: DrawSite) -> int:
         """Count one more reading at a site, and return how far that reading moves the time on."""
         self._ticks_since_sleep[site] += 1
         doublings = min(self._ticks_since_sleep[site] // _READINGS_PER_DOUBLING, _MAX_DOUBLINGS)
@@ -132,7 +132,7 @@ def record(start: float, on_reading: Callable[[str, int], None]) -> None:
     _install(start, _RecordingClock(elapsed, on_reading))
 
 
-def replay(start: float, zone: str, readings: Tape[int]) -> None:
+def replay(start: float, zone: str, readings: RecordedDraws[int]) -> None:
     """Give the program the captured time zone and readings, counted from the UNIX time `start`."""
     if zone and hasattr(time, "tzset"):
         os.environ["TZ"] = zone
@@ -180,9 +180,9 @@ def _replace_timer(name: str, clock: _Clock) -> None:
     def read_for_user() -> int | None:
         """Return the clock's time if the user's code has called the timer, or else None."""
         caller = sys._getframe(2)
-        if not ownership.is_the_users(caller.f_code.co_filename):
+        if not ownership.is_user_code(caller.f_code.co_filename):
             return None
-        return clock.read(Site(caller.f_code.co_name))
+        return clock.read(DrawSite(caller.f_code.co_name))
 
     def timer() -> float:
         """Return the timer's value in seconds."""
@@ -211,7 +211,7 @@ def _follow_sleeps(clock: _Clock) -> None:
 
     def count_sleep(began: int, seconds: float) -> None:
         """Add a finished sleep to the time slept, if it was the user's code that slept."""
-        if seconds > 0 and ownership.is_the_users(sys._getframe(2).f_code.co_filename):
+        if seconds > 0 and ownership.is_user_code(sys._getframe(2).f_code.co_filename):
             duration = round(seconds * _SECOND)
             _slept.set(_slept.get() + duration)
             clock.note_sleep(until=began + duration)

@@ -31,8 +31,8 @@ _INFRASTRUCTURE = frozenset(
 _SDK_PLUGIN_MODULES = ("semantic_kernel.core_plugins.", "semantic_kernel.core_skills.")
 
 
-class Site(NamedTuple):
-    """A `Site` identifies the code that made a draw.
+class DrawSite(NamedTuple):
+    """A `DrawSite` identifies the code that made a draw.
 
     It has only the function's name, because porting the code may change the file and the line.
     """
@@ -46,15 +46,15 @@ class Site(NamedTuple):
         return f"{self.function} via {self.library}" if self.library else self.function
 
 
-def site_of(frame: FrameType | None) -> Site | None:
+def site_of(frame: FrameType | None) -> DrawSite | None:
     """Return the site of a draw that `frame` makes, or None if it is not for the user's code."""
     while frame and ownership.package_of(frame) in _PASS_THROUGH_PACKAGES:
         frame = frame.f_back
     library = ""
     while frame:
         is_sdk_plugin = str(frame.f_globals.get("__name__")).startswith(_SDK_PLUGIN_MODULES)
-        if is_sdk_plugin or ownership.is_the_users(frame.f_code.co_filename):
-            return Site(frame.f_code.co_name, library)
+        if is_sdk_plugin or ownership.is_user_code(frame.f_code.co_filename):
+            return DrawSite(frame.f_code.co_name, library)
         package = ownership.package_of(frame)
         if package in _INFRASTRUCTURE:
             return None
@@ -63,8 +63,8 @@ def site_of(frame: FrameType | None) -> Site | None:
     return None
 
 
-class Tape(Generic[T]):
-    """A `Tape` hands out a capture's draws again, each to the function that made it."""
+class RecordedDraws(Generic[T]):
+    """A `RecordedDraws` hands out a capture's draws again, each to the function that made it."""
 
     def __init__(self, entries: Sequence[tuple[str, T]], counter_prefix: str) -> None:
         """Hold `entries`, which are the site's name and the value of each draw, in order.
@@ -81,7 +81,7 @@ class Tape(Generic[T]):
     def __bool__(self) -> bool:
         return bool(self._entries)
 
-    def take(self, site: Site) -> T | None:
+    def take(self, site: DrawSite) -> T | None:
         """Use up and return the next recorded value for a site, or return None if none is left."""
         site_name = str(site)
         if positions := self._positions_by_site.get(site_name):
@@ -101,7 +101,7 @@ class Tape(Generic[T]):
         return value
 
 
-def intercept_urandom(draw: Callable[[Site, int], bytes]) -> None:
+def intercept_urandom(draw: Callable[[DrawSite, int], bytes]) -> None:
     """Make `draw(site, size)` serve the user's own calls of `os.urandom` and of `secrets`."""
     real_urandom = os.urandom
 

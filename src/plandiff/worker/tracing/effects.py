@@ -67,9 +67,11 @@ def observe(
 def _call_reader(reader: Callable[[], Any], loop: asyncio.AbstractEventLoop | None) -> Any:
     """Return a plain or async function's result. With no `loop`, another thread awaits it."""
     if loop:
-        return background.settle(reader(), loop)
+        return background.await_if_needed(reader(), loop)
     with concurrent.futures.ThreadPoolExecutor(1) as executor:
-        return executor.submit(background.settle, reader(), asyncio.new_event_loop()).result()
+        return executor.submit(
+            background.await_if_needed, reader(), asyncio.new_event_loop()
+        ).result()
 
 
 def _run_finalisers() -> None:

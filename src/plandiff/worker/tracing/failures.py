@@ -16,7 +16,7 @@ from typing import Any
 
 from .. import ownership
 from ..wire import Failure
-from . import anatomy, values
+from . import object_parts, values
 
 # An exception that a case injects carries an attribute of this name.
 INJECTED_MARK = "_plandiff_injected"
@@ -26,7 +26,7 @@ _SDK_SPEC = find_spec("semantic_kernel")
 _SDK_FOLDER = os.path.join(os.path.dirname(_SDK_SPEC.origin or ""), "") if _SDK_SPEC else "\0"
 _ASYNCIO_FOLDER = os.path.join(sysconfig.get_path("stdlib"), "asyncio", "")
 # Frames from files with these prefixes never appear in a traceback.
-_HIDDEN_PREFIXES = (_SDK_FOLDER, ownership.WORKER, _ASYNCIO_FOLDER, "<frozen ")
+_HIDDEN_PREFIXES = (_SDK_FOLDER, ownership.WORKER_FOLDER, _ASYNCIO_FOLDER, "<frozen ")
 
 # Each environment has its own pydantic, whose messages link to its own version's manual.
 _PYDANTIC_LINK = re.compile(r"\n +For further information visit \S+")
@@ -51,7 +51,7 @@ def describe_error(error: BaseException, *, outermost: bool = False) -> Failure:
         type=type(error).__name__,
         message=values.text(message),
         # Each release of openai words the same HTTP error its own way.
-        sdk_wording=_is_worded_by_sdk(error) or anatomy.descends_from(error, "APIStatusError"),
+        sdk_wording=_is_worded_by_sdk(error) or object_parts.descends_from(error, "APIStatusError"),
         injected=_has_injected_error(chain),
         traceback=values.text(_format_user_frames(error)),
         traits=_error_traits(error),
@@ -70,9 +70,9 @@ def _error_traits(error: BaseException) -> dict[str, Any]:
     # A built-in exception has no file.
     class_file = getattr(sys.modules.get(type(error).__module__), "__file__", None) or ""
     traits = {}
-    for name, value in anatomy.attributes_of(error).items():
+    for name, value in object_parts.attributes_of(error).items():
         # A library's exception holds the library's own objects, so only its integer codes count.
-        if name != INJECTED_MARK and (ownership.is_the_users(class_file) or type(value) is int):
+        if name != INJECTED_MARK and (ownership.is_user_code(class_file) or type(value) is int):
             traits[name] = values.encode(value)
     # The message of a lone argument is the argument's text, which does not tell 404 from "404".
     if not class_file and len(error.args) == 1 and type(error.args[0]) is not str:
@@ -82,7 +82,7 @@ def _error_traits(error: BaseException) -> dict[str, Any]:
 
 def _group_members(error: BaseException) -> tuple[BaseException, ...]:
     """Return the errors inside an exception group, or none for any other error."""
-    is_group = anatomy.descends_from(error, "BaseExceptionGroup")
+    is_group = object_parts.descends_from(error, "BaseExceptionGroup")
     return getattr(error, "exceptions", ()) if is_group else ()
 
 
@@ -135,8 +135,8 @@ def _is_worded_by_sdk(error: BaseException) -> bool:
 def _find_sdk_call(chain: list[BaseException], error: BaseException) -> str:
     """Return the name of the SDK function that the user's code had called when `error` arose.
 
-    If the error did not arise inside the SDK, the result is that of `unfit_use`. It is "" for an
-    injected error. `chain` is the chain of causes that `error` is part of.
+    If the error did not arise inside the SDK, the result is that of `incompatible_sdk_use`. It is
+    "" for an injected error. `chain` is the chain of causes that `error` is part of.
     """
     if _has_injected_error(chain):
         return ""
@@ -144,16 +144,16 @@ def _find_sdk_call(chain: list[BaseException], error: BaseException) -> str:
     # The outermost wrapper has the outermost frames, so this goes from the callers inwards.
     for link in chain:
         for frame, _ in traceback.walk_tb(link.__traceback__):
-            if ownership.is_the_users(frame.f_code.co_filename):
+            if ownership.is_user_code(frame.f_code.co_filename):
                 function_name = ""
             elif not function_name and is_sdk_code(frame.f_code):
                 function_name = qualified_name(frame.f_code)
         if link is error:
             break
-    return function_name or unfit_use(error)
+    return function_name or incompatible_sdk_use(error)
 
 
-def unfit_use(error: BaseException) -> str:
+def incompatible_sdk_use(error: BaseException) -> str:
     """Return the import, attribute or function that the SDK lacks or takes in another form.
 
     Python raises these errors before any code of the SDK runs, so their tracebacks do not show the
@@ -208,6 +208,6 @@ def _format_user_frames(error: BaseException) -> str:
         for frame in traceback.extract_tb(error.__traceback__)
         if not frame.filename.startswith(_HIDDEN_PREFIXES)
     ]
-    user_frames = [frame for frame in frames if ownership.is_the_users(frame.filename)]
+    user_frames = [frame for frame in frames if ownership.is_user_code(frame.filename)]
     # The user's code may itself be installed, and then looks like a library's.
     return "".join(traceback.format_list(user_frames or frames))

@@ -20,7 +20,7 @@ from typing import Any
 from .. import wire
 from . import blind_spots, tracer
 from .patching import Function, around
-from .tracer import UNTRACED, Keeper, Passage
+from .tracer import UNTRACED, RequestHandling, ResponseKeeper
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 # A response whose content type contains one of these may never end.
@@ -30,7 +30,7 @@ _KEEPER_ATTRIBUTE = "_plandiff_keeper"
 _OPEN_TUNNEL_ATTRIBUTE = "_plandiff_open_tunnel"
 
 # This carries the decision on an aiohttp request from its connection to its response.
-_aiohttp_handling: ContextVar[Passage] = ContextVar("aiohttp_handling", default=UNTRACED)
+_aiohttp_handling: ContextVar[RequestHandling] = ContextVar("aiohttp_handling", default=UNTRACED)
 # urllib3 sends through http.client, and this keeps such a request from being traced twice.
 _is_in_urllib3: ContextVar[bool] = ContextVar("is_in_urllib3", default=False)
 _is_sending: ContextVar[bool] = ContextVar("is_sending", default=False)
@@ -58,7 +58,7 @@ def is_sending() -> bool:
 
 
 @contextlib.contextmanager
-def _sending(url: str, handling: Passage) -> Iterator[None]:
+def _sending(url: str, handling: RequestHandling) -> Iterator[None]:
     """Mark a `with` block as sending a request, whose connection is no blind spot if traced."""
     token = _is_sending.set(True)
     try:
@@ -70,7 +70,7 @@ def _sending(url: str, handling: Passage) -> Iterator[None]:
 
 def _ask_consumer(
     method: str, url: str, headers: Iterable[tuple[Any, Any]], body: bytes
-) -> Passage:
+) -> RequestHandling:
     """Show a request to the tracer's consumer, and return its decision on how to handle it.
 
     A WebSocket's handshake, and a request that is neither HTTP nor HTTPS, are left untraced.
@@ -81,9 +81,9 @@ def _ask_consumer(
     scheme = url.partition(":")[0]
     if is_websocket or scheme not in _DEFAULT_PORTS:
         return UNTRACED
-    request = wire.Outgoing(method, url, text_headers, base64.b64encode(body).decode())
+    request = wire.OutgoingRequest(method, url, text_headers, base64.b64encode(body).decode())
     request.is_from_model_client = tracer.is_from_model_client(url)
-    return tracer.consumer.see_http(request)
+    return tracer.consumer.on_http_request(request)
 
 
 def _decode_headers(headers: Iterable[tuple[Any, Any]]) -> list[tuple[str, str]]:
@@ -178,7 +178,7 @@ def _absolute_url(connection: Any, target: str, host: str | None, port: int | No
     return f"{scheme}://{authority}{target or '/'}"
 
 
-def _prepare_connection(connection: Any, headers: Any, handling: Passage) -> Any:
+def _prepare_connection(connection: Any, headers: Any, handling: RequestHandling) -> Any:
     """Set an `http.client` connection up for the consumer's decision, and return headers to send.
 
     For a detour, the connection's socket is replaced with one that leads to the host.
@@ -201,7 +201,9 @@ def _trace_http_client_response(get_response: Function, connection: Any, /) -> A
     """Return an `http.client` response, and record it if the consumer asked for that."""
     response = get_response(connection)
     if keeper := vars(connection).pop(_KEEPER_ATTRIBUTE, None):
-        keeper.keep_head(wire.Incoming(response.status, response.reason, response.getheaders()))
+        keeper.keep_head(
+            wire.IncomingResponse(response.status, response.reason, response.getheaders())
+        )
         if response.fp and response.length != 0:
             response.fp = io.BufferedReader(_RecordingReader(response, keeper))
     return response
@@ -213,7 +215,7 @@ class _RecordingReader(io.RawIOBase):
     It reads the whole body at once, unless the response is a stream that may never end.
     """
 
-    def __init__(self, response: Any, keeper: Keeper) -> None:
+    def __init__(self, response: Any, keeper: ResponseKeeper) -> None:
         self._source = response.fp
         self._unread = memoryview(b"")
         if response.chunked:
@@ -241,7 +243,7 @@ class _RecordingReader(io.RawIOBase):
         self._unread = self._unread[size:]
         return size
 
-    def _read_unchunked(self, keeper: Keeper, length: int | None) -> Iterator[bytes]:
+    def _read_unchunked(self, keeper: ResponseKeeper, length: int | None) -> Iterator[bytes]:
         """Record and yield the body as it arrives, up to `length` bytes or else to its end."""
         remaining = sys.maxsize if length is None else length
         while remaining and (data := self._source.read1(min(remaining, 1 << 16))):
@@ -249,7 +251,7 @@ class _RecordingReader(io.RawIOBase):
             keeper.keep_piece(data)
             yield data
 
-    def _read_chunked(self, keeper: Keeper) -> Iterator[bytes]:
+    def _read_chunked(self, keeper: ResponseKeeper) -> Iterator[bytes]:
         """Record each chunk's data, and yield it with its framing for the client to parse."""
         line = self._source.readline()
         # A size that is not a number is passed on, for the client to complain of.
@@ -283,7 +285,9 @@ async def _trace_async_httpx_request(send: Function, transport: Any, request: An
     return _record_httpx_response(response, handling)
 
 
-def _route_httpx_request(transport: Any, request: Any, handling: Passage) -> tuple[Any, Any]:
+def _route_httpx_request(
+    transport: Any, request: Any, handling: RequestHandling
+) -> tuple[Any, Any]:
     """Return the transport and the request to send: the originals, or new ones for a detour."""
     if not handling.detour:
         return transport, request
@@ -301,13 +305,13 @@ def _route_httpx_request(transport: Any, request: Any, handling: Passage) -> tup
     return transport_class(verify=False), detour_request
 
 
-def _record_httpx_response(response: Any, handling: Passage) -> Any:
+def _record_httpx_response(response: Any, handling: RequestHandling) -> Any:
     """Return an httpx response, set up to be recorded as it is read if the consumer asked so."""
     keeper = handling.keeper
     if not keeper:
         return response
     headers = _decode_headers(response.headers.raw)
-    keeper.keep_head(wire.Incoming(response.status_code, response.reason_phrase, headers))
+    keeper.keep_head(wire.IncomingResponse(response.status_code, response.reason_phrase, headers))
     source = response.stream
 
     def iterate(_: object) -> Iterator[bytes]:
@@ -369,7 +373,7 @@ async def _trace_aiohttp_response(
     if not keeper or response.method == "CONNECT":
         return started
     headers = _decode_headers(response.raw_headers)
-    keeper.keep_head(wire.Incoming(response.status, response.reason, headers))
+    keeper.keep_head(wire.IncomingResponse(response.status, response.reason, headers))
     source = response.content
     if source.at_eof():
         return started
@@ -385,7 +389,7 @@ async def _trace_aiohttp_response(
     return started
 
 
-async def _pump(source: Any, copy: Any, keeper: Keeper) -> None:
+async def _pump(source: Any, copy: Any, keeper: ResponseKeeper) -> None:
     """Record each chunk of an aiohttp stream and feed it to `copy`, which also gets any error."""
     try:
         async for data, _ in source.iter_chunks():

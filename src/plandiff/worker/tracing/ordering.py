@@ -31,7 +31,7 @@ class Strand:
             self._last_calls.update(self._ended.pop().frontier())
         return sorted(self._last_calls)
 
-    def passed(self, call_number: int) -> None:
+    def note_call_ended(self, call_number: int) -> None:
         """Note that a call has ended on this strand, and is now the strand's only last call."""
         self._last_calls = {call_number}
 
@@ -46,12 +46,12 @@ _loops: dict[int, weakref.ref[asyncio.AbstractEventLoop]] = {}
 _current_strand: ContextVar[Strand] = ContextVar("strand", default=_main_strand)
 
 
-def follow(call_numbers: list[int]) -> None:
+def join_calls(call_numbers: list[int]) -> None:
     """Make the current strand's next call come after calls that another process made."""
-    current().join(Strand(call_numbers))
+    current_strand().join(Strand(call_numbers))
 
 
-def current() -> Strand:
+def current_strand() -> Strand:
     """Return the strand of the running task, or the main strand outside any task."""
     return _current_strand.get()
 
@@ -60,13 +60,13 @@ class _Task(asyncio.Task[Any]):
     """A _Task joins its strand to any strand that waits for it, whichever strand started it."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        self._strand = current()
+        self._strand = current_strand()
         super().__init__(*args, **kwargs)
 
     def __await__(self) -> Generator[Any, None, Any]:
         """Await the task, and join its strand at once if the task is already done."""
         if self.done():
-            current().join(self._strand)
+            current_strand().join(self._strand)
         return super().__await__()
 
     def add_done_callback(self, *args: Any, **kwargs: Any) -> None:
@@ -74,7 +74,7 @@ class _Task(asyncio.Task[Any]):
 
         `await`, `gather` and `wait` all wait for a pending task through this method.
         """
-        waiting_strand = current()
+        waiting_strand = current_strand()
         super().add_done_callback(lambda _: waiting_strand.join(self._strand))
         super().add_done_callback(*args, **kwargs)
 
@@ -85,7 +85,7 @@ def running_loops() -> list[asyncio.AbstractEventLoop]:
     return [loop for loop in loops if loop and loop.is_running()]
 
 
-def follow_tasks() -> None:
+def trace_tasks() -> None:
     """Patch asyncio and uvloop, so that each new task gets a strand of its own."""
     asyncio.tasks.Task = _Task  # type: ignore[misc]
     around("asyncio:BaseEventLoop.create_task", _create_task_in_new_strand)
@@ -97,7 +97,7 @@ def _create_task_in_new_strand(
 ) -> Any:
     """Create and return a task with a new strand, which the current strand joins when it ends."""
     _loops[id(loop)] = weakref.ref(loop)
-    parent = current()
+    parent = current_strand()
     strand = Strand(parent.frontier())
     # A task copies the context variables as they stand when the task is made.
     token = _current_strand.set(strand)

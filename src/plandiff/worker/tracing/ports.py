@@ -50,7 +50,7 @@ _real_bind = socket.socket.bind
 _real_getsockname = socket.socket.getsockname
 
 
-def move_from_now(folder: str, on_move: Callable[[Binding], None] | None = None) -> None:
+def start_moving(folder: str, on_move: Callable[[Binding], None] | None = None) -> None:
     """Start to move the ports that this process binds, and to record each binding in `folder`.
 
     `on_move` is called with each move. It is for a host that will itself listen on the port that
@@ -73,7 +73,7 @@ def bindings_in(folder: str) -> list[Binding]:
     return bindings
 
 
-def is_own(address: Any) -> bool:
+def is_own_address(address: Any) -> bool:
     """Check whether the program itself listens at an internet address or a UNIX socket's path."""
     if not _bindings_folder:
         return False
@@ -84,10 +84,10 @@ def is_own(address: Any) -> bool:
     return is_local(address[0]) and str(address[1]) in own_ports
 
 
-def serves(url: str) -> bool:
+def is_own_url(url: str) -> bool:
     """Check whether a URL leads to the program itself."""
     address = urlsplit(url)
-    return is_own((address.hostname, address.port or 80))
+    return is_own_address((address.hostname, address.port or 80))
 
 
 def is_local(host: Any) -> bool:
@@ -100,7 +100,7 @@ def is_local(host: Any) -> bool:
 
 
 def install() -> None:
-    """Patch the methods of `socket.socket`. They act as usual until `move_from_now` is called."""
+    """Patch the methods of `socket.socket`. They act as usual until `start_moving` is called."""
     socket_class: Any = socket.socket
     socket_class.bind = _bind_to_free_port
     socket_class.getsockname = _getsockname_as_asked
@@ -175,7 +175,7 @@ def _recording_listeners(listen: Function) -> Function:
         if not _bindings_folder:
             return
         address = _real_getsockname(server)
-        if is_own(address):
+        if is_own_address(address):
             return
         if isinstance(address, tuple):
             host, port = address[:2]

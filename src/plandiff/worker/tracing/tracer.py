@@ -73,7 +73,7 @@ class PlanRun:
 
 
 @dataclass
-class Asking:
+class ModelClientRequest:
     """An OpenAI client is about to send this request. A consumer may change its URL and headers."""
 
     url: str
@@ -89,27 +89,27 @@ class Detour(NamedTuple):
     answer: str
 
 
-class Keeper(NamedTuple):
-    """A `Keeper` holds the two callbacks that record an HTTP response as it arrives."""
+class ResponseKeeper(NamedTuple):
+    """A `ResponseKeeper` holds the two callbacks that record an HTTP response as it arrives."""
 
     # This is called once, with the status and the headers.
-    keep_head: Callable[[wire.Incoming], None]
+    keep_head: Callable[[wire.IncomingResponse], None]
     # This is called with each chunk of the body.
     keep_piece: Callable[[bytes], None]
 
 
-class Passage(NamedTuple):
-    """A `Passage` is a consumer's decision on how one HTTP request is to be handled."""
+class RequestHandling(NamedTuple):
+    """A `RequestHandling` is a consumer's decision on how one HTTP request is to be handled."""
 
     # Whether the request is part of the trace. If it is, its connection is no blind spot.
     is_traced: bool = True
     # Where to send the request instead, or None to send it to its real address.
     detour: Detour | None = None
     # The callbacks that record the response, or None if the response is not recorded.
-    keeper: Keeper | None = None
+    keeper: ResponseKeeper | None = None
 
 
-UNTRACED = Passage(is_traced=False)
+UNTRACED = RequestHandling(is_traced=False)
 
 
 class Consumer:
@@ -140,32 +140,32 @@ class Consumer:
     def fail(self, call: Call, error: BaseException) -> None:
         """Note that a call has ended with an error."""
 
-    def following(self, run: PlanRun) -> contextlib.AbstractContextManager[None]:
+    def around_plan(self, run: PlanRun) -> contextlib.AbstractContextManager[None]:
         """Return a context manager inside which a plan is to run."""
         return contextlib.nullcontext()
 
-    def see_goal(self, goal: str) -> str | None:
+    def on_goal(self, goal: str) -> str | None:
         """Note that a planner is about to ask the model for a plan, and return a label or None.
 
         With a label, the planner's requests carry that label, and its calls are not traced.
         """
         return None
 
-    def see_answer(self, goal: str, answer: str) -> None:
+    def on_final_answer(self, goal: str, answer: str) -> None:
         """Note that a stepwise planner has come to its final answer."""
 
-    def see_request(self, request: Asking) -> None:
+    def on_model_request(self, request: ModelClientRequest) -> None:
         """Note, and perhaps change, a request that an OpenAI client is about to send."""
 
-    def see_http(self, request: wire.Outgoing) -> Passage:
+    def on_http_request(self, request: wire.OutgoingRequest) -> RequestHandling:
         """Decide how to handle an HTTP request that any client is about to send."""
         return UNTRACED
 
-    def see_dotenv(self, path: str, values: dict[str, str | None]) -> dict[str, str | None]:
+    def on_dotenv(self, path: str, values: dict[str, str | None]) -> dict[str, str | None]:
         """Return the variables that the user's code is to get from a `.env` file with `values`."""
         return values
 
-    def see_runtime(self, event: dict[str, Any]) -> None:
+    def on_runtime_event(self, event: dict[str, Any]) -> None:
         """Note an event that a target's runtime, such as AgentScope's engine, has reported."""
 
 
@@ -180,7 +180,7 @@ planning: ContextVar[tuple[Call | None, str] | None] = ContextVar("planning", de
 _pending_model_host: ContextVar[str] = ContextVar("pending_model_host", default="")
 
 
-def planners_label() -> str:
+def current_planner_label() -> str:
     """Return the label of the planner that is at work, or "" outside one or inside its steps."""
     planner = planning.get()
     if planner is None:
@@ -205,8 +205,8 @@ def trace_libraries() -> None:
 
     def show_to_consumer(url: str, headers: MutableMapping[str, str]) -> str:
         """Let the consumer see and change a request, and return the URL to send it to."""
-        request = Asking(url, headers)
-        consumer.see_request(request)
+        request = ModelClientRequest(url, headers)
+        consumer.on_model_request(request)
         _pending_model_host.set(urlsplit(request.url).hostname or "")
         return request.url
 
@@ -226,7 +226,7 @@ def trace_libraries() -> None:
 
     def read_dotenv(read: Callable[..., Any], file: Any) -> Any:
         """Read a `.env` file, and return the variables that the consumer gives for it."""
-        return consumer.see_dotenv(os.fspath(file.dotenv_path or ""), read(file))
+        return consumer.on_dotenv(os.fspath(file.dotenv_path or ""), read(file))
 
     around("openai._base_client:BaseClient._build_request", build_request)
     # This is openai's client before its first major version.

@@ -18,7 +18,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from . import anatomy
+from . import object_parts
 
 # A value that is longer or deeper than these limits is compared by digest, which keeps traces small
 # and shallow.
@@ -59,7 +59,7 @@ class Encoding:
 
         A string that is huge or not valid Unicode is cut to its start, its length and its digest.
         """
-        value = steady(value, self.aliases)
+        value = stabilise_text(value, self.aliases)
         if len(value) <= VALUE_CHARACTERS and not _SURROGATE.search(value):
             return value
         start = value[:_PREVIEW_CHARACTERS].encode(errors="backslashreplace").decode()
@@ -70,7 +70,7 @@ class Encoding:
         if value is None:
             return None
         if type(value) is str and len(value) <= VALUE_CHARACTERS and value.isascii():
-            return steady(value, self.aliases)
+            return stabilise_text(value, self.aliases)
         usual_limit = sys.getrecursionlimit()
         sys.setrecursionlimit(max(usual_limit, 10 * _MAX_NESTING))
         try:
@@ -84,7 +84,7 @@ current = Encoding({})
 text, encode = current.text, current.encode
 
 
-def steady(text: str, aliases: Mapping[str, str]) -> str:
+def stabilise_text(text: str, aliases: Mapping[str, str]) -> str:
     """Return a text without the parts that differ between processes, whatever the code does.
 
     Each key of `aliases` is replaced by its alias, and a default repr loses its memory address and
@@ -95,7 +95,7 @@ def steady(text: str, aliases: Mapping[str, str]) -> str:
     return _DEFAULT_REPR.sub(r"\1\2", text) if " at 0x" in text else text
 
 
-def typed(type_name: str, value: Any) -> dict[str, Any]:
+def typed_value(type_name: str, value: Any) -> dict[str, Any]:
     """Return the encoded form of an object with this type's name and these encoded contents."""
     return {"$type": type_name, "value": value}
 
@@ -166,7 +166,7 @@ class _GraphEncoder:
             "characters": min(characters, sys.maxsize),
             "start": serialised[:_PREVIEW_CHARACTERS],
         }
-        digest = typed("digest", summary)
+        digest = typed_value("digest", summary)
         if self._has_opaque_part:
             digest["$opaque"] = True
         return digest
@@ -182,10 +182,10 @@ class _GraphEncoder:
         if identity in self._in_progress:
             self._link_count += 1
             levels_up = len(self._in_progress) - self._in_progress[identity]
-            return typed("cycle", levels_up)
+            return typed_value("cycle", levels_up)
         if identity in self._link_numbers:
             self._link_count += 1
-            return typed("seen", self._link_numbers[identity])
+            return typed_value("seen", self._link_numbers[identity])
         if finished := self._finished.get(identity):
             self._characters += finished.characters
             return finished.encoded
@@ -205,13 +205,13 @@ class _GraphEncoder:
         value_type = type(value)
         if value_type is str:
             self._characters += len(value)
-            value = steady(value, self._encoding.aliases)
-            return typed("str", ascii(value)) if _SURROGATE.search(value) else value
+            value = stabilise_text(value, self._encoding.aliases)
+            return typed_value("str", ascii(value)) if _SURROGATE.search(value) else value
         # Python refuses to write very long integers in decimal.
         if value_type is int and value.bit_length() >= 4096:
-            return typed("int", hex(value))
+            return typed_value("int", hex(value))
         if value_type is float and not math.isfinite(value):
-            return typed("float", repr(value))
+            return typed_value("float", repr(value))
         return value
 
     def _encode_object(self, value: Any) -> Any:
@@ -223,9 +223,9 @@ class _GraphEncoder:
             entries = self._encode_entries(value.items())
             return {"$type": "dict", **entries} if "$keyed" in entries else entries["value"]
         if len(self._in_progress) > _MAX_NESTING:
-            parts = anatomy.Parts(None, is_opaque=True)
+            parts = object_parts.Parts(None, is_opaque=True)
         else:
-            parts = anatomy.take_apart(value)
+            parts = object_parts.take_apart(value)
         type_name = parts.type_name or value_type.__name__
         encoded = {"$type": type_name, **self._encode_contents(parts.contents)}
         if parts.traits:
@@ -238,9 +238,9 @@ class _GraphEncoder:
 
     def _encode_contents(self, contents: Any) -> dict[str, Any]:
         """Return the key "value" for an object's contents, and the key "$keyed" if it is needed."""
-        if type(contents) is anatomy.Entries:
+        if type(contents) is object_parts.Entries:
             return self._encode_entries(contents)
-        if type(contents) is anatomy.Members:
+        if type(contents) is object_parts.Members:
             return {"value": self._encode_unordered(contents, _visiting_key, self._encode)}
         if type(contents) is list:
             # The list of an object's contents does not count as another level of nesting.
@@ -331,11 +331,11 @@ def _visiting_key(value: Any) -> str:
     """
     if type(value) in _SCALARS:
         return hex(value) if type(value) is int else repr(value)
-    contents = anatomy.take_apart(value).contents
+    contents = object_parts.take_apart(value).contents
     entries: Iterable[tuple[Any, Any]] = ()
     if type(contents) is dict:
         entries = contents.items()
-    elif type(contents) is anatomy.Entries:
+    elif type(contents) is object_parts.Entries:
         entries = contents
     simple_entries = [
         repr(entry) for entry in entries if all(type(part) in (str, int, float) for part in entry)

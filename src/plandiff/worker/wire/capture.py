@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict
 
 from .events import Event
-from .http import Incoming, Outgoing
+from .http import IncomingResponse, OutgoingRequest
 
 # These are the kinds of `Observed` event. The host collects each kind in a list of the same name.
 Observation = Literal[
@@ -82,12 +82,12 @@ class SeenPlugin:
 
 
 @dataclass
-class SeenContact:
-    """A `SeenContact` holds one request to a model or a service, and the response to it."""
+class SeenExchange:
+    """A `SeenExchange` holds one request to a model or a service, and the response to it."""
 
-    request: Outgoing
+    request: OutgoingRequest
     # The response, or None until its status and headers have arrived.
-    answer: Incoming | None = None
+    answer: IncomingResponse | None = None
     # The goal, if the request is a planner's request for a plan.
     goal: str | None = None
 
@@ -116,21 +116,21 @@ class Invocation(Event):
     # What could not be worked out, each with what the user is to add to the case.
     todos: list[str]
     plugins: dict[str, SeenPlugin] = field(default_factory=dict)
-    contacts: list[SeenContact] = field(default_factory=list)
+    contacts: list[SeenExchange] = field(default_factory=list)
     stubbed: list[SeenStubCall] = field(default_factory=list)
     # How the plan ended, with the keys of a case's `expect`, or None while the plan is running.
     outcome: dict[str, Any] | None = None
 
 
 @dataclass
-class Happened(Event):
+class ProgramActed(Event):
     """A program that is captured whole has sent a request, run a plan or made a step.
 
     The event is sent again with the same id when more is known, and replaces the earlier one.
     """
 
     id: str
-    contact: SeenContact | None = None
+    contact: SeenExchange | None = None
     # A plan that came from no planner, or the steps that a stepwise planner chose.
     plan: SeenPlan | None = None
     # The final answer of a stepwise planner.
@@ -140,10 +140,10 @@ class Happened(Event):
 
 
 @dataclass
-class Piece(Event):
+class ResponseChunk(Event):
     """The next chunk of a response's body has arrived in a program that is captured whole."""
 
-    # The id of the `Happened` event that holds the request.
+    # The id of the `ProgramActed` event that holds the request.
     id: str
     # The chunk, in base64.
     data: str

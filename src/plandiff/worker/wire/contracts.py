@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 # The SDK fills in the parameters with these names itself.
-INJECTED = ("kernel", "service", "execution_settings", "arguments")
+INJECTED_PARAMETERS = ("kernel", "service", "execution_settings", "arguments")
 
 # The old SDK gives every OpenAPI operation these parameters, in place of the operation's own.
 GROUPED_ARGUMENTS = ("path_params", "query_params", "headers", "request_body")

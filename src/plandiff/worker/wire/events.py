@@ -88,7 +88,7 @@ class Loaded(Event):
 
 
 @dataclass
-class Started(Event):
+class CallStarted(Event):
     """A call of a kernel function has begun."""
 
     # The call's number, by which later events refer to the call.
@@ -106,7 +106,7 @@ class Started(Event):
 
 
 @dataclass
-class Received(Event):
+class ArgumentsReceived(Event):
     """A function's body is about to get these arguments, which the SDK has converted."""
 
     call: int
@@ -114,7 +114,7 @@ class Received(Event):
 
 
 @dataclass
-class Ended(Event):
+class CallEnded(Event):
     """A call of a kernel function has returned a value or raised an error."""
 
     call: int
@@ -129,7 +129,7 @@ class Ended(Event):
 
 
 @dataclass
-class Answered(Event):
+class SdkReturned(Event):
     """A function of the SDK has returned a value to the user's code."""
 
     function: str
@@ -137,7 +137,7 @@ class Answered(Event):
 
 
 @dataclass
-class Injected(Event):
+class FaultInjected(Event):
     """One of the case's faults has been raised in a call."""
 
     # The fault's index among the run's faults.
@@ -167,14 +167,14 @@ class PlanBegun(Event):
 
 
 @dataclass
-class Described(Event):
+class FunctionDescribed(Event):
     """A program has used a kernel function, whose contract this event carries."""
 
     contract: Contract
 
 
 @dataclass
-class Shown(Event):
+class OutputShown(Event):
     """A notebook's cell has shown its output, or a server has answered a visit."""
 
     # The name of the cell or the visit in reports, such as "cell 3".
@@ -188,7 +188,7 @@ class Shown(Event):
 
 
 @dataclass
-class Remarked(Event):
+class RemarkMade(Event):
     """The worker has a remark for the user, such as that a cell's `pip install` was skipped."""
 
     text: str
@@ -215,7 +215,7 @@ class RowsWritten(Event):
 
 
 @dataclass
-class Blind(Event):
+class BlindSpotFound(Event):
     """The run did something that its trace cannot hold, which is called a blind spot."""
 
     # The category, such as "file", "socket", "process", "work", "value" or "order".

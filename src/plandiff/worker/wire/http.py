@@ -24,7 +24,7 @@ PLANNER_CALL = "planner:"
 # by the index of the plan to answer with, and in a capture by the goal.
 PLAN_CALL = PLANNER_CALL + "goal:"
 # A worker that is warming up puts this in the model's URL, in place of the part that names a run.
-REHEARSAL = "rehearsal"
+WARM_UP_TOKEN = "rehearsal"
 # At this path below a run's URL, the worker asks what to do with a request to another service.
 NETWORK_PATH = "/network/"
 # At this path below a run's URL, the worker asks which of the case's plans belongs to a goal.
@@ -37,8 +37,8 @@ MODEL_PATH = re.compile(
 
 
 @dataclass
-class Outgoing:
-    """An `Outgoing` holds an HTTP request as its client would send it."""
+class OutgoingRequest:
+    """An `OutgoingRequest` holds an HTTP request as its client would send it."""
 
     method: str
     url: str
@@ -56,8 +56,8 @@ class Outgoing:
 
 
 @dataclass
-class Incoming:
-    """An `Incoming` holds an HTTP response."""
+class IncomingResponse:
+    """An `IncomingResponse` holds an HTTP response."""
 
     status: int
     reason: str

@@ -231,9 +231,9 @@ class Job(TypedDict):
     draws: Draws
     # The seed for the run's random numbers and UUIDs.
     seed: int
-    # Whether to send `Answered` events, which slows the run.
+    # Whether to send `SdkReturned` events, which slows the run.
     note_answers: bool
-    # Whether a program is to send `Described` events.
+    # Whether a program is to send `FunctionDescribed` events.
     note_contracts: bool
 
 
@@ -248,7 +248,7 @@ def aliases_for(folder: str, run_key: str, moved: list[tuple[str, str]]) -> dict
     return originals | {folder: SCRATCH, run_key: "<run-key>"}
 
 
-def beside(job: Job, name: str = "") -> str:
+def control_path(job: Job, name: str = "") -> str:
     """Return the path of `name` in the job's control folder, which is next to its scratch folder.
 
     A program's stdin, stdout and events are files there, so that all its processes can open them.

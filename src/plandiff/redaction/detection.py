@@ -8,7 +8,7 @@ from contextlib import suppress
 from urllib.parse import unquote
 
 from plandiff.worker.placeholders import PLACEHOLDER
-from plandiff.worker.secrets import holds_secret, suspicion
+from plandiff.worker.secrets import holds_secret, suspicion_level
 
 # Each item is a name, and the secret that was found under that name.
 NamedSecrets = Iterator[tuple[str, str]]
@@ -76,9 +76,11 @@ def secrets_by_name(name: str, value: str) -> NamedSecrets:
             yield name.removeprefix(QUERY_PREFIX), value
     elif "cookie" in name.lower() and "=" in value.rstrip("="):
         for cookie_name, content in _COOKIE.findall(value):
-            if suspicion(cookie_name) != "ordinary" and not _is_stand_in(content):
+            if suspicion_level(cookie_name) != "ordinary" and not _is_stand_in(content):
                 yield cookie_name, content
-    elif holds_secret(name, value) or (suspicion(name) == "likely" and _AUTH_SCHEME.match(value)):
+    elif holds_secret(name, value) or (
+        suspicion_level(name) == "likely" and _AUTH_SCHEME.match(value)
+    ):
         value = value.removeprefix(_match_at(_AUTH_SCHEME, value, 0))
         if not _is_stand_in(value):
             yield name, value
@@ -140,7 +142,7 @@ def _secrets_in_assignments(text: str) -> NamedSecrets:
     position = 0
     while assignment := _ASSIGNMENT.search(text, position):
         name, position = assignment[1], assignment.end()
-        if suspicion(name) in ("none", "ordinary"):
+        if suspicion_level(name) in ("none", "ordinary"):
             continue
         if quoted := _QUOTED_VALUE.match(text, position):
             raw_value = quoted[1] or quoted[2] or quoted[4] or ""

@@ -15,7 +15,7 @@ from .tracer import current_call
 _IGNORED_READERS = ("copy.", "semantic_kernel.", __name__.partition(".")[0])
 
 
-def follow(arguments_class: type) -> None:
+def trace_reads(arguments_class: type) -> None:
     """Patch the SDK's dict subclass for arguments, so that reads are recorded in `Call.read`."""
     for name in ("__getitem__", "__contains__", "get", "pop", "setdefault"):
         method = getattr(arguments_class, name)

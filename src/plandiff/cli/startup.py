@@ -23,10 +23,10 @@ def warm_pool(paths: Sequence[Path], sides: SideOptions) -> Iterator["Pool"]:
     anything else. With no paths, no worker is started ahead. The pool is closed on exit.
     """
     from plandiff.cases.settings import load_project
-    from plandiff.runtime.pool import Choices, Pool
+    from plandiff.runtime.pool import EnvironmentOptions, Pool
 
     sdks: dict[Side, str | None] = {"old": sides.old_sdk, "modern": sides.modern_sdk}
-    with Pool(Choices(sides.python, sdks, sides.old_ref), progress) as pool:
+    with Pool(EnvironmentOptions(sides.python, sdks, sides.old_ref), progress) as pool:
         # A mistake in the settings is reported later, when the cases load, with all the others.
         with suppress(UsageError):
             if paths and paths[0].exists():
@@ -42,7 +42,7 @@ def open_gate(paths: Sequence[Path], sides: SideOptions, **options: Any) -> Iter
     """
     with warm_pool(paths, sides) as pool:
         from plandiff.gate.main import Gate
-        from plandiff.gate.options import Options, cores
+        from plandiff.gate.options import Options, core_count
 
-        with closing(Gate(pool, Options(jobs=cores(), **options))) as gate:
+        with closing(Gate(pool, Options(jobs=core_count(), **options))) as gate:
             yield gate

@@ -10,8 +10,8 @@ from plandiff.environments.installer import open_installer
 from plandiff.environments.recipes import Recipe
 
 
-class Builds:
-    """`Builds` runs a changing set of builds in threads. Each recipe must name an exact release."""
+class BackgroundBuilds:
+    """`BackgroundBuilds` builds a changing set of recipes in threads. Each names an exact release."""
 
     def __init__(self, on_progress: Callable[[str], None]) -> None:
         self._on_progress = on_progress
@@ -19,7 +19,7 @@ class Builds:
         self._builds: dict[Recipe, tuple[Future[None], threading.Event]] = {}
         self._awaited: Recipe | None = None
 
-    def keep_to(self, recipes: Iterable[Recipe]) -> None:
+    def build_only(self, recipes: Iterable[Recipe]) -> None:
         """Start building these recipes, and cancel all other builds, which then clean up."""
         needed = dict.fromkeys(recipes)
         for recipe in self._builds.keys() - needed:
@@ -41,7 +41,7 @@ class Builds:
 
     def close(self) -> None:
         """Cancel all builds, and wait for their threads to end."""
-        self.keep_to(())
+        self.build_only(())
         self._threads.shutdown()
 
     def _build(self, recipe: Recipe, stop: threading.Event) -> None:

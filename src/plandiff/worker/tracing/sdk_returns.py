@@ -18,7 +18,7 @@ _MAX_EVENTS = 500
 
 
 def watch(channel: Channel) -> None:
-    """Send an `Answered` event when an SDK function returns to the user's code, up to a limit.
+    """Send an `SdkReturned` event when an SDK function returns to the user's code, up to a limit.
 
     This does nothing before Python 3.12, which is the first that can watch some functions and leave
     the rest at full speed.
@@ -35,9 +35,9 @@ def watch(channel: Channel) -> None:
         if not is_sdk_code(code):
             return monitoring.DISABLE
         caller = sys._getframe(1).f_back
-        is_to_user = caller is not None and ownership.is_the_users(caller.f_code.co_filename)
+        is_to_user = caller is not None and ownership.is_user_code(caller.f_code.co_filename)
         if is_to_user and next(counter) < _MAX_EVENTS:
-            channel.send(wire.Answered(qualified_name(code), encoding.encode(value)))
+            channel.send(wire.SdkReturned(qualified_name(code), encoding.encode(value)))
         return None
 
     # The user's own profiler may already have taken this tool id.
