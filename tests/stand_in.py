@@ -24,7 +24,7 @@ class Handler(BaseHTTPRequestHandler):
             reply = protocol.reply_of_calls(request, None, [said])
         if body.get("stream"):
             kind = "text/event-stream"
-            chunks = rendering.stream(request, reply)
+            chunks = rendering.render_stream(request, reply)
             content = "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks)
         else:
             kind, content = (

@@ -13,6 +13,7 @@ TOWER = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in rang
         ("runs:\n- expect:\n    reslt: x", 4, "runs[1].expect.reslt", "'result'?"),
         ("plugins:\n  use: {old: {use: 'a:A', wiht: {}}}", 3, "plugins.use.old.wiht", "'with'?"),
         ("memory:\n- {id: a, text: t, metdata: x}", 3, "memory[1].metdata", "'metadata'?"),
+        ("pause: {after: 1, answer: {reslt: x}}", 2, "pause.answer", "{result: TEXT}"),
         ("pythonpath: [src]", 2, "pythonpath", "plandiff.toml"),
         ("goal: a\ngoal: b", 3, "goal", "also on line 2"),
         ("format: 3\nnew_key: 1", 2, "format", "Upgrade"),

@@ -148,7 +148,7 @@ def test_every_published_release_has_pins_for_what_it_imports():
     assert Version("1.36.0") in releases.published()
     for sdk in releases.published():
         pins = releases.dependencies(sdk)
-        needed = map(package_name, ["pydantic", "openai", *releases.undeclared(sdk)])
+        needed = map(package_name, ["pydantic", "openai", *releases.undeclared_requirements(sdk)])
         assert set(needed) <= set(map(package_name, pins)), "run envs/releases.py"
         assert [pin for pin in pins if package_name(pin) == SDK] == [f"{SDK}=={sdk}"]
 

@@ -74,4 +74,4 @@ def test_a_missing_wheel_is_not_blamed_on_the_index(tmp_path, monkeypatch, usual
         pytest.raises(PlandiffError, match=remedy),
     ):
         # Its last wheels are for Python 3.9.
-        building.fill(recipe, "numpy==1.20.3", venv_with(tmp_path, None), installer)
+        building.install_and_check(recipe, "numpy==1.20.3", venv_with(tmp_path, None), installer)

@@ -175,7 +175,7 @@ def test_many_secrets_are_all_found():
 def test_the_detector_is_not_imported_for_ordinary_text():
     code = (
         "import sys; from plandiff.redaction.redactor import Redactor;"
-        "Redactor().learn_environment().conceal(['KernelInvokeException', 'ab12' * 16]);"
+        "Redactor().learn_environment().redact_for_report(['KernelInvokeException', 'ab12' * 16]);"
         "sys.exit('detect_secrets' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -116,6 +116,6 @@ def test_a_whole_reply_survives_a_recording_whether_streamed_or_not():
     settings = {"n": len(choices), "stream_options": {"include_usage": True}}
     request = Request(kind="chat/completions", messages=HI, settings=settings)
     assert protocol.unwrap(request.kind, rendering.render_response(request, reply)) == reply
-    events = [f"data: {json.dumps(event)}\n\n" for event in rendering.stream(request, reply)]
+    events = [f"data: {json.dumps(event)}\n\n" for event in rendering.render_stream(request, reply)]
     streamed = verbatim.reply_of(Answer(200, {}, events), {"stream": True})
     assert verbatim.content_of(request.kind, streamed) == reply

@@ -10,11 +10,13 @@ plan: <plan><function.P-f/></plan>
 plugins: {P: 'plugin.py:P'}
 files: [rate]
 env: {RATE: '7'}
+unset: [no_proxy]
 """
 RUNS = "runs: [{name: a}, {name: b}, {name: c}, {name: d}]"
 LIBRARIES = {
     "pure": "value = 7",
     "reads_the_cases_variable": "value = os.environ['RATE']",
+    "misses_an_unset_variable": "value = os.environ.get('no_proxy')",
     "reads_the_cases_file": "value = open('rate').read()",
     "keeps_its_folder": "value = os.getcwd()",
     "draws_a_number": "value = random.random()",

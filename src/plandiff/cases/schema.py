@@ -4,7 +4,7 @@
 the keys are therefore written for users, who see them in an editor.
 """
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
 
@@ -312,11 +312,30 @@ class DoneOutside(Keys):
     result: Text = Field(description="The text of the step, which was done outside.")
 
 
+_Word = Literal["confirm", "deny", "interrupt"]
+
+
+def _check_answer(value: object) -> object:
+    """Check a pause's answer as the one form that it is written in.
+
+    Checked as a union, a mistake would be reported once for each form.
+    """
+    if isinstance(value, dict) and value.keys() == {"result"}:
+        return DoneOutside.model_validate(value)
+    if value not in get_args(_Word):
+        suggestion = "Write confirm, deny, interrupt or {result: TEXT}."
+        raise WrongValueError("this is no answer to a pause", suggestion)
+    return value
+
+
+_Answer = Annotated[_Word | DoneOutside, BeforeValidator(_check_answer)]
+
+
 class Pause(Keys):
     """A pause stops the run after a step, and resumes it in a new process."""
 
     after: Positive = Field(description="The step to stop after, counting from 1.")
-    answer: Literal["confirm", "deny", "interrupt"] | DoneOutside = _key(
+    answer: _Answer = _key(
         "How the parked step is answered.", "confirm"
     )
     edits: list[Edit] | None = _key("Changes to the plan between the pause and the resume.")

@@ -174,7 +174,7 @@ def _step_argument_cause(
     old_steps_so_far = evidence.old.steps[: difference.old_step]
     old_call = old_steps_so_far[-1]
     is_context_input = old_call.context and name in ("input", old_call.context.text_name)
-    if is_context_input and len(old_steps_so_far) > 1:
+    if is_context_input and difference.old_step > 1 and difference.modern_step > 1:
         previous_old = old_steps_so_far[-2]
         if previous_old.error and not evidence.modern.steps[difference.modern_step - 2].error:
             # A context keeps its input when a step fails.

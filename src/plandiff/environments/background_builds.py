@@ -11,7 +11,7 @@ from plandiff.environments.recipes import Recipe
 
 
 class BackgroundBuilds:
-    """`BackgroundBuilds` builds a changing set of recipes in threads. Each names an exact release."""
+    """`BackgroundBuilds` builds a changing set of recipes, each of one release, in threads."""
 
     def __init__(self, on_progress: Callable[[str], None]) -> None:
         self._on_progress = on_progress

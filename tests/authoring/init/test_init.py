@@ -120,6 +120,13 @@ def test_a_bad_option_writes_nothing(folder, option):
     assert not Path("case.yaml").exists()
 
 
+@pytest.mark.parametrize("options", [["a-b=api.json"], ["P=api.json", "P=api.json"]])
+def test_an_openapi_option_is_checked_like_any_other(folder, options):
+    folder.write("api.json", '{"openapi": "3.0.0", "paths": {}}')
+    with pytest.raises(UsageError, match="--plugin"):
+        scaffold(folder, "<function.P-shout/>", *options)
+
+
 def test_the_command_reports_each_plan_and_overwrites_nothing(folder):
     for name in "a/p", "b/p", "taken":
         folder.write(f"plans/{name}.xml", "<plan><function.text-trim/></plan>")

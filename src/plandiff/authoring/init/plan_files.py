@@ -108,15 +108,17 @@ def _parse_plugin_options(options: Sequence[str], inventory: Inventory) -> dict[
     sources: dict[str, Source] = {}
     for option in options:
         name, _, text = option.partition("=")
-        if openapi_file := _find_openapi_source(Path(text), inventory):
-            sources[name] = openapi_file
-            continue
+        openapi_file = _find_openapi_source(Path(text), inventory)
         reference = plugin_reference(text, Place(Path(), Path.cwd(), [], None))
-        if not (re.fullmatch(r"[0-9A-Za-z_]+", name) and text and reference):
+        if not (re.fullmatch(r"[0-9A-Za-z_]+", name) and text and (openapi_file or reference)):
             forms = "NAME=file.py:Class, NAME=module:Class or NAME=folder"
             raise UsageError(f"--plugin {option}: write {forms}")
         if name in sources:
             raise UsageError(f"--plugin {name} is given twice")
+        if openapi_file:
+            sources[name] = openapi_file
+            continue
+        assert reference is not None
         location = reference.location if reference.kind == "module" else Path(reference.location)
         exists = os.path.isdir if reference.kind == "folder" else os.path.isfile
         if isinstance(location, Path) and not exists(location):

@@ -80,7 +80,7 @@ def is_keyword_argument(name: str) -> bool:
 
 
 class NameAllocator:
-    """A `NameAllocator` hands out variable names that resemble the plan's and clash with nothing."""
+    """A `NameAllocator` gives variables names that resemble the plan's and clash with nothing."""
 
     def __init__(self, reserved: Iterable[str]) -> None:
         self._taken = {*reserved, *keyword.kwlist, *dir(builtins), "l", "match", "case"}

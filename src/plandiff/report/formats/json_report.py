@@ -29,7 +29,7 @@ def read(path: Path) -> Report:
         report = stored.read(path, Report)
     except UsageError as error:
         if isinstance(error.__cause__, ValidationError):
-            raise UsageError(f"{error}\n    So {not_a_report}.") from error
+            raise UsageError(f"{not_a_report}:\n{error}") from error
         raise
     if not report.parts:
         raise UsageError(f"{path}: {not_a_report}")

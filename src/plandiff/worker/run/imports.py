@@ -84,10 +84,13 @@ class _ImportWatcher:
         real_getcwd = os.getcwd
 
         def watched_getitem(variables: Any, name: str) -> Any:
-            value = real_getitem(variables, name)
-            if _WORKERS_ENVIRONMENT.get(name) != value:
-                self._is_unsafe = True
-            return value
+            value = None
+            try:
+                return (value := real_getitem(variables, name))
+            finally:
+                # A variable that the case has unset differs from the worker's too.
+                if _WORKERS_ENVIRONMENT.get(name) != value:
+                    self._is_unsafe = True
 
         def watched_getcwd() -> str:
             self._is_unsafe = True
