@@ -16,7 +16,7 @@ def causes():
     def table(heading, listed):
         rows = (f"| `{c.name}` | {sentence(c.meaning)} | {sentence(c.remedy)} |\n" for c in listed)
         head = "| cause | what happened | remedy |\n| --- | --- | --- |\n"
-        return f"\n## {heading}\n\n{head}{''.join(rows)}"
+        return f"\n### {heading}\n\n{head}{''.join(rows)}"
 
     every = sorted(CAUSES.values(), key=lambda cause: cause.name)
     quirks = table("The old executor's quirks", (c for c in every if c.is_quirk))
@@ -24,12 +24,12 @@ def causes():
 
 
 def rewrites():
-    return "".join(f"\n## {module.__doc__}" for module in (*REWRITES, prompt_folders, pins))
+    return "".join(f"\n### {module.__doc__}" for module in (*REWRITES, prompt_folders, pins))
 
 
 def pages():
-    for write in (causes, rewrites):
-        page = Path(__file__).with_name(f"{write.__name__}.md")
+    for name, write in ("results.md", causes), ("porting.md", rewrites):
+        page = Path(__file__).with_name(name)
         yield page, page.read_text("utf-8").partition(MARK)[0] + MARK + write()
 
 

@@ -188,5 +188,5 @@ def test_the_command_reports_and_runs_no_step(folder):
 
 
 def test_the_manual_lists_every_rule():
-    manual = (Path(__file__).parents[2] / "docs" / "check.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs" / "plans.md").read_text(encoding="utf-8")
     assert [n for n, rule in RULES.items() if f"| `{n}` | {rule.severity} |" not in manual] == []
