@@ -74,7 +74,9 @@ def plugin_for(sdk: Version) -> str:
 def problem_with(sdk: Version, sides: list[str], venv: Path, installer: Installer) -> str:
     recipe = Recipe("old", SideSettings(str(sdk)))
     try:
-        building.install_and_check(recipe, resolve(recipe, cache.python_in(venv), installer), venv, installer)
+        building.install_and_check(
+            recipe, resolve(recipe, cache.python_in(venv), installer), venv, installer
+        )
     except PlandiffError as error:
         return str(error)
     if sdk in releases.WITH_PLANNER:

@@ -335,9 +335,7 @@ class Pause(Keys):
     """A pause stops the run after a step, and resumes it in a new process."""
 
     after: Positive = Field(description="The step to stop after, counting from 1.")
-    answer: _Answer = _key(
-        "How the parked step is answered.", "confirm"
-    )
+    answer: _Answer = _key("How the parked step is answered.", "confirm")
     edits: list[Edit] | None = _key("Changes to the plan between the pause and the resume.")
 
 
