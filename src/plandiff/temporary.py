@@ -18,7 +18,8 @@ _MARKER_FILE = ".locked"
 def folder() -> Iterator[Path]:
     """Yield a new temporary folder, and remove it on exit.
 
-    The folder is locked in the meantime, so that `sweep` in another command leaves it alone.
+    The folder is locked in the meantime, so that `remove_abandoned` in another command leaves it
+    alone.
     """
     path = Path(os.path.realpath(tempfile.mkdtemp(prefix=_PREFIX)))
     with _lock_folder(path, wait=True) as is_locked:

@@ -147,10 +147,11 @@ def _refuse_newer_format(place: Place) -> None:
 
 
 def find_candidates(paths: Sequence[Path]) -> list[Candidate]:
-    """Return the files in `paths` and the YAML files below its folders, sorted by path.
+    """Return a Candidate for each file in `paths` and each YAML file below its folders.
 
-    A file is listed once, however many paths or links lead to it. Raise UsageError if a path does
-    not exist, or if a folder cannot be read.
+    The list is sorted by path, and has each file once, however many paths or links lead to it.
+    Hidden subfolders and installed ones, such as a venv or node_modules, are not searched. Raise
+    UsageError if a path does not exist, or if a folder cannot be read.
     """
     if missing := [str(path) for path in paths if not os.path.exists(path)]:
         raise UsageError(f"there is no such file or folder: {', '.join(missing)}")

@@ -267,7 +267,11 @@ def _check_planner(layer: Layer) -> None:
 
 
 def _check_edits_take_effect(layer: Layer, run_layer: Layer) -> None:
-    """Report `edits` that a flow would ignore, because edits change only the plan."""
+    """Report a run's `edits` if both sides run a flow, or if the run inherits its flow.
+
+    Edits change only the plan, so such a flow would ignore them. A flow that the run itself gives
+    for one side is allowed.
+    """
     if not layer.values.get("edits"):
         return
     if _has_both_flows(layer):
@@ -364,9 +368,10 @@ def _has_entry_point(layer: Layer) -> bool:
 
 
 def named_arguments(args: Sequence[str]) -> list[dict[str, str]]:
-    """Return {option: value} for each `--option value` and `--option=value` in a command line.
+    """Return a list with a one-entry dict for each `--option value` or `--option=value` in `args`.
 
-    A redactor can then tell by the option's name that the value of `--password x` is a secret.
+    The key has no leading dashes, so `--password x` gives `{"password": "x"}`. A redactor can then
+    tell by the name that the value is a secret.
     """
     pairs = list(pairwise(args))
     for arg in args:

@@ -108,7 +108,10 @@ def plan_findings(runs: Sequence[Run], old: Trace, modern: Trace) -> Iterator[Fi
 
 
 def _group_runs(case: Case, describe: Describe) -> list[_RunGroup]:
-    """Load the code of a case's runs, and return the runs grouped by plan and functions."""
+    """Load the code of a case's runs, and return the runs grouped by plan and functions.
+
+    A run whose program builds its own kernel is neither loaded nor returned.
+    """
     groups: dict[Hashable, _RunGroup] = {}
     for run in case.runs:
         if run.kind.builds_own_kernel:
@@ -205,7 +208,12 @@ def _first_run_location(case: Case, group: _RunGroup) -> Location:
 
 
 def _lost_values(run: Run, trace: Trace) -> Iterator[Finding]:
-    """Yield a finding for each step whose value is used later, but does not survive as text."""
+    """Yield a finding for each step that passes on a value which does not survive as text.
+
+    A step passes its value on if it is the last step, if it saves a variable (whether or not that
+    is read), or if the next step is given an `input`. Steps that failed are skipped. Nothing is
+    yielded if the old side runs a flow.
+    """
     if run.old.flow:
         return
     for index, position in walk_plan(run, trace.steps).positions.items():

@@ -81,7 +81,12 @@ class _StepSite:
         return any(str(value) != text for key, value in entries if self._is_among(name, [key]))
 
     def holder(self, name: str) -> str | None:
-        """Return where a value for `name` comes from besides the attribute, or None if nowhere."""
+        """Return what holds a value for `name` besides the step's attribute, or None if nothing.
+
+        The answer is the first of these that applies: "step before" for the `input` of any step but
+        the first, "variable" if an earlier step saves the name, and "caller" if a run passes it. A
+        parameter's default does not count.
+        """
         if name == "input" and self.before:
             return "step before"
         if self.is_saved(name):

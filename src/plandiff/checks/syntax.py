@@ -58,9 +58,11 @@ def _why_empty(text: str) -> tuple[str, str]:
 
 
 def _dropped_tag_findings(plan: Plan) -> Iterator[Finding]:
-    """Yield a finding for each XML tag that the parser skips.
+    """Yield a finding for each XML tag that the parser skips, whether or not it is a step.
 
-    A tag that wraps a skipped step gets no finding, since the step's finding names that tag.
+    The finding is `dropped-step` for a step or a tag that looks like one, and `dropped-tag` for any
+    other tag. A tag that only wraps a skipped step gets no finding, since the step's finding names
+    that tag.
     """
     wrappers = {tag.parent for tag in plan.dropped if tag.tag.startswith(STEP_PREFIX)}
     for tag in plan.dropped:

@@ -91,6 +91,7 @@ def send_workflow_command(line: str) -> None:
     """Write a workflow command to stdout, for GitHub's runner to obey.
 
     The line is written as bytes, which is the only way past the escaping in `_GuardedStream`.
+    Earlier text is flushed first, to keep the order. The line itself is not flushed.
     """
     sys.stdout.flush()
     sys.stdout.buffer.write(f"{line}\n".encode())

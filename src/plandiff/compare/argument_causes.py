@@ -17,7 +17,7 @@ from plandiff.trace import Call, CauseAndDetail, same
 
 
 def argument_cause(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
-    """Return the cause of a difference in a call's arguments, or of an error that they led to.
+    """Return a (cause, sentence) pair if a call's arguments differ, or led to another error.
 
     Return None if the difference is of another kind, or if the traces prove no cause.
     """
@@ -43,7 +43,7 @@ def argument_cause(evidence: Evidence, difference: Difference) -> CauseAndDetail
 def _explain_unreached_body(
     evidence: Evidence, difference: Difference, old: Call, modern: Call
 ) -> CauseAndDetail | None:
-    """Return the cause for the argument that kept a side from the function's body, or None."""
+    """Return a (cause, sentence) pair for the argument that kept a side from the body, or None."""
     for name in _missing_parameters(old):
         if name not in {*modern.given, *_missing_parameters(modern)}:
             return _quirk_finding("default-required", name)
@@ -91,7 +91,7 @@ def _missing_parameters(call: Call) -> list[str]:
 def _explain_argument(
     evidence: Evidence, difference: Difference, name: str
 ) -> CauseAndDetail | None:
-    """Return the cause of the difference in the argument `name`, or None if none is proven."""
+    """Return a (cause, sentence) pair for the argument `name`, or None if no cause is proven."""
     old, modern = evidence.calls(difference)
     assert old is not None and modern is not None
     old_value, modern_value = _passed_value(old, name), _passed_value(modern, name)
@@ -116,7 +116,7 @@ def _explain_argument(
 def _context_argument_cause(
     evidence: Evidence, difference: Difference, name: str
 ) -> CauseAndDetail | None:
-    """Return a cause for the argument `name` that lies in the old body's context, or None."""
+    """Return a (cause, sentence) pair if the old body's context explains `name`, or else None."""
     old, modern = evidence.calls(difference)
     assert old and old.context and modern
     if modern.received is not None and name not in modern.received:
@@ -144,9 +144,10 @@ def _context_argument_cause(
 def _nested_argument_cause(
     evidence: Evidence, difference: Difference, name: str, old: Any, modern: Any
 ) -> CauseAndDetail | None:
-    """Return the cause when one function passed a different `name` to another on each side.
+    """Return a (cause, sentence) pair when a nested call got a different `name` on each side.
 
-    `old` and `modern` are the values that were passed.
+    `old` and `modern` are the values that were passed. The cause is `function-changed` if no more
+    specific one fits.
     """
     caller = difference.functions[-2]
     are_texts = isinstance(old, str) and isinstance(modern, str)
@@ -165,7 +166,7 @@ def _nested_argument_cause(
 def _step_argument_cause(
     evidence: Evidence, difference: Difference, position: Position, name: str, old: Any, modern: Any
 ) -> CauseAndDetail | None:
-    """Return the cause when a step of the plan was passed a different `name` on each side.
+    """Return a (cause, sentence) pair when a plan's step got a different `name` on each side.
 
     `old` and `modern` are the values that were passed. They are checked against what the old
     executor's rules and the plan as written predict. Return None if no prediction fits.
@@ -201,8 +202,9 @@ def _step_argument_cause(
 
 
 def _default_cause(evidence: Evidence, name: str, old: Any) -> CauseAndDetail | None:
-    """Return the quirk by which the old executor passed a value that nothing had supplied.
+    """Return a (quirk, sentence) pair for a value that only the old executor itself supplied.
 
+    The quirk is `omitted-as-none` if the value, `old`, is None, and `default-applied` otherwise.
     Return None if nothing was passed, or if the old side runs a flow.
     """
     if evidence.run.old.flow or old is ABSENT:
@@ -211,15 +213,15 @@ def _default_cause(evidence: Evidence, name: str, old: Any) -> CauseAndDetail | 
 
 
 def _quirk_finding(quirk: str, name: str, variable: str = "") -> CauseAndDetail:
-    """Return the finding for a quirk, with the argument and the variable put into its sentence."""
+    """Return a (quirk, sentence) pair, with the argument and the variable in the sentence."""
     return quirk, QUIRKS[quirk].detail.format(name=name, variable=variable)
 
 
 def _source_step_cause(evidence: Evidence, origin: Origin) -> CauseAndDetail | None:
-    """Return why the text differs in an earlier step that the argument was built from, or None.
+    """Return a (cause, sentence) pair for an earlier step that the argument was built from.
 
-    This is for an argument that both sides passed as the plan says, so that only such a text can
-    differ.
+    This is for an argument that both sides passed as the plan says, so that only such a step's text
+    can differ. Return None if `text_cause` explains none of those steps.
     """
     for index in sorted(origin.steps):
         if index < len(evidence.modern.steps) and (finding := text_cause(evidence, index, index)):
@@ -228,7 +230,13 @@ def _source_step_cause(evidence: Evidence, origin: Origin) -> CauseAndDetail | N
 
 
 def text_cause(evidence: Evidence, old_index: int, modern_index: int) -> CauseAndDetail | None:
-    """Return why two steps passed on different text, or None if it is equal or no cause fits."""
+    """Return a (cause, sentence) pair that says why two steps passed on different text.
+
+    The cause is `knock-on` if the steps' values differ, or only one step failed, and a difference
+    came earlier. For equal values, it is `input-passed-on` if the old step had a context and
+    returned nothing, and `list-as-text` if the sides made different text of a list. Return None if
+    the texts are equal, or if no cause fits.
+    """
     old, modern = evidence.old.steps[old_index], evidence.modern.steps[modern_index]
     if (old.text or "") == (modern.text or ""):
         return None

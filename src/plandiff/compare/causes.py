@@ -158,7 +158,7 @@ def _rule(*causes: Cause) -> Callable[[Rule], Rule]:
     )
 )
 def _plugin_load(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
-    """Return `plugin-load` if the modern side could not load the user's code."""
+    """Return `plugin-load` and a sentence if the modern side could not load the user's code."""
     if difference.field != "load":
         return None
     return "plugin-load", describe_load_failure(evidence)
@@ -177,7 +177,7 @@ def _plugin_load(evidence: Evidence, difference: Difference) -> CauseAndDetail |
     ),
 )
 def _model_settings(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
-    """Return the cause of a difference in the settings or the tools sent to the model."""
+    """Return a cause and a sentence if the settings or the tools sent to the model differ."""
     return settings_cause(difference) if difference.field == "settings" else None
 
 
@@ -189,7 +189,7 @@ def _model_settings(evidence: Evidence, difference: Difference) -> CauseAndDetai
     )
 )
 def _model_destination(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
-    """Return `model-destination` if the model's address, credentials or headers differ."""
+    """Return `model-destination` and a sentence if the address, credentials or headers differ."""
     if difference.field != "destination":
         return None
     ways = {"address": "at another address", "credentials": "with another secret"}
@@ -199,7 +199,7 @@ def _model_destination(evidence: Evidence, difference: Difference) -> CauseAndDe
 
 @_rule()
 def _http_request(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
-    """Return the cause of a difference in an HTTP request to a service."""
+    """Return a cause and a sentence for a difference in an HTTP request to a service."""
     if difference.field != "http":
         return None
     return _ended_by_error(evidence, difference) or http_cause(evidence, difference)
@@ -220,7 +220,7 @@ def _http_request(evidence: Evidence, difference: Difference) -> CauseAndDetail 
     ),
 )
 def _while_resuming(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
-    """Return the cause if the run ends differently because of how it resumed from a pause."""
+    """Return a cause and a sentence if the run ends differently because of how it resumed."""
     return resume_cause(evidence, difference) if concerns_run_ending(difference) else None
 
 
@@ -230,7 +230,7 @@ _rule()(unknown_function_cause)
 
 @_rule()
 def _runtime_trap(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
-    """Return the cause if the run ends differently by a known pitfall of the target's runtime."""
+    """Return a cause and a sentence if a known pitfall of the runtime changed how the run ends."""
     trap = target_named(evidence.run.kind.runtime(evidence.run.target)).find_pitfall
     return trap(evidence.old, evidence.modern) if trap and concerns_run_ending(difference) else None
 
@@ -244,7 +244,10 @@ def _runtime_trap(evidence: Evidence, difference: Difference) -> CauseAndDetail 
     )
 )
 def _retry_loop(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
-    """Return `retry-loop` if one side repeated a failing call too often, more than the other."""
+    """Return `retry-loop` and a sentence if one side repeated a failing call too often.
+
+    That side must also have repeated the call more often than the other side.
+    """
     if not (difference.field == "call" or concerns_run_ending(difference)):
         return None
     for side, other in (("old", "modern"), ("modern", "old")):
@@ -273,7 +276,7 @@ def _retry_loop(evidence: Evidence, difference: Difference) -> CauseAndDetail | 
     )
 )
 def _consumed_plan(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
-    """Return `consumed-plan` if the old side ran no step because its Plan had already finished."""
+    """Return `consumed-plan` and a sentence if the old Plan had finished, and so ran no step."""
     consumed = evidence.old.consumed_after
     if not consumed or not concerns_run_ending(difference) or difference.old_step:
         return None
@@ -297,7 +300,11 @@ def _consumed_plan(evidence: Evidence, difference: Difference) -> CauseAndDetail
     ),
 )
 def _rejected_on_one_side(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
-    """Return `function-missing` or `plan-rejected` if exactly one side rejected the plan."""
+    """Return a cause and a sentence if exactly one side rejected the plan.
+
+    The cause is `function-missing` if a function was not found, and otherwise `plan-rejected` if
+    the old side, running no flow, rejected the plan. Return None in any other case.
+    """
     rejected = [trace for trace in (evidence.old, evidence.modern) if trace.status == "rejected"]
     if not concerns_run_ending(difference) or len(rejected) != 1:
         return None
@@ -327,7 +334,7 @@ _rule()(swallowed_error_cause)
     ),
 )
 def _inside_a_call(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
-    """Return the cause if a function got the same arguments on both sides, but acted differently.
+    """Return a cause and a sentence if a function got the same arguments, but acted differently.
 
     This covers the function's messages to the model, its nested calls, its value and its error.
     """
@@ -374,7 +381,7 @@ def _inside_a_call(evidence: Evidence, difference: Difference) -> CauseAndDetail
     ),
 )
 def _ended_by_error(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
-    """Return the cause if an error in a flow or a program ended one side early.
+    """Return a cause and a sentence if an error in a flow or a program ended one side early.
 
     The difference in the error gets the cause. The steps and requests that the side then left out,
     and the rest of the outcome, are knock-ons.
@@ -423,13 +430,13 @@ _rule()(knock_on_cause)
     )
 )
 def _side_effect(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
-    """Return `side-effect` if the difference is in the files, the memory or the observed state."""
+    """Return `side-effect` and an empty sentence if the files, memory or observed state differ."""
     return ("side-effect", "") if difference.field in EFFECT_FIELDS else None
 
 
 @_rule()
 def _outside_any_call(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
-    """Return `prompt-changed` if a request to the model differs that no function made."""
+    """Return `prompt-changed` and a sentence if a model request differs that no function made."""
     if difference.is_run_level and difference.field == "messages":
         return "prompt-changed", describe_message_difference(difference.old, difference.modern, {})
     return None
@@ -437,7 +444,7 @@ def _outside_any_call(evidence: Evidence, difference: Difference) -> CauseAndDet
 
 @_rule()
 def _same_flow_on_both_sides(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
-    """Return `sdk-changed` or else `unknown` if both sides ran the same flow.
+    """Return `sdk-changed` or else `unknown`, and a sentence, if both sides ran the same flow.
 
     A flow cannot differ from itself, so this keeps the next rule from blaming the flow.
     """
@@ -458,7 +465,10 @@ def _same_flow_on_both_sides(evidence: Evidence, difference: Difference) -> Caus
     )
 )
 def _flow_differs(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
-    """Return `flow-differs` if hand-written code differs in its calls, arguments or outcome."""
+    """Return `flow-differs` and a sentence if hand-written code acts differently.
+
+    This covers the code's calls, their arguments and its outcome.
+    """
     both_ran_to_the_end = {evidence.old.status, evidence.modern.status}.isdisjoint(
         {"timeout", "crashed"}
     )

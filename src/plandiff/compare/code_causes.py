@@ -17,9 +17,10 @@ from plandiff.worker.wire import Failure
 def sdk_error_cause(
     evidence: Evidence, old: Failure | None, modern: Failure | None
 ) -> CauseAndDetail | None:
-    """Return `sdk-changed` if either error came from inside an SDK call and the releases differ.
+    """Return a (cause, sentence) pair if either error came from inside a call into the SDK.
 
-    The caller has to make sure that both sides ran the same code. Return None otherwise.
+    The cause is `sdk-changed`. Return None if neither did, or if both sides have the same release.
+    The caller has to make sure that both sides ran the same code.
     """
     sides = (evidence.modern, modern, evidence.old), (evidence.old, old, evidence.modern)
     for trace, failure, other in sides:
@@ -32,9 +33,10 @@ def sdk_error_cause(
 
 
 def sdk_answer_cause(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
-    """Return `sdk-changed` if a call into the SDK returned something else on each side, or None.
+    """Return a (cause, sentence) pair if a call into the SDK returned something else on each side.
 
-    An answer that shows up in the difference is preferred to one that merely differs.
+    The cause is `sdk-changed`. An answer that shows up in the difference is preferred to plain data
+    that merely differs. Return None if there is neither, or if both sides have the same release.
     """
     old_sdk, modern_sdk = evidence.old.sdk, evidence.modern.sdk
     if old_sdk == modern_sdk:
@@ -105,7 +107,10 @@ def describe_load_failure(evidence: Evidence) -> str:
 
 
 def program_failure_cause(evidence: Evidence) -> CauseAndDetail | None:
-    """Return `program-failed` if an exception ended the program on one side only, or else None."""
+    """Return a (cause, sentence) pair if an exception ended the program on one side only.
+
+    The cause is `program-failed`. Return None otherwise, or if the exception is SystemExit.
+    """
     for side, trace, other in (
         ("modern", evidence.modern, evidence.old),
         ("old", evidence.old, evidence.modern),
@@ -118,9 +123,10 @@ def program_failure_cause(evidence: Evidence) -> CauseAndDetail | None:
 
 
 def output_cause(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
-    """Return the cause if a program's output or ending differs, or None for any other difference.
+    """Return a (cause, sentence) pair if a program's output or ending differs, or else None.
 
-    The cause is `program-output` if nothing but output differed before, and `knock-on` otherwise.
+    The cause is `program-output` if nothing but output differed before. Otherwise it is `knock-on`,
+    with an empty sentence.
     """
     is_outcome = difference.is_run_level and difference.field in OUTCOME_FIELDS
     if not (evidence.run.kind.result_is_output and is_outcome):

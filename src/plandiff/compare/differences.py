@@ -1,6 +1,6 @@
 """This module lists every difference between two traces, in step order, without causes.
 
-It also has `changes`, which finds the places where any two encoded values differ.
+It also has `value_changes`, which finds the places where any two encoded values differ.
 """
 
 from collections.abc import Iterator, Sequence

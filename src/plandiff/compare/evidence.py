@@ -97,7 +97,7 @@ def calls_of(owner: Trace | Call) -> list[Call]:
 
 
 def knock_on_cause(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
-    """Return `knock-on` if the difference follows from an earlier one, and None otherwise."""
+    """Return the pair ("knock-on", "") if the difference follows from an earlier one, or None."""
     if difference.field == "call":
         side_without_call = evidence.modern if difference.old_step else evidence.old
         follows = bool(evidence.earlier) and side_without_call.status != "completed"

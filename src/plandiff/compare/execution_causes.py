@@ -14,7 +14,10 @@ from plandiff.trace import Call, CauseAndDetail, Trace
 
 
 def non_text_variable_cause(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
-    """Return `non-text-variable` if the old executor failed on a variable that is no string."""
+    """Return a (cause, sentence) pair if the old executor failed on a variable that is no string.
+
+    The cause is `non-text-variable`. Return None for any other difference.
+    """
     failure, unreached = evidence.old.error, evidence.old_walk.remaining
     if not concerns_run_ending(difference) or difference.old_step or not (failure and unreached):
         return None
@@ -30,9 +33,11 @@ def non_text_variable_cause(evidence: Evidence, difference: Difference) -> Cause
 
 
 def unknown_function_cause(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
-    """Return the cause if the sides end differently because a step misnames its function.
+    """Return a (cause, sentence) pair if a misnamed function makes the sides end differently.
 
-    The cause is `function-case`, `late-lookup` or `unknown-step`, by what the old executor did.
+    The cause is `function-case` if the old kernel took the name for another spelling, `late-lookup`
+    if the old side ran some steps before it missed the function, and `unknown-step` if the old
+    executor failed on a step that the flow skips. Return None otherwise.
     """
     old, modern, walk = evidence.old, evidence.modern, evidence.old_walk
     if not concerns_run_ending(difference) or evidence.run.old.flow:
@@ -66,7 +71,11 @@ def unknown_function_cause(evidence: Evidence, difference: Difference) -> CauseA
 
 
 def swallowed_error_cause(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
-    """Return `swallowed-error` if a call failed on both sides, and only the old side went on."""
+    """Return a (cause, sentence) pair if a call failed on both sides, and only the old went on.
+
+    The cause is `swallowed-error`. Return None otherwise, or if the old side's own code caught the
+    error of a step.
+    """
     old: Trace | Call = evidence.old
     modern: Trace | Call = evidence.modern
     if not difference.is_run_level and not concerns_run_ending(difference):
@@ -104,7 +113,13 @@ def swallowed_error_cause(evidence: Evidence, difference: Difference) -> CauseAn
 
 
 def result_text_cause(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
-    """Return the cause if both sides completed, but the plan's last step gave other text."""
+    """Return a (cause, sentence) pair if both sides completed the plan, but with another result.
+
+    The cause is `skipped-step` if an unknown last step blanked the old result, and
+    `input-passed-on` if the plan has no step. Otherwise it is what `text_cause` finds for the two
+    last steps, which may be `knock-on`. Return None if no cause fits, or if the modern result is
+    not its last step's text.
+    """
     old, modern = evidence.old, evidence.modern
     is_step_result = difference.field == "result" and not evidence.run.kind.result_is_output
     if not is_step_result or not old.status == modern.status == "completed":
@@ -140,7 +155,13 @@ def stale_state_differences(run: Run, modern: Trace) -> Iterator[Difference]:
 
 
 def resume_cause(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
-    """Return `parked-step` or `resume-refused` for a difference after the pause, or else None."""
+    """Return a (cause, sentence) pair for a difference after the run resumed from a pause.
+
+    The cause is `parked-step` if the pause was answered with anything but "confirm", or its step
+    was done outside, since the old side just goes on. It is `resume-refused` if the plan was edited
+    during the pause, and the modern side then failed before any further step. Return None
+    otherwise.
+    """
     pause, modern = evidence.run.pause, evidence.modern
     if pause is None or modern.resumed_after is None:
         return None

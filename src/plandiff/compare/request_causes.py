@@ -18,7 +18,11 @@ _LONGEST_QUOTED = 100
 
 
 def settings_cause(difference: Difference) -> CauseAndDetail:
-    """Return `request-changed`, `model-settings` or `tool-schema`, by which settings differ."""
+    """Return a (cause, sentence) pair for a difference in the settings sent to the model.
+
+    The cause is `request-changed` for a setting of the transport, `tool-schema` for the tools, and
+    `model-settings`, with an empty sentence, for any other setting.
+    """
     # One difference holds settings of only one kind, so the first name tells which.
     names = sorted({*difference.old, *difference.modern})
     if names[0] in TRANSPORT_KEYS:
@@ -36,7 +40,12 @@ def settings_cause(difference: Difference) -> CauseAndDetail:
 
 
 def http_cause(evidence: Evidence, difference: Difference) -> CauseAndDetail:
-    """Return `knock-on` or `request-changed` for a difference in an HTTP request to a service."""
+    """Return a (cause, sentence) pair for a difference in an HTTP request to a service.
+
+    The cause is `knock-on`, with an empty sentence, if an earlier difference accounts for this one.
+    Otherwise it is `request-changed`, and the sentence says how the request differs, or that the
+    modern SDK drops an OpenAPI function's grouped arguments.
+    """
     old, modern = evidence.calls(difference)
     if old and evidence.earlier_in_same_step(difference):
         return "knock-on", ""
@@ -120,7 +129,10 @@ def _describe_messages(messages: list[Any], indices: list[int], *, quote: bool =
 
 
 def template_argument_cause(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
-    """Return `template-argument` if the SDKs treat a prompt's list or dict differently, or None."""
+    """Return a (cause, sentence) pair if the SDKs treat a prompt's list or dict differently.
+
+    The cause is `template-argument`. Return None for any other difference.
+    """
     # A template that was never rendered also leaves out its calls, so then the caller is examined.
     lineage = evidence.lineage(difference)
     old, modern = lineage[-2] if difference.field == "call" else lineage[-1]

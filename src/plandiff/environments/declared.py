@@ -66,7 +66,12 @@ def in_cells(notebook: Path, sources: list[str]) -> DeclaredDependencies | None:
 def _build_declaration(
     source: Path, lines: tuple[str, ...], locked_sdk: str | None
 ) -> DeclaredDependencies:
-    """Split requirement lines into the SDK release and the packages. `locked_sdk` beats a pin."""
+    """Return the SDK release and the packages that requirement lines declare.
+
+    The release is `locked_sdk`, or else the version that the lines pin, or else None. The SDK's
+    line stays among the packages if it has extras, or if no release was found. A line that installs
+    the app itself, such as `-e .`, is dropped.
+    """
     # A line such as `-e .` is dropped, since the app's own package is run from its folder.
     requirements = Requirements(
         tuple(line for line in lines if not re.fullmatch(r"(-e\s*)?\./?(\[.*])?", line))
@@ -81,7 +86,12 @@ def _build_declaration(
 
 
 def _pyproject_requirements(tables: dict[str, Any]) -> tuple[str, ...]:
-    """Return a pyproject's dependencies, standard and Poetry's, as lines in pip's format."""
+    """Return a pyproject's dependencies, standard and Poetry's, as lines in pip's format.
+
+    Standard lines are kept as they are. A Poetry dependency keeps its extras and an exact version,
+    but loses a range. Only the SDK's range is kept, as a pin on its first version, which is
+    normally the lower bound. Poetry's `python` entry is left out.
+    """
     lines = [*tables.get("project", {}).get("dependencies", ())]
     for name, rule in tables.get("tool", {}).get("poetry", {}).get("dependencies", {}).items():
         constraint = str(rule.get("version", "") if isinstance(rule, dict) else rule)

@@ -164,7 +164,11 @@ def _validate(recipe: Recipe) -> None:
 
 
 def _ensure_interpreter(recipe: Recipe, installer: "Installer", *, recheck: bool = False) -> Path:
-    """Return a recipe's interpreter, looking up `latest` and building the environment if needed."""
+    """Return the Python of the environment that plandiff builds for a recipe, built if need be.
+
+    A recipe that follows `latest` has its release looked up first. The caller has to handle a
+    recipe that names the user's own interpreter, since this function always uses a built one.
+    """
     from plandiff.environments.building import ensure_environment
 
     if _follows_latest(recipe):

@@ -106,7 +106,11 @@ class Recipe:
 
     @property
     def python_request(self) -> str:
-        """Return the Python to ask uv for: a version, a name or an absolute path."""
+        """Return the Python to ask uv for: a version, a name or an absolute path.
+
+        If the user named none, this is the version in the shipped folder's .python-version,
+        whichever SDK release the recipe asks for.
+        """
         if not self.python:
             return self.usual_python
         path = os.path.expanduser(self.python)
@@ -173,7 +177,12 @@ class Recipe:
 
 
 def recipe_for(project: Project, side: Side, *, python: str | None, sdk: str | None) -> Recipe:
-    """Return the recipe of one side. An `sdk` from the command line beats the project's settings.
+    """Return the recipe of one side, from the project's settings and the command line.
+
+    `python` is the Python that uv builds the environment with. `sdk` replaces the side's `sdk`
+    setting and clears its `interpreter` setting. If neither `sdk` nor the settings name a modern
+    release, and the modern requirements ask for the same SDK as the old ones, the modern side gets
+    the shipped release.
 
     Raise UsageError if `sdk` does not look like a version.
     """

@@ -87,7 +87,11 @@ class Search:
 
     @property
     def successors(self) -> list[str]:
-        """Return the releases to try after the candidate, if it is good and if it is bad."""
+        """Return a list of up to two releases that may be tried after the candidate.
+
+        The release that follows a good candidate comes before the one that follows a bad candidate.
+        An outcome that would end the search adds nothing, so a position does not tell the outcome.
+        """
         if (candidate := self.candidate) is None:
             return []
         after = (self.with_outcome(candidate, "good"), self.with_outcome(candidate, "bad"))

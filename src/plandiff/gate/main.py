@@ -62,9 +62,10 @@ class Gate:
             yield task.identity.redactor.redact_for_report((run, trace), path_roots(task.case))
 
     def _load_stored_files(self, selection: Selection) -> dict[tuple[Path, str], Acceptance]:
-        """Load the cases' recordings into `sides`, and return the acceptances by case and run key.
+        """Load the cases' recordings into `sides`, and return the cases' acceptances.
 
-        Under --strict, no acceptance is loaded.
+        The acceptances are in one flat dict, whose keys are (case path, run key) pairs. Under
+        --strict, the dict is empty.
         """
         cases = {case.path: case for case, _ in selection}
         self.sides.recordings = {path: Recording(path) for path in cases}

@@ -176,7 +176,15 @@ class Sides:
     def _conversation(
         self, task: Task, old: Attempt | None, recording: Recording, aliases: dict[str, str]
     ) -> Conversation:
-        """Return the conversation that answers this side's requests to the model."""
+        """Return the conversation that answers this side's requests to the model.
+
+        It is made of the recording, a GoalPlans for the run's `plans`, and, on the modern side
+        of a run in which the model chooses the steps, a ToolLoop. `old` only supplies the old
+        side's events to the GoalPlans.
+
+        With --samples, the upstream model answers a sample's GoalPlans and ToolLoop, and is not
+        used for the recording. Without --samples, it is used only for the recording.
+        """
         run, upstream = task.run, self._options.upstream
         sampled_model = upstream if task.is_sample else None
         loop = (

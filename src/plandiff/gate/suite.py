@@ -116,9 +116,14 @@ def _run_shard(
 def _shared_terms(
     selection: Selection, options: Options, choices: EnvironmentOptions
 ) -> list[object]:
-    """Return the options that all the shards of one suite have to agree on.
+    """Return a list of the values that all the shards of one suite have to agree on.
 
-    Raise UsageError if --samples is given, and a model chooses the steps of no run.
+    It holds, in order, --strict, the preserved quirks and each side's SDK option. The old ref,
+    "unseen fails" and the number of samples follow, each only if it applies. The filters that
+    select runs are not in the list.
+
+    Raise UsageError if --samples is given, but no selected run has `plans` or lets a model choose
+    its steps.
     """
     terms: list[object] = [options.strict, sorted(options.preserve)]
     terms += [choices.sdk.get(side) for side in SIDES]

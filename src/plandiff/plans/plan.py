@@ -63,7 +63,8 @@ class Step:
 def step_from_name(written: str, **fields: Any) -> Step:
     """Return a Step for a function name as a plan spells it, with `fields` as its other fields.
 
-    A name like `Plugin.function` becomes `Plugin-function`, and the original is kept in `dotted`.
+    A name like `Plugin.function` becomes `Plugin-function`, and the original is kept in
+    `dotted_name`.
     """
     if parts := _DOTTED_NAME.fullmatch(written):
         return Step(f"{parts[1]}-{parts[2]}", dotted_name=written, **fields)

@@ -269,7 +269,11 @@ def _is_import_line(line: Any) -> bool:
 
 
 def _make_import_line(module: str, entries: list[str], part: cst.Module) -> Any:
-    """Return `from module import entries`, sorted and wrapped, or `import module` for entry ""."""
+    """Return a parsed LibCST statement for `from module import entries`, with the entries sorted.
+
+    If an entry is "", the statement is `import module`. A line longer than WIDTH is wrapped, with
+    the indent and the newline that `part` uses.
+    """
     entries = sorted(set(entries))
     text = f"from {module} import {', '.join(entries)}" if entries[0] else f"import {module}"
     if len(text) > WIDTH:

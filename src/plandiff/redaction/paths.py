@@ -31,7 +31,12 @@ def roots_to_replace(settings_file: Path | None, case_folder: str, working_folde
 
 
 def make_relative(text: str, roots: Roots) -> str:
-    """Return `text` with each absolute folder in `roots` replaced by its relative path."""
+    """Return `text` with the absolute folders in `roots` replaced by their relative paths.
+
+    `roots` holds (folder, replacement) pairs, which are applied in order. A folder stays where it
+    is only a part of another name. A path below a one-level folder such as /app also stays if its
+    next part does not exist on disk, since it is more likely a URL's path.
+    """
     for root, replacement in roots:
         if root in text:
             text = _replace_root(text, root, replacement)

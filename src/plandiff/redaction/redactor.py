@@ -174,7 +174,14 @@ class Redactor:
                 self._spellings.add(secret)
 
     def _rewrite(self, value: T, texts: set[str], change: Callable[[str], str]) -> T:
-        """Return `value` with `change` applied to each of its `texts`, and short secrets marked."""
+        """Return `value` with `change` applied to each of its `texts`, and short secrets marked.
+
+        A known secret that is too short to search for is marked only where it is a whole value:
+        under any name if it was supplied, and otherwise only under a name that suggests a secret.
+
+        Numbers are replaced too. Unless the user gave patterns, a number is replaced only if all of
+        it becomes a mark.
+        """
         changed = {text: new_text for text in texts if (new_text := change(text)) != text}
         short_secrets = {
             text

@@ -237,7 +237,12 @@ class Conversation:
         return self._recording.replay(kind, messages, repetition)
 
     def _replay(self, request: Request, repetition: int) -> Any:
-        """Return the recorded reply, or else mark the request as missed and return a Refusal."""
+        """Return the recorded reply, or else mark the request as missed and return a Refusal.
+
+        If the recording has no reply to this very request, first try an exchange that may be the
+        request with its secrets redacted. Its reply is returned with the marks filled in from the
+        request, and the guess is kept for `check_guesses`.
+        """
         reply = self._recording.replay(
             request.kind, request.messages, repetition, self._identity.run
         )

@@ -198,7 +198,7 @@ def request_line(outgoing: wire.OutgoingRequest, encoding: Encoding) -> str:
 
 
 def body_of(parts: dict[str, Any]) -> Any:
-    """Return the body of a request in the form that `compared` gives, or None if it has none."""
+    """Return the body among the parts that `normalize_request` gives, or None if there is none."""
     return next((parts[key] for key in ("json", "form", "parts", "body") if key in parts), None)
 
 

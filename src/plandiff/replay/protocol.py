@@ -119,7 +119,11 @@ def choices_of(reply: Any, count: int = 1) -> list[Json]:
 
 
 def calls_a_tool(reply: Any) -> bool:
-    """Check whether a reply, in any of its forms, asks for a tool or a function to be called."""
+    """Check whether a reply asks for a tool or a function to be called.
+
+    The reply may be an assistant's message, or a full response with chat `choices` or the Responses
+    API's `output`. Pass a verbatim reply, streamed or not, through `verbatim.content_of` first.
+    """
     if not isinstance(reply, dict):
         return False
     messages = [choice.get("message", {}) for choice in choices_of(reply)]

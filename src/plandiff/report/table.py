@@ -276,7 +276,10 @@ class StepPair(NamedTuple):
 
 
 def _step_pairs(run: RunResult) -> Iterator[StepPair]:
-    """Yield all the steps of both sides as pairs, in the old side's order.
+    """Yield StepPair records that cover all the steps of both sides, in the old side's order.
+
+    Each record has the two sides' calls, of which one may be None, with their numbers, the
+    function's name and whether they differ.
 
     The pairs that the differences name are kept as they are, and only the other steps are aligned.
     Aligning all the steps again would not do, because a saved report no longer says which calls

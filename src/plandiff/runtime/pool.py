@@ -197,10 +197,11 @@ class WarmImports:
         return self._packages.get((spec, code), ())
 
     def learn(self, spec: Hashable, code: Hashable, imports: Mapping[str, float]) -> None:
-        """Record the seconds that a run spent importing each module.
+        """Note the modules that a run imported, given the seconds that it spent on each.
 
-        Once the time spent outside the SDK passes a threshold, those modules join the code's
-        `packages`, unless there are already too many extra workers.
+        The SDK's modules join the spec's `sdk_modules` at once, whatever their time. For the other
+        modules, the seconds are added up over the runs. Once their total passes a threshold, those
+        modules join the code's `packages`, unless there are already too many extra workers.
         """
         warm_packages, import_seconds = self.packages(spec, code), self._import_seconds[spec, code]
         for name, seconds in imports.items():

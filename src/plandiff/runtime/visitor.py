@@ -125,7 +125,11 @@ class Visitor:
         return {"listens": sorted(addresses)}
 
     def _connect(self, asked_port: int | None) -> socket.socket | None:
-        """Connect as soon as the program listens. Return None if it ends first."""
+        """Wait until the program listens, and return a plain socket that is connected to it.
+
+        `asked_port` is the port that the program asked for before it was moved to a free one, or
+        None for any such port. Return None if the program ends first.
+        """
         while not self._has_ended.is_set():
             with contextlib.suppress(FileNotFoundError):
                 for binding in ports.bindings_in(self._ports_folder):

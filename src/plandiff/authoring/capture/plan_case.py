@@ -90,7 +90,11 @@ class PlanCaseMaker:
             expect["result"] = captured.redact(expect["result"], "expect")
 
     def _plan_text(self, plan: SeenPlan, steps: list[Any], captured: CapturedCase) -> str:
-        """Return the plan's own text, redacted, or else XML written from the redacted `steps`."""
+        """Return the plan's own text, redacted, or XML written from the redacted `steps`.
+
+        XML is written if the plan has no text, or if it is a sequential plan whose steps redaction
+        changed. Steps that cannot be written give an empty plan, and add a TODO to `captured`.
+        """
         # XML has many ways to spell a secret, so steps that held one are written afresh.
         if plan.text is not None and (steps == plan.steps or plan.planner != "sequential"):
             return str(captured.redact(plan.text, "the plan"))

@@ -208,7 +208,8 @@ class ProgramCaseMaker:
     ) -> Iterator[tuple[str, dict[str, str]]]:
         """Yield the goal and the `plans` entry of each plan that the program got or built.
 
-        A plan that cannot be written as text adds to `todos`.
+        If a plan's steps cannot be written as text, its entry is still yielded, with an empty plan,
+        and a TODO is added to `todos`.
         """
         for event in observations.happened:
             if event.contact and _is_request_for_plan(event.contact):

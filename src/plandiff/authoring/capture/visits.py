@@ -38,9 +38,13 @@ class CapturedVisits:
 
 
 def capture_visits(visits: Sequence[SeenVisit], *, has_several_ports: bool) -> CapturedVisits:
-    """Return the visits in the form of a case, leaving out those that a run could not repeat.
+    """Return a CapturedVisits with a case's `visits` entries and the text of their responses.
 
-    If the server listened on several ports, each entry also names its port.
+    It also lists the requests that got a server error, and the bodies that could not be searched
+    for secrets. If the server listened on several ports, each entry names its port.
+
+    A visit that a run could not repeat is left out: with a warning if a case cannot send the
+    request, and without one if the browser was only checking its cache.
     """
     captured, jar = CapturedVisits(), cookies.Jar()
     for visit in visits:

@@ -210,7 +210,10 @@ class Writer(ABC):
         return old.parameter(first_group) is not None and modern.parameter(first_group) is None
 
     def _caller_arguments_expression(self) -> str:
-        """Return the expression for a copy of the caller's arguments, as the executor held them."""
+        """Return the expression for a copy of the caller's arguments, as the executor held them.
+
+        If the executor has the `name-case` quirk, keep it, which may write its comment first.
+        """
         return "folded(arguments)" if self._keep_quirk("name-case") else "as_arguments(arguments)"
 
     def _write_keep_dicts_whole(
@@ -274,14 +277,22 @@ class Writer(ABC):
             self._write_assignment(name, self._expansion_expression(text))
 
     def _is_dropped(self, attribute: Attribute) -> bool:
-        """Check whether a quirk makes the executor ignore an attribute, and keep that quirk."""
+        """Check whether a quirk makes the executor ignore an attribute.
+
+        If so, record that the flow keeps the quirk. The first time that a quirk is kept, this also
+        writes the comment that explains it into the flow.
+        """
         quirk, is_dropped = self._executor.bind(attribute)
         if not quirk or not is_dropped:
             return False
         return self._keep_quirk(quirk)
 
     def _stays_literal(self, attribute: Attribute) -> bool:
-        """Check whether a quirk keeps an attribute's `$NAME`s unexpanded, and keep that quirk."""
+        """Check whether a quirk of the executor leaves an attribute's `$NAME`s unexpanded.
+
+        If so, record that the flow keeps the quirk. The first time that a quirk is kept, this also
+        writes the comment that explains it into the flow.
+        """
         quirk = self._executor.bind(attribute).quirk
         if not quirk or not VARIABLE.search(attribute.text):
             return False

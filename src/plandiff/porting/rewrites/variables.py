@@ -149,7 +149,11 @@ def _rewrite_context_use(
 ) -> str | cst.CSTNode | None:
     """Rewrite an item, an attribute or a method of a context into a use of KernelArguments.
 
-    Raise CannotRewrite for a `set` or an `update` that is not a whole statement.
+    This rewrites the use of one entry, `.variables` and `.clone()`. Return None for `items`, `keys`
+    and `values`, which need no change, and for a node that is no use of a context.
+
+    Raise CannotRewrite for every other member, such as `fail` or `memory`, for a `set` or an
+    `update` that is not a whole statement, and for an OpenAPI group such as `path_params`.
     """
     context = accessed_object(editor, node, "variables")
     if context is None:

@@ -1,7 +1,7 @@
 """JUnit XML, for a CI's test view.
 
 This module renders each case as a test suite, and each run as a test. All text goes through
-`visible`, which leaves no character that XML forbids.
+`make_visible`, which leaves no character that XML forbids.
 """
 
 from collections import defaultdict

@@ -73,7 +73,8 @@ def _ask_consumer(
 ) -> RequestHandling:
     """Show a request to the tracer's consumer, and return its decision on how to handle it.
 
-    A WebSocket's handshake, and a request that is neither HTTP nor HTTPS, are left untraced.
+    For a WebSocket's handshake, or a request that is neither HTTP nor HTTPS, the consumer is not
+    asked. The result is then UNTRACED, a RequestHandling whose `is_traced` is False.
     """
     text_headers = _decode_headers(headers)
     # The handshake says little about what a WebSocket carries, so it counts as a plain socket.

@@ -293,7 +293,12 @@ def _content_parts(value: Any) -> Parts:
 
 
 def _sdk_object_parts(value: Any) -> Parts:
-    """Return the parts of any other object of the SDK's, without what differs between releases."""
+    """Return the Parts of an SDK object that is not content, less what differs between releases.
+
+    A chat history is reduced to its messages, a FunctionResult to its value, and a kernel, a
+    function or a service to its name, if it has one. Any other pydantic model keeps the fields that
+    are not at their defaults. The remaining objects follow the copy protocol.
+    """
     if hasattr(value, "messages"):
         return Parts(list(value.messages))
     if descends_from(value, "FunctionResult"):

@@ -7,9 +7,9 @@ from typing import Any, Literal, TypedDict
 SCRATCH = "<scratch>"
 # A run waits at most this long for work that goes on in the background.
 GRACE_SECONDS = 5.0
-# This file, in the folder that `beside` gives, lists the processes that a program left running.
+# This file, in the folder from `control_path`, lists the processes that a program left running.
 ORPHANS_FILE = "orphans"
-# This folder, inside the folder that `beside` gives, lists the addresses that a program listens on.
+# This folder, inside the folder from `control_path`, lists the addresses that a program listens on.
 PORTS_FOLDER = "ports"
 
 # These planners ask the model before each step, and so have no plan.
