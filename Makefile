@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PYTEST := $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadgroup
 
-.PHONY: run test test-fast test-sweeps equivalence mutants bench releases lint format docs lock
+.PHONY: run test test-fast test-long test-sweeps equivalence mutants bench releases lint format docs lock
 
 run: $(INSTALLED)
 	$(BIN)/plandiff run cases/
@@ -11,10 +11,14 @@ run: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/plandiff envs sync
 	$(BIN)/python tests/browser.py
-	$(PYTEST) -m "not sweep"
+	$(PYTEST) -m "not long and not sweep"
 
 test-fast: $(INSTALLED)
 	$(PYTEST) -m "not slow"
+
+test-long: $(INSTALLED)
+	$(BIN)/python tests/browser.py
+	$(PYTEST) -m "long and not sweep"
 
 test-sweeps: $(INSTALLED)
 	$(PYTEST) -m sweep

@@ -28,7 +28,8 @@ TERMINAL = {"COLUMNS": "100", "GITHUB_ACTIONS": ""}
 def pytest_collection_modifyitems(items):
     """Mark the tests that need an SDK or a browser as slow, and group those with like workers."""
     for item in items:
-        if {"pool", "browser"} & set(item.fixturenames) or item.get_closest_marker("sweep"):
+        is_set_apart = item.get_closest_marker("long") or item.get_closest_marker("sweep")
+        if is_set_apart or {"pool", "browser"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
         item.add_marker(pytest.mark.xdist_group(group_of(item)))
 

@@ -146,7 +146,8 @@ def follow(commands, cwd, variables):
     for command in commands:
         run = run_in_shell if command.needs_shell else run_in_process
         done = run(command.line, cwd, variables)
-        printed = done.stdout + (done.stderr or "")
+        # The manual shows a machine that has built its environments already.
+        printed = re.sub(r"(?m)^\w+ environment: .*\n", "", done.stdout + (done.stderr or ""))
         transcript = f"$ {command.line}\n{printed}"
         assert done.returncode == command.exit_code, transcript
         assert "Traceback" not in printed, transcript

@@ -86,7 +86,9 @@ def test_a_mistake_exits_2(shipped, arguments, message):
 @pytest.mark.parametrize(
     ("settings", "options", "message"),
     [
-        ("preload = ['absent']", [], "`absent` cannot be preloaded"),
+        pytest.param(
+            "preload = ['absent']", [], "`absent` cannot be preloaded", marks=pytest.mark.long
+        ),
         ("", ["--python", "/no/such/python"], "/no/such/python"),
     ],
     ids=["worker", "environment"],

@@ -67,6 +67,7 @@ def with_uv_tool(source, place):
         pytest.param("git", with_uv_tool, marks=pytest.mark.sweep),
     ],
 )
+@pytest.mark.long
 def test_it_runs_read_only_cases_from_anywhere(sources, source, install, tmp_path):
     place, cases = tmp_path / "我的 tools", tmp_path / "订单 cases"
     install(sources[source], place)

@@ -46,6 +46,7 @@ def published(installer, *lines):
 
 
 @pytest.mark.parametrize("side", SIDES)
+@pytest.mark.long
 def test_a_shipped_lock_has_wheels_for_every_platform(side, installer, monkeypatch):
     monkeypatch.setenv("MACOSX_DEPLOYMENT_TARGET", "14.0")
     lock = Recipe(side).shipped_folder / "requirements.txt"
@@ -57,6 +58,7 @@ def test_a_shipped_lock_has_wheels_for_every_platform(side, installer, monkeypat
         installer.uv("pip", "sync", lock, *dry, *machine)
 
 
+@pytest.mark.long
 def test_an_index_without_upload_times_gives_a_release_its_own_packages(
     installer, tmp_path, monkeypatch
 ):

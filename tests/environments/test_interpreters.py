@@ -145,6 +145,7 @@ def test_the_sdk_gets_packages_of_its_day_and_the_user_those_of_today(tmp_path, 
     assert "://" not in lock
 
 
+@pytest.mark.long
 def test_the_sdk_setting_beats_every_pin_and_a_local_package_stays_live(tmp_path):
     (tmp_path / "shop").mkdir()
     (tmp_path / "shop" / "pyproject.toml").write_text(

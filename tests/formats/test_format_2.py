@@ -11,6 +11,7 @@ STORED = Path(__file__).parent / "2"
 
 
 @pytest.mark.parametrize("settings", ["quick", pytest.param("as stored", marks=pytest.mark.sweep)])
+@pytest.mark.long
 def test_a_script_a_notebook_and_a_web_app_give_the_reports_results(folder, web_settings, settings):
     shutil.copytree(STORED, folder.path, dirs_exist_ok=True)
     if settings == "quick":

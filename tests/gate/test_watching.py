@@ -54,6 +54,7 @@ def test_a_save_runs_again_and_a_mistake_does_not_end_the_watch(folder):
         wait_for("notes.txt changed")
 
 
+@pytest.mark.long
 def test_changes_outside_the_cases_folder_are_seen(folder):
     """Each change breaks one more of the runs."""
     folder.write("src/shop/__init__.py", "")
@@ -86,6 +87,7 @@ def test_changes_outside_the_cases_folder_are_seen(folder):
         wait_for("plandiff.toml:1: gaol")
 
 
+@pytest.mark.long
 def test_a_worker_that_an_edit_outdates_is_stopped(folder):
     folder.plugin("def f(self): print(__import__('os').getppid())")
     folder.write("case.yaml", CASE % "plugin.py")

@@ -234,6 +234,7 @@ def test_contexts_with_a_goal_for_each_line_of_input(app, model):
 
 
 @pytest.mark.parametrize("release", [pytest.param("0.9.4b1", marks=pytest.mark.sweep), "0.9.6b1"])
+@pytest.mark.long
 def test_typed_plugins_and_a_result_that_is_read_as_value(app, model, release):
     source = """
         import asyncio

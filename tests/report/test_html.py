@@ -114,6 +114,7 @@ def test_filters_and_search_live_in_the_url_and_counts_follow_them(show):
     assert (page.locator("#shown").inner_text(), page.url.partition("#")[2]) == ("5 of 5 runs", "")
 
 
+@pytest.mark.long
 def test_ten_thousand_runs_each_have_an_explanation_and_a_link(show):
     one = judged(*SCENES["swallowed-error"])
     report = Report(runs=[named(one, f"run #{n} & more") for n in range(10_000)])

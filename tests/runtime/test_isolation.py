@@ -121,6 +121,7 @@ def test_runs_that_were_abandoned_do_not_disturb_the_next_round(folder):
     assert [result.verdict for result in folder.results()] == ["unmet", "same", "same"]
 
 
+@pytest.mark.long
 def test_without_fork_each_run_has_a_fresh_process(folder):
     folder.plugin(PLUGIN, header=HEADER)
     folder.write("case.yaml", CASE % (1, "time.sleep(600)"))
@@ -147,7 +148,7 @@ def wait_until(condition):
 
 @pytest.mark.parametrize(
     ("number", "code"),
-    [pytest.param(signal.SIGINT, 130, marks=pytest.mark.sweep), (signal.SIGKILL, -9)],
+    [pytest.param(signal.SIGINT, 130, marks=pytest.mark.long), (signal.SIGKILL, -9)],
 )
 def test_no_process_outlives_the_command(folder, number, code):
     log = Path(folder.path, "pids")
@@ -174,8 +175,9 @@ def test_no_process_outlives_the_command(folder, number, code):
 
 
 @pytest.mark.parametrize(
-    "number", [pytest.param(signal.SIGHUP, marks=pytest.mark.sweep), signal.SIGKILL]
+    "number", [pytest.param(signal.SIGHUP, marks=pytest.mark.long), signal.SIGKILL]
 )
+@pytest.mark.long
 def test_the_next_command_removes_what_a_killed_one_left_and_no_more(folder, number):
     temporary = folder.path / "tmp"
     (temporary / "plandiff-notes").mkdir(parents=True)

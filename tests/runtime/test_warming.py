@@ -57,6 +57,7 @@ def test_a_package_is_warmed_for_the_code_that_imports_it_and_no_other(folder, s
 
 
 @pytest.mark.parametrize("library", list(LIBRARIES)[1:])
+@pytest.mark.long
 def test_an_import_that_meets_the_run_stays_in_the_run(folder, settings, library):
     assert were_warm(folder, settings, library, f"import {library}") == [COLD] * 4
 

@@ -128,6 +128,7 @@ def test_the_sdks_log_lines_are_not_expected(app, model):
     assert load_suite([app.path / "cases"]).cases[0].runs[0].expect.result == "mine\n"
 
 
+@pytest.mark.long
 def test_a_notebook(app, model):
     (app.path / "requirements.txt").unlink()
     cells = "%pip install -q semantic-kernel==0.9.6b1", "from labels import planned as label"

@@ -78,7 +78,7 @@ def test_work_at_the_end_is_done_or_lost_as_in_python(app, ending, is_saved):
     assert (result.old.effects["files"], result.modern.effects["files"]) == (files, files)
 
 
-@pytest.mark.sweep
+@pytest.mark.long
 def test_the_bare_interpreter_does_the_same(app):
     (python,) = prepare([Recipe("old")], print)
     # One import of the SDK serves them all: each fork goes on to an ordinary end.

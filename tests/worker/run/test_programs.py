@@ -129,6 +129,7 @@ CHILDREN = {
 
 
 @pytest.mark.parametrize("start", CHILDREN.values(), ids=CHILDREN)
+@pytest.mark.long
 def test_a_child_pythons_calls_are_compared(app, start):
     app.write("child.py", HEAD + "asyncio.run(explicit(sys.argv[1]))")
     result = app.judge(f'WORD = "a"\n{start}', f'WORD = "b"\n{start}')
@@ -140,6 +141,7 @@ def test_a_child_that_cannot_be_traced_is_unseen(app):
     assert {item.kind for item in result.unseen} == {"process"}
 
 
+@pytest.mark.long
 def test_a_wild_program_costs_one_run_and_leaves_no_process(app):
     mark = f"3141.{os.getpid()}"
     wild = {

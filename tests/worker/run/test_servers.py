@@ -72,7 +72,9 @@ def test_copies_of_a_server_run_at_once_though_its_port_is_taken(app):
     "entry",
     [
         "program: -m flask\nargs: [--app, main, run]",
-        "program: -m flask\nargs: [--app, main, run, --debug]",
+        pytest.param(
+            "program: -m flask\nargs: [--app, main, run, --debug]", marks=pytest.mark.long
+        ),
         "web: main.py:app",
     ],
 )
