@@ -57,7 +57,7 @@ class Survey:
 
 
 def difference_keys(result: RunResult) -> list[DifferenceKey]:
-    """Return a key for each difference of a result, except those that are knock-on effects."""
+    """Return a list with a key for each difference of a result, in order, knock-ons aside."""
     return [
         DifferenceKey(d.cause, d.old_step or d.modern_step, tuple(d.functions))
         for d in result.differences
@@ -147,7 +147,8 @@ class Prober:
     ) -> None:
         """Try `base` with up to `count` sets of generated arguments.
 
-        For each new difference, the shortest set that shows it is shrunk, and added as a finding.
+        For each difference that no sibling shows, the shortest set that shows it is shrunk, and
+        added to the survey as a finding. The survey also counts the sets that were tried.
         """
         contracts = self._gate.tasks.describe(self._case, base)[0].contracts
         drawn = draw_arguments(base, siblings, contracts, count, seed)
@@ -236,7 +237,7 @@ def _is_among(variant: Run, runs: Sequence[Run]) -> bool:
 
 
 def _new_keys(result: RunResult, sibling_results: dict[str, RunResult]) -> list[DifferenceKey]:
-    """Return the keys of the differences in `result` that the case's runs do not cover already.
+    """List the keys of the differences in `result`, knock-ons aside, that no run covers yet.
 
     A quirk of the old executor is the same at any input, so an equal key covers it. Any other
     cause, such as `flow-differs`, may be another bug at another input, so only the very same

@@ -161,7 +161,7 @@ def _normalize_choice(kind: str, choice: Json) -> Json:
     functions = (call["function"] for call in message.get("tool_calls", ()) if "function" in call)
     for function in functions:
         if not isinstance(function["name"], str) or not isinstance(function["arguments"], str):
-            raise TypeError("a tool call's name and arguments must be strings")
+            raise TypeError("the endpoint's tool call has a name or arguments that are no string")
     return choices_of(message)[0] | fields | {"message": message}
 
 
