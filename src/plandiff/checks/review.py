@@ -78,6 +78,7 @@ def findings_for_run(case: Case, run: Run, result: RunResult, describe: Describe
     A finding is left out if its rule is disabled, or if a difference already has the matching
     cause. The list is empty if the run has no plan, or if the old side did not load.
     """
+    disabled = disabled_rules(case.project)
     if run.plan is None or not result.old.loaded:
         return []
     findings = [*plan_findings([run], *describe(case, run)), *_lost_values(run, result.old)]
@@ -85,8 +86,7 @@ def findings_for_run(case: Case, run: Run, result: RunResult, describe: Describe
     return [
         finding
         for finding in findings
-        if finding.rule not in disabled_rules(case.project)
-        and _CAUSE_OF.get(finding.rule, finding.rule) not in causes
+        if finding.rule not in disabled and _CAUSE_OF.get(finding.rule, finding.rule) not in causes
     ]
 
 

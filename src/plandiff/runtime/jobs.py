@@ -120,13 +120,13 @@ def work_for(run: Run, side: Side, old_release: Callable[[], str]) -> wire.Work:
 
 
 def _program_work(run: Run, code: Code) -> wire.ProgramWork:
-    """Return the work of running a program. `_place_work` adds its cells and visitor port later."""
+    """Return a program's work. `_place_work` adds its working folder, cells and visitor port."""
     assert code.entry is not None
     return {
         "kind": "program",
         "style": code.style,
         "entry": _wire_reference(code.entry),
-        "cwd": str(run.cwd or ""),
+        "cwd": "",
         "args": list(run.args),
         "stdin": run.stdin,
         "cells": [],
