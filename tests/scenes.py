@@ -160,6 +160,8 @@ SCENES = {
     "retry-loop": (run_of(flows="om"), trace(*[BAD] * 5, A), trace(A)),
     "consumed-plan": (run_of(flows="om"), trace(A, consumed_after=[1]), trace(A, A)),
     "prompt-changed": inside(asked("one"), asked("two")),
+    "request-count": inside(asked("q"), {"requests": asked("q")["requests"] * 3}),
+    "test-outcome": (PROGRAM, *(trace(A, tests={"t": end}) for end in ("passed", "failed"))),
     "template-escaping": inside(*({"calls": [call("g", v=text)]} for text in ("&", "&amp;"))),
     "template-argument": inside({}, {"error": UNRENDERED}),
     "reply-without-usage": inside(

@@ -19,6 +19,7 @@ HOST = """
     porting probing
     gate
     report authoring
+    changes
     checks replay runtime
     compare environments
     cases

@@ -29,18 +29,19 @@ def web_settings(tmp_path_factory, worker_id):
         venv = shared / f"web-{side}"
         with FileLock(shared / "web.lock"):
             if not venv.exists():
-                add_web_packages(extend(side, venv), shared / f"web-{side}-packages", venv)
+                extend_with(side, venv, "flask", "fastapi", "uvicorn")
         settings += f"[{side}]\ninterpreter = '{venv}'\n"
     return settings
 
 
-def add_web_packages(site_packages, folder, venv):
+def extend_with(side, venv, *packages):
+    """Make a venv that has a side's packages, and these besides."""
+    site_packages, folder = extend(side, venv), venv.with_name(f"{venv.name}-packages")
     # In a folder of their own, since uv would upgrade a package through its link.
     pins = folder.with_suffix(".txt")
     versions = (p.stem.replace("-", "==") for p in site_packages.glob("*.dist-info"))
     pins.write_text("\n".join(versions))
     options = f"--python={venv}", f"--target={folder}", f"--constraints={pins}"
-    packages = "flask", "fastapi", "uvicorn"
     subprocess.run([find_uv_bin(), "pip", "install", "--quiet", *options, *packages], check=True)
     added = []
     for entry in folder.iterdir():

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
-from plandiff.worker.wire import ContextUse, Contract, Failure, Status
+from plandiff.worker.wire import ContextUse, Contract, Failure, PromptOpened, Site, Status
 
 # The name of a cause, and a text that says how that cause showed in one run.
 CauseAndDetail = tuple[str, str]
@@ -55,6 +55,10 @@ class Request(BaseModel):
     is_a_planners: bool = Field(False, exclude=True)
     # Whether one of the case's plans was the answer, either whole or one tool call at a time.
     is_planned: bool = Field(False, exclude=True)
+    # The user's line that made the request.
+    site: Site | None = Field(None, exclude=True)
+    # What the model answered, or None if it refused or if the answer is a list of embeddings.
+    reply: Any = Field(None, exclude=True)
 
 
 class ServiceRequest(BaseModel):
@@ -66,6 +70,10 @@ class ServiceRequest(BaseModel):
     after: list[str] = Field(default_factory=list)
     is_unanswered: bool = False
     is_concurrent: bool = Field(False, exclude=True)
+    # The user's line that sent the request.
+    site: Site | None = Field(None, exclude=True)
+    # A hash of the scripted or recorded answer, or None if the request got no such answer.
+    reply: int | None = Field(None, exclude=True)
 
 
 class Call(BaseModel):
@@ -92,6 +100,13 @@ class Call(BaseModel):
     number: int = Field(0, exclude=True)
     # The numbers of the calls that this call had to wait for.
     after: list[int] = Field(default_factory=list, exclude=True)
+    # The user's lines that made the call, that define the function, and that raised its error.
+    caller: Site | None = Field(None, exclude=True)
+    definition: Site | None = Field(None, exclude=True)
+    raised_at: Site | None = Field(None, exclude=True)
+    # The moments at which the call began and ended, by the clock of `Site.moment`, or else 0.
+    began: int = Field(0, exclude=True)
+    ended: int = Field(0, exclude=True)
 
     def walk(self) -> Iterator["Call"]:
         """Yield this call, and then every call nested in it, depth first."""
@@ -109,6 +124,18 @@ class PlanUse(NamedTuple):
     arguments: dict[str, Any]
     # How many steps had run when the plan was invoked.
     start: int
+
+
+class OutputPart(NamedTuple):
+    """An OutputPart says which of the user's lines are behind one part of a program's result.
+
+    A script's result has one part. A notebook has one for each cell, and a server for each visit.
+    """
+
+    # The last line of the cell, or the first line of the function that handled the visit.
+    site: Site | None
+    # Each place in the printed text, as (row, column), from which another line did the printing.
+    writes: list[tuple[tuple[int, int], Site]]
 
 
 class Trace(BaseModel):
@@ -144,6 +171,18 @@ class Trace(BaseModel):
     commit: str | None = None
     # The cell or the visit behind each part of `returned`.
     labels: list[str] = Field(default_factory=list)
+    # The outcome of each test by its name, if the program is a test suite.
+    tests: dict[str, str] = Field(default_factory=dict)
+    parts: list[OutputPart] = Field(default_factory=list, exclude=True)
+    # The user's line that raised `error`.
+    raised_at: Site | None = Field(None, exclude=True)
+    # Whether any code or prompt of this side differs from the old side's commit.
+    has_changed_code: bool = Field(False, exclude=True)
+    # The lines of the changed files that ran, and the changed prompt files that were opened.
+    lines_run: list[Site] = Field(default_factory=list, exclude=True)
+    prompts_opened: list[PromptOpened] = Field(default_factory=list, exclude=True)
+    # Each output, file or response that the trace holds only as a digest, by that digest.
+    long_texts: dict[str, str] = Field(default_factory=dict, exclude=True)
     plans: list[PlanUse] = Field(default_factory=list, exclude=True)
     # The goals that a program's planner got no plan for.
     unplanned: list[str] = Field(default_factory=list, exclude=True)

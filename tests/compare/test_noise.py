@@ -90,7 +90,7 @@ def test_errors_are_compared_by_type_or_by_message(check, errors, modern, differ
 def test_a_rule_that_matches_nothing_is_idle(check, folder, rule):
     result = check("'text'", f"compare: {{{rule}}}")
     assert rule_names(load_case(folder.path / "case.yaml").runs[0].compare) == [rule]
-    assert result.rules_matched == set()
+    assert result.rules_matched == []
 
 
 @pytest.mark.parametrize("side", ["old", "modern"])

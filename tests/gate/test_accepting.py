@@ -133,3 +133,15 @@ def test_an_acceptance_under_a_name_with_a_secret_still_holds(folder):
     assert results[0].name in file.read_text() and results[0].name != earlier
     file.write_text(file.read_text().replace(results[0].name, earlier))
     assert verdicts(folder) == ["accepted", "accepted"]
+
+
+def test_the_command_shows_all_that_it_accepts_and_knows_its_causes(folder):
+    folder.plugin(PLUGIN)
+    folder.write("case.yaml", CASE % "a b")
+    command = "accept", "case.yaml", "--run=one", "--reason=meant", "--cause"
+    wrong = folder.plandiff(*command, "list-as-txt")
+    assert (wrong.returncode, "nearest are list-as-text" in wrong.stderr) == (2, True)
+    shown = folder.plandiff(*command, "list-as-text").stdout
+    stored = acceptances.load(folder.path / "case.yaml").runs["one"].differences
+    assert shown.count("\n  at ") == len(stored) == 3
+    assert verdicts(folder) == ["accepted", "diverged"]

@@ -55,6 +55,8 @@ SHOWN = {
     "retry-loop": ("ValueError: no", "not run"),
     "consumed-plan": ("not run", '-> "x"'),
     "prompt-changed": ("Order A17 is late", "Order B29 is late"),
+    "request-count": ("not asked", '"q"'),
+    "test-outcome": ("passed", "failed"),
     "template-escaping": ('"&"', '"&amp;"'),
     "template-argument": ("no error", "automatic encoding"),
     "reply-without-usage": ("ValueError: no", "no error"),
@@ -114,7 +116,7 @@ def page(module_show):
 
 @pytest.mark.parametrize("cause", sorted(CAUSES))
 def test_on_the_page(page, cause):
-    card = page.locator("details", has=page.locator("summary", has_text=f"<{cause}>"))
+    card = page.locator(".run", has=page.locator("summary", has_text=f"<{cause}>"))
     card.evaluate("card => { card.open = true }")
     lead = card.locator(".body dl").first
     lead.wait_for()

@@ -120,7 +120,7 @@ def test_ten_thousand_runs_each_have_an_explanation_and_a_link(show):
     report = Report(runs=[named(one, f"run #{n} & more") for n in range(10_000)])
     page = show(report)
     assert page.locator("#shown").inner_text() == "10,000 of 10,000 runs; the first 200 are listed"
-    assert page.locator("details").count() == 200
+    assert page.locator(".run").count() == 200
     page.get_by_role("button", name="List 200 more").click()
     page.keyboard.press("Enter")
     assert "swallowed-error: " in page.locator("details:has(summary:focus) .body").inner_text()

@@ -19,6 +19,8 @@ class RunKind:
     runs_in_a_copy = False
     # Whether the result is what the run printed or served, and not what a step returned.
     result_is_output = False
+    # The word for the modern side's code in a report.
+    noun = "flow"
     # The words with which a report says that neither side did any work.
     idle_reason = "neither ran a step"
 
@@ -48,6 +50,7 @@ class ProgramRun(RunKind):
     builds_own_kernel = True
     runs_in_a_copy = True
     result_is_output = True
+    noun = "program"
     idle_reason = "neither made a call"
 
     def did_work(self, trace: Trace) -> bool:

@@ -69,6 +69,14 @@ def load_case(path: Path) -> Case:
     return load_suite([path]).cases[0]
 
 
+def holds_case(file: Path) -> bool:
+    """Check whether a YAML file holds a case. A file that cannot be read holds none."""
+    try:
+        return any(is_case(document.root) for document in read_documents(file))
+    except MistakesError:
+        return False
+
+
 def _read_case_document(candidate: Candidate) -> Document | None:
     """Return the YAML document of a case, or None for other YAML that was found in a folder.
 

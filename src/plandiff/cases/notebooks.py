@@ -1,5 +1,6 @@
 """Read the cells of a Jupyter notebook."""
 
+import re
 import warnings
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,9 @@ from plandiff.cases.paths import display_path
 from plandiff.cases.text import read_text
 from plandiff.errors import UsageError
 from plandiff.worker.wire import Cell
+
+# This matches a line that holds an IPython magic or a shell command. Group 1 is its indentation.
+MAGIC_LINE = re.compile(r"(?m)^([ \t]*)((?:[%!]|[\w, ]+= *[%!]).*)$")
 
 
 def parse_notebook(text: str, name: Path) -> Any:

@@ -93,6 +93,9 @@ class Fault(Table):
         return self
 
 
+TestOutcome = Literal["passed", "failed", "error", "skipped", "xfailed", "xpassed"]
+
+
 @dataclass(frozen=True)
 class Expect(Table):
     """An expectation says what the old side must do. A key that is left out is not checked."""
@@ -105,6 +108,9 @@ class Expect(Table):
         Annotated[tuple[Positive, ...], AfterValidator(lambda steps: tuple(sorted(set(steps))))]
         | None,
         _described("The steps that raise, counting from 1."),
+    ] = None
+    tests: Annotated[
+        dict[str, TestOutcome] | None, _described("The outcome of each test of a test suite.")
     ] = None
 
     @field_validator("*")
@@ -120,7 +126,7 @@ class Expect(Table):
     def _check(self) -> Self:
         """Require at least one key."""
         if self == Expect():
-            suggestion = "Give status, result, steps, cursor or failed_steps."
+            suggestion = "Give status, result, steps, cursor, failed_steps or tests."
             raise WrongValueError("this is empty, so it would check nothing", suggestion)
         return self
 

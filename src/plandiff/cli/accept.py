@@ -17,6 +17,12 @@ def accept(
         str | None, typer.Option(metavar="TEXT", help="Why the differences are intended.")
     ] = None,
     run: options.RunName = None,
+    causes: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--cause", metavar="NAME", help="Only the differences with this cause. May be repeated."
+        ),
+    ] = None,
     prune: Annotated[
         bool, typer.Option("--prune", help="Drop what no longer matches a difference.")
     ] = False,
@@ -37,9 +43,12 @@ def accept(
         from plandiff.cases import acceptances
         from plandiff.cases.loading import load_case
         from plandiff.compare.acceptance import update_acceptances
+        from plandiff.compare.causes import require_known_causes
         from plandiff.gate.selection import pick_runs, with_target
+        from plandiff.report.terminal import print_differences
         from plandiff.report.wording import make_visible
 
+        require_known_causes(causes or ())
         loaded_case = with_target(load_case(case), flows.target)
         results = list(gate.check(pick_runs(loaded_case, run)))
     with acceptances.editing(case) as accepted:
@@ -49,9 +58,12 @@ def accept(
             reason=reason,
             prune=prune,
             whole_case=run is None,
+            causes=causes or (),
         )
-    for outcome in outcomes:
-        stdout().print(make_visible(outcome.message), soft_wrap=True)
+        # This comes before the file is saved, so nothing is accepted that was not shown.
+        for outcome in outcomes:
+            stdout().print(make_visible(outcome.message), soft_wrap=True)
+            print_differences(stdout(), outcome.differences)
     if any(outcome.changed for outcome in outcomes):
         stdout().print(
             make_visible(f"Review and commit {acceptances.path_for(case)}"), soft_wrap=True

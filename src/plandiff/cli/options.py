@@ -18,7 +18,11 @@ RunName = Annotated[str | None, Option("--run", metavar="NAME", help="Only the r
 Strict = Annotated[bool, Option("--strict", help="Ignore what has been accepted.")]
 Unseen = Annotated[
     Literal["note", "fail"] | None,
-    Option(help="`fail` makes a run unmet if it did something that was not compared."),
+    Option(help="`fail` fails on what was not compared, and on changed lines that did not run."),
+]
+MinCoverage = Annotated[
+    float | None,
+    Option(min=0, max=100, metavar="N", help="Fail if less than N% of the changed lines ran."),
 ]
 Repeat = Annotated[
     int,

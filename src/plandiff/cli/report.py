@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from plandiff.cli import options
 from plandiff.cli.console import stdout
 from plandiff.cli.outputs import Outputs
 
@@ -14,6 +15,7 @@ def report(
     files: Annotated[
         list[Path], typer.Argument(metavar="FILE...", help="Reports that --json wrote.")
     ],
+    min_coverage: options.MinCoverage = None,
     outputs: Outputs,
 ) -> None:
     """Merge saved reports, and write them in any format.
@@ -25,7 +27,7 @@ def report(
     from plandiff.report.formats import json_report
 
     outputs.refuse_to_overwrite(files)
-    merged = merging.merge([(file, json_report.read(file)) for file in files])
+    merged = merging.merge([(file, json_report.read(file)) for file in files], min_coverage)
     for run in merged.runs:
         terminal.print_run(stdout(), run)
     terminal.print_summary(stdout(), merged)

@@ -28,6 +28,7 @@ def run(
     flows: options.FlowOptions,
     strict: options.Strict = False,
     unseen: options.Unseen = None,
+    min_coverage: options.MinCoverage = None,
     repeat: options.Repeat = 1,
     jobs: Annotated[
         int | None,
@@ -87,7 +88,7 @@ def run(
         gate_options = Options(
             strict, repeat, jobs or core_count(), quirks, upstream, samples or 0, record
         )
-        scope = Scope(keyword, Shard.parse(shard), flows.target, unseen, fail_fast)
+        scope = Scope(keyword, Shard.parse(shard), flows.target, unseen, fail_fast, min_coverage)
 
         def run_and_report(suite: Suite) -> Report:
             """Run the suite, print its results, write the report files, and return the report."""

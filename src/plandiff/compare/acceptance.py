@@ -5,7 +5,7 @@ one record for each place where such a difference occurs.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -136,6 +136,8 @@ class Outcome:
     # Whether the acceptances were changed.
     changed: bool = False
     exit_code: int = 0
+    # The differences that the line announces as newly accepted.
+    differences: Sequence[Difference] = ()
 
 
 def update_acceptances(
@@ -145,12 +147,14 @@ def update_acceptances(
     reason: str | None,
     prune: bool,
     whole_case: bool,
+    causes: Collection[str] = (),
 ) -> list[Outcome]:
     """Change a case's acceptances in place to fit the results, and return the lines to print.
 
-    With a `reason`, each run's differences are accepted. With `prune`, records that no longer match
-    are dropped. `whole_case` says that the results cover every run of the case, so that pruning may
-    also drop the acceptances of runs that no longer exist.
+    With a `reason`, each run's differences are accepted, or only those of `causes` if any are
+    given. With `prune`, records that no longer match are dropped. `whole_case` says that the
+    results cover every run of the case, so that pruning may also drop the acceptances of runs that
+    no longer exist.
     """
     outcomes: list[Outcome] = []
     for result in results:
@@ -161,8 +165,9 @@ def update_acceptances(
                 outcomes.append(Outcome(f"refused   {result.key}: {obstacle}", exit_code=exit_code))
             continue
         # A run that already passes keeps its stored reason, unless the run was picked by name.
-        if reason and result.differences and not (whole_case and result.passed):
-            outcomes += _accept(acceptances, result, reason)
+        chosen = _chosen_differences(result, causes)
+        if reason and chosen and not (whole_case and result.passed):
+            outcomes += _accept(acceptances, result, chosen, reason)
         elif prune:
             outcomes += _prune(acceptances, result)
     if prune and whole_case:
@@ -181,17 +186,52 @@ def _acceptance_key(result: RunResult) -> str:
     return run_key(result.own_name, result.target)
 
 
-def _accept(acceptances: Acceptances, result: RunResult, reason: str) -> Iterator[Outcome]:
-    """Replace the run's acceptance with its current differences, and yield the lines to print."""
+def _chosen_differences(result: RunResult, causes: Collection[str]) -> list[Difference]:
+    """Return the differences to accept: all of them, or those of `causes` and their knock-ons.
+
+    A knock-on is chosen only if every difference that may have led to it is chosen or accepted.
+    """
+    if not causes:
+        return result.differences
+    if not any(difference.cause in causes for difference in result.differences):
+        return []
+    has_open_cause = any(
+        difference.can_have_effects and not difference.accepted
+        for difference in result.differences
+        if difference.cause not in (*causes, "knock-on")
+    )
+    chosen_causes = causes if has_open_cause else (*causes, "knock-on")
+    return [difference for difference in result.differences if difference.cause in chosen_causes]
+
+
+def _accept(
+    acceptances: Acceptances, result: RunResult, chosen: list[Difference], reason: str
+) -> Iterator[Outcome]:
+    """Store the chosen differences beside those that are accepted, and yield the lines to print."""
+    chosen_ids = set(map(id, chosen))
+    others = [difference for difference in result.differences if id(difference) not in chosen_ids]
     records = [
         seal_if_redacted(shown, exact)
         for difference in result.differences
+        if difference.accepted or id(difference) in chosen_ids
         for shown, exact in zip(difference.records(), difference.exact, strict=True)
     ]
-    acceptances.runs[_acceptance_key(result)] = Acceptance(reason=reason, differences=records)
-    yield Outcome(f"accepted  {result.key}: {', '.join(result.causes())}", changed=True)
-    if result.unearned:
+    key = _acceptance_key(result)
+    if any(difference.accepted for difference in others):
+        earlier_reason = acceptances.runs[key].reason
+        reason = earlier_reason if reason in earlier_reason else f"{earlier_reason}\n{reason}"
+    acceptances.runs[key] = Acceptance(reason=reason, differences=records)
+    yield Outcome(f"accepted  {result.key}: {_causes_of(chosen)}", changed=True, differences=chosen)
+    if left := [difference for difference in others if not difference.accepted]:
+        yield Outcome(f"diverged  {result.key}: still not accepted are {_causes_of(left)}")
+    elif result.unearned:
         yield Outcome(f"unmet     {result.key}: {' '.join(result.unearned.splitlines())}")
+
+
+def _causes_of(differences: Sequence[Difference]) -> str:
+    """Return the differences' causes as a list in words, with `knock-on` only if it is alone."""
+    causes = dict.fromkeys(d.cause for d in differences if d.cause != "knock-on")
+    return ", ".join(causes) or "knock-on"
 
 
 def _prune(acceptances: Acceptances, result: RunResult) -> Iterator[Outcome]:

@@ -17,7 +17,7 @@ def unused_rule_notes(checked: CheckedRuns) -> Iterator[str]:
     cases_by_rule: defaultdict[str, dict[str, None]] = defaultdict(dict)
     matched: set[str] = set()
     for _, run, result in checked:
-        matched |= result.rules_matched
+        matched.update(result.rules_matched)
         if result.verdict != "error":
             for rule in rule_names(run.compare):
                 cases_by_rule[rule][result.case] = None

@@ -8,8 +8,9 @@ modules beside this one, and are only registered here.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from difflib import get_close_matches
 
 from plandiff.compare.argument_causes import argument_cause
 from plandiff.compare.code_causes import (
@@ -22,7 +23,13 @@ from plandiff.compare.code_causes import (
     sdk_error_cause,
 )
 from plandiff.compare.differences import ABSENT, EFFECT_FIELDS, Difference
-from plandiff.compare.evidence import OUTCOME_FIELDS, Evidence, concerns_run_ending, knock_on_cause
+from plandiff.compare.evidence import (
+    OUTCOME_FIELDS,
+    Evidence,
+    concerns_run_ending,
+    knock_on_cause,
+    text_follows_from,
+)
 from plandiff.compare.execution_causes import (
     non_text_variable_cause,
     result_text_cause,
@@ -30,12 +37,15 @@ from plandiff.compare.execution_causes import (
     swallowed_error_cause,
     unknown_function_cause,
 )
+from plandiff.compare.remedies import fitted_remedy
 from plandiff.compare.request_causes import (
     describe_message_difference,
     http_cause,
+    request_count_cause,
     settings_cause,
     template_argument_cause,
 )
+from plandiff.errors import UsageError
 from plandiff.plans.executors import QUIRKS
 from plandiff.plans.targets import target_named
 from plandiff.trace import CauseAndDetail, Trace
@@ -69,6 +79,12 @@ _SHARED_CAUSES = (
         "prompt-changed",
         "the same arguments gave the model other messages",
         "write the prompt or the chat so that both SDKs send it alike, or accept the new messages",
+    ),
+    Cause(
+        "request-count",
+        "one side asks the model more often, as an agent does that no longer stops",
+        "check what ends the loop or the chat on the modern side, and its limit on rounds",
+        is_event=True,
     ),
     Cause(
         "template-escaping",
@@ -123,7 +139,7 @@ _RULES: list[Rule] = []
 
 
 def name_causes(evidence: Evidence, differences: list[Difference]) -> None:
-    """Set `cause` and `why` on each difference, from the first rule that returns a finding.
+    """Set `cause`, `why` and `remedy` on each difference, by the first rule with a finding.
 
     The cause is `unknown` if no rule does. Each difference is then added to `evidence.earlier`, so
     that the rules can see it when they explain the later ones.
@@ -135,8 +151,17 @@ def name_causes(evidence: Evidence, differences: list[Difference]) -> None:
         finding = next(filter(None, findings), ("unknown", ""))
         is_repeated_event = finding in reported and CAUSES[finding[0]].is_event
         difference.cause, difference.why = _KNOCK_ON if is_repeated_event else finding
+        difference.remedy = fitted_remedy(evidence, difference)
         reported.add(finding)
         evidence.earlier.append(difference)
+
+
+def require_known_causes(names: Iterable[str]) -> None:
+    """Raise UsageError, with the nearest names, if any of these is not the name of a cause."""
+    for name in names:
+        if name not in CAUSES:
+            nearest = ", ".join(get_close_matches(name, CAUSES, 3, cutoff=0))
+            raise UsageError(f"there is no cause {name!r}; the nearest are {nearest}")
 
 
 def _rule(*causes: Cause) -> Callable[[Rule], Rule]:
@@ -340,7 +365,7 @@ def _inside_a_call(evidence: Evidence, difference: Difference) -> CauseAndDetail
     """
     if difference.is_run_level or difference.field == "received" or concerns_run_ending(difference):
         return None
-    if evidence.earlier_in_same_step(difference):
+    if _follows_within_step(evidence, difference):
         return _KNOCK_ON
     old, modern = evidence.calls(difference)
     function = difference.functions[-1]
@@ -348,6 +373,8 @@ def _inside_a_call(evidence: Evidence, difference: Difference) -> CauseAndDetail
         return finding
     if old is None or modern is None:
         return "function-changed", f"{difference.functions[-2]} calls {function} on one side only"
+    if difference.is_one_sided_request:
+        return request_count_cause(evidence, difference)
     if difference.field == "messages":
         return "prompt-changed", describe_message_difference(
             difference.old, difference.modern, old.received or {}
@@ -361,6 +388,18 @@ def _inside_a_call(evidence: Evidence, difference: Difference) -> CauseAndDetail
         if finding := sdk_error_cause(evidence, old_error, modern_error):
             return finding
     return "function-changed", f"{function} got the same arguments, but did something else"
+
+
+def _follows_within_step(evidence: Evidence, difference: Difference) -> bool:
+    """Check whether a difference inside a step follows from the earlier ones in that step."""
+    earlier = evidence.earlier_in_same_step(difference)
+    is_changed_prompt = difference.field == "messages" and not difference.is_one_sided_request
+    # Nothing shows what a function makes of another value. A prompt, though, has it word for word.
+    if not is_changed_prompt and any(other.can_have_effects for other in earlier):
+        is_reply_changed = all(other.field == "messages" for other in earlier)
+        # Two sides seldom get the very same reply, and that must not hide a loop with no end.
+        return not (difference.is_one_sided_request and is_reply_changed)
+    return not difference.is_one_sided_request and text_follows_from(evidence, earlier, difference)
 
 
 @_rule(
@@ -386,14 +425,14 @@ def _ended_by_error(evidence: Evidence, difference: Difference) -> CauseAndDetai
     The difference in the error gets the cause. The steps and requests that the side then left out,
     and the rest of the outcome, are knock-ons.
     """
-    is_request = difference.field in ("messages", "http")
-    is_one_sided_request = is_request and ABSENT in (difference.old, difference.modern)
-    if not (concerns_run_ending(difference) or (difference.is_run_level and is_one_sided_request)):
+    is_lone_request = difference.is_run_level and difference.is_one_sided_request
+    if not (concerns_run_ending(difference) or is_lone_request):
         return None
     if not any(other.field == "error" and other.is_run_level for other in evidence.all):
         return None
     causes_of_this_rule = "knock-on", "sdk-changed", "driver-failed", "program-failed"
-    if any(earlier.cause not in causes_of_this_rule for earlier in evidence.earlier):
+    earlier_causes = {earlier.cause for earlier in evidence.earlier if earlier.can_have_effects}
+    if not earlier_causes.issubset(causes_of_this_rule):
         return None
     old_error, modern_error = errors_raised_directly(evidence.old, evidence.modern)
     finding = None
@@ -405,10 +444,29 @@ def _ended_by_error(evidence: Evidence, difference: Difference) -> CauseAndDetai
         finding = "driver-failed", f"the old driver raised {old_error}"
     if not finding:
         return None
-    side_without_call = evidence.modern if difference.old_step else evidence.old
-    if difference.field == "call" and not side_without_call.error:
+    is_old_only = difference.modern in (None, ABSENT)
+    side_without_it = evidence.modern if is_old_only else evidence.old
+    if (difference.field == "call" or is_lone_request) and not side_without_it.error:
         return None
     return finding if difference.field == "error" else _KNOCK_ON
+
+
+@_rule(
+    Cause(
+        "test-outcome",
+        "a test of the app's own suite ends otherwise, or exists on one side only",
+        "run that test on the modern side; `plandiff explain` shows what the suite printed",
+    )
+)
+def _test_outcome(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
+    """Return `test-outcome` and an empty sentence if a test's outcome differs."""
+    return ("test-outcome", "") if difference.field == "tests" else None
+
+
+@_rule()
+def _lone_request(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
+    """Return a cause and a sentence if only one side makes a request outside any function."""
+    return request_count_cause(evidence, difference) if difference.is_one_sided_request else None
 
 
 _rule(
@@ -460,7 +518,7 @@ def _same_flow_on_both_sides(evidence: Evidence, difference: Difference) -> Caus
 @_rule(
     Cause(
         "flow-differs",
-        "a hand-written flow makes other calls, passes other arguments or ends otherwise",
+        "the modern code makes other calls, passes other arguments or ends otherwise",
         "change the flow to do what the old side does",
     )
 )
@@ -479,7 +537,10 @@ def _flow_differs(evidence: Evidence, difference: Difference) -> CauseAndDetail 
         return "flow-differs", f"only the {side} side calls {difference.functions[-1]} here"
     if difference.field == "received":
         name = f"`{difference.path[0]}`" if difference.path else "arguments"
-        return "flow-differs", f"the flow passes {difference.functions[-1]} another {name}"
+        return (
+            "flow-differs",
+            f"the {evidence.run.kind.noun} passes {difference.functions[-1]} another {name}",
+        )
     if difference.is_run_level and difference.field in OUTCOME_FIELDS:
         if evidence.earlier:
             return "flow-differs", "the flow ends otherwise, and no step's value accounts for it"

@@ -9,7 +9,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from plandiff.compare.differences import Difference, value_changes
-from plandiff.compare.evidence import OUTCOME_FIELDS, Evidence, calls_of, is_explained_by_values
+from plandiff.compare.evidence import (
+    OUTCOME_FIELDS,
+    Evidence,
+    calls_of,
+    is_explained_by_values,
+    text_follows_from,
+)
+from plandiff.compare.remedies import is_ported
 from plandiff.trace import Call, CauseAndDetail, Trace, canonical, same
 from plandiff.worker.wire import Failure
 
@@ -85,13 +92,13 @@ def has_same_implementation(evidence: Evidence, function: str) -> bool:
 def errors_raised_directly(*owners: Trace | Call) -> list[Failure | None]:
     """Return each trace's or call's error if its own code raised it, and None in its place if not.
 
-    An error does not count if it has no traceback, or if the last call inside failed too.
+    An error does not count if it never left the SDK, or if the last call inside failed too.
     """
     errors: list[Failure | None] = []
     for owner in owners:
         calls = calls_of(owner)
         last_call_failed = bool(calls and calls[-1].error)
-        if owner.error and owner.error.traceback and not last_call_failed:
+        if owner.error and owner.error.has_own_frames and not last_call_failed:
             errors.append(owner.error)
         else:
             errors.append(None)
@@ -102,6 +109,8 @@ def describe_load_failure(evidence: Evidence) -> str:
     """Return a sentence that says why the modern side could not load the user's code."""
     error = evidence.modern.error
     if evidence.run.kind.builds_own_kernel and error and error.sdk_call.startswith("import "):
+        if is_ported(evidence):
+            return f"an import of the old SDK is left. On {evidence.modern.sdk}: {error.message}"
         return f"the program is not ported yet. On {evidence.modern.sdk}: {error.message}"
     return f"the modern side could not load the code: {error}"
 
@@ -125,16 +134,23 @@ def program_failure_cause(evidence: Evidence) -> CauseAndDetail | None:
 def output_cause(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
     """Return a (cause, sentence) pair if a program's output or ending differs, or else None.
 
-    The cause is `program-output` if nothing but output differed before. Otherwise it is `knock-on`,
-    with an empty sentence.
+    The cause is `knock-on`, with an empty sentence, if earlier differences account for this one.
+    Otherwise it is `program-output`.
     """
     is_outcome = difference.is_run_level and difference.field in OUTCOME_FIELDS
     if not (evidence.run.kind.result_is_output and is_outcome):
         return None
     if not {evidence.old.status, evidence.modern.status} <= {"completed", "failed"}:
         return None
-    if any(not (d.is_run_level and d.field == "result") for d in evidence.earlier):
-        return "knock-on", ""
+    has_earlier_cause = any(earlier.can_have_effects for earlier in evidence.earlier)
     if difference.field != "result":
+        if has_earlier_cause:
+            return "knock-on", ""
         return "program-output", "the calls agree, but the program ends otherwise"
-    return "program-output", f"the calls agree, but {difference.label or 'the output'} does not"
+    before_output = [earlier for earlier in evidence.earlier if earlier.field != "result"]
+    if text_follows_from(evidence, before_output, difference):
+        return "knock-on", ""
+    output = difference.label or "the output"
+    if before_output:
+        return "program-output", f"{output} has a change that no earlier difference accounts for"
+    return "program-output", f"the calls agree, but {output} does not"

@@ -6,17 +6,20 @@ It also has `value_changes`, which finds the places where any two encoded values
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel, Field
 
 from plandiff.cases.model_settings import split_by_cause
+from plandiff.cases.project import Side
 from plandiff.cases.tables import Compare
 from plandiff.compare.alignment import Pair, align, pair_requests
 from plandiff.trace import Call, Request, ServiceRequest, Trace, canonical, same
 from plandiff.worker.wire import Failure
 
+T = TypeVar("T")
 Path = list[str | int]
+Exchange = Request | ServiceRequest
 
 # These fields of a difference hold what a run left behind.
 EFFECT_FIELDS = ("files", "memory", "observed")
@@ -36,6 +39,51 @@ class Place(NamedTuple):
     nesting: tuple[Pair, ...] = ()
 
 
+class CodeLines(BaseModel):
+    """CodeLines names some lines of one of the user's files, or of one cell of a notebook."""
+
+    # The path from the folder in which plandiff ran.
+    file: str
+    cell: int | None = None
+    lines: list[int]
+
+
+class Location(CodeLines):
+    """A Location is a line of the user's code that is behind a difference."""
+
+    side: Side
+    role: Literal["defined", "called", "requested", "printed", "shown", "served", "raised"]
+
+
+class Hunk(CodeLines):
+    """A Hunk is a piece of the change since the old side's commit, with its lines that ran."""
+
+    # The piece as a unified diff. Only the few hunks that are nearest to a difference have one.
+    diff: str = ""
+
+
+class Excerpt(BaseModel):
+    """An Excerpt holds the text around the first change between two very long texts."""
+
+    # The number of the first line that differs.
+    line: int
+    old: str
+    modern: str
+
+
+# These fields of a difference are what an acceptance stores of it.
+_RECORDED_FIELDS = {
+    "old_step",
+    "modern_step",
+    "functions",
+    "field",
+    "path",
+    "old",
+    "modern",
+    "cause",
+}
+
+
 class Difference(BaseModel):
     """A Difference is one place where the two sides disagree, with the value on each side."""
 
@@ -53,9 +101,22 @@ class Difference(BaseModel):
     cause: str = "unknown"
     # A sentence that explains the cause in terms of this run.
     why: str = ""
+    # What to do about it in this run, if that is not what the cause's own remedy says.
+    remedy: str = ""
     accepted: bool = False
     # The name of the notebook cell or the visit to a server that the difference is in.
     label: str = ""
+    locations: list[Location] = Field(default_factory=list)
+    # The changed code that the modern side ran on its way here, with the nearest first.
+    changes: list[Hunk] = Field(default_factory=list)
+    # The text around the change, if `old` or `modern` is only a digest.
+    excerpt: Excerpt | None = None
+    # The modern side's moment at this difference, as in `Site.moment`, or 0 for the run's end.
+    moment: int = Field(0, exclude=True)
+    # The old and the modern request that were compared, if the difference is in a request.
+    exchanges: tuple[Exchange | None, Exchange | None] = Field((None, None), exclude=True)
+    # The old and the modern index of the cell or the visit that `label` names.
+    parts: Pair = Field((0, 0), exclude=True)
     # The call's old and modern index among the `calls` of each call that it is nested in.
     nesting: list[Pair] = Field(default_factory=list, exclude=True)
     # The requests, by call and number, that have this change of settings. It is listed only once.
@@ -65,7 +126,7 @@ class Difference(BaseModel):
 
     def records(self) -> list[dict[str, Any]]:
         """Return what an acceptance stores: one record for each place where this occurs."""
-        record = self.model_dump(exclude={"why", "accepted", "label"}) | {"nesting": self.nesting}
+        record = self.model_dump(include=_RECORDED_FIELDS) | {"nesting": self.nesting}
         if not self.requests:
             return [record]
         return [record | place._asdict() | {"path": [number]} for place, number in self.requests]
@@ -74,6 +135,24 @@ class Difference(BaseModel):
     def is_run_level(self) -> bool:
         """Check whether the difference is outside every step, as in the run's status or result."""
         return self.old_step is None and self.modern_step is None
+
+    @property
+    def is_one_sided_request(self) -> bool:
+        """Check whether this is a request, to the model or a service, that one side lacks."""
+        is_whole_request = self.field in ("messages", "http") and len(self.path) == 1
+        return is_whole_request and ABSENT in (self.old, self.modern)
+
+    @property
+    def can_have_effects(self) -> bool:
+        """Check whether the user's code may have got something else back because of this.
+
+        It has not if a request differs but got the same answer, or if the difference only lies in
+        what the run leaves behind.
+        """
+        if self.field in ("messages", "http"):
+            old, modern = self.exchanges
+            return not (old and modern and old.reply is not None and same(old.reply, modern.reply))
+        return self.field not in ("settings", "destination", "result", *EFFECT_FIELDS)
 
 
 def find_differences(old: Trace, modern: Trace, rules: Compare) -> list[Difference]:
@@ -130,6 +209,7 @@ class _DifferenceFinder:
         """Collect the differences in where two requests went, if both destinations are known."""
         if old.destination is not None and modern.destination is not None:
             for change in self.compare(Place(), "destination", old.destination, modern.destination):
+                change.exchanges = old, modern
                 self.destinations.setdefault(canonical(change.records()), change)
 
     def compare_steps(self, old: Trace, modern: Trace) -> Iterator[Difference]:
@@ -140,14 +220,15 @@ class _DifferenceFinder:
                 modern_step=None if modern_index is None else modern_index + 1,
             )
             yield from self._compare_call(
-                place, _call_at(old.steps, old_index), _call_at(modern.steps, modern_index)
+                place, _item_at(old.steps, old_index), _item_at(modern.steps, modern_index)
             )
 
     def compare_outcome(self, old: Trace, modern: Trace) -> Iterator[Difference]:
-        """Yield the differences outside any step: requests, status, error, result and effects."""
+        """Yield the differences outside any step: requests, tests, the ending and effects."""
         place = Place()
         yield from self._compare_http(place, old.http, modern.http)
         yield from self._compare_model_requests(place, old.requests, modern.requests)
+        yield from self.compare(place, "tests", old.tests, modern.tests)
         yield from self.compare(place, "status", old.status, modern.status)
         if not old.status == modern.status == "rejected":
             yield from self._compare_errors(place, old.error, modern.error)
@@ -180,6 +261,7 @@ class _DifferenceFinder:
             for path, old_value, modern_value in found:
                 difference = _make_difference(Place(), "result", old_value, modern_value, path)
                 difference.label = ", now ".join(dict.fromkeys(labels))
+                difference.parts = old_index, modern_index
                 yield difference
 
     def _pair_changes(self, pair: Pair, old: Any, modern: Any) -> Iterator[tuple[Path, Any, Any]]:
@@ -239,7 +321,7 @@ class _DifferenceFinder:
         for old_index, modern_index in pair_inner_calls(old, modern):
             inner = place._replace(nesting=(*place.nesting, (old_index, modern_index)))
             yield from self._compare_call(
-                inner, _call_at(old.calls, old_index), _call_at(modern.calls, modern_index)
+                inner, _item_at(old.calls, old_index), _item_at(modern.calls, modern_index)
             )
         yield from self._compare_http(place, old.http, modern.http)
         yield from self._compare_model_requests(place, old.requests, modern.requests)
@@ -267,7 +349,9 @@ class _DifferenceFinder:
             )
             found = self._pair_changes((old_index, modern_index), old_request, modern_request)
             for path, old_value, modern_value in found:
-                yield _make_difference(place, "http", old_value, modern_value, path)
+                difference = _make_difference(place, "http", old_value, modern_value, path)
+                difference.exchanges = _item_at(old, old_index), _item_at(modern, modern_index)
+                yield difference
 
     def _compare_model_requests(
         self, place: Place, old: list[Request], modern: list[Request]
@@ -284,15 +368,20 @@ class _DifferenceFinder:
             if not is_paired or _request_key(old_request) != _request_key(modern_request):
                 old_messages = old_request.messages if old_request else ABSENT
                 modern_messages = modern_request.messages if modern_request else ABSENT
-                yield _make_difference(place, "messages", old_messages, modern_messages, [number])
+                change = _make_difference(
+                    place, "messages", old_messages, modern_messages, [number]
+                )
+                change.exchanges = old_request, modern_request
+                yield change
             if is_paired:
                 self._note_destination(old_request, modern_request)
-                self._note_settings((place, number), old_request.settings, modern_request.settings)
+                self._note_settings((place, number), old_request, modern_request)
 
     def _note_settings(
-        self, request: tuple[Place, int], old: dict[str, Any], modern: dict[str, Any]
+        self, request: tuple[Place, int], old_request: Request, modern_request: Request
     ) -> None:
         """Collect one request's changed settings, as one difference for each kind of setting."""
+        old, modern = old_request.settings, modern_request.settings
         changed = {
             path[0] for path, _, _ in value_changes(old, modern, self._rules.tolerance) if path
         }
@@ -300,6 +389,7 @@ class _DifferenceFinder:
         modern_changed = {name: value for name, value in modern.items() if name in changed}
         for old_group, modern_group in split_by_cause(old_changed, modern_changed):
             difference = _make_difference(Place(), "settings", old_group, modern_group)
+            difference.exchanges = old_request, modern_request
             listed = self.settings.setdefault(canonical([old_group, modern_group]), difference)
             listed.requests.append(request)
 
@@ -358,9 +448,9 @@ def _request_and_destination_key(request: Request) -> tuple[str, str]:
     return _request_key(request), canonical(request.destination)
 
 
-def _call_at(calls: Sequence[Call], index: int | None) -> Call | None:
-    """Return the call at `index`, or None if the index is None."""
-    return None if index is None else calls[index]
+def _item_at(items: Sequence[T], index: int | None) -> T | None:
+    """Return the item at `index`, or None if the index is None."""
+    return None if index is None else items[index]
 
 
 def _make_difference(

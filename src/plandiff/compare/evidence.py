@@ -7,12 +7,13 @@ later one.
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from plandiff.cases.case import Run
-from plandiff.compare.differences import EFFECT_FIELDS, Difference
+from plandiff.compare.differences import ABSENT, EFFECT_FIELDS, Difference
 from plandiff.compare.origins import Walk, walk_run
 from plandiff.trace import Call, CauseAndDetail, Trace, canonical, same
 
@@ -100,10 +101,69 @@ def knock_on_cause(evidence: Evidence, difference: Difference) -> CauseAndDetail
     """Return the pair ("knock-on", "") if the difference follows from an earlier one, or None."""
     if difference.field == "call":
         side_without_call = evidence.modern if difference.old_step else evidence.old
-        follows = bool(evidence.earlier) and side_without_call.status != "completed"
+        has_earlier_cause = any(earlier.can_have_effects for earlier in evidence.earlier)
+        follows = has_earlier_cause and side_without_call.status != "completed"
     else:
         follows = any(_leads_to(evidence, earlier, difference) for earlier in evidence.earlier)
     return ("knock-on", "") if follows else None
+
+
+def text_follows_from(evidence: Evidence, earlier: list[Difference], later: Difference) -> bool:
+    """Check whether some earlier differences account for all that has changed in a text.
+
+    They do if one of them sent the run on another course, such as an error. Otherwise each word
+    that only one side's text has must come from that side's earlier values or replies. So a changed
+    value that a program prints does not hide a second change in the same output.
+    """
+    if any(map(_changes_course, earlier)):
+        return True
+    sources = [pair for difference in earlier for pair in _values_behind(evidence, difference)]
+    if any(is_explained_by_values(later, *pair) for pair in sources):
+        return True
+    old_words, modern_words = _words_in(later.old), _words_in(later.modern)
+    removed, added = set(old_words - modern_words), set(modern_words - old_words)
+    old_source = {word.casefold() for old, _ in sources for word in _words_in(old)}
+    modern_source = {word.casefold() for _, modern in sources for word in _words_in(modern)}
+    return (
+        bool(removed or added)
+        and all(word.casefold() in old_source for word in removed)
+        and all(word.casefold() in modern_source for word in added)
+    )
+
+
+def _changes_course(difference: Difference) -> bool:
+    """Check whether anything at all may follow from a difference, as it may from an error."""
+    if difference.field in ("messages", "http") and difference.can_have_effects:
+        # An answer from a service is not kept, and nor is the model's refusal.
+        has_unknown_answer = any(sent and sent.reply is None for sent in difference.exchanges)
+        return difference.field == "http" or has_unknown_answer or difference.is_one_sided_request
+    is_imposed_call = difference.field == "call" and difference.cause != "flow-differs"
+    return is_imposed_call or difference.field in ("error", "status", "tests")
+
+
+def _values_behind(evidence: Evidence, difference: Difference) -> Iterator[tuple[Any, Any]]:
+    """Yield the (old, modern) pairs of values that later code may have taken from a difference."""
+    yield difference.old, difference.modern
+    old_request, modern_request = difference.exchanges
+    if old_request and modern_request and difference.can_have_effects:
+        yield old_request.reply, modern_request.reply
+    old, modern = evidence.calls(difference)
+    if old and modern and difference.field == "value":
+        yield old.text, modern.text
+
+
+def _words_in(encoded: Any) -> Counter[str]:
+    """Count the words and numbers in an encoded value, at any depth."""
+    if encoded == ABSENT:
+        return Counter()
+    if isinstance(encoded, dict):
+        encoded = [*encoded, *encoded.values()]
+    if not isinstance(encoded, list):
+        return Counter(re.findall(r"\w+", str(encoded)))
+    words: Counter[str] = Counter()
+    for item in encoded:
+        words.update(_words_in(item))
+    return words
 
 
 def _leads_to(evidence: Evidence, earlier: Difference, later: Difference) -> bool:
@@ -112,12 +172,11 @@ def _leads_to(evidence: Evidence, earlier: Difference, later: Difference) -> boo
     The fields of the two mostly decide that. Where they do not, the earlier value has to show up in
     the later one.
     """
+    if not earlier.can_have_effects:
+        return False
     if earlier.is_run_level:
-        # The run's own requests, and the way that it ends, affect everything listed after them.
-        return (
-            earlier.field in ("messages", "http", "status", "error")
-            and earlier.field != later.field
-        )
+        # Another answer, and another ending, affect everything that is listed after them.
+        return earlier.field != later.field
     if later.field == "http":
         return earlier.field == "value" and _value_flows_into(evidence, earlier, later)
     if later.field in EFFECT_FIELDS:

@@ -21,8 +21,8 @@ def non_text_variable_cause(evidence: Evidence, difference: Difference) -> Cause
     failure, unreached = evidence.old.error, evidence.old_walk.remaining
     if not concerns_run_ending(difference) or difference.old_step or not (failure and unreached):
         return None
-    # A traceback holds only the user's frames, so none means that the executor's `replace` raised.
-    if failure.type != "TypeError" or "replace()" not in failure.message or failure.traceback:
+    # An error that never left the SDK comes from the executor's own `replace`.
+    if failure.type != "TypeError" or "replace()" not in failure.message or failure.has_own_frames:
         return None
     names = filter(None, (position.non_text_variable() for position in unreached))
     variable = next((f"${name}" for name in names), "a variable in a parameter's default")
@@ -49,7 +49,7 @@ def unknown_function_cause(evidence: Evidence, difference: Difference) -> CauseA
         if not position.step.refers_to(function) and modern_count < old_count:
             return "function-case", f"the old kernel took {position.step.function} for {function}"
     # What follows needs an error that the executor itself raised, before the end of the plan.
-    if not walk.remaining or not old.error or old.error.traceback:
+    if not walk.remaining or not old.error or old.error.has_own_frames:
         return None
     if old.steps and old.steps[-1].error and old.status == "failed":
         return None
@@ -108,7 +108,7 @@ def swallowed_error_cause(evidence: Evidence, difference: Difference) -> CauseAn
     sequel = f"went on to {old_calls[last + 1].function}" if went_on else "reported success"
     return "swallowed-error", (
         f"the old executor hid the failure of step {last + 1} and {sequel}. "
-        f"The flow stops at step {last + 1}"
+        f"The {evidence.run.kind.noun} stops at step {last + 1}"
     )
 
 

@@ -47,7 +47,7 @@ def http_cause(evidence: Evidence, difference: Difference) -> CauseAndDetail:
     modern SDK drops an OpenAPI function's grouped arguments.
     """
     old, modern = evidence.calls(difference)
-    if old and evidence.earlier_in_same_step(difference):
+    if old and any(d.can_have_effects for d in evidence.earlier_in_same_step(difference)):
         return "knock-on", ""
     if not old and knock_on_cause(evidence, difference):
         return "knock-on", ""
@@ -68,13 +68,27 @@ def http_cause(evidence: Evidence, difference: Difference) -> CauseAndDetail:
     return "request-changed", f"{request['method']} {request['url']} differs in its {what}"
 
 
+def request_count_cause(evidence: Evidence, difference: Difference) -> CauseAndDetail:
+    """Return a (cause, sentence) pair for a request to the model that only one side makes.
+
+    The cause is `knock-on`, with an empty sentence, if an error had stopped the other side.
+    Otherwise it is `request-count`.
+    """
+    old_call, modern_call = evidence.calls(difference)
+    old, modern = old_call or evidence.old, modern_call or evidence.modern
+    side_without_it = old if difference.old == ABSENT else modern
+    if side_without_it.error and any(earlier.can_have_effects for earlier in evidence.earlier):
+        return "knock-on", ""
+    counts = f"{len(modern.requests):,} on the modern side, and {len(old.requests):,} on the old"
+    place = f" inside {difference.functions[-1]}" if difference.functions else ""
+    return "request-count", f"the requests to the model{place} number {counts}"
+
+
 def describe_message_difference(old: Any, modern: Any, variables: dict[str, Any]) -> str:
     """Return a sentence that says how the old and the modern messages to the model differ.
 
     `variables` are the prompt's arguments, which are searched for markup that one SDK changed.
     """
-    if ABSENT in (old, modern):
-        return f"only the {'modern' if old == ABSENT else 'old'} side makes this request"
     if not (isinstance(old, list) and isinstance(modern, list) and (old or modern)):
         return "the model is asked otherwise"
     old_texts = [canonical(_role_and_content(message)) for message in old]

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from plandiff.cases.case import run_key
 from plandiff.cases.project import Side
-from plandiff.compare.differences import Difference
+from plandiff.compare.differences import CodeLines, Difference
 from plandiff.limits import SHARDS
 from plandiff.trace import Trace
 
@@ -37,6 +37,35 @@ class Unseen(BaseModel):
     side: Side
     kind: str
     detail: str
+
+
+class UnseenCode(CodeLines):
+    """UnseenCode names lines that differ from the old side's commit, and that no run reached."""
+
+    side: Side = "modern"
+    kind: str = "code"
+    detail: str
+    # What would reach the lines, or "" if that is not plain.
+    hint: str = ""
+    # The first line of the outermost block around these lines that no run entered.
+    block: int = 0
+    # Whether the lines themselves ran, as a `def` does when its function is never called.
+    ran: bool = False
+
+
+class Coverage(BaseModel):
+    """Coverage says how much of the change since the old side's commit the runs have reached."""
+
+    # The number of changed lines that hold code, and the number of those that ran.
+    changed: int
+    ran: int
+    # Those changed lines. A prompt file is listed with none, since its lines are not counted.
+    files: list[CodeLines] = Field(default_factory=list)
+    # Why other runs may reach more: this is one "shard", or only a "selection" of the runs.
+    partial: list[Literal["shard", "selection"]] = Field(default_factory=list)
+    # The percentage of the changed lines that has to run, and whether anything unseen fails.
+    minimum: float = 0
+    unseen_fails: bool = False
 
 
 class RunResult(BaseModel):
@@ -69,7 +98,7 @@ class RunResult(BaseModel):
     # The records of the run's acceptance that still match a difference.
     records_used: list[dict[str, Any]] = Field(default_factory=list, exclude=True)
     # The names of the `compare` rules that matched something in this run.
-    rules_matched: set[str] = Field(default_factory=set, exclude=True)
+    rules_matched: list[str] = Field(default_factory=list)
 
     @property
     def key(self) -> str:
@@ -121,13 +150,37 @@ class Report(BaseModel):
     runs: list[RunResult] = Field(default_factory=list)
     # Remarks on the suite as a whole.
     notes: list[str] = Field(default_factory=list)
+    # This is None unless the old side's code comes from a commit.
+    coverage: Coverage | None = None
+    unseen: list[UnseenCode] = Field(default_factory=list)
 
     def exit_code(self) -> int:
-        """Return the worst exit code of the runs. A report that lacks runs or shards fails."""
+        """Return the worst exit code of the runs.
+
+        A report also fails if it lacks runs or shards, or if too little of the change has run.
+        """
         if self.missing_shards:
             return EXIT_CODES["error"]
-        least = EXIT_CODES["unmet"] if self._unfinished_count() else 0
+        least = EXIT_CODES["unmet"] if self._unfinished_count() or self.coverage_failure() else 0
         return max([least, *(EXIT_CODES[run.verdict] for run in self.runs)])
+
+    def coverage_failure(self) -> str | None:
+        """Return the reason why the coverage of the change fails the gate, or None if it does not.
+
+        One shard is never failed, since the others may reach the rest. Their merge is judged.
+        """
+        coverage = self.coverage
+        if coverage is None or "shard" in coverage.partial:
+            return None
+        if 100 * coverage.ran < coverage.minimum * coverage.changed:
+            # Rounding up could make a share that falls short look as if it were enough.
+            percent = 1000 * coverage.ran // coverage.changed / 10
+            return (
+                f"{percent:g}% of the changed lines ran, and --min-coverage is {coverage.minimum:g}"
+            )
+        if coverage.unseen_fails and self.unseen:
+            return "`unseen` is `fail`, and no run reached some of the change"
+        return None
 
     def omissions(self) -> list[str]:
         """Return sentences on the missing shards and runs, which fail it whatever its verdicts."""

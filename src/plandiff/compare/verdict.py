@@ -7,7 +7,6 @@ side did not do what the case expects. Such a run is `unmet`.
 import json
 import re
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
 
 from plandiff.cases.acceptances import Acceptance
 from plandiff.cases.case import Case, Run
@@ -18,6 +17,7 @@ from plandiff.compare.causes import name_causes
 from plandiff.compare.differences import Difference, find_differences, pair_inner_calls, pair_steps
 from plandiff.compare.evidence import Evidence, retry_loops
 from plandiff.compare.execution_causes import stale_state_differences
+from plandiff.compare.locations import add_locations, common_start
 from plandiff.compare.noise import NoiseFilter, rules_for
 from plandiff.compare.normalization import (
     normalize_styles,
@@ -28,10 +28,12 @@ from plandiff.compare.result import RunResult, Verdict
 from plandiff.compare.unseen import find_unseen
 from plandiff.errors import other_release_hint
 from plandiff.plans.executors import executor_for
-from plandiff.trace import Call, Trace
+from plandiff.trace import Call, Request, Trace
+from plandiff.worker.wire import Failure
 
 # This many characters are shown before the place where two outputs begin to differ.
 _CONTEXT_CHARACTERS = 40
+_MOST_TESTS_NAMED = 5
 
 
 def judge(
@@ -64,17 +66,19 @@ def judge(
     result.differences += _unstable_differences(run, noise, "modern", modern_traces)
     if not result.differences:
         result.differences = find_differences(*compared, run.compare)
-        name_causes(Evidence(run, *normalized), result.differences)
+        evidence = Evidence(run, *normalized)
+        name_causes(evidence, result.differences)
+        add_locations(evidence, result.differences)
         result.differences[:0] = stale_state_differences(run, modern)
     for difference in result.differences:
         difference.exact = difference.records()
-    result.rules_matched = noise.matched
+    result.rules_matched = sorted(noise.matched)
     result.unseen = find_unseen(run, *compared)
 
     result.problems = [*_missing_plans(old, modern)]
     result.problems += [*_unmet_expectations(run, old), *_unfired_faults(run, old, modern)]
     result.problems += [*_replay_misses("old", old), *_unanswered_http(old, modern)]
-    result.notes = [*_replay_misses("modern", modern), *_retry_and_consumed_notes(result)]
+    result.notes = [*_modern_replay_misses(result), *_retry_and_consumed_notes(result)]
     result.notes += [*_name_spelling_notes(run, old), *_remarks(old, modern)]
     if acceptance:
         _apply_acceptance(acceptance, result, *compared)
@@ -194,40 +198,74 @@ def _unstable_differences(
 
 
 def _unmet_expectations(run: Run, old: Trace) -> Iterator[str]:
-    """Yield a problem for each key of the case's `expect` that the old side did not meet."""
+    """Yield a problem for each key of the case's `expect` that the old side did not meet.
+
+    If the old side had an error that the case does not expect, the first problem names that error.
+    """
     expect = run.expect
     expected_failures = None if expect.failed_steps is None else sorted(set(expect.failed_steps))
     # A program prints times and ids. One `mask` rule covers them here and between the sides.
     mask = NoiseFilter(rules_for(run)).mask if run.kind.result_is_output else str
     expected_result = mask(expect.result) if expect.result else expect.result
     actual_result = mask(old.result) if old.result else old.result
+    surprise = unexpected_error(run, old)
+    is_first = True
     for key, expected, actual in (
         ("status", expect.status, old.status),
         ("result", expected_result, actual_result),
         ("steps", expect.steps, len(old.steps)),
         ("cursor", expect.cursor, old.cursor),
         ("failed_steps", expected_failures, failed_steps(old)),
+        *_test_expectations(run, old),
     ):
-        if expected is not None and expected != actual:
-            problem = (
-                f"expected {key} {_as_json(expected)}, but the old side gave {_as_json(actual)}"
-            )
-            if key == "result" and run.kind.result_is_output:
-                problem = _describe_output_mismatch(str(expected), str(actual or ""))
-            timed_out_unexpectedly = old.status == "timeout" and expect.status != "timeout"
-            yield f"{problem}. {_timeout_advice(old)}" if timed_out_unexpectedly else problem
+        if expected is None or expected == actual:
+            continue
+        problem = f"expected {key} {_as_json(expected)}, but the old side gave {_as_json(actual)}"
+        is_output = key == "result" and run.kind.result_is_output
+        if is_output:
+            problem = _describe_output_mismatch(str(expected), str(actual or ""))
+        if old.status == "timeout" and expect.status != "timeout":
+            problem += f". {_timeout_advice(old)}"
+        elif surprise and is_first:
+            problem += f". On the old side, {surprise[0]} ended with {surprise[1]}"
+        elif is_output and not surprise:
+            problem += ". If that part varies by itself, add a `compare.mask` for it"
+        is_first = False
+        yield problem
+
+
+def _test_expectations(run: Run, old: Trace) -> Iterator[tuple[str, str, str]]:
+    """Yield the key, the expected outcome and the actual one of the first few tests that differ."""
+    expected = run.expect.tests or {}
+    unmet = [name for name, outcome in expected.items() if old.tests.get(name) != outcome]
+    for name in unmet[:_MOST_TESTS_NAMED]:
+        yield f"the test {name} to be", expected[name], old.tests.get(name, "not run")
+
+
+def unexpected_error(run: Run, trace: Trace) -> tuple[str, Failure] | None:
+    """Return the first error that the case does not expect, with the name of what it ended.
+
+    That is the innermost error of a failed step, or else the run's own. Return None if there is
+    neither. A fault that the case injects is expected.
+    """
+    for number in failed_steps(trace):
+        call = [call for call in trace.steps[number - 1].walk() if call.error][-1]
+        assert call.error is not None
+        if number not in (run.expect.failed_steps or ()) and not call.error.injected:
+            return call.function, call.error
+    if trace.error and trace.status != run.expect.status and not trace.error.injected:
+        return "the program" if run.kind.result_is_output else "the run", trace.error
+    return None
 
 
 def _describe_output_mismatch(expected: str, actual: str) -> str:
     """Return a problem that quotes both outputs around the place where they begin to differ."""
-    common_prefix = takewhile(lambda pair: pair[0] == pair[1], zip(expected, actual, strict=False))
-    start = max(len(list(common_prefix)) - _CONTEXT_CHARACTERS, 0)
+    start = max(len(common_start(expected, actual)) - _CONTEXT_CHARACTERS, 0)
     end = start + 3 * _CONTEXT_CHARACTERS
     ellipsis = "…" if start else ""
     return (
         f"expected the result {_as_json(ellipsis + expected[start:end])}, "
-        f"but the old side gave {_as_json(ellipsis + actual[start:end])}. "
-        "If that part varies by itself, add a `compare.mask` for it"
+        f"but the old side gave {_as_json(ellipsis + actual[start:end])}"
     )
 
 
@@ -244,17 +282,33 @@ def _fault_place(fault: Fault) -> str:
     return f"in {fault.function}" if fault.function else f"at step {fault.step}"
 
 
-def _replay_misses(side: str, trace: Trace) -> Iterator[str]:
+def _replay_misses(side: str, trace: Trace, advice: str = "renew it with") -> Iterator[str]:
     """Yield a message for the side's first model request that the recording lacks, if any."""
     for request in trace.all_requests():
         if request.missed is not None:
             nearest = _as_json(request.missed[0]) if request.missed else "nothing"
             yield (
-                f"the recording lacks a request of the {side} side; renew it with "
+                f"the recording lacks a request of the {side} side; {advice} "
                 "`plandiff run --record`\n"
                 f"asked     {_as_json(request.messages)}\nrecorded  {nearest}"
             )
             return
+
+
+def _modern_replay_misses(result: RunResult) -> Iterator[str]:
+    """Yield a note on the first modern request that the recording lacks, if there is one.
+
+    If an earlier difference may have led to that request, recording it is the wrong thing to do.
+    """
+    for difference in result.differences:
+        request = difference.exchanges[1]
+        if isinstance(request, Request) and request.missed is not None:
+            break
+        if difference.can_have_effects:
+            if any(request.missed is not None for request in result.modern.all_requests()):
+                yield "the recording lacks a later request; deal with the first difference first"
+            return
+    yield from _replay_misses("modern", result.modern, "if it is intended, record it with")
 
 
 def _unanswered_http(old: Trace, modern: Trace) -> Iterator[str]:
@@ -263,11 +317,12 @@ def _unanswered_http(old: Trace, modern: Trace) -> Iterator[str]:
     if not missed:
         return
     requests = dict.fromkeys(f"{sent.request['method']} {sent.request['url']}" for sent in missed)
-    lines = [
-        f"`network` is `replay`, and nothing answers {', '.join(requests)}. "
-        "Ask the service with `plandiff run --record`, or add",
-        "http:",
-    ]
+    problem = f"`network` is `replay`, and nothing answers {', '.join(requests)}"
+    if not any(sent.is_unanswered for sent in old.all_http()):
+        # Only the old side's requests are ever recorded, so `--record` would not help.
+        lines = [f"{problem}, which only the modern side sends. If that is intended, add", "http:"]
+    else:
+        lines = [f"{problem}. Ask the service with `plandiff run --record`, or add", "http:"]
     for request in requests:
         # The pattern leaves out the host, which may differ from one machine to the next.
         pattern = re.sub(r"\\ \w+://[^/]*", " .*", re.escape(request), count=1)

@@ -17,7 +17,7 @@ from plandiff.cases import stored
 from plandiff.cases.case import Case, Run
 from plandiff.cases.loading import load_case
 from plandiff.cases.paths import display_path
-from plandiff.compare.verdict import failed_steps, old_side_problems
+from plandiff.compare.verdict import old_side_problems, unexpected_error
 from plandiff.errors import PlandiffError
 from plandiff.gate.main import Gate
 from plandiff.gate.options import Options, core_count
@@ -29,7 +29,6 @@ from plandiff.runtime.pool import EnvironmentOptions, Pool
 from plandiff.runtime.snapshots import is_copied
 from plandiff.trace import Trace
 from plandiff.worker.placeholders import MODEL_PREFIXES
-from plandiff.worker.wire import Failure
 
 _MOST_NAMES = 5
 _LONGEST_LINE = 400
@@ -89,24 +88,10 @@ def _unsent_requests(run: Run, trace: Trace, recording: Recording) -> Iterator[s
         yield f"it left out {missing} of the captured requests, such as {next(iter(unsent))}"
 
 
-def _unexpected_errors(run: Run, trace: Trace) -> Iterator[tuple[str, Failure]]:
-    """Yield the function and the error of the first step that failed in the replay alone.
-
-    If there is no such step, yield the program's own error, unless the case expects that ending.
-    """
-    for number in failed_steps(trace):
-        if number not in (run.expect.failed_steps or ()):
-            call = [call for call in trace.steps[number - 1].walk() if call.error][-1]
-            assert call.error is not None
-            yield call.function, call.error
-            return
-    if trace.error and trace.status != run.expect.status:
-        yield "the program", trace.error
-
-
 def _error_lines(run: Run, trace: Trace) -> Iterator[str]:
     """Yield a sentence on the replay's first unexpected error, with the line that raised it."""
-    for culprit, error in _unexpected_errors(run, trace):
+    if surprise := unexpected_error(run, trace):
+        culprit, error = surprise
         frames = [
             line.strip() for line in error.traceback.splitlines() if line.startswith("  File")
         ]

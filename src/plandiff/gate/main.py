@@ -49,6 +49,11 @@ class Gate:
             task, traces = attempts[-1].task, self._collect(attempts)
             result = self._judge(attempts[-1], traces, accepted.get((task.case.path, task.run.key)))
             result.options = self._flags
+            if tracker := self.sides.change_tracker(task.case):
+                tracker.add_hunks(result.modern, result.differences)
+            # These served only the comparison, and a long suite has no room to keep them.
+            for trace in (result.old, result.modern):
+                trace.lines_run, trace.long_texts = [], {}
             yield task.identity.redactor.redact_for_report(result, path_roots(task.case))
 
     def run_old_side(self, selection: Selection) -> Iterator[tuple[Run, Trace]]:

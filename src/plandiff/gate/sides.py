@@ -14,6 +14,7 @@ from pathlib import Path
 
 from plandiff.cases.case import Case, Run
 from plandiff.cases.project import SIDES, Side
+from plandiff.changes.tracking import ChangeTracker
 from plandiff.errors import PlandiffError
 from plandiff.gate.options import Options
 from plandiff.gate.selection import Selection, require_supported_sdk
@@ -25,6 +26,7 @@ from plandiff.replay.recordings import Recording, RunIdentity
 from plandiff.replay.server import ModelServer
 from plandiff.replay.tool_loop import ToolLoop
 from plandiff.runtime import jobs, traces
+from plandiff.runtime.commits import Checkout
 from plandiff.runtime.copies import Copies
 from plandiff.runtime.pool import Pool, WarmImports, WorkerSpec
 from plandiff.runtime.visitor import Visitor
@@ -103,6 +105,7 @@ class Sides:
         self.recordings: dict[Path, Recording] = {}
         self.model = ModelServer()
         self.copies = Copies(pool.environment_options.old_ref)
+        self._trackers: dict[Checkout, ChangeTracker] = {}
         self._pool = pool
         self._options = options
         self._warming = WarmImports()
@@ -110,6 +113,13 @@ class Sides:
     def close(self) -> None:
         self.model.close()
         self.copies.close()
+
+    def change_tracker(self, case: Case) -> ChangeTracker | None:
+        """Return the tracker of the change since a case's old commit, or None if it has none."""
+        checkout = self.copies.checkout(case, "old")
+        if checkout and checkout not in self._trackers:
+            self._trackers[checkout] = ChangeTracker(checkout)
+        return self._trackers[checkout] if checkout else None
 
     def check_sdk_releases(self, selection: Selection) -> None:
         """Raise UsageError if any run's target needs a later SDK than the modern side has."""
@@ -153,6 +163,8 @@ class Sides:
             run, recording, task.identity, placement.aliases, records=records, leads=side == "old"
         )
         visitor = Visitor(run.visits) if run.visits and task.work["kind"] == "program" else None
+        is_measured = side == "modern" and task.work["kind"] != "describe"
+        tracker = self.change_tracker(case) if is_measured else None
         setup = jobs.JobSetup(
             number,
             placement,
@@ -162,6 +174,8 @@ class Sides:
             asks_services=records and side == "old",
             notes_contracts=task.describes,
             visitor_port=visitor.port if visitor else 0,
+            measured_code=tracker.code_names if tracker else [],
+            measured_prompts=tracker.prompt_names if tracker else [],
         )
         job = jobs.build_job(case, run, side, task.work, setup)
         if refusal := _refusal_to_resume(task):
@@ -230,6 +244,9 @@ class Sides:
         conversation.goals.add_to(trace)
         if checkout := self.copies.checkout(task.case, task.side):
             trace.commit = checkout.commit
+        elif tracker := self.change_tracker(task.case):
+            trace.has_changed_code = tracker.has_edited_code
+            tracker.note_run(trace)
         trace.blind_spots += self.copies.blind_spots(task.case, task.run, task.side)
         trace.breakdown = trace.breakdown or conversation.breakdown
         waited = conversation.endpoint_seconds()

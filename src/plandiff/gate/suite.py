@@ -1,13 +1,18 @@
 """This module runs a whole suite through the gate, and collects the results into a report."""
 
+import os
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 from plandiff.cases import acceptances, stored
-from plandiff.cases.case import Suite, UnseenPolicy
+from plandiff.cases.case import Case, Run, Suite, UnseenPolicy
+from plandiff.cases.loading import find_candidates, holds_case
 from plandiff.cases.project import SIDES
+from plandiff.changes.joining import join
+from plandiff.changes.tracking import ChangeTracker
 from plandiff.compare import advice
 from plandiff.compare.result import Part, Report, RunResult
 from plandiff.compare.verdict import not_compared
@@ -41,6 +46,8 @@ class Scope:
     target: str | None = None
     unseen: UnseenPolicy | None = None
     fail_fast: bool = False
+    # The percentage of the changed lines that has to run, if any.
+    min_coverage: float | None = None
 
 
 def run_suite(
@@ -61,6 +68,12 @@ def run_suite(
             f"--record {NEEDS_ENDPOINT}. To record only the answers of HTTP services, "
             "set `network: replay` in every case"
         )
+    has_ref = pool.environment_options.old_ref or any(case.project.old_ref for case in suite.cases)
+    if scope.min_coverage is not None and not has_ref:
+        raise UsageError(
+            "--min-coverage needs a commit to find the changed lines. Give one as `ref` under "
+            "[old] in plandiff.toml, or with --old-ref"
+        )
     cases = [
         with_target(case, scope.target, all_allowed=True).with_unseen(scope.unseen)
         for case in suite.cases
@@ -68,7 +81,13 @@ def run_suite(
     notes: list[str] = []
     if scope.target == "all":
         cases, notes = drop_unsupported_runs(pool, cases)
-    report = _run_shard(pool, select(Suite(tuple(cases)), scope.keyword), options, scope, display)
+    selection = select(Suite(tuple(cases)), scope.keyword)
+    report = _run_shard(pool, selection, options, scope, display)
+    if report.coverage:
+        is_selection = len(selection) < sum(len(case.runs) for case in cases) or _has_other_cases(
+            suite
+        )
+        _set_coverage_policy(report, scope, selection, is_selection=is_selection)
     report.notes += notes
     pool.stop_idle()
     return report
@@ -96,6 +115,7 @@ def _run_shard(
                     show(result)
                     if scope.fail_fast and not result.passed:
                         break
+            _add_coverage(report, gate, all_shards)
     except UsageError:
         raise
     except PlandiffError as error:
@@ -111,6 +131,49 @@ def _run_shard(
     if any(PLUMBING_NOTE in result.notes for result in report.runs):
         report.notes.append(PLUMBING_NOTE)
     return report
+
+
+def _add_coverage(report: Report, gate: Gate, selection: Selection) -> None:
+    """Add to the report how much of the change its runs have reached, if any has an old commit."""
+    by_tracker: defaultdict[ChangeTracker, list[tuple[Case, Run]]] = defaultdict(list)
+    for case, run in selection:
+        if tracker := gate.sides.change_tracker(case):
+            by_tracker[tracker].append((case, run))
+    if by_tracker:
+        report.coverage, unseen = join(
+            [tracker.coverage(runs) for tracker, runs in by_tracker.items()]
+        )
+        # A hint quotes the code, as with a route that has a token in its path.
+        report.unseen = gate.secrets.conceal(selection, unseen) if unseen else []
+
+
+def _set_coverage_policy(
+    report: Report, scope: Scope, selection: Selection, *, is_selection: bool
+) -> None:
+    """Note in the report's coverage whether it is partial, and what it has to meet.
+
+    `is_selection` says that the project has further runs. `unseen: fail` in a case or the settings
+    then does not apply to the lines, or no single case could be run. The command's own flags do.
+    """
+    assert report.coverage is not None
+    if is_selection or report.omissions():
+        report.coverage.partial.append("selection")
+    if scope.shard != ALL_RUNS:
+        report.coverage.partial.append("shard")
+    report.coverage.minimum = scope.min_coverage or 0
+    if scope.unseen == "fail" or not is_selection:
+        report.coverage.unseen_fails = any(run.unseen == "fail" for _, run in selection)
+
+
+def _has_other_cases(suite: Suite) -> bool:
+    """Check whether the folders of a suite's cases hold further cases, which were not named."""
+    known = {
+        os.path.realpath(path) for path in (*suite.skipped, *(case.path for case in suite.cases))
+    }
+    candidates = find_candidates(list({case.path.parent for case in suite.cases}))
+    return any(
+        holds_case(other.path) for other in candidates if os.path.realpath(other.path) not in known
+    )
 
 
 def _shared_terms(

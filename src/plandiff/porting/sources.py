@@ -13,12 +13,11 @@ from typing import Any
 import libcst as cst
 
 from plandiff.cases.loading import is_project_folder
-from plandiff.cases.notebooks import parse_notebook
+from plandiff.cases.notebooks import MAGIC_LINE, parse_notebook
 from plandiff.cases.paths import display_path
 from plandiff.errors import UsageError
 from plandiff.porting.saved import SavedFile
 
-_MAGIC_LINE = re.compile(r"(?m)^([ \t]*)((?:[%!]|[\w, ]+= *[%!]).*)$")
 # This prefix turns a line of IPython magic into valid Python while its cell is being rewritten.
 _MAGIC_PREFIX = "pass  # \ue000"
 
@@ -80,7 +79,7 @@ class Source:
 
     def _parse_cell(self, text: str, number: int) -> cst.Module:
         """Parse a cell, hiding any magics in comments. Raise UsageError if it does not parse."""
-        for python in text, _MAGIC_LINE.sub(rf"\1{_MAGIC_PREFIX}\2", text):
+        for python in text, MAGIC_LINE.sub(rf"\1{_MAGIC_PREFIX}\2", text):
             try:
                 return cst.parse_module(python)
             except cst.ParserSyntaxError:

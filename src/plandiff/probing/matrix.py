@@ -9,6 +9,7 @@ from rich.text import Text
 from plandiff.cases.tables import Fault
 from plandiff.probing.search import FaultTrial
 from plandiff.report import wording
+from plandiff.report.table import Agreement
 from plandiff.report.terminal import print_side_by_side
 from plandiff.trace import Trace
 
@@ -16,10 +17,10 @@ from plandiff.trace import Trace
 def print_matrix(console: Console, trials: Sequence[FaultTrial]) -> None:
     """Print a table for each probed run, with a row for each fault and a column for each side."""
     for run_name, run_trials in groupby(trials, key=lambda trial: trial.base_run.name):
-        rows = [
+        rows: list[tuple[str, Agreement, Text, Text]] = [
             (
                 _fault_label(trial.fault),
-                bool(trial.result.differences),
+                "differs" if trial.result.differences else "agrees",
                 _describe_after_fault(trial.result.old),
                 _describe_after_fault(trial.result.modern),
             )

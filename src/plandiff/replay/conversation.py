@@ -101,7 +101,10 @@ class Conversation:
             reply = self._ordinary_reply(
                 request, style if is_stepwise and self.model.replies else ""
             )
-        request.called_a_tool = protocol.calls_a_tool(verbatim.content_of(request.kind, reply))
+        content = verbatim.content_of(request.kind, reply)
+        request.called_a_tool = protocol.calls_a_tool(content)
+        if request.kind != "embeddings" and not isinstance(content, Refusal):
+            request.reply = content
         return reply
 
     def _plan_reply(self, request: Request, caller: str) -> Any:

@@ -63,6 +63,7 @@ class Network:
         worker fetches the answer by the route's number.
         """
         sent = ServiceRequest(request=http.normalize_request(outgoing, self._encoding))
+        sent.site = wire.Site(*outgoing.site) if outgoing.site else None
         line, body = http.request_line(outgoing, self._encoding), http.body_of(sent.request)
         is_recorded = self._is_recording and self._is_recorded_side
         # Only a key that the user has supplied for `--record` lets a model's client out.
@@ -83,6 +84,7 @@ class Network:
         if answer is None and self._run.network == "live":
             answer = _NOT_SERVED
         sent.is_unanswered = answer is None
+        sent.reply = hash(repr(answer)) if answer else None
         self._answers[number] = answer or _NO_ANSWER
         return wire.Route(number, is_answered=True)
 

@@ -114,6 +114,8 @@ class _Handler(BaseHTTPRequestHandler):
         body = _parse_body(text, conversation.aliases)
         request = protocol.read_request(path, body)
         request.destination = _destination(self.headers, conversation.aliases)
+        if site := self.headers.get(wire.SITE_HEADER):
+            request.site = wire.Site(*json.loads(site))
         caller = self.headers.get(wire.CALL_HEADER, "")
         stored_reply = conversation.answer(request, caller)
         reply = verbatim.content_of(request.kind, stored_reply)

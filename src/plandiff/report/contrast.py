@@ -8,17 +8,20 @@ import unicodedata
 from difflib import SequenceMatcher
 from typing import Literal, NamedTuple
 
+# "added" and "removed" are for the lines of a diff.
+Mark = Literal["", "differs", "quiet", "added", "removed"]
+
 
 class Span(NamedTuple):
-    """A Span is a piece of text with one style: plain, highlighted as differing, or dimmed."""
+    """A Span is a piece of text with one style, such as highlighted as differing, or dimmed."""
 
     text: str
-    mark: Literal["", "differs", "quiet"] = ""
+    mark: Mark = ""
+    # The text that an ellipsis stands for, which the HTML page can show and search.
+    folded: str = ""
 
 
 Line = list[Span]
-
-_ELLIPSIS = Span("…", "quiet")
 
 # A token is a backslash escape, a word or one other character. A long word is split into several
 # tokens, so that a change at its end is not folded away.
@@ -38,7 +41,11 @@ def contrast(old: str, modern: str, width: int) -> tuple[Line, Line]:
     used, the changes that remain are only counted.
     """
     if old == modern:
-        line = [Span(old)] if len(old) <= width else [Span(old[: width - 1]), _ELLIPSIS]
+        line = (
+            [Span(old)]
+            if len(old) <= width
+            else [Span(old[: width - 1]), _ellipsis(old[width - 1 :])]
+        )
         return line, line
     fits = max(len(old), len(modern)) <= min(width, _LONGEST_UNFOLDED)
     stretches = _split_into_stretches(_TOKEN.findall(old), _TOKEN.findall(modern))
@@ -56,14 +63,21 @@ def contrast(old: str, modern: str, width: int) -> tuple[Line, Line]:
             continue
         if not fits and max(_length(old_line), _length(modern_line)) > width:
             noun = "changes" if changes_left > 1 else "change"
-            rest = Span(f"… and {changes_left:,} more {noun}", "quiet")
-            return [*old_line, rest], [*modern_line, rest]
+            label = f"… and {changes_left:,} more {noun}"
+            old_rest, modern_rest = map("".join, zip(*stretches[index:], strict=True))
+            old_line.append(Span(label, "quiet", old_rest))
+            modern_line.append(Span(label, "quiet", modern_rest))
+            break
         changes_left -= 1
         old_change, modern_change = _reveal_lookalikes(old_text, modern_text)
         head = width if fits else width // 2
         old_line += _fold(Span(old_change, "differs"), head, _CONTEXT)
         modern_line += _fold(Span(modern_change, "differs"), head, _CONTEXT)
     return old_line, modern_line
+
+
+def _ellipsis(folded: str) -> Span:
+    return Span("…", "quiet", folded)
 
 
 def _length(line: Line) -> int:
@@ -127,5 +141,6 @@ def _fold(span: Span, head: int, tail: int) -> Line:
         start = start[: start.rfind(" ") + 1]
     if " " in end:
         end = end[end.find(" ") :]
-    parts = span._replace(text=start), _ELLIPSIS, span._replace(text=end)
+    middle = _ellipsis(text[len(start) : len(text) - len(end)])
+    parts = span._replace(text=start), middle, span._replace(text=end)
     return [part for part in parts if part.text]

@@ -37,7 +37,12 @@ def print_explanation(
     terminal.print_block(console, result.verdict, terminal.COLOURS[result.verdict], view.title, [])
     headings = ["step", *(f"{side}  {result.side(side).sdk}" for side in SIDES)]
     rows = [
-        (row.label, row.differs, _cell_text(row.old), _cell_text(row.modern))
+        (
+            f"{row.label} ({row.reason})" if row.reason else row.label,
+            row.agreement,
+            _cell_text(row.old),
+            _cell_text(row.modern),
+        )
         for row in table_rows(result, argument_origins)
     ]
     terminal.print_side_by_side(console, headings, rows)

@@ -4,9 +4,10 @@ The table has rows for steps, requests, the outcome and effects. `plandiff expla
 report both render it.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import zip_longest
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from plandiff.cases.project import Side
 from plandiff.compare.alignment import Pair
@@ -24,6 +25,9 @@ Cell = dict[str, str]
 # This function takes a side and a step's index from 0, and returns a remark for each argument.
 ArgumentRemarks = Callable[[Side, int], Mapping[str, str]]
 
+# A row is "neutral" if it was not compared, or if its sides differ in a way that is let off.
+Agreement = Literal["agrees", "differs", "neutral"]
+
 # In a cell, the key of an argument's line is this prefix and the argument's name.
 _ARGUMENT_PREFIX = "="
 _WIDTH = 200
@@ -34,10 +38,12 @@ class TableRow(NamedTuple):
     """A TableRow holds what each side did in one step, request, outcome or effect."""
 
     label: str
-    differs: bool
+    agreement: Agreement
     old: list[Line]
     # This is None if the sides agree and the modern side's lines would repeat the old side's.
     modern: list[Line] | None
+    # This says why the row is neutral, and is "" for any other row.
+    reason: str = ""
 
 
 def table_rows(
@@ -45,12 +51,42 @@ def table_rows(
 ) -> Iterator[TableRow]:
     """Yield a run's rows: planning turns, steps, requests outside steps, outcome and effects."""
     for index, (old, modern) in enumerate(zip_longest(run.old.planning, run.modern.planning)):
-        label = f"turn {index + 1}, not compared"
-        yield _build_row(label, False, _model_request_cell(old), _model_request_cell(modern))
-    yield from _step_rows(run, remarks)
-    yield from _request_rows(run)
-    yield _outcome_row(run)
-    yield from _effect_rows(run)
+        row = _build_row(
+            f"turn {index + 1}", False, _model_request_cell(old), _model_request_cell(modern)
+        )
+        yield row._replace(agreement="neutral", reason="not compared: it only chooses the steps")
+    not_compared = _why_not_compared(run)
+    for row in (
+        *_step_rows(run, remarks),
+        *_request_rows(run),
+        _outcome_row(run),
+        *_effect_rows(run),
+    ):
+        if not_compared and row.agreement != "differs":
+            yield row._replace(agreement="neutral", reason=f"not compared: {not_compared}")
+        elif row.agreement == "neutral":
+            yield row._replace(reason=_why_let_off(run))
+        else:
+            yield row
+
+
+def _why_not_compared(run: RunResult) -> str:
+    """Return the reason why a run's sides were not compared row by row, or "" if they were."""
+    if run.verdict == "error":
+        return "the run broke down"
+    if not run.modern.loaded:
+        return "the modern side did not load"
+    if any(difference.cause == "unstable" for difference in run.differences):
+        return "a side differs from itself"
+    return ""
+
+
+def _why_let_off(run: RunResult) -> str:
+    """Return the reason why a row whose sides read differently has no difference."""
+    if run.rules_matched:
+        rules = wording.shorten(wording.make_visible("; ".join(run.rules_matched)), _WIDTH)
+        return f"let off under the run's rules: {rules}"
+    return "let off: each SDK has its own words or form for this"
 
 
 def _request_rows(run: RunResult) -> Iterator[TableRow]:
@@ -68,7 +104,9 @@ def _request_rows(run: RunResult) -> Iterator[TableRow]:
 
 def _model_request_cell(request: Request | None) -> Cell:
     """Return the cell for a request to the model, which is empty if the side made none."""
-    return {"": f"asks {wording.format_messages(request.messages)}"} if request else {}
+    return (
+        {"": f"prompts the model: {wording.format_messages(request.messages)}"} if request else {}
+    )
 
 
 def _http_request_cell(sent: ServiceRequest | None) -> Cell:
@@ -77,14 +115,21 @@ def _http_request_cell(sent: ServiceRequest | None) -> Cell:
 
 
 def _outcome_row(run: RunResult) -> TableRow:
-    """Return the row that says how each side ended, with the old plan's cursor if it has one."""
+    """Return the row that says how each side ended, and how far the old side's plan had got."""
     fields = {difference.field for difference in run.differences if difference.is_run_level}
-    differs = bool(fields & {"status", "result", "error", "load"}) or run.verdict == "error"
+    differs = bool(fields & {"status", "result", "error", "load", "tests"})
     old_cell = {"": wording.format_outcome(run.old)}
     modern_cell = {"": wording.format_outcome(run.modern)}
+    for cell, trace in (old_cell, run.old), (modern_cell, run.modern):
+        if trace.tests:
+            counts = sorted(Counter(trace.tests.values()).items())
+            cell["tests"] = "tests: " + ", ".join(
+                f"{count:,} {outcome}" for outcome, count in counts
+            )
     row = _build_row("outcome", differs, old_cell, modern_cell)
     if run.old.cursor is not None:
-        row.old.append([Span(f"cursor {run.old.cursor}", "quiet")])
+        steps = wording.format_count(run.old.cursor, "step")
+        row.old.append([Span(f"the plan counts {steps} as done", "quiet")])
     return row
 
 
@@ -168,7 +213,7 @@ def _inner_lines(call: Call, indent: str) -> Iterator[str]:
         yield f"{indent}sends {wording.format_http_request(sent.request)}"
     for request in call.requests:
         if request.kind != "embeddings":
-            yield f"{indent}asks {wording.format_messages(request.messages)}"
+            yield f"{indent}prompts the model: {wording.format_messages(request.messages)}"
 
 
 def _effect_rows(run: RunResult) -> Iterator[TableRow]:
@@ -233,12 +278,15 @@ def _build_row(
     }
     old_lines = _cell_lines({key: contrasted[key][0] for key in old}, old_remarks)
     modern_lines = _cell_lines({key: contrasted[key][1] for key in modern}, modern_remarks)
-    if not differs:
-        # The texts can still be unequal, where a `compare` rule of the case lets that pass.
-        old_lines, modern_lines = _without_highlights(old_lines), _without_highlights(modern_lines)
-        if old_lines == modern_lines:
-            return TableRow(wording.make_visible(label), differs, old_lines, None)
-    return TableRow(wording.make_visible(label), differs, old_lines, modern_lines)
+    label = wording.make_visible(label)
+    if differs:
+        return TableRow(label, "differs", old_lines, modern_lines)
+    # The texts can still be unequal, as where a `compare` rule of the case lets that pass.
+    agreement: Agreement = "agrees" if old == modern else "neutral"
+    old_lines, modern_lines = _without_highlights(old_lines), _without_highlights(modern_lines)
+    return TableRow(
+        label, agreement, old_lines, None if old_lines == modern_lines else modern_lines
+    )
 
 
 def _cell_lines(lines_by_key: dict[str, Line], remarks: Mapping[str, str]) -> list[Line]:

@@ -9,10 +9,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from plandiff.compare.differences import Difference
 from plandiff.compare.result import Report, RunResult
 from plandiff.report import wording
 from plandiff.report.contrast import Line
-from plandiff.report.view import Row, RunView, SuiteView, text_row
+from plandiff.report.table import Agreement
+from plandiff.report.view import Row, RunView, SuiteView, text_row, value_rows
 
 COLOURS = {
     "same": "green",
@@ -21,7 +23,14 @@ COLOURS = {
     "unmet": "yellow",
     "error": "magenta",
 }
-_STYLES = {"": "", "differs": "bold underline red", "quiet": "dim"}
+_STYLES = {
+    "": "",
+    "differs": "bold underline red",
+    "quiet": "dim",
+    "added": "green",
+    "removed": "red",
+}
+_SIGNS = {"differs": ("! ", "bold red"), "agrees": ("= ", "dim"), "neutral": ("~ ", "dim")}
 
 
 def to_rich_text(line: Line) -> Text:
@@ -46,7 +55,17 @@ def print_rows(console: Console, rows: Iterable[Row]) -> None:
         for index, line in enumerate(lines):
             line.rstrip()
             label = row.label if index == 0 else ""
-            console.print(Text.assemble((f"  {label:7}", "dim"), line), soft_wrap=True)
+            labelled = Text.assemble((f"  {label:7}", "dim"), line)
+            labelled.rstrip()
+            console.print(labelled, soft_wrap=True)
+
+
+def print_differences(console: Console, differences: Iterable[Difference]) -> None:
+    """Print each difference's place, its two values and its cause, with a blank line after each."""
+    for difference in differences:
+        cause = text_row("why", wording.shorten(wording.format_cause(difference), 600))
+        print_rows(console, [*value_rows(difference), cause])
+        console.print()
 
 
 def log_run(console: Console, run: RunResult) -> None:
@@ -65,20 +84,19 @@ def print_run(console: Console, run: RunResult, *, can_explain: bool = True) -> 
 
 
 def print_side_by_side(
-    console: Console, headings: Iterable[str], rows: Iterable[tuple[str, bool, Text, Text]]
+    console: Console, headings: Iterable[str], rows: Iterable[tuple[str, Agreement, Text, Text]]
 ) -> None:
-    """Print a table with the two sides next to each other, marking each row with "!" or "=".
+    """Print a table with the two sides next to each other, and a sign before each row.
 
-    Each row holds a label, whether the sides differ in that row, and a cell for each side.
+    Each row holds a label, whether the sides agree in that row, and a cell for each side.
     """
     label_heading, *side_headings = headings
     table = Table(box=None, pad_edge=False, expand=True, header_style="dim")
     table.add_column(f"  {label_heading}", overflow="fold", max_width=28)
     for heading in side_headings:
         table.add_column(Text(heading), overflow="fold", ratio=1)
-    for label, differs, *cells in rows:
-        sign = ("! ", "bold red") if differs else ("= ", "dim")
-        table.add_row(Text.assemble(sign, label), *cells)
+    for label, agreement, *cells in rows:
+        table.add_row(Text.assemble(_SIGNS[agreement], label), *cells)
     print_table(console, table)
 
 
@@ -92,7 +110,7 @@ def print_table(console: Console, table: Table) -> None:
 
 
 def print_summary(console: Console, report: Report, skipped: int = 0) -> None:
-    """Print the end of a suite's output: changed model settings, causes, notes and totals.
+    """Print the end of a suite's output: model settings, causes, coverage, notes and totals.
 
     `skipped` is the number of YAML files that were passed over because they hold no case.
     """
@@ -108,6 +126,9 @@ def print_summary(console: Console, report: Report, skipped: int = 0) -> None:
         for cause, run_count, _ in view.causes:
             console.print(Text(f"{run_count:5}  {cause}"))
         console.print()
+    if view.coverage:
+        console.print(Text(view.coverage, "bold" if report.unseen else ""), soft_wrap=True)
+        print_rows(console, view.coverage_rows())
     omissions = [text_row("why", omission) for omission in report.omissions()]
     print_rows(console, [*omissions, *view.notes])
     if skipped:

@@ -16,7 +16,7 @@ from plandiff.compare.causes import CAUSES
 from plandiff.compare.differences import Difference
 from plandiff.compare.result import Report, RunResult
 from plandiff.report import wording
-from plandiff.report.contrast import Line, Span, contrast
+from plandiff.report.contrast import Line, Mark, Span, contrast
 from plandiff.report.wording import format_count, make_visible, shorten
 from plandiff.trace import Trace
 from plandiff.worker.wire import Failure
@@ -24,8 +24,13 @@ from plandiff.worker.wire import Failure
 _BRIEF_WIDTH = 200
 _FULL_WIDTH = 800
 _DIFFERENCES_SHOWN = 20
+_CAUSES_IN_BRIEF = 6
+_HUNKS_NAMED = 3
+_UNSEEN_SHOWN = 30
 _OUTPUT_LINES = 15
-_TRACEBACK_LINES = 12
+# A longer traceback loses its middle, since its outermost and its innermost frames both matter.
+_TRACEBACK_LINES = 24
+_DIFF_MARKS: dict[str, Mark] = {"+": "added", "-": "removed"}
 
 
 class Row(NamedTuple):
@@ -54,7 +59,7 @@ def plain_lines(rows: Iterable[Row]) -> list[str]:
     for row in rows:
         for index, line in enumerate(row.text.split("\n")):
             label = row.label if index == 0 else ""
-            lines.append(f"{label:7}{line}")
+            lines.append(f"{label:7}{line}".rstrip())
     return lines
 
 
@@ -85,6 +90,28 @@ class RunView:
         return leading + accepted
 
     @property
+    def knock_ons(self) -> list[Difference]:
+        """Return the differences that `main_differences` leaves out."""
+        main_ids = set(map(id, self.main_differences))
+        return [difference for difference in self.run.differences if id(difference) not in main_ids]
+
+    @property
+    def distinct_differences(self) -> list[Difference]:
+        """Return the first unaccepted difference of each cause in each function.
+
+        Each cause comes once before any comes again. If all is accepted, the first is returned.
+        """
+        first_by_place: dict[object, Difference] = {}
+        first_by_cause: dict[str, Difference] = {}
+        for difference in self.main_differences:
+            if not difference.accepted:
+                first_by_cause.setdefault(difference.cause, difference)
+                place = difference.cause, *difference.functions, difference.label
+                first_by_place.setdefault(place, difference)
+        repeats = [d for d in first_by_place.values() if d is not first_by_cause[d.cause]]
+        return [*first_by_cause.values(), *repeats] or self.main_differences[:1]
+
+    @property
     def unaccepted_causes(self) -> list[str]:
         """Return the causes of the main differences that are not accepted, without repeats."""
         causes = (make_visible(d.cause) for d in self.main_differences if not d.accepted)
@@ -98,7 +125,7 @@ class RunView:
         return shorten(wording.visible_lines(reasons[0])[0], 300)
 
     def brief_rows(self, *, can_explain: bool = True) -> Iterator[Row]:
-        """Yield the short account of the run: its first difference, the cause and the remedy.
+        """Yield the short account of the run: each cause, with a difference and the remedy.
 
         Problems, tracebacks and notes are included too. If `can_explain` is true, the rows of a
         failed run end with the `plandiff explain` command that shows more.
@@ -106,12 +133,21 @@ class RunView:
         run = self.run
         for problem in run.problems:
             yield text_row("why", problem)
-        if self.main_differences:
-            first = self.main_differences[0]
-            if first.cause == "model-settings":
+        distinct = self.distinct_differences
+        shown = distinct[: max(_CAUSES_IN_BRIEF, len(self.unaccepted_causes))]
+        for index, difference in enumerate(shown):
+            if index > 0:
+                yield text_row("", "")
+            if difference.cause == "model-settings":
                 yield text_row("why", "model-settings, as listed for the whole suite")
+                yield from _location_rows(difference)
             else:
-                yield from _difference_rows(first, _BRIEF_WIDTH)
+                yield from difference_rows(difference, _BRIEF_WIDTH)
+        if len(distinct) > len(shown):
+            yield text_row(
+                "also",
+                f"{format_count(len(distinct) - len(shown), 'more place')} with these causes",
+            )
         if not run.passed:
             old_traceback = _format_traceback(_error_outside_steps(run.old))
             modern_traceback = _format_traceback(_error_outside_steps(run.modern))
@@ -125,7 +161,7 @@ class RunView:
             )
 
     def detailed_blocks(
-        self, notes: Sequence[str] = (), *, can_explain: bool = True
+        self, notes: Sequence[str] = (), *, can_explain: bool = True, counts_knock_ons: bool = True
     ) -> list[list[Row]]:
         """Return the full account of the run, as blocks of rows with the most useful block first.
 
@@ -133,7 +169,7 @@ class RunView:
         """
         run = self.run
         shown = self.main_differences[:_DIFFERENCES_SHOWN]
-        difference_blocks = [_difference_rows(difference, _FULL_WIDTH) for difference in shown]
+        difference_blocks = [[*difference_rows(d, _FULL_WIDTH), *_diff_rows(d)] for d in shown]
         old_traceback = _format_traceback(_first_error_with_traceback(run.old))
         modern_traceback = _format_traceback(_first_error_with_traceback(run.modern))
 
@@ -143,7 +179,12 @@ class RunView:
         blocks.append(_rows_by_side("trace", old_traceback, modern_traceback))
         blocks.append(self._next_command_rows(can_explain))
         blocks.extend(difference_blocks)
-        blocks.append(self._hidden_difference_rows(len(shown)))
+        if past_limit := len(self.main_differences) - len(shown):
+            more = format_count(past_limit, "more difference")
+            blocks.append([text_row("more", f"{more} past the first {len(shown)}; --json has all")])
+        if counts_knock_ons and self.knock_ons:
+            more = format_count(len(self.knock_ons), "more difference")
+            blocks.append([Row("then", [Span(f"{more} as a knock-on", "quiet")])])
         if run.reason:
             blocks.append([text_row("reason", run.reason)])
         blocks.append([*self._note_rows(), *(text_row("note", note) for note in notes)])
@@ -158,14 +199,15 @@ class RunView:
         for note in self.run.notes:
             yield text_row("note", note)
 
-    def _hidden_difference_rows(self, shown_count: int) -> Iterator[Row]:
-        """Yield rows that count the differences not shown: those past the limit, and knock-ons."""
-        if past_limit := len(self.main_differences) - shown_count:
-            more = format_count(past_limit, "more difference")
-            yield text_row("more", f"{more} past the first {shown_count}; --json has all")
-        if knock_ons := len(self.run.differences) - len(self.main_differences):
-            more = format_count(knock_ons, "more difference")
-            yield Row("then", [Span(f"{more} as a knock-on", "quiet")])
+    def knock_on_blocks(self) -> list[list[Row]]:
+        """Return the rows of each of the first few knock-ons, and then a count of the others."""
+        shown = self.knock_ons[:_DIFFERENCES_SHOWN]
+        blocks = [list(value_rows(difference, _FULL_WIDTH)) for difference in shown]
+        if past_limit := len(self.knock_ons) - len(shown):
+            blocks.append(
+                [text_row("more", f"{past_limit:,} past the first {len(shown)}; --json has all")]
+            )
+        return blocks
 
     def _next_command_rows(self, can_explain: bool) -> Iterator[Row]:
         """Yield each command that the user could run next, after a row that says what it is for."""
@@ -182,6 +224,8 @@ class RunView:
                 migrate = wording.format_command("migrate", run)
                 commands["to keep the old behaviour"] = f"{migrate} --preserve"
             accept = wording.format_command("accept", run)
+            if len(self.unaccepted_causes) > 1:
+                commands["to take one change"] = f'{accept} --cause NAME --reason "..."'
             commands["to take the new behaviour"] = f'{accept} --reason "..."'
         for index, (purpose, command) in enumerate(commands.items()):
             yield text_row("next" if index == 0 else "", f"{purpose}:")
@@ -217,7 +261,9 @@ class SuiteView:
             return "The gate passed: no run needs attention."
         failing = sum(not run.passed for run in self.report.runs)
         if not failing:
-            return "The gate failed: the report is incomplete."
+            if self.report.omissions():
+                return "The gate failed: the report is incomplete."
+            return "The gate failed: too little of the change has run."
         total = format_count(len(self.report.runs), "run")
         verb = "needs" if failing == 1 else "need"
         return f"The gate failed: {failing:,} of {total} {verb} attention."
@@ -261,16 +307,45 @@ class SuiteView:
         return text_row("fix", CAUSES["model-settings"].remedy)
 
     @property
+    def coverage(self) -> str:
+        """Return the line that counts the changed lines which ran, or "" if none were measured."""
+        return wording.format_coverage(self.report.coverage) if self.report.coverage else ""
+
+    def coverage_rows(self, limit: int | None = _UNSEEN_SHOWN) -> list[Row]:
+        """Return a row for each piece of the change that no run reached, up to `limit`.
+
+        If that fails the gate, a last row says why.
+        """
+        unseen = self.report.unseen
+        rows = [text_row("unseen", wording.format_unseen_code(entry)) for entry in unseen[:limit]]
+        if len(rows) < len(unseen):
+            more = format_count(len(unseen) - len(rows), "more place")
+            rows.append(text_row("unseen", f"{more}; the HTML and JSON reports have all"))
+        if failure := self.report.coverage_failure():
+            rows.append(text_row("why", failure))
+        return rows
+
+    @property
     def notes(self) -> list[Row]:
         """Return a row for each note that concerns the whole suite."""
         return [text_row("note", note) for note in self.report.notes]
 
 
-def _difference_rows(difference: Difference, width: int) -> Iterator[Row]:
-    """Yield the rows of one difference: where it is, each side's value, the cause and the remedy.
+def difference_rows(difference: Difference, width: int) -> Iterator[Row]:
+    """Yield the rows of one difference: each side's value, the cause, the lines and the remedy.
 
     An accepted difference gets no remedy. Long values are folded to about `width` characters.
     """
+    yield from value_rows(difference, width)
+    yield text_row("why", shorten(wording.format_cause(difference), 600))
+    yield from _location_rows(difference)
+    remedy = difference.remedy or wording.cause_of(difference).remedy
+    if remedy and not difference.accepted:
+        yield text_row("fix", remedy)
+
+
+def value_rows(difference: Difference, width: int = _BRIEF_WIDTH) -> Iterator[Row]:
+    """Yield the rows that say where in the run a difference is, and what each side has there."""
     old, modern = contrast(*wording.format_sides(difference), width)
     place = wording.format_place(difference)
     if difference.accepted:
@@ -283,9 +358,28 @@ def _difference_rows(difference: Difference, width: int) -> Iterator[Row]:
     else:
         yield Row("old", old)
         yield Row("modern", modern)
-    yield text_row("why", shorten(wording.format_cause(difference), 600))
-    if not difference.accepted and (remedy := wording.cause_of(difference).remedy):
-        yield text_row("fix", remedy)
+
+
+def _location_rows(difference: Difference) -> Iterator[Row]:
+    """Yield a row for the lines behind a difference, and one for the changes that ran before it."""
+    if difference.locations:
+        yield text_row("where", ", ".join(map(wording.format_location, difference.locations)))
+    if hunks := difference.changes:
+        named = ", ".join(map(wording.format_lines, hunks[:_HUNKS_NAMED]))
+        if len(hunks) > _HUNKS_NAMED:
+            named += f" and {format_count(len(hunks) - _HUNKS_NAMED, 'earlier hunk')}"
+        yield text_row("change", f"{named} ran on the way here")
+
+
+def _diff_rows(difference: Difference) -> Iterator[Row]:
+    """Yield a row with the diff of each of the hunks that are nearest to a difference."""
+    for hunk in difference.changes:
+        if hunk.diff:
+            spans = [Span(wording.format_lines(hunk), "quiet")]
+            for line in wording.visible_lines(hunk.diff.expandtabs(4))[1:]:
+                text = "\n" + shorten(line, 300)
+                spans.append(Span(text, _DIFF_MARKS.get(line[:1], "")))
+            yield Row("diff", spans)
 
 
 def _format_setting_change(difference: Difference, name: str) -> str:
@@ -316,7 +410,7 @@ def _first_error_with_traceback(trace: Trace) -> Failure | None:
 
 
 def _format_traceback(failure: Failure | None) -> str:
-    """Return the last lines of a traceback, followed by the error's message.
+    """Return the user's frames of a traceback, followed by the error's message.
 
     Return "" if there is no traceback, or if the error is a fault that plandiff injected.
     """
@@ -324,8 +418,11 @@ def _format_traceback(failure: Failure | None) -> str:
         return ""
     # Lines of carets are dropped, since they would point at the wrong place in a wrapped line.
     lines = [line for line in failure.traceback.splitlines() if line.strip(" ^~")]
-    last_lines = [line.removeprefix("  ") for line in lines[-_TRACEBACK_LINES:]]
-    return "\n".join([*last_lines, shorten(str(failure), 600)])
+    lines = [line.removeprefix("  ") for line in lines]
+    if len(lines) > _TRACEBACK_LINES:
+        kept = _TRACEBACK_LINES // 2
+        lines[kept:-kept] = [f"({format_count(len(lines) - 2 * kept, 'more line')})"]
+    return "\n".join([*lines, shorten(str(failure), 600)])
 
 
 def _output_tail(trace: Trace) -> str:

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from plandiff.compare.causes import CAUSES, Cause
-from plandiff.compare.differences import ABSENT, Difference
-from plandiff.compare.result import Report, RunResult, Verdict
+from plandiff.compare.differences import ABSENT, CodeLines, Difference, Location
+from plandiff.compare.result import Coverage, Report, RunResult, UnseenCode, Verdict
 from plandiff.trace import Call, Trace
 
 # The verdicts are ordered from the best to the worst.
@@ -98,7 +98,7 @@ def format_arguments(received: dict[str, Any] | None) -> str:
 
 
 def format_messages(messages: Any) -> str:
-    """Return chat messages as "role: content, ...", and any other model input as a plain value."""
+    """Return chat messages as "[role] content, ...", and any other model input as a plain value."""
     is_chat = isinstance(messages, list) and all(
         isinstance(message, dict) and "role" in message for message in messages
     )
@@ -108,10 +108,10 @@ def format_messages(messages: Any) -> str:
 
 
 def _format_message(message: dict[str, Any]) -> str:
-    """Return a chat message as "role: content", with any other fields after the role."""
+    """Return a chat message as "[role] content", with any other fields after the role."""
     others = {key: item for key, item in message.items() if key not in ("role", "content")}
     details = f" ({format_arguments(others)})" if others else ""
-    return f"{make_visible(str(message['role']))}{details}: {format_value(message.get('content'))}"
+    return f"[{make_visible(str(message['role']))}{details}] {format_value(message.get('content'))}"
 
 
 def format_http_request(request: dict[str, Any]) -> str:
@@ -170,6 +170,9 @@ def format_outcome(trace: Trace) -> str:
 
 def format_place(difference: Difference) -> str:
     """Return where a difference is, as in "step 2 Mail-send, received.body"."""
+    if difference.excerpt and difference.path[-2:] == ["value", "sha256"]:
+        # The excerpt is shown in place of the digest, so the path stops short of that.
+        difference = difference.model_copy(update={"path": difference.path[:-2]})
     if difference.label:
         # The label names a notebook's cell or a visit to a server, and stands for the path's start.
         inner_path = _format_path(difference.path[1:]).removeprefix(".")
@@ -182,10 +185,54 @@ def format_place(difference: Difference) -> str:
     return make_visible(step if field == "call" else f"{step}, {field}")
 
 
+def format_lines(code: CodeLines) -> str:
+    """Return a file and its lines, as in "main.py:8-9,12" or "intro.ipynb:cell 3:2"."""
+    ranges = []
+    for first, last in line_ranges(code.lines):
+        ranges.append(str(first) if first == last else f"{first}-{last}")
+    cell = f"cell {code.cell}:" if code.cell else ""
+    return make_visible(f"{code.file}:{cell}{','.join(ranges)}")
+
+
+def line_ranges(lines: Iterable[int]) -> list[tuple[int, int]]:
+    """Return the first and the last number of each stretch of consecutive lines."""
+    ranges: list[tuple[int, int]] = []
+    for line in sorted(lines):
+        if ranges and ranges[-1][1] == line - 1:
+            ranges[-1] = ranges[-1][0], line
+        else:
+            ranges.append((line, line))
+    return ranges
+
+
+def format_location(location: Location) -> str:
+    """Return a location with its role, as in "printed at main.py:6"."""
+    side = " of the old code" if location.side == "old" else ""
+    return f"{location.role} at {format_lines(location)}{side}"
+
+
+def format_coverage(coverage: Coverage) -> str:
+    """Return the line that counts the changed lines which ran, and says if that is partial."""
+    line = f"changed lines: {coverage.ran:,} of {coverage.changed:,} ran"
+    if "shard" in coverage.partial:
+        return f"{line} (partial: `plandiff report` joins the shards, and judges the whole)"
+    if coverage.partial:
+        return f"{line} (partial: only some of the runs were made)"
+    return line
+
+
+def format_unseen_code(entry: UnseenCode) -> str:
+    """Return a line on changed code that no run reached, and a second on what would reach it."""
+    line = f"{format_lines(entry)}: {make_visible(entry.detail)}"
+    return f"{line}\n{make_visible(entry.hint)}" if entry.hint else line
+
+
 def _format_field(difference: Difference) -> str:
     """Return the field that differs, with the path to the differing part inside that field."""
     if difference.field == "messages":
         return f"request {int(difference.path[0]) + 1} to the model"
+    if difference.field == "tests":
+        return " ".join(["the test", *map(str, difference.path)])
     path = [part for part in difference.path if part != "$traits"]
     if difference.field != "http":
         return difference.field + _format_path(path)
@@ -202,6 +249,9 @@ def _format_path(path: Iterable[str | int]) -> str:
 
 def format_sides(difference: Difference) -> tuple[str, str]:
     """Return the old value and the modern value of a difference, as text."""
+    if excerpt := difference.excerpt:
+        heading = f"around line {excerpt.line:,}: "
+        return heading + format_value(excerpt.old), heading + format_value(excerpt.modern)
     return _format_side(difference, difference.old), _format_side(difference, difference.modern)
 
 

@@ -29,6 +29,9 @@ class Checkout:
     tracked: set[Path] = field(default_factory=set, compare=False)
     # The commit's files that have other content in the working tree, by their paths there.
     changed: set[Path] = field(default_factory=set, compare=False)
+    # The working tree's files that the commit lacks and git does not ignore. Each has its path in
+    # the commit if git knows it to have been moved, and None otherwise.
+    added: dict[Path, Path | None] = field(default_factory=dict, compare=False)
 
     def checkout_path(self, path: Path) -> Path:
         """Map a working-tree path into this checkout. A path outside the repository is kept."""
@@ -61,7 +64,7 @@ def check_out(work_tree: Path, ref: str, folder: Path) -> Checkout:
 def _export(checkout: Checkout, repository: Path, commit: str) -> None:
     """Export a commit of the repository or of a submodule, and link in its untracked files.
 
-    This also fills in the checkout's `tracked` and `changed`, and exports each initialised
+    This also fills in the checkout's `tracked`, `changed` and `added`, and exports each initialised
     submodule.
     """
     folder = checkout.checkout_path(repository)
@@ -93,7 +96,22 @@ def _export(checkout: Checkout, repository: Path, commit: str) -> None:
             checkout.tracked.add(repository / name)
         elif (repository / name / ".git").exists():
             _export(checkout, repository / name, git.resolve_commit(repository / name, object_id))
+    _note_added_files(checkout, repository, commit)
     _link_untracked(checkout, repository)
+
+
+def _note_added_files(checkout: Checkout, repository: Path, commit: str) -> None:
+    """Fill in the checkout's `added` for the repository, or for one of its submodules."""
+    for name in git.list_entries(
+        repository, "ls-files", "--cached", "--others", "--exclude-standard"
+    ):
+        if repository / name not in checkout.tracked:
+            checkout.added[repository / name] = None
+    list_moves = "diff", "--find-renames", "--diff-filter=R", "--name-status", commit, "--"
+    # Each move is listed as three entries: its status, the old name and the new name.
+    moves = git.list_entries(repository, *list_moves)
+    for old_name, new_name in zip(moves[1::3], moves[2::3], strict=True):
+        checkout.added[repository / new_name] = repository / old_name
 
 
 def _link_untracked(checkout: Checkout, repository: Path) -> None:

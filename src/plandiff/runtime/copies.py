@@ -42,6 +42,12 @@ def project_root_of(case: Case, run: Run) -> Path:
     return Path(os.path.commonpath(folders))
 
 
+def matches_leave_out(path: Path, patterns: Sequence[str]) -> bool:
+    """Check whether a `leave_out` pattern matches a path from the project's folder, or its name."""
+    names = path.name, path.as_posix()
+    return any(fnmatch(name, pattern.strip("/")) for pattern in patterns for name in names)
+
+
 class Copies:
     """Copies holds one command's project snapshots and commit checkouts, until it is closed.
 
@@ -235,11 +241,7 @@ class Copies:
 
         def is_left_out(path: Path) -> bool:
             """Check whether a relative path matches a pattern, or is one of the case files."""
-            names = path.name, path.as_posix()
-            matches_a_pattern = any(
-                fnmatch(name, pattern.strip("/")) for pattern in patterns for name in names
-            )
-            return matches_a_pattern or root / path in self._case_files
+            return matches_leave_out(path, patterns) or root / path in self._case_files
 
         if checkout and not root.is_relative_to(checkout.work_tree):
             raise UsageError(

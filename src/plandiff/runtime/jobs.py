@@ -76,6 +76,9 @@ class JobSetup:
     notes_contracts: bool
     # The port of the host's `Visitor`, or 0 if the run has no visits.
     visitor_port: int
+    # The base names of the changed code files and prompt files, whose use is to be reported.
+    measured_code: list[str]
+    measured_prompts: list[str]
 
 
 def work_for(run: Run, side: Side, old_release: Callable[[], str]) -> wire.Work:
@@ -240,6 +243,8 @@ def build_job(case: Case, run: Run, side: Side, work: wire.Work, setup: JobSetup
         "moved": placement.moved,
         "foreign": placement.foreign,
         "changed_files": placement.changed_files,
+        "measured_code": setup.measured_code,
+        "measured_prompts": setup.measured_prompts,
         "run_key": placement.run_key,
         "files": placement.files
         | {destination: str(source) for destination, source in run.files.items()},

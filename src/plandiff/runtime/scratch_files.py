@@ -20,6 +20,8 @@ from plandiff.worker import wire
 from plandiff.worker.run import isolation
 from plandiff.worker.tracing.values import Encoding, typed_value
 
+# pytest keeps its own records in this folder. They only repeat the outcomes of the tests.
+_PYTEST_CACHE = ".pytest_cache"
 _SQLITE_HEADER = b"SQLite format 3\0"
 _SQLITE_COMPANIONS = ("-journal", "-wal", "-shm")
 # The queries that read a database's schema. Each result is compared as if it were a table.
@@ -29,10 +31,13 @@ _SCHEMA_QUERIES = {
 }
 
 
-def collect_changes(job: wire.Job, writes: Sequence[wire.RowsWritten]) -> dict[str, Any]:
+def collect_changes(
+    job: wire.Job, writes: Sequence[wire.RowsWritten], long_texts: dict[str, str]
+) -> dict[str, Any]:
     """Return the changes to a job's scratch folder by relative path, and remove the folder.
 
-    `writes` lists the database rows that the run wrote, whether or not their values changed.
+    `writes` lists the database rows that the run wrote, whether or not their values changed. A
+    file that is too long for a trace becomes a digest, under which its text is put in `long_texts`.
     """
     # Most runs leave the folder empty, and then one call both proves that and removes it.
     with contextlib.suppress(OSError):
@@ -40,7 +45,7 @@ def collect_changes(job: wire.Job, writes: Sequence[wire.RowsWritten]) -> dict[s
             os.rmdir(job["folder"])
             return {}
     try:
-        return _find_changes(job, writes, Encoding(wire.aliases(job)))
+        return _find_changes(job, writes, Encoding(wire.aliases(job), long_texts))
     finally:
         shutil.rmtree(job["folder"], ignore_errors=True)
 
@@ -53,7 +58,7 @@ def _find_changes(
     The change is a deletion mark, a link's target, a database's changed rows, or the new content.
     """
     folder = Path(job["folder"])
-    present = sorted(folder.rglob("*"))
+    present = sorted(path for path in folder.rglob("*") if _PYTEST_CACHE not in path.parts)
     originals = {
         destination: source
         for source, destination in isolation.files_to_copy(job["files"], job["folder"])

@@ -5,24 +5,25 @@ services, a server's responses, the files in the scratch folder, and a program's
 """
 
 import os
-import shutil
+import re
 import signal
 import sqlite3
 import sys
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
-from plandiff.runtime import scratch_files
+from plandiff.runtime import program_output, scratch_files
 from plandiff.runtime.visitor import VisitResults
 from plandiff.runtime.workers import JobReply
-from plandiff.trace import BlindSpot, Call, PlanUse, Request, ServiceRequest, Trace
+from plandiff.trace import BlindSpot, Call, OutputPart, PlanUse, Request, ServiceRequest, Trace
 from plandiff.worker import wire
-from plandiff.worker.tracing.values import Encoding
+from plandiff.worker.run.isolation import relocate_path
 from plandiff.worker.wire import Failure
+
+_FRAME = re.compile(r'^  File "(.*)", line (\d+)', re.MULTILINE)
+# A traceback with none of the user's frames ends in a library, whose path this matches.
+_INSTALLED_PATH = re.compile(r"[/\\](?:site-packages|lib[/\\]python3[.\d]*)[/\\]")
 
 
 def assemble(
@@ -46,7 +47,7 @@ def assemble(
     calls: dict[int, Call] = {}
     work = reply.job["work"] if reply.job else None
     style = work["style"] if work and work["kind"] == "program" else ""
-    shown_parts, writes = [], []
+    writes = []
     has_finished = False
     for event in reply.events:
         match event:
@@ -55,6 +56,8 @@ def assemble(
                 call.after = _expand_process_calls(after, calls)
                 call.is_operation, call.context = event.is_operation, event.context
                 call.stubbed = function in stubs
+                call.caller, call.definition = event.caller, event.definition
+                call.began = event.moment
                 # `CallEnded` replaces this error. A call that never ends must not pass for one that
                 # returned None.
                 call.error = Failure("Unfinished", "")
@@ -66,6 +69,7 @@ def assemble(
             case wire.CallEnded(number, read):
                 call = calls[number]
                 call.value, call.text, call.error = event.value, event.text, event.error
+                call.ended = event.moment
                 if event.context:
                     call.context, call.wrote = event.context, event.context.wrote
                     call.received = call.received if read is None else read
@@ -90,8 +94,12 @@ def assemble(
                 trace.plans.append(PlanUse(entry, goal, arguments, len(trace.steps)))
             case wire.FunctionDescribed(contract):
                 trace.contracts.append(contract)
-            case wire.OutputShown():
-                shown_parts.append(event)
+            case wire.LineRan(site):
+                trace.lines_run.append(site)
+            case wire.PromptOpened():
+                trace.prompts_opened.append(event)
+            case wire.TestEnded(name, outcome):
+                trace.tests[name] = outcome
             case wire.RowsWritten():
                 writes.append(event)
             case wire.ReadChangedFile(name):
@@ -138,9 +146,13 @@ def assemble(
     if reply.job and reply.ready and trace.status != "paused":
         _add_file_changes(trace, reply.job, writes)
     if reply.job and style:
+        events = reply.events
         if visits:
-            shown_parts += visits.shown
-        _add_program_result(trace, reply.job, shown_parts)
+            events = [*events, *visits.shown]
+            trace.long_texts |= visits.long_texts
+        program_output.add_result(trace, reply.job, events)
+    if reply.job:
+        _restore_sites(trace, reply.job)
     if reply.job and reply.job["moved"]:
         copies = tuple(copy for _, copy in reply.job["moved"])
         trace.sources = [file for file in trace.sources if not file.startswith(copies)]
@@ -187,7 +199,7 @@ def _add_file_changes(trace: Trace, job: wire.Job, writes: Sequence[wire.RowsWri
     """
     try:
         trace.effects = (trace.effects or {}) | {
-            "files": scratch_files.collect_changes(job, writes)
+            "files": scratch_files.collect_changes(job, writes, trace.long_texts)
         }
     except (OSError, sqlite3.Error) as error:
         trace.breakdown = trace.breakdown or f"the run's files could not be read: {error}"
@@ -223,43 +235,46 @@ def _mark_cut_short(trace: Trace, event: wire.Exited, *, is_program: bool) -> No
     trace.error = Failure(type="Crash", message=f"the process {how}")
 
 
-def _add_program_result(trace: Trace, job: wire.Job, shown: Sequence[wire.OutputShown]) -> None:
-    """Set a program's result, and remove the files beside its scratch folder.
+def _restore_sites(trace: Trace, job: wire.Job) -> None:
+    """Give every site in the trace the user's own path, and add the sites of the errors."""
+    to_original = [(copy, original) for original, copy in job["moved"]]
 
-    A plain script's result is what it printed. A notebook or a server returns a list of parts,
-    which `shown` gives: one for each cell or visit.
-    """
-    work, encoding = job["work"], Encoding(wire.aliases(job))
-    assert work["kind"] == "program"
-    printed = b""
-    # A `web` case has no program of the user's, and is compared by its responses alone.
-    if work["style"] != "web":
-        with suppress(FileNotFoundError):
-            printed = Path(wire.control_path(job, "stdout")).read_bytes()
-    shutil.rmtree(wire.control_path(job), ignore_errors=True)
+    def restored(site: wire.Site) -> wire.Site:
+        return site._replace(file=relocate_path(site.file, to_original))
 
-    def decode(data: bytes) -> str:
-        return encoding.text(data.decode(errors="surrogateescape"))
+    def raised_at(error: Failure | None) -> wire.Site | None:
+        site = _innermost_frame(error, job) if error else None
+        return site and restored(site)
 
-    if work["style"] == "script" and not work["visitor"]:
-        trace.result = trace.returned = decode(printed)
+    trace.raised_at = raised_at(trace.error)
+    for call in trace.walk():
+        call.raised_at = raised_at(call.error)
+    if not to_original:
         return
-    parts: list[Any] = []
-    texts, start = [], 0
-    final_part = wire.OutputShown(
-        "what it printed" if work["visitor"] else "the end", {}, len(printed)
-    )
-    for part in [*shown, final_part]:
-        output = decode(printed[start : part.printed])
-        start = part.printed
-        # Capture cannot tell a server's own output from its log, so `expect` does not have it.
-        if not work["visitor"]:
-            texts.append(output)
-        texts.append(part.text)
-        content: dict[str, Any] = {"output": output} if output else {}
-        content |= part.content
-        # A cell that shows nothing does not count, so that one may be added or taken out.
-        if content:
-            parts.append(content)
-            trace.labels.append(part.label)
-    trace.result, trace.returned = encoding.text("".join(texts)), parts
+    for call in trace.walk():
+        call.caller = call.caller and restored(call.caller)
+        call.definition = call.definition and restored(call.definition)
+    requests: list[Request | ServiceRequest] = [*trace.all_requests(), *trace.all_http()]
+    for request in requests:
+        request.site = request.site and restored(request.site)
+    trace.lines_run = [restored(site) for site in trace.lines_run]
+    trace.prompts_opened = [
+        replace(seen, site=restored(seen.site)) for seen in trace.prompts_opened
+    ]
+    trace.parts = [
+        OutputPart(site and restored(site), [(place, restored(writer)) for place, writer in writes])
+        for site, writes in trace.parts
+    ]
+
+
+def _innermost_frame(error: Failure, job: wire.Job) -> wire.Site | None:
+    """Return the site of the last frame of an error's traceback, if that frame is the user's."""
+    frames = _FRAME.findall(error.traceback)
+    if not frames or error.injected:
+        return None
+    file, line = frames[-1]
+    if (cell := re.match(r"<cell (\d+)>", file)) and job["work"]["kind"] == "program":
+        return wire.Site(job["work"]["entry"]["location"], int(line), int(cell[1]))
+    file = file.replace(wire.SCRATCH, job["folder"])
+    is_users_file = os.path.isabs(file) and not _INSTALLED_PATH.search(file)
+    return wire.Site(file, int(line)) if is_users_file else None

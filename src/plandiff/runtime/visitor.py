@@ -46,6 +46,8 @@ class VisitResults:
     # Whether the server was still running when the last visit was done.
     was_stopped: bool = False
     has_listened: bool = False
+    # Each body that was too long for the trace, by its digest.
+    long_texts: dict[str, str] = field(default_factory=dict)
 
 
 class Visitor:
@@ -74,7 +76,7 @@ class Visitor:
     def start(self, job: wire.Job) -> None:
         """Start the thread that visits the job's server as soon as it listens."""
         self._ports_folder = wire.control_path(job, wire.PORTS_FOLDER)
-        self._encoding = Encoding(wire.aliases(job))
+        self._encoding = Encoding(wire.aliases(job), self._result.long_texts)
         # In a case with `web`, `expect.result` escapes the bytes of a body that are not UTF-8.
         self._escapes_bytes = job["work"].get("style") == "web"
         # With `web`, plandiff has chosen the address, so there is nothing to compare.
@@ -168,7 +170,8 @@ class Visitor:
         if self._escapes_bytes:
             body = replace(body, text=body.data.decode(errors="backslashreplace"))
         text = self._encoding.text(bodies.response_text(response.status, body))
-        self._result.shown.append(wire.OutputShown(label, encoded, text=text))
+        site = report.handler and report.handler._replace(moment=time.monotonic_ns())
+        self._result.shown.append(wire.OutputShown(label, encoded, text=text, site=site))
         if response.status >= 500:
             self._record_failure(report.error, f"{label} was answered {response.status}")
 
@@ -251,6 +254,7 @@ class Visitor:
                 if (line := reader.readline()).endswith(b"\n"):
                     report = TypeAdapter(wire.VisitReport).validate_json(line)
                     total.error = total.error or report.error
+                    total.handler = total.handler or report.handler
                     total.file_etags += report.file_etags
         return total
 

@@ -7,6 +7,7 @@ end: it sends each cell over the kernel's own sockets, and answers the kernel's 
 import contextlib
 import getpass
 import io
+import json
 import os
 import re
 import sys
@@ -23,25 +24,28 @@ from traitlets.config import Config
 
 from . import wire
 from .sdk.adapter import sdk
-from .tracing import blind_spots, object_parts, values
+from .tracing import blind_spots, object_parts, sites, values
+from .tracing.patching import Function, around
 
 _INSTALLERS = ("pip", "conda", "mamba", "micromamba", "uv")
 _INSTALL_COMMAND = re.compile(rf"\s*(\S+ -m |\S*/)?({'|'.join(_INSTALLERS)})[\d.]*\s")
 # This matches the classes that the SDK's set-up calls return. A cell that ends on such a call shows
 # the object only by accident, so the object is no result.
 _SETUP_CLASS = re.compile("Kernel$|Plugin|Function(?!Result|Call)")
+# IPython compiles the code of `%time` and `%%time` under these file names.
+_TIMED_CODE_NAMES = ("<timed exec>", "<timed eval>")
 # This reply makes `input` raise EOFError in the Jupyter kernel.
 _END_OF_INPUT = "\x04"
 
 
-def run(cells: list[wire.Cell], send: Callable[[wire.Event], None], folder: str) -> None:
-    """Run the cells in order, and `send` an event with what each cell shows.
+def run(file: str, cells: list[wire.Cell], send: Callable[[wire.Event], None], folder: str) -> None:
+    """Run the cells of the notebook `file` in order, and `send` an event with what each shows.
 
     The first error in a cell that is not allowed to raise ends the notebook, and is raised from
     here. The Jupyter kernel keeps its profile and its sockets in `folder`.
     """
     app = _create_kernel(folder)
-    notebook = _Notebook(app.shell, send)
+    notebook = _Notebook(file, app.shell, send)
     front_end = _FrontEnd(app)
     loop = IOLoop.current()
 
@@ -129,7 +133,7 @@ class _FrontEnd:
 class _Notebook:
     """A _Notebook hooks into IPython to report what each cell shows, and to skip installations."""
 
-    def __init__(self, shell: Any, send: Callable[[wire.Event], None]) -> None:
+    def __init__(self, file: str, shell: Any, send: Callable[[wire.Event], None]) -> None:
         # This is the error that has ended the notebook, if any.
         self.error: BaseException | None = None
         self._shell = shell
@@ -137,7 +141,18 @@ class _Notebook:
         self._label = ""
         self._may_raise = False
         self._displayed: list[dict[str, Any]] = []
-        shell.compile.get_code_name = lambda *_: f"<{self._label}>"
+        self._file = file
+        self._cell = wire.Cell(number=0, source="", may_raise=False)
+        # These are the notebook, the number and the source of each cell that may be compiled now:
+        # the running cell, and the cells of any notebook that it has given to `%run`.
+        self._known_cells: list[tuple[str, int, str]] = []
+        self._nested_count = 0
+        self._last_transformed = ""
+        around("codeop:Compile.__call__", self._compile)
+        # This is set on the class, since `%run` makes a compiler of its own.
+        shell.compiler_class.get_code_name = self._name_code
+        shell.transform_cell = partial(self._transform, shell.transform_cell)
+        shell.safe_execfile_ipy = partial(self._run_notebook, shell.safe_execfile_ipy)
         shell.display_pub.publish = partial(self._publish, shell.display_pub.publish)
         shell.system = partial(self._run_command, shell.system)
         shell.events.register("post_run_cell", self._report_cell)
@@ -148,6 +163,51 @@ class _Notebook:
         """Note which cell is about to run, and forget what the previous cell displayed."""
         self._label, self._may_raise = f"cell {cell['number']}", cell["may_raise"]
         self._displayed = []
+        self._cell, self._known_cells = cell, [(self._file, cell["number"], cell["source"])]
+
+    def _name_code(self, source: str, *_: Any) -> str:
+        """Return the file name for the code of a cell, or of a cell that a magic runs inside it."""
+        name = f"<{self._label}>"
+        if source != self._cell["source"]:
+            self._nested_count += 1
+            name = f"<{self._label}, magic {self._nested_count}>"
+        self._note_source(name, source)
+        return name
+
+    def _transform(self, transform: Callable[[str], str], source: str) -> str:
+        """Turn IPython's syntax into Python, and note the source in case `%%time` is to run it."""
+        self._last_transformed = source
+        return transform(source)
+
+    def _compile(
+        self, original: Function, compiler: Any, code: Any, name: str, *args: Any, **kwargs: Any
+    ) -> Any:
+        """Compile code for IPython, under a name of its own if `%%time` is to run it."""
+        if name in _TIMED_CODE_NAMES:
+            name = self._name_code(self._last_transformed)
+        return original(compiler, code, name, *args, **kwargs)
+
+    def _run_notebook(self, run_file: Any, file: Any, *args: Any, **kwargs: Any) -> None:
+        """Run a file for `%run`, and first note its cells if it is a notebook."""
+        path = os.path.abspath(file)
+        # IPython itself reports a file that is missing or malformed.
+        with (
+            contextlib.suppress(OSError, ValueError, LookupError, TypeError),
+            open(path, "rb") as f,
+        ):
+            for number, cell in enumerate(json.load(f)["cells"], 1):
+                self._known_cells.append((path, number, "".join(cell["source"])))
+        run_file(file, *args, **kwargs)
+
+    def _note_source(self, name: str, source: str) -> None:
+        """Note which known cell ends with `source`, so that code of this name is traced to it."""
+        # IPython drops the empty lines at the top of what it runs.
+        code = source.strip()
+        ending_with_code = [cell for cell in self._known_cells if cell[2].rstrip().endswith(code)]
+        if code and ending_with_code:
+            notebook, number, text = min(ending_with_code, key=lambda cell: len(cell[2]))
+            skipped_lines = text.rstrip().count("\n") - code.count("\n")
+            sites.cell_sources[name] = sites.CellSource(notebook, number, skipped_lines)
 
     def _publish(self, publish: Any, data: dict[str, Any], *args: Any, **kwargs: Any) -> None:
         """Record what a cell displays, and pass it on. A figure is only noted as a blind spot."""
@@ -191,7 +251,9 @@ class _Notebook:
         }
         shown = {key: values.encode(part) for key, part in content.items() if part is not None}
         text = "" if content["value"] is None else values.text(f"{content['value']}\n")
-        self._send(wire.OutputShown(self._label, shown, os.fstat(1).st_size, text))
+        last_line = self._cell["source"].rstrip().count("\n") + 1
+        site = wire.Site(self._file, last_line, self._cell["number"], sites.now())
+        self._send(wire.OutputShown(self._label, shown, os.fstat(1).st_size, text, site))
 
 
 def _comparable_value(value: Any, label: str) -> Any:

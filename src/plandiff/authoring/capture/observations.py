@@ -52,6 +52,8 @@ class Observations:
     dotenv: list[tuple[str, dict[str, str | None]]] = field(default_factory=list)
     # These are the SDK's own log lines among what the program printed.
     sdk_logs: list[str] = field(default_factory=list)
+    # Each entry is the name and the outcome of a test, if the program is a test suite.
+    tests: list[tuple[str, str]] = field(default_factory=list)
     # The last three fields are the parts of a `wire.Draws`: the time zone, the clock's readings
     # and the random bytes. `zone` is empty if the clock could not be followed.
     zone: list[str] = field(default_factory=list)

@@ -228,6 +228,7 @@ class ProgramCaseMaker:
         """Return the run's `expect`: its status, its result, its number of steps and which failed.
 
         The result is a server's responses, or what any other program printed but for the SDK's log.
+        A test suite prints its timings, so it has each test's outcome in place of a result.
         """
         visits, exit_code = self._program_run.visits, self._program_run.exit_code
         if visits.entries:
@@ -241,7 +242,10 @@ class ProgramCaseMaker:
         expect: dict[str, Any] = {"status": "failed" if has_failed else "completed"}
         # A replay would not repeat a server's debugging page, or output that a signal cut short.
         was_interrupted = has_failed and exit_code < 0
-        if not (visits.failures or was_interrupted):
+        if observations.tests:
+            outcomes = {self._encoding.text(name): outcome for name, outcome in observations.tests}
+            expect["tests"] = dict(sorted(outcomes.items()))
+        elif not (visits.failures or was_interrupted):
             expect["result"] = self._encoding.text(text)
         steps = [event for event in observations.happened if event.has_failed is not None]
         expect["steps"] = len(steps)

@@ -31,7 +31,7 @@ def _stays_literal(attribute: Attribute) -> bool:
 
 SWALLOWED_ERROR = Quirk(
     "swallowed-error",
-    "a step failed on both sides; the old plan went on and the flow stopped",
+    "a step failed on both sides; the old plan went on and the modern code stopped",
     "decide whether the later steps should run; if so, catch the error in the flow",
     comment="if this fails, go on with empty text",
     is_event=True,
@@ -147,7 +147,7 @@ ARGUMENT_COERCION = Quirk(
 REQUEST_CHANGED = Quirk(
     "request-changed",
     "a request differs in its method, URL, query, body or a header that your code set",
-    "have the modern side send the same; if it is noise, `ignore` its place under `http`",
+    "have the modern side send the same; if it does not matter, add a `compare` rule",
     comment="an operation's parameters go by name, not in groups",
     is_fully_preservable=False,
 )

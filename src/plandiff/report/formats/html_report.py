@@ -43,6 +43,8 @@ def render(report: Report) -> Iterator[str]:
         "totals": totals,
         "causes": [(name, meaning) for name, _, meaning in suite.causes],
         "notes": notes,
+        "coverage": suite.coverage,
+        "unreached": suite.coverage_rows(None),
     }
     yield f'{before}{{"summary":{_embeddable_json(summary)},"runs":['
     for index, view in enumerate(suite.runs):
@@ -80,7 +82,10 @@ def _run_data(view: RunView) -> dict[str, Any]:
         "verdict": run.verdict,
         "causes": causes,
         "sdk": [wording.make_visible(trace.sdk) for trace in (run.old, run.modern)],
-        "blocks": view.detailed_blocks(notes),
+        "reason": wording.shorten(wording.make_visible(run.reason or ""), 200),
+        "blocks": view.detailed_blocks(notes, counts_knock_ons=False),
+        "knockOnCount": len(view.knock_ons),
+        "knockOns": view.knock_on_blocks(),
         "rows": shown,
     }
 
@@ -91,7 +96,7 @@ def _rows_to_show(rows: list[TableRow]) -> list[TableRow]:
     Rows that differ are chosen first. Then come the rows nearest to the end, where the outcome and
     the effects are.
     """
-    differing = [index for index, row in enumerate(rows) if row.differs]
-    agreeing = [index for index, row in enumerate(rows) if not row.differs]
+    differing = [index for index, row in enumerate(rows) if row.agreement == "differs"]
+    agreeing = [index for index, row in enumerate(rows) if row.agreement != "differs"]
     ranked = [*differing, *reversed(agreeing)]
     return [rows[index] for index in sorted(ranked[:_ROWS_SHOWN])]

@@ -22,7 +22,7 @@ def render(report: Report) -> Iterator[str]:
     runs_by_case: defaultdict[str, list[RunResult]] = defaultdict(list)
     for run in report.runs:
         runs_by_case[run.case].append(run)
-    totals = _count_attributes(report.runs, len(report.omissions()))
+    totals = _count_attributes(report.runs, report)
     counts = " ".join(f'{name}="{value}"' for name, value in totals.items())
     yield f'<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="plandiff" {counts}>\n'
     for case, runs in runs_by_case.items():
@@ -35,16 +35,21 @@ def render(report: Report) -> Iterator[str]:
     yield "</testsuites>\n"
 
 
-def _count_attributes(runs: Sequence[RunResult], omission_count: int = 0) -> dict[str, str]:
+def _count_attributes(runs: Sequence[RunResult], report: Report | None = None) -> dict[str, str]:
     """Return a test suite's `tests`, `failures`, `errors` and `skipped` attributes.
 
-    Each omission, such as a missing shard, counts as a test with an error. Nothing is ever skipped.
+    If `report` is given, each of its omissions, such as a missing shard, counts as a test with an
+    error, and a failure of its coverage as a test that failed. Nothing is ever skipped.
     """
     tags = [_TAG_BY_VERDICT.get(run.verdict) for run in runs]
+    if report:
+        tags += ["error" for _ in report.omissions()]
+        if report.coverage_failure():
+            tags.append("failure")
     return {
-        "tests": str(len(runs) + omission_count),
+        "tests": str(len(tags)),
         "failures": str(tags.count("failure")),
-        "errors": str(tags.count("error") + omission_count),
+        "errors": str(tags.count("error")),
         "skipped": "0",
     }
 
@@ -77,16 +82,21 @@ def _printed_lines(run: RunResult) -> Iterator[str]:
 
 
 def _suite_wide_element(report: Report) -> Element:
-    """Return a <testsuite> for what belongs to no single run: omissions, settings and notes.
+    """Return a <testsuite> for what belongs to no single run: omissions, coverage and notes.
 
     An omission, such as a missing shard, becomes an error so that a CI's test view shows it.
     """
-    suite = Element("testsuite", _count_attributes([], len(report.omissions())), name="plandiff")
+    suite = Element("testsuite", _count_attributes([], report), name="plandiff")
     for omission in report.omissions():
         test = SubElement(suite, "testcase", classname="plandiff", name=omission)
         SubElement(test, "error", type="incomplete", message=omission)
-    settings = [f"model setting {change}" for change in SuiteView(report).setting_changes]
-    _add_output(suite, [*settings, *map(make_visible, report.notes)])
+    view = SuiteView(report)
+    coverage = [view.coverage, *plain_lines(view.coverage_rows(None))] if view.coverage else []
+    if failure := report.coverage_failure():
+        test = SubElement(suite, "testcase", classname="plandiff", name="changed lines")
+        SubElement(test, "failure", type="coverage", message=failure).text = "\n".join(coverage)
+    settings = [f"model setting {change}" for change in view.setting_changes]
+    _add_output(suite, [*coverage, *settings, *map(make_visible, report.notes)])
     return suite
 
 

@@ -15,6 +15,8 @@ from plandiff.report.view import RunView, SuiteView, plain_lines
 # A GitHub comment takes 65,536 characters, and a job summary more.
 MAX_BYTES = 60_000
 _LINES_SHOWN = 50
+# Each takes two lines, and they have to fit into one block with the reason for a failure.
+_UNSEEN_SHOWN = 24
 _LINE_WIDTH = 400
 
 
@@ -42,7 +44,7 @@ def render(report: Report) -> Iterator[str]:
 
 
 def _summary_blocks(suite: SuiteView) -> Iterator[str]:
-    """Yield the heading and totals, then any omissions, causes, changed settings and notes."""
+    """Yield the heading and totals, then any omissions, causes, coverage, settings and notes."""
     yield f"## plandiff {'passed' if suite.passed else 'failed'}\n\n"
     versions = f" ({_code_span(suite.versions)})" if suite.versions else ""
     yield f"**{wording.format_run_totals(suite.report)}**{versions}\n\n"
@@ -50,6 +52,11 @@ def _summary_blocks(suite: SuiteView) -> Iterator[str]:
         yield f"> **Incomplete:** {omission}.\n\n"
     if rows := [f"| {runs:,} | {_table_cell(cause)} |\n" for cause, runs, _ in suite.causes]:
         yield "| runs | cause |\n| ---: | --- |\n" + "".join(rows) + "\n"
+    if suite.coverage:
+        rows_text = (
+            _code_block(lines) if (lines := plain_lines(suite.coverage_rows(_UNSEEN_SHOWN))) else ""
+        )
+        yield f"{suite.coverage}\n\n{rows_text}"
     if suite.setting_changes:
         remedy = _code_block(plain_lines([suite.settings_remedy]))
         yield "### Model settings, old to modern\n\n" + _code_block(suite.setting_changes) + remedy

@@ -51,7 +51,7 @@ def run_notebook(descriptor: int) -> None:
     sys.path += ownership.TOOL_FOLDERS
     from .. import notebooks
 
-    notebooks.run(cells, show, log.capture_folder())
+    notebooks.run("", cells, show, log.capture_folder())
 
 
 def _report_missing_module() -> None:

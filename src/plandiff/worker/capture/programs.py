@@ -12,7 +12,7 @@ from typing import Any
 
 from .. import ownership, wire
 from ..sdk.adapter import release, sdk
-from ..tracing import ports, tracer
+from ..tracing import ports, suites, tracer
 from ..tracing.patching import Function, around, listen_to
 from ..tracing.tracer import Call, PlanRun
 from . import inputs, log, observer, stubs
@@ -23,10 +23,11 @@ _is_the_sdks_log: ContextVar[bool] = ContextVar("is_the_sdks_log", default=False
 
 
 def install(options: wire.CaptureOptions) -> None:
-    """Make the program's observer the tracer's consumer, and watch inputs, logs and ports."""
+    """Make the program's observer the tracer's consumer, and watch inputs, tests and ports."""
     tracer.consumer = _ProgramObserver()
     inputs.watch(options["started"], options["seed"])
     _watch_the_sdks_logs()
+    suites.watch(suites.Listener(lambda *test: log.send(wire.Observed("tests", test))))
     ports.install()
     ports.start_moving(os.path.join(log.capture_folder(), wire.PORTS_FOLDER), _report_binding)
 

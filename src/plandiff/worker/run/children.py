@@ -5,12 +5,23 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import starting, wire
 from ..channel import Channel, FileChannel
-from ..tracing import blind_spots, draws, ordering, ports, sqlite_rows, tracer, values
+from ..tracing import (
+    blind_spots,
+    draws,
+    lines,
+    ordering,
+    ports,
+    sites,
+    sqlite_rows,
+    suites,
+    tracer,
+    values,
+)
 from ..tracing.patching import Function, around
 from . import bytecode, hooks, isolation
 from .recorder import LAST_CALL, ProgramRecorder
@@ -44,8 +55,8 @@ def hand_job_to_children(job: wire.Job) -> None:
     )
 
 
-def trace_process(job: wire.Job) -> None:
-    """Install the hooks that trace this process's forks, its waits for children, and its ports.
+def trace_process(job: wire.Job, send: Callable[[wire.Event], None]) -> None:
+    """Install the hooks that trace this process's forks, waits, ports, output and tests.
 
     In a server that is to be visited, also connect the process to the host.
     """
@@ -65,6 +76,33 @@ def trace_process(job: wire.Job) -> None:
         from . import serving
 
         serving.start(job, job["work"]["visitor"])
+    sites.report_printing(wire.control_path(job, "stdout"), send)
+    suites.watch(_SuiteListener(job, send))
+
+
+class _SuiteListener(suites.Listener):
+    """A _SuiteListener sends the host each test's outcome, and where pytest's own report lies."""
+
+    def __init__(self, job: wire.Job, send: Callable[[wire.Event], None]) -> None:
+        super().__init__(lambda name, outcome: send(wire.TestEnded(values.text(name), outcome)))
+        self._job = job
+        self._send = send
+        self._report_start = 0
+
+    def pytest_configure(self, config: Any) -> None:
+        """Note where the report begins, and keep `tmp_path` inside the scratch folder."""
+        super().pytest_configure(config)
+        self._report_start = self._printed_size()
+        # pytest's own choice is a numbered folder that the two sides would race for.
+        if not config.option.basetemp:
+            config.option.basetemp = os.path.join(self._job["folder"], "pytest-tmp")
+
+    def pytest_unconfigure(self) -> None:
+        """Tell the host which part of the output is the report."""
+        self._send(wire.TestReportPrinted(self._report_start, self._printed_size()))
+
+    def _printed_size(self) -> int:
+        return sites.size_of(wire.control_path(self._job, "stdout"))
 
 
 def start(job_file: str) -> None:
@@ -83,7 +121,8 @@ def start(job_file: str) -> None:
     tracer.consumer = ProgramRecorder(channel, job)
     ordering.join_calls([int(os.environ.get(LAST_CALL, "0"))])
     _set_up_child(job)
-    trace_process(job)
+    trace_process(job, channel.send)
+    lines.measure(job, channel.send)
 
 
 def _set_up_child(job: wire.Job) -> None:

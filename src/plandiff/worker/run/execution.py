@@ -12,7 +12,7 @@ from .. import wire
 from ..channel import Channel
 from ..sdk.adapter import sdk
 from ..sdk.services import CONNECTOR_MODULE
-from ..tracing import blind_spots, effects, ports, sdk_returns, sqlite_rows, tracer, values
+from ..tracing import blind_spots, effects, lines, ports, sdk_returns, sqlite_rows, tracer, values
 from ..tracing.failures import describe_error
 from . import (
     bytecode,
@@ -83,6 +83,7 @@ def _run(job: wire.Job, channel: Channel) -> NoReturn:
             memory, read_memory = loop.run_until_complete(sdk().seed_memory(job["memory"]))
             memory_readers["memory"] = read_memory
             recorder.is_setting_up = False
+        lines.measure(job, channel.send)
         drive = _load(job, memory, recorder, loop)
         # Each reader is a function that reports on some state once the run is over.
         readers: dict[str, Callable[[], Any]] = {}

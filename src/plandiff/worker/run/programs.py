@@ -31,7 +31,7 @@ def load(job: wire.Job, work: wire.ProgramWork, recorder: Recorder) -> Callable[
     """
     children.hand_job_to_children(job)
     _connect_streams(job, work)
-    children.trace_process(job)
+    children.trace_process(job, recorder.send)
     # A worker that was started in the background has inherited a Ctrl-C that is ignored.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     os.makedirs(work["cwd"], exist_ok=True)
@@ -116,7 +116,7 @@ def _run_entry_point(
     if work["style"] == "notebook":
         from .. import notebooks
 
-        notebooks.run(work["cells"], send, wire.control_path(job))
+        notebooks.run(location, work["cells"], send, wire.control_path(job))
     elif work["entry"]["kind"] == "module":
         # `python -m` calls this too. `run_module` would take `__main__` away again at its end.
         runpy._run_module_as_main(location)  # type: ignore[attr-defined]

@@ -21,7 +21,7 @@ from urllib.parse import quote, urljoin, urlsplit
 from .. import wire
 from ..channel import Channel, encode_line
 from ..sdk.adapter import sdk
-from ..tracing import ordering, ports, values
+from ..tracing import ordering, ports, sites, values
 from ..tracing.failures import describe_error
 from ..tracing.tracer import (
     UNTRACED,
@@ -100,11 +100,16 @@ class Recorder(IsolatingConsumer):
         self._records[call] = record
         parent = self._records[call.parent].number if call.parent else None
         after = record.strand.frontier()
-        self.send(
-            wire.CallStarted(
-                record.number, parent, after, call.name, given, call.is_operation, call.context
-            )
+        event = wire.CallStarted(
+            record.number, parent, after, call.name, given, call.is_operation, call.context
         )
+        # No line of the user's calls a step of a plan.
+        if call.parent or self._job["work"]["kind"] in ("flow", "program"):
+            event.caller = sites.site_of_caller()
+        if call.function:
+            event.definition = sites.site_of_function(sdk().body_of(call.function))
+        event.moment = sites.now()
+        self.send(event)
 
     def stub_for(self, call: Call) -> tuple[Any] | None:
         """Return a stubbed call's return value in a 1-tuple, or None if the call has no stub."""
@@ -170,6 +175,8 @@ class Recorder(IsolatingConsumer):
         if not wire.MODEL_PATH.search(urlsplit(request.url).path):
             return
         request.headers[wire.ADDRESS_HEADER] = quote(request.url, safe=string.punctuation)
+        if site := sites.site_of_caller():
+            request.headers[wire.SITE_HEADER] = json.dumps(site)
         super().on_model_request(request)
         if self.is_setting_up:
             request.headers[wire.CALL_HEADER] = wire.SETUP_CALL
@@ -190,6 +197,7 @@ class Recorder(IsolatingConsumer):
         strand = ordering.current_strand()
         request.call = self._records[call].number if call else None
         request.after = strand.frontier()
+        request.site = sites.site_of_caller()
         if threading.current_thread() is threading.main_thread():
             first_strand = self._first_strands.setdefault(call, strand)
             request.is_concurrent = strand is not first_strand
@@ -243,7 +251,9 @@ class Recorder(IsolatingConsumer):
         """Send `CallEnded` with these fields, and order the strand's later calls after it."""
         record = self._records[call]
         record.strand.note_call_ended(record.number)
-        self.send(wire.CallEnded(record.number, call.read, call.context, **fields))
+        self.send(
+            wire.CallEnded(record.number, call.read, call.context, moment=sites.now(), **fields)
+        )
 
 
 class ProgramRecorder(Recorder):

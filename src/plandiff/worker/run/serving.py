@@ -26,7 +26,7 @@ from typing import Any, NamedTuple
 
 from .. import ownership, wire
 from ..channel import encode_line
-from ..tracing import background, blind_spots, ordering
+from ..tracing import background, blind_spots, ordering, sites
 from ..tracing.failures import describe_error
 from ..tracing.patching import Function, around, listen_to
 
@@ -135,7 +135,7 @@ class _Agent:
 def start(job: wire.Job, port: int) -> None:
     """Connect this process, and each fork of it, to the host's visitor at `port`.
 
-    Also install the hooks that note the app's output, logged errors, children and file ETags.
+    Also install the hooks that note the app's output, errors, children, handlers and file ETags.
     """
     agent = _Agent()
     make_record = logging.getLogRecordFactory()
@@ -165,7 +165,20 @@ def start(job: wire.Job, port: int) -> None:
         if not had_etag:
             agent.report.file_etags.append(response.headers["etag"])
 
+    def note_flask_view(dispatch: Function, app: Any, /, *args: Any) -> Any:
+        """Note the view that Flask is about to call, and call it."""
+        view = app.view_functions.get(sys.modules["flask"].request.endpoint)
+        agent.report.handler = sites.site_of_function(view)
+        return dispatch(app, *args)
+
+    def note_starlette_endpoint(handle: Function, route: Any, /, *args: Any) -> Any:
+        """Note the endpoint that Starlette or FastAPI is about to call, and call it."""
+        agent.report.handler = sites.site_of_function(route.endpoint)
+        return handle(route, *args)
+
     logging.setLogRecordFactory(note_error)
+    around("flask.app:Flask.dispatch_request", note_flask_view)
+    around("starlette.routing:Route.handle", note_starlette_endpoint)
     around("subprocess:Popen.__init__", note_child)
     around("starlette.responses:FileResponse.set_stat_headers", note_file_etag)
     _keep_own_output(output_file)

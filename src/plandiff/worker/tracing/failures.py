@@ -11,6 +11,7 @@ import sys
 import sysconfig
 import traceback
 from importlib.util import find_spec
+from itertools import takewhile
 from types import CodeType, ModuleType, TracebackType
 from typing import Any
 
@@ -53,7 +54,8 @@ def describe_error(error: BaseException, *, outermost: bool = False) -> Failure:
         # Each release of openai words the same HTTP error its own way.
         sdk_wording=_is_worded_by_sdk(error) or object_parts.descends_from(error, "APIStatusError"),
         injected=_has_injected_error(chain),
-        traceback=values.text(_format_user_frames(error)),
+        traceback=values.text(_format_user_frames(chain, error)),
+        is_sdk_internal=not _visible_frames(error),
         traits=_error_traits(error),
         members=[describe_error(member) for member in _group_members(error)],
         sdk_call=_find_sdk_call(chain, error),
@@ -198,16 +200,26 @@ def qualified_name(code: CodeType) -> str:
     return str(getattr(code, "co_qualname", code.co_name))
 
 
-def _format_user_frames(error: BaseException) -> str:
-    """Return the frames of the user's files in an error's traceback, formatted as Python does.
+def _format_user_frames(chain: list[BaseException], error: BaseException) -> str:
+    """Return the frames of the user's files that led to an error, formatted as Python does.
 
-    If there are none, all frames are shown but those of the SDK, the worker and asyncio.
+    An error that the SDK has wrapped has no frames of its callers, so those are taken from the
+    wrappers in `chain`, or else from the present stack. If none of these frames is the user's, all
+    the error's frames are shown but those of the SDK, the worker and asyncio.
     """
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith(_HIDDEN_PREFIXES)
-    ]
-    user_frames = [frame for frame in frames if ownership.is_user_code(frame.filename)]
+    wrappers = takewhile(lambda link: link is not error, chain)
+    frames = [frame for link in [*wrappers, error] for frame in _visible_frames(link)]
+    user_frames = _users_among(frames) or _users_among(traceback.extract_stack())
     # The user's code may itself be installed, and then looks like a library's.
-    return "".join(traceback.format_list(user_frames or frames))
+    return "".join(traceback.format_list(user_frames or _visible_frames(error)))
+
+
+def _visible_frames(error: BaseException) -> list[traceback.FrameSummary]:
+    """Return the frames of an error's traceback, less those of the SDK, the worker and asyncio."""
+    frames = traceback.extract_tb(error.__traceback__)
+    return [frame for frame in frames if not frame.filename.startswith(_HIDDEN_PREFIXES)]
+
+
+def _users_among(frames: list[traceback.FrameSummary]) -> list[traceback.FrameSummary]:
+    """Return the frames that are in the user's code."""
+    return [frame for frame in frames if ownership.is_user_code(frame.filename)]

@@ -48,9 +48,13 @@ _SCALARS = (str, int, float, bool, type(None))
 class Encoding:
     """An Encoding turns one run's values into the JSON data that its trace holds."""
 
-    def __init__(self, aliases: Mapping[str, str]) -> None:
+    def __init__(
+        self, aliases: Mapping[str, str], long_texts: dict[str, str] | None = None
+    ) -> None:
         # This maps each text that differs between runs by design to the alias that replaces it.
         self.aliases = aliases
+        # If this is given, each text that a digest stands for is kept in it, by that digest.
+        self._long_texts = long_texts
         # This is called for each object that cannot be inspected.
         self.on_opaque: Callable[[], None] = lambda: None
 
@@ -63,7 +67,14 @@ class Encoding:
         if len(value) <= VALUE_CHARACTERS and not _SURROGATE.search(value):
             return value
         start = value[:_PREVIEW_CHARACTERS].encode(errors="backslashreplace").decode()
-        return f"{start}... [{len(value):,} characters, sha256 {_sha256(value)}]"
+        return f"{start}... [{len(value):,} characters, sha256 {self.digest(value, value)}]"
+
+    def digest(self, hashed: str, readable: str) -> str:
+        """Return the SHA-256 of `hashed`, and keep `readable` under it if long texts are kept."""
+        digest = _sha256(hashed)
+        if self._long_texts is not None:
+            self._long_texts[digest] = readable
+        return digest
 
     def encode(self, value: Any) -> Any:
         """Return any value as JSON data, with a digest in place of what is too long or too deep."""
@@ -155,7 +166,9 @@ class _GraphEncoder:
             encoded = self._prune(encoded, VALUE_DEPTH)
         serialised = _canonical_json(encoded)
         if len(serialised) > VALUE_CHARACTERS:
-            return self._make_digest(_sha256(serialised), len(serialised), serialised)
+            readable = encoded if isinstance(encoded, str) else serialised
+            digest = self._encoding.digest(serialised, readable)
+            return self._make_digest(digest, len(serialised), serialised)
         return encoded
 
     def _make_digest(self, sha256: str, characters: int, serialised: str) -> Any:

@@ -27,6 +27,7 @@ Observation = Literal[
     "sockets",
     "sdk_logs",
     "release",
+    "tests",
 ]
 
 

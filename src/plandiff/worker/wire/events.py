@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from .contracts import Contract
+from .sites import Site
 
 # This is the `Failure.type` for a function that called `context.fail` without an exception.
 CONTEXT_FAILURE = "ContextFailure"
@@ -31,9 +32,16 @@ class Failure:
     # The SDK function that the user's code had called when the error arose inside it, or the name
     # that the SDK lacks or takes in another form. It is empty for any other error.
     sdk_call: str = ""
+    # Whether the SDK both raised and caught the error. The traceback then has only the callers.
+    is_sdk_internal: bool = False
 
     def __str__(self) -> str:
         return f"{self.type}: {self.message}" if self.message else self.type
+
+    @property
+    def has_own_frames(self) -> bool:
+        """Check whether the error itself passed through any code other than the SDK's."""
+        return bool(self.traceback) and not self.is_sdk_internal
 
 
 def exit_failure(code: int) -> Failure:
@@ -103,6 +111,10 @@ class CallStarted(Event):
     # Whether the function is an operation from an OpenAPI file.
     is_operation: bool
     context: ContextUse | None = None
+    # The user's line that made the call, and the function's first line if that is the user's.
+    caller: Site | None = None
+    definition: Site | None = None
+    moment: int = 0
 
 
 @dataclass
@@ -126,6 +138,7 @@ class CallEnded(Event):
     # The `str()` of the SDK's result object, or None if the call or `str()` failed.
     text: str | None = None
     error: Failure | None = None
+    moment: int = 0
 
 
 @dataclass
@@ -185,6 +198,49 @@ class OutputShown(Event):
     printed: int = 0
     # The output as text, which is what the case's `expect` is checked against.
     text: str = ""
+    # The end of the cell, or the function that handled the visit at the time of its response.
+    site: Site | None = None
+
+
+@dataclass
+class Printed(Event):
+    """The program's next output comes from another line of the user's than its last did."""
+
+    site: Site
+    # The number of bytes that the program had printed before.
+    offset: int
+
+
+@dataclass
+class LineRan(Event):
+    """A line of a changed file is about to run, for the first time in this process."""
+
+    site: Site
+
+
+@dataclass
+class PromptOpened(Event):
+    """The run has opened a file that has the name of a changed prompt file."""
+
+    site: Site
+    # Whether the SDK opened the file. It loads every prompt of a folder, used or not.
+    is_by_sdk: bool
+
+
+@dataclass
+class TestEnded(Event):
+    """A test of the program's own pytest or unittest suite has ended."""
+
+    name: str
+    outcome: str
+
+
+@dataclass
+class TestReportPrinted(Event):
+    """pytest has printed its own report, with its timings, between two offsets of the output."""
+
+    start: int
+    end: int
 
 
 @dataclass
@@ -280,3 +336,5 @@ class VisitReport:
     error: Failure | None = None
     # The ETags that a framework made from a file's size and time.
     file_etags: list[str] = field(default_factory=list)
+    # The user's function that the framework last handed a request to.
+    handler: Site | None = None

@@ -6,6 +6,8 @@ The host runs a server on loopback. That server plays the model, and answers for
 import re
 from dataclasses import dataclass, field
 
+from .sites import Site
+
 # This header tells the host's model who sent a request. Its value is a call's number, or is based
 # on `SETUP_CALL`, `PLANNER_CALL` or `PLAN_CALL`.
 CALL_HEADER = "X-Plandiff-Call"
@@ -13,6 +15,8 @@ CALL_HEADER = "X-Plandiff-Call"
 SETUP_CALL = "setup"
 # This header tells the host's model the URL to which a request would have gone.
 ADDRESS_HEADER = "X-Plandiff-Address"
+# This header tells the host's model which of the user's lines made a request, as a `Site` in JSON.
+SITE_HEADER = "X-Plandiff-Site"
 # This header names the answer that the host is to give for another service, as RUN/NUMBER.
 ANSWER_HEADER = "X-Plandiff-Answer"
 # This is the default base URL of an OpenAI client.
@@ -53,6 +57,8 @@ class OutgoingRequest:
     is_concurrent: bool = False
     # Whether an OpenAI client built the request.
     is_from_model_client: bool = False
+    # The user's line that sent the request.
+    site: Site | None = None
 
 
 @dataclass

@@ -217,6 +217,10 @@ class Job(TypedDict):
     # The paths that lead to a file in the working tree that differs from the commit's version, each
     # with the file's name for messages.
     changed_files: dict[str, str]
+    # The base names of the files whose lines are to be reported as they run, and of the prompt
+    # files whose opening is. The host sorts out the files that only share such a name.
+    measured_code: list[str]
+    measured_prompts: list[str]
     # A name that no other run has, which the user's code gets as PLANDIFF_RUN_KEY.
     run_key: str
     # The source of each file or folder to copy, by its path inside the scratch folder.

@@ -1,0 +1,119 @@
+"""This module reports which lines of the changed files run, and which changed prompts are opened.
+
+The host hands these lines to coverage.py, which knows what a statement is and what is excluded.
+Its own collector is not used here, for two reasons. It saves its data at exit, and a run may end by
+a signal or `os._exit`. And it keeps no order, which is needed to say what ran before a difference.
+"""
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from types import CodeType, FrameType
+from typing import Any
+
+from .. import wire
+from ..ownership import is_user_code
+from . import sites
+from .failures import is_sdk_code
+from .patching import Function
+
+_Send = Callable[[wire.Event], None]
+_CodeFilter = Callable[[CodeType], bool]
+_LineListener = Callable[[CodeType, int], None]
+
+# Python sets the ids 0, 1, 2 and 5 of `sys.monitoring` aside for debuggers, coverage and the like.
+_MONITORING_TOOL = 4
+
+
+def measure(job: wire.Job, send: _Send) -> None:
+    """Start to report the job's measured lines and prompts, in every thread of this process."""
+    if job["measured_prompts"]:
+        _report_opened_prompts(set(job["measured_prompts"]), send)
+    if not job["measured_code"]:
+        return
+    names = set(job["measured_code"])
+
+    def is_measured(code: CodeType) -> bool:
+        source = sites.cell_sources.get(code.co_filename)
+        file = source.notebook if source else code.co_filename
+        return os.path.basename(file) in names and is_user_code(file)
+
+    def report(code: CodeType, line: int) -> None:
+        if site := sites.site_at(code.co_filename, line):
+            send(wire.LineRan(site))
+
+    if hasattr(sys, "monitoring"):
+        _monitor_lines(sys.monitoring, is_measured, report)
+    else:
+        _trace_lines(is_measured, report)
+
+
+def _monitor_lines(monitoring: Any, is_measured: _CodeFilter, report: _LineListener) -> None:
+    """Report the lines of measured code as they first run. Other code keeps its full speed."""
+
+    def on_line(code: CodeType, line: int) -> object:
+        report(code, line)
+        return monitoring.DISABLE
+
+    def watch(code: CodeType) -> None:
+        """Turn on line events for some code, and for the functions and classes inside it."""
+        monitoring.set_local_events(_MONITORING_TOOL, code, monitoring.events.LINE)
+        for constant in code.co_consts:
+            if isinstance(constant, CodeType):
+                watch(constant)
+
+    def on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
+        # An import, `runpy`, pytest and IPython all run their code through `exec` or `eval`.
+        if event == "exec" and isinstance(arguments[0], CodeType) and is_measured(arguments[0]):
+            watch(arguments[0])
+
+    monitoring.use_tool_id(_MONITORING_TOOL, "plandiff lines")
+    monitoring.register_callback(_MONITORING_TOOL, monitoring.events.LINE, on_line)
+    sys.addaudithook(on_audit_event)
+
+
+def _trace_lines(is_measured: _CodeFilter, report: _LineListener) -> None:
+    """Report the same lines through a trace function, which is all that Python had before 3.12."""
+    reported: set[tuple[str, int]] = set()
+    measured_files: dict[str, bool] = {}
+
+    def on_call(frame: FrameType, event: str, argument: Any) -> Function | None:
+        file = frame.f_code.co_filename
+        if file not in measured_files:
+            measured_files[file] = is_measured(frame.f_code)
+        return on_line if measured_files[file] else None
+
+    def on_line(frame: FrameType, event: str, argument: Any) -> Function:
+        line = frame.f_code.co_filename, frame.f_lineno
+        if event == "line" and line not in reported:
+            reported.add(line)
+            report(frame.f_code, frame.f_lineno)
+        return on_line
+
+    threading.settrace(on_call)
+    sys.settrace(on_call)
+
+
+def _report_opened_prompts(names: set[str], send: _Send) -> None:
+    """Send an event whenever a file with one of these base names is opened for reading."""
+
+    def on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
+        if event != "open" or isinstance(arguments[0], int) or arguments[2] & os.O_WRONLY:
+            return
+        path = os.fsdecode(arguments[0])
+        if os.path.basename(path) in names:
+            site = wire.Site(os.path.abspath(path), 1, None, sites.now())
+            send(wire.PromptOpened(site, _is_called_by_sdk()))
+
+    sys.addaudithook(on_audit_event)
+
+
+def _is_called_by_sdk() -> bool:
+    """Check whether the stack has a frame of the SDK below the innermost one of the user's."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and not is_user_code(frame.f_code.co_filename):
+        if is_sdk_code(frame.f_code):
+            return True
+        frame = frame.f_back
+    return False
