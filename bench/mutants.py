@@ -1,11 +1,16 @@
 """Break the shipped ports in many small ways, and see that the gate notices. Exits 1 if not.
 
-A mutant that the gate passes is run without plandiff. It survives if it then prints, sends or
-writes anything other than the unbroken port does.
+Usage: mutants.py [returns] [gifts] [library] [kitchen]
+
+A mutant that the gate passes is run without plandiff, on the cases' inputs and on any in the
+project's held_out.yaml. If it then prints, sends or writes anything other than the unbroken port
+does, it has to lie on a line that the report lists as not reached. Otherwise it has survived.
 """
 
+import ast
 import difflib
 import json
+import operator
 import os
 import shutil
 import subprocess
@@ -22,15 +27,17 @@ import libcst as cst
 import libcst.matchers as m
 from mutmut.mutation.mutators import mutation_operators
 
-from plandiff.cases.loading import load_suite
+from plandiff.cases.loading import load_case, load_suite
 from plandiff.environments.interpreters import prepare
-from plandiff.gate.main import Gate
 from plandiff.gate.options import Options, core_count
-from plandiff.gate.selection import select
+from plandiff.gate.suite import Scope, run_suite
 from plandiff.replay import protocol, rendering
 from plandiff.runtime.pool import EnvironmentOptions, Pool
 
-ROOT = Path(__file__).parents[1]
+HERE = Path(__file__).parent
+ROOT = HERE.parent
+FATES = "caught", "listed", "harmless", "survived"
+NOT_THE_APP = shutil.ignore_patterns(".git")
 
 
 def swapped(block):
@@ -79,87 +86,152 @@ class World(BaseHTTPRequestHandler):
     do_GET = do_POST
 
 
-def bare(python, project, runs, world):
-    """All that each run's program does where no plandiff is."""
-    address, done = f"http://127.0.0.1:{world.server_port}", []
-    for run in runs:
+class Bare:
+    """All that a project's programs do where no plandiff is."""
+
+    def __init__(self, python, world):
+        pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+        self.process = subprocess.Popen([python, HERE / "bare.py"], text=True, **pipes)
+        self.world = world
+
+    def close(self):
+        self.process.communicate()
+
+    def outcome(self, project, run):
+        address = f"http://127.0.0.1:{self.world.server_port}"
         with tempfile.TemporaryDirectory() as scratch:
-            shutil.copytree(project, scratch, dirs_exist_ok=True)
+            folder = shutil.copytree(project, Path(scratch, "app"), ignore=NOT_THE_APP)
+            Path(scratch, "input").write_text(run.stdin)
             env = {"OPENAI_BASE_URL": address, "OPENAI_API_KEY": "made-up"}
-            env |= {name: address for name in run.env if name.endswith("_URL")}
-            program = os.path.relpath(run.modern.program.location, project)
-            world.seen = []
-            ended = subprocess.run(
-                [python, "-B", program, *run.args],
-                cwd=scratch,
-                env=env,
-                input=run.stdin.encode(),
-                capture_output=True,
+            job = {
+                "folder": str(folder),
+                "program": os.path.relpath(run.modern.program.location, project),
+                "args": list(run.args),
+                "visits": [(visit.method, visit.path, visit.content) for visit in run.visits],
+                "env": env | {name: address for name in run.env if name.endswith("_URL")},
+                "input": f"{scratch}/input",
+                "output": f"{scratch}/output",
+            }
+            self.world.seen = []
+            print(json.dumps(job), file=self.process.stdin, flush=True)
+            code = int(self.process.stdout.readline())
+            files = [file for file in Path(scratch).rglob("*") if file.is_file()]
+            written = {f.relative_to(scratch): f.read_bytes() for f in files if f.suffix != ".py"}
+            return code, self.world.seen, written
+
+
+def gate_report(pool, suite):
+    return run_suite(pool, suite, Options(jobs=core_count()), Scope(fail_fast=True))
+
+
+def is_listed(report, file, source, mutant):
+    """Check whether each line that the mutation changed is listed, or heads lines that are."""
+    listed = {
+        line
+        for entry in report.unseen
+        if Path(entry.file).resolve() == file
+        for line in entry.lines
+    }
+    for node in ast.walk(ast.parse(mutant)):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.If):
+            body = {
+                line for line in listed if node.body[0].lineno <= line <= node.body[-1].end_lineno
+            }
+            first = min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
+            is_unentered = any(
+                first < entry.block <= min(body, default=0) and not body.isdisjoint(entry.lines)
+                for entry in report.unseen
             )
-            files = {p.relative_to(scratch): p for p in Path(scratch).rglob("*") if p.is_file()}
-            written = {name: p.read_bytes() for name, p in files.items() if p.suffix != ".py"}
-            done.append((ended.stdout, ended.returncode, world.seen, written))
-    return done
+            if is_unentered:
+                listed.update(range(first, node.body[0].lineno))
+    matcher = difflib.SequenceMatcher(None, source.splitlines(), mutant.splitlines())
+    changes = [
+        (start, stop) for kind, _, _, start, stop in matcher.get_opcodes() if kind != "equal"
+    ]
+    return any(line + 1 in listed for start, stop in changes for line in range(start, stop))
 
 
-def passes(pool, selection):
-    with closing(Gate(pool, Options(jobs=core_count()))) as gate:
-        return all(result.passed for result in list(gate.check(selection)))
+def try_project(project, names, pool, world):
+    """Return how many of the mutants of these files met each fate."""
+    suite = load_suite([*project.glob("cases")] or [project])
+    cases = [*suite.cases, *map(load_case, project.glob("held_out.yaml"))]
+    runs = [run for case in cases for run in case.runs]
+    assert gate_report(pool, suite).exit_code() == 0, f"{project.name} does not pass as it is"
+    (python,) = prepare([pool.worker_spec(suite.cases[0].project, "modern").recipe], print)
+    tally = Counter()
+    with closing(Bare(python, world)) as bare:
+        unbroken = [bare.outcome(project, run) for run in runs]
+        assert all(code == 0 and seen for code, seen, _ in unbroken), unbroken
+
+        def fate_of(file, source, mutant):
+            report = gate_report(pool, suite)
+            if report.exit_code():
+                return "caught"
+            outcomes = (bare.outcome(project, run) for run in runs)
+            if all(map(operator.eq, outcomes, unbroken)):
+                return "harmless"
+            return "listed" if is_listed(report, file, source, mutant) else "survived"
+
+        for file in (project / name for name in names):
+            source = file.read_text("utf-8")
+            for mutant, _ in mutants_of(source):
+                file.write_text(mutant, "utf-8")
+                tally[fate := fate_of(file, source, mutant)] += 1
+                if fate == "survived":
+                    lines = source.splitlines(True), mutant.splitlines(True)
+                    diff = difflib.unified_diff(*lines, file.name, "survivor", n=0)
+                    print("".join(diff), flush=True)
+            file.write_text(source, "utf-8")
+    return tally
 
 
-def try_project(project, names, pool, world, tally):
-    selection = select(load_suite([*project.glob("cases")] or [project]))
-    runs = [run for _, run in selection]
-    assert passes(pool, selection), f"{project.name} does not pass as it is"
-    (python,) = prepare([pool.worker_spec(selection[0][0].project, "modern").recipe], print)
-    unbroken = bare(python, project, runs, world)
-    assert all(code == 0 and seen for _, code, seen, _ in unbroken), unbroken
-    for file in (project / name for name in names):
-        source = file.read_text("utf-8")
-        for mutant, kind in mutants_of(source):
-            file.write_text(mutant, "utf-8")
-            if not passes(pool, selection):
-                tally[kind, "caught"] += 1
-            elif bare(python, project, runs, world) == unbroken:
-                tally[kind, "harmless"] += 1
-            else:
-                tally[kind, "survived"] += 1
-                lines = source.splitlines(True), mutant.splitlines(True)
-                print("".join(difflib.unified_diff(*lines, file.name, "survivor", n=0)), flush=True)
-        file.write_text(source, "utf-8")
-
-
-def ported_example(scratch):
-    """As `capture` and `port` leave it."""
-    gifts = shutil.copytree(ROOT / "examples/gifts", scratch / "gifts")
+def ported(original, scratch, captures=()):
+    """Return a copy of an app as `capture` and `port` leave it, and its Python files."""
+    app = shutil.copytree(original, scratch / original.name)
     git = ["git", "-c", "user.name=mutants", "-c", "user.email=mutants@example.com"]
     plandiff = [sys.executable, "-m", "plandiff"]
     capture = [sys.executable, ROOT / "examples/pretend.py", *plandiff, "capture", "--program"]
     for command in (
         *([*git, *words] for words in (["init"], ["add", "."], ["commit", "-m", "Old"])),
-        *([*capture, "main.py", hobby] for hobby in ("baking", "hiking")),
+        *([*capture, *words] for words in captures),
         [*plandiff, "port", "--write"],
     ):
-        subprocess.run(command, cwd=gifts, check=True, capture_output=True)
-    return gifts
+        subprocess.run(command, cwd=app, check=True, capture_output=True)
+    return app, sorted(file.name for file in app.glob("*.py"))
 
 
-def main():
-    tally, fates = Counter(), ("caught", "harmless", "survived")
+def returns(scratch):
+    return shutil.copytree(ROOT / "cases/returns", scratch / "returns"), ["ported.py"]
+
+
+def gifts(scratch):
+    return ported(ROOT / "examples/gifts", scratch, [("main.py", "baking"), ("main.py", "hiking")])
+
+
+def library(scratch):
+    return ported(HERE / "ports/library", scratch)
+
+
+def kitchen(scratch):
+    return ported(HERE / "ports/kitchen", scratch)
+
+
+def main(names):
+    ports = [
+        port for port in (returns, gifts, library, kitchen) if port.__name__ in names or not names
+    ]
     world = HTTPServer(("127.0.0.1", 0), World)
     threading.Thread(target=world.serve_forever, daemon=True).start()
+    total = Counter()
+    print(f"{'port':12}" + "".join(f"{fate:>10}" for fate in FATES))
     with tempfile.TemporaryDirectory() as scratch, Pool(EnvironmentOptions(), print) as pool:
-        returns = shutil.copytree(ROOT / "cases/returns", Path(scratch).resolve() / "returns")
-        try_project(returns, ["ported.py"], pool, world, tally)
-        gifts = ported_example(returns.parent)
-        try_project(gifts, sorted(file.name for file in gifts.glob("*.py")), pool, world, tally)
-    print(f"{'mutation':12}" + "".join(f"{fate:>10}" for fate in fates))
-    totals = [sum(n for (_, its), n in tally.items() if its == fate) for fate in fates]
-    rows = {kind: [tally[kind, fate] for fate in fates] for kind, _ in sorted(tally)}
-    for kind, counts in (rows | {"all": totals}).items():
-        print(f"{kind:12}" + "".join(f"{count:10}" for count in counts))
-    return totals[-1] > 0
+        for port in ports:
+            tally = try_project(*port(Path(scratch).resolve()), pool, world)
+            print(f"{port.__name__:12}" + "".join(f"{tally[f]:10}" for f in FATES), flush=True)
+            total += tally
+    print(f"{'all':12}" + "".join(f"{total[fate]:10}" for fate in FATES))
+    return total["survived"] > 0
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:]))

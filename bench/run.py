@@ -257,11 +257,16 @@ def programs(folder):
     (app / "case.yaml").write_text(
         f"plan: <plan>{STEPS}</plan>\nprogram: {{old: old.py, modern: modern.py}}\nruns:\n{listed}"
     )
-    yield (
-        "200 runs: a program, against its plan",
-        *rounds(5, lambda: run(app), lambda: run(plan)),
-        2,
+    # The commit lacks the ported program and its plugin's last line, so both files are measured.
+    git = ["git", "-C", app, "-c", "user.name=bench", "-c", "user.email=bench@example.com"]
+    for words in ["init", "-q"], ["add", "old.py", "text.py"], ["commit", "-qm", "Old"]:
+        subprocess.run([*git, *words], check=True)
+    (app / "text.py").write_text((app / "text.py").read_text() + "PORTED = True\n")
+    measured, unmeasured, planned = rounds(
+        5, lambda: run(app, "--old-ref=HEAD"), lambda: run(app), lambda: run(plan)
     )
+    yield "200 runs: a program, against its plan", unmeasured, planned, 2
+    yield "200 runs: with coverage, against without", measured, unmeasured, 1.15
 
     (server := folder / "server").mkdir()
     shutil.copy(folder / "text.py", server)
