@@ -176,7 +176,7 @@ class Trace(BaseModel):
     parts: list[OutputPart] = Field(default_factory=list, exclude=True)
     # The user's line that raised `error`.
     raised_at: Site | None = Field(None, exclude=True)
-    # Whether any code or prompt of this side differs from the old side's commit.
+    # Whether any of the code in the old side's commit has been edited since, as by a port.
     has_changed_code: bool = Field(False, exclude=True)
     # The lines of the changed files that ran, and the changed prompt files that were opened.
     lines_run: list[Site] = Field(default_factory=list, exclude=True)

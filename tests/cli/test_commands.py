@@ -53,7 +53,7 @@ def test_explain_then_accept(shipped):
         "(step before)",
         "(variable)",
         "not run",
-        "cursor 3",
+        "the plan counts 3 steps as done",
         "in reserve",
         "async def run",
     ):

@@ -81,7 +81,8 @@ def test_saved_findings_run_and_once_accepted_pass(folder):
 
     results = folder.results()
     assert [result.verdict for result in results] == ["same"] + ["diverged"] * added
-    assert [r.differences for r in results[1:]] == [f.result.differences for f in survey.findings]
+    found = [[d.model_dump() for d in f.result.differences] for f in survey.findings]
+    assert [[d.model_dump() for d in r.differences] for r in results[1:]] == found
     with acceptances.editing(folder.path / "case.yaml") as book:
         update_acceptances(book, results, reason="intended", prune=False, whole_case=True)
     again = probe(folder)

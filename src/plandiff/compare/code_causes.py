@@ -16,7 +16,6 @@ from plandiff.compare.evidence import (
     is_explained_by_values,
     text_follows_from,
 )
-from plandiff.compare.remedies import is_ported
 from plandiff.trace import Call, CauseAndDetail, Trace, canonical, same
 from plandiff.worker.wire import Failure
 
@@ -109,7 +108,7 @@ def describe_load_failure(evidence: Evidence) -> str:
     """Return a sentence that says why the modern side could not load the user's code."""
     error = evidence.modern.error
     if evidence.run.kind.builds_own_kernel and error and error.sdk_call.startswith("import "):
-        if is_ported(evidence):
+        if evidence.modern.has_changed_code:
             return f"an import of the old SDK is left. On {evidence.modern.sdk}: {error.message}"
         return f"the program is not ported yet. On {evidence.modern.sdk}: {error.message}"
     return f"the modern side could not load the code: {error}"

@@ -28,11 +28,6 @@ def fitted_remedy(evidence: Evidence, difference: Difference) -> str:
     return _FOR_A_PROGRAM.get(difference.cause, "") if evidence.run.kind.builds_own_kernel else ""
 
 
-def is_ported(evidence: Evidence) -> bool:
-    """Check whether the modern side has code of its own, from a port or under another name."""
-    return evidence.modern.has_changed_code or evidence.run.old.entry != evidence.run.modern.entry
-
-
 def _for_load_failure(evidence: Evidence) -> str:
     """Return the remedy for code that does not load on the modern side."""
     error = evidence.modern.error
@@ -40,7 +35,7 @@ def _for_load_failure(evidence: Evidence) -> str:
         return (
             "if that module is a package, add it to `requirements` under [modern] in plandiff.toml"
         )
-    if is_ported(evidence):
+    if evidence.modern.has_changed_code:
         return (
             "the port is not finished: mend the line that the traceback shows, and any TODO in it"
         )
@@ -51,7 +46,7 @@ def _for_program_failure(evidence: Evidence) -> str:
     """Return the remedy for a program that an exception ended on one side."""
     if evidence.old.error:
         return "the modern side does not fail here; if that is what you want, accept it"
-    return "mend the line that the traceback shows" if is_ported(evidence) else ""
+    return "mend the line that the traceback shows" if evidence.modern.has_changed_code else ""
 
 
 def _for_retry_loop(evidence: Evidence) -> str:

@@ -365,7 +365,7 @@ def _location_rows(difference: Difference) -> Iterator[Row]:
     if difference.locations:
         yield text_row("where", ", ".join(map(wording.format_location, difference.locations)))
     if hunks := difference.changes:
-        named = ", ".join(map(wording.format_lines, hunks[:_HUNKS_NAMED]))
+        named = ", ".join(map(wording.format_hunk, hunks[:_HUNKS_NAMED]))
         if len(hunks) > _HUNKS_NAMED:
             named += f" and {format_count(len(hunks) - _HUNKS_NAMED, 'earlier hunk')}"
         yield text_row("change", f"{named} ran on the way here")
@@ -375,7 +375,7 @@ def _diff_rows(difference: Difference) -> Iterator[Row]:
     """Yield a row with the diff of each of the hunks that are nearest to a difference."""
     for hunk in difference.changes:
         if hunk.diff:
-            spans = [Span(wording.format_lines(hunk), "quiet")]
+            spans = [Span(wording.format_hunk(hunk), "quiet")]
             for line in wording.visible_lines(hunk.diff.expandtabs(4))[1:]:
                 text = "\n" + shorten(line, 300)
                 spans.append(Span(text, _DIFF_MARKS.get(line[:1], "")))

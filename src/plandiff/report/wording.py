@@ -11,6 +11,7 @@ from plandiff.compare.differences import ABSENT, CodeLines, Difference, Location
 from plandiff.compare.result import Coverage, Report, RunResult, UnseenCode, Verdict
 from plandiff.trace import Call, Trace
 
+_MOST_RANGES = 3
 # The verdicts are ordered from the best to the worst.
 VERDICTS: tuple[Verdict, ...] = ("same", "accepted", "diverged", "unmet", "error")
 
@@ -194,6 +195,13 @@ def format_lines(code: CodeLines) -> str:
     return make_visible(f"{code.file}:{cell}{','.join(ranges)}")
 
 
+def format_hunk(hunk: CodeLines) -> str:
+    """Return a hunk's lines as `format_lines` does, or only their span if they are scattered."""
+    if len(line_ranges(hunk.lines)) > _MOST_RANGES:
+        hunk = hunk.model_copy(update={"lines": [*range(hunk.lines[0], hunk.lines[-1] + 1)]})
+    return format_lines(hunk)
+
+
 def line_ranges(lines: Iterable[int]) -> list[tuple[int, int]]:
     """Return the first and the last number of each stretch of consecutive lines."""
     ranges: list[tuple[int, int]] = []
@@ -207,7 +215,7 @@ def line_ranges(lines: Iterable[int]) -> list[tuple[int, int]]:
 
 def format_location(location: Location) -> str:
     """Return a location with its role, as in "printed at main.py:6"."""
-    side = " of the old code" if location.side == "old" else ""
+    side = " (old side)" if location.side == "old" else ""
     return f"{location.role} at {format_lines(location)}{side}"
 
 

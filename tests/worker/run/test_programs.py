@@ -220,7 +220,7 @@ class TestFunctionCalling:
         app.judge(PLANNED, EXPLICIT + extra)
         plans = json.dumps([{"match": "Label", "plan": PLAN}])
         result = app.result(f"program: {{old: old.py, modern: modern.py}}\nplans: {plans}")
-        assert result.causes() == ["prompt-changed"]
+        assert result.causes() == ["request-count"]
 
     def test_samples_measure_a_real_models_choice(self, app, model):
         app.judge(PLANNED, 'print(asyncio.run(chosen("Label it: a")))')
