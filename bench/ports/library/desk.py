@@ -21,7 +21,7 @@ class Desk:
 
     @kernel_function(description="Lend a book", input_description="A title")
     @kernel_function_context_parameter(name="reader", description="Who borrows it")
-    @kernel_function_context_parameter(name="weeks", description="How long", default_value="3")
+    @kernel_function_context_parameter(name="weeks", description="How long")
     def lend(self, title: str, context: KernelContext) -> str:
         copies = self.copies_of(title)
         if copies is None:

@@ -17,7 +17,7 @@ async def main(command, subject, reader):
     letter = kernel.create_semantic_function(
         "Tell {{$reader}} politely: {{$input}}", function_name="letter", max_tokens=80
     )
-    variables = sk.ContextVariables(subject, {"reader": reader})
+    variables = sk.ContextVariables(subject, {"reader": reader, "weeks": "2"})
     if command == "lend":
         outcome = await kernel.run(desk["lend"], input_vars=variables)
     elif command == "fine":
