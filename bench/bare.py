@@ -18,8 +18,9 @@ sys.dont_write_bytecode = True
 def visit_in_place_of_serving(visits):
     import flask
 
-    def run(app, *args, **options):
-        print("listens", args, options)
+    def run(app, host=None, port=None, **options):
+        # Flask takes None for its default port.
+        print("listens", host, port or 5000, options)
         for method, path, content in visits:
             response = app.test_client().open(path, method=method, json=content.get("json"))
             print(response.status, response.content_type, response.text)

@@ -2,15 +2,15 @@
 
 Usage: mutants.py [returns] [gifts] [library] [kitchen]
 
-A mutant that the gate passes is run without plandiff, on the cases' inputs and on any in the
-project's held_out.yaml. If it then prints, sends or writes anything other than the unbroken port
-does, it has to lie on a line that the report lists as not reached. Otherwise it has survived.
+A mutant that the gate passes is run without plandiff. It has survived if, on the cases' own inputs,
+it prints, sends or writes anything other than the unbroken port does. If it differs only on the
+inputs of the project's held_out.yaml, it is "listed" where the report names its line as not
+reached, and "untried" where the line ran but the cases never used the value that was broken.
 """
 
 import ast
 import difflib
 import json
-import operator
 import os
 import shutil
 import subprocess
@@ -36,7 +36,7 @@ from plandiff.runtime.pool import EnvironmentOptions, Pool
 
 HERE = Path(__file__).parent
 ROOT = HERE.parent
-FATES = "caught", "listed", "harmless", "survived"
+FATES = "caught", "listed", "untried", "harmless", "survived"
 NOT_THE_APP = shutil.ignore_patterns(".git")
 
 
@@ -61,12 +61,12 @@ OPERATORS = [
 
 
 def mutants_of(source):
-    module, found = cst.parse_module(source), {}
+    module, found = cst.parse_module(source), []
     for node in m.findall(module, m.MatchIfTrue(lambda _: True)):
-        for kind, name, mutate in OPERATORS:
-            for other in mutate(node) if isinstance(node, kind) else ():
-                found[module.deep_replace(node, other).code] = name.partition(".")[0]
-    return [(text, name) for text, name in found.items() if text != source]
+        for kind, _, mutate in OPERATORS:
+            if isinstance(node, kind):
+                found += [module.deep_replace(node, other).code for other in mutate(node)]
+    return [text for text in dict.fromkeys(found) if text != source]
 
 
 class World(BaseHTTPRequestHandler):
@@ -154,8 +154,9 @@ def is_listed(report, file, source, mutant):
 def try_project(project, names, pool, world):
     """Return how many of the mutants of these files met each fate."""
     suite = load_suite([*project.glob("cases")] or [project])
-    cases = [*suite.cases, *map(load_case, project.glob("held_out.yaml"))]
-    runs = [run for case in cases for run in case.runs]
+    own_runs = [run for case in suite.cases for run in case.runs]
+    held_out = map(load_case, project.glob("held_out.yaml"))
+    runs = [*own_runs, *(run for case in held_out for run in case.runs)]
     assert gate_report(pool, suite).exit_code() == 0, f"{project.name} does not pass as it is"
     (python,) = prepare([pool.worker_spec(suite.cases[0].project, "modern").recipe], print)
     tally = Counter()
@@ -167,19 +168,22 @@ def try_project(project, names, pool, world):
             report = gate_report(pool, suite)
             if report.exit_code():
                 return "caught"
-            outcomes = (bare.outcome(project, run) for run in runs)
-            if all(map(operator.eq, outcomes, unbroken)):
-                return "harmless"
-            return "listed" if is_listed(report, file, source, mutant) else "survived"
+            for number, (run, expected) in enumerate(zip(runs, unbroken, strict=True)):
+                if bare.outcome(project, run) == expected:
+                    continue
+                if number < len(own_runs):
+                    return "survived"
+                return "listed" if is_listed(report, file, source, mutant) else "untried"
+            return "harmless"
 
         for file in (project / name for name in names):
             source = file.read_text("utf-8")
-            for mutant, _ in mutants_of(source):
+            for mutant in mutants_of(source):
                 file.write_text(mutant, "utf-8")
                 tally[fate := fate_of(file, source, mutant)] += 1
-                if fate == "survived":
+                if fate in ("survived", "untried"):
                     lines = source.splitlines(True), mutant.splitlines(True)
-                    diff = difflib.unified_diff(*lines, file.name, "survivor", n=0)
+                    diff = difflib.unified_diff(*lines, file.name, fate, n=0)
                     print("".join(diff), flush=True)
             file.write_text(source, "utf-8")
     return tally

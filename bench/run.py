@@ -22,6 +22,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from operator import sub, truediv
 from pathlib import Path
 
+from ty import find_ty_bin
+
 from plandiff.cases.settings import load_project
 from plandiff.environments.interpreters import Recipe, prepare
 from plandiff.environments.recipes import recipe_for
@@ -326,22 +328,38 @@ def bare_servers(folder, pythons):
 
 
 def port(folder):
-    """Each file is one of the example's, and has something to rewrite."""
+    """Ten files are the example's. The others import one another, and never meet the SDK."""
     example = HERE.parent / "examples/gifts"
     (app := folder / "old").mkdir()
     shutil.copy(example / "requirements.txt", app)
-    for number in range(500):
+    using_sdk = []
+    for number in range(5):
         for name in ("main", "shelf"):
             text = (example / f"{name}.py").read_text().replace("from shelf", f"from shelf{number}")
-            (app / f"{name}{number}.py").write_text(text)
+            using_sdk.append(app / f"{name}{number}.py")
+            using_sdk[-1].write_text(text)
+    for number in range(990):
+        functions = (f"def step{n}(value):\n    return [value, {n}]\n\n" for n in range(30))
+        (app / f"part{number}.py").write_text(f"import part{number // 2}\n\n" + "".join(functions))
+    (python,) = prepare([Recipe("modern")], print)
+    peaks = []
 
     def once():
         started = time.perf_counter()
-        printed = subprocess.check_output([PLANDIFF, "port"], cwd=app, text=True)
-        assert printed.count("\n+++ ") > 1000
+        command = [sys.executable, "-c", WITH_PEAK, "port"]
+        printed = subprocess.check_output(command, cwd=app, text=True)
+        assert all(f"+++ b/{file.name}" in printed for file in using_sdk)
+        peaks.append(float(printed.split()[-1]))
         return time.perf_counter() - started
 
-    yield "port, 1,000 files", *rounds(3, once, lambda: 30), 1
+    def allowed():
+        return (
+            3 * seconds([find_ty_bin(), "check", "--exit-zero", f"--python={python}", *using_sdk])
+            + 3
+        )
+
+    yield "port, 1,000 files, against 3 x ty + 3 s", *rounds(5, once, allowed), 1
+    yield "port, 1,000 files, in MB", [max(peaks)], [500], 1
 
 
 def main(names):

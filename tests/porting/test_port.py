@@ -10,8 +10,7 @@ from labels import commit, git, notebook
 
 from plandiff.environments.recipes import Recipe
 from plandiff.errors import UsageError
-from plandiff.porting import baseline, changes, showing
-from plandiff.porting.port import PortOptions, prepare_port, project_for
+from plandiff.porting import changes
 
 OLD = 'import semantic_kernel as sk\n\nkernel = sk.Kernel()\nkernel.import_skill(object(), "P")\n'
 PLANNING = """
@@ -21,21 +20,6 @@ PLANNING = """
         plan = await SequentialPlanner(kernel, "chat").create_plan("Shout")
         return await plan.invoke(kernel)
 """
-
-
-@pytest.fixture
-def app(folder, monkeypatch):
-    def port(*paths, write=True, **options):
-        wanted = PortOptions([folder.path / path for path in paths], **options)
-        made = prepare_port(wanted, project := project_for(wanted), print)
-        baseline.add_old_side_settings(made, project, insists=write)
-        changes.write(made.changes if write else [])
-        return showing.as_data(made, is_written=write)
-
-    monkeypatch.chdir(folder.path)
-    folder.write("requirements.txt", "semantic-kernel==0.5.1.dev0\n")
-    folder.port, folder.read = port, lambda name: (folder.path / name).read_text("utf-8")
-    return folder
 
 
 def contents(app):
@@ -53,7 +37,10 @@ def test_it_writes_once_and_points_the_old_side_at_the_commit(app):
         "requirements.txt",
         "plandiff.toml",
     ]
-    assert tomllib.loads(app.read("plandiff.toml")) == {"old": {"sdk": "0.5.1.dev0", "ref": head}}
+    assert tomllib.loads(app.read("plandiff.toml")) == {
+        "old": {"sdk": "0.5.1.dev0", "ref": head},
+        "modern": {"requirements": "requirements.txt"},
+    }
     assert contents(app)[app.path / "plain.py"] == before[app.path / "plain.py"]
     assert app.port()["files"] == []
 
@@ -131,15 +118,18 @@ def test_a_value_is_followed_from_file_to_file(app):
 def test_a_notebook_changes_only_in_the_cells_that_need_it(app):
     cells = [
         "# Title",
-        "%pip install -q semantic-kernel==0.5.1.dev0 flask==1.0",
+        "%pip install -q semantic-kernel==0.5.1.dev0 flask==2.0",
         "%%bash\nls -l",
         OLD,
     ]
-    cells += ["%time x = 1\nfiles = !ls\nawait kernel.run_async(f, input_str='é')", "kernel.logger"]
+    cells += [
+        "%time x = 1\nfiles = !ls\nawait kernel.run_async(f, input_str='é')",
+        "kernel.clear_all_services()",
+    ]
     app.write("book.ipynb", json.dumps(json.loads(notebook(*cells)), indent=1, ensure_ascii=False))
     commit(app.path)
     (left,) = app.port()["by_hand"]
-    cells[1] = cells[1].replace("0.5.1.dev0", "1.36.0")
+    cells[1] = cells[1].replace("0.5.1.dev0", "1.36.0 httpx")
     cells[3] = OLD.replace("import_skill", "add_plugin")
     cells[4] = cells[4].replace("run_async(f, input_str", "invoke(f, input")
     cells[5] = f"# TODO(port): {left['advice']}\n{cells[5]}"
@@ -151,20 +141,21 @@ def test_a_notebook_changes_only_in_the_cells_that_need_it(app):
 
 PINS = {
     "requirements.txt": (
-        "Semantic_Kernel[azure] >=0.4,<0.5  # ours\r\nopenai==0.28.1\r\nflask==2.0\r\nnumpy>=1\r\n",
-        "Semantic_Kernel[azure]==1.36.0  # ours\r\nopenai==OPENAI\r\nflask==2.0\r\nnumpy>=1\r\n",
+        "Semantic_Kernel[mongo] >=0.4,<0.5  # ours\r\nopenai==0.28.1\r\nflask==2.0\r\nnumpy>=1\r\n",
+        "Semantic_Kernel[mongo]==1.36.0  # ours\r\nhttpx\r\nopenai==OPENAI\r\nflask==2.0\r\nnumpy>=1\r\n",
     ),
     "pyproject.toml": (
         '[project]\ndependencies = [\n  "semantic-kernel==0.5.1.dev0",  # ours\n  "flask",\n]\n',
-        '[project]\ndependencies = [\n  "semantic-kernel==1.36.0",  # ours\n  "flask",\n]\n',
+        '[project]\ndependencies = [\n  "semantic-kernel==1.36.0",  # ours\n  "flask",\n  "httpx",\n]\n',
     ),
     "web/pyproject.toml": (
         '[tool.poetry.dependencies]\nsemantic-kernel = {version = "^0.5.1.dev0"}\n',
-        '[tool.poetry.dependencies]\nsemantic-kernel = {version = "1.36.0"}\n',
+        '[tool.poetry.dependencies]\nsemantic-kernel = {version = "1.36.0"}\nhttpx = "*"\n',
     ),
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_pins_move_and_the_files_keep_their_form(app, encoding):
     def saved(name, text):
@@ -206,12 +197,12 @@ def test_the_evidence_or_the_flag_chooses_the_planners_form(app, plans, flag, fo
 
 def test_the_command_prints_a_diff_with_no_secret_and_no_escape_code(app):
     key = "sk-" + "a1B2c3D4" * 2 + "e5F6T3BlbkFJ" + "g7H8" * 5
-    app.write("main.py", OLD + f'KEY = "{key}"  # \x1b[2J\nkernel.logger\n')
+    app.write("main.py", OLD + f'KEY = "{key}"  # \x1b[2J\nkernel.clear_all_services()\n')
     before = contents(app)
     done = app.plandiff("port", "--json", "../port.json")
     assert (done.returncode, contents(app)) == (1, before)
     assert '+kernel.add_plugin(object(), "P")' in done.stdout and "git init" in done.stdout
-    assert "by hand  main.py:6: a modern kernel has no `logger`" in done.stdout
+    assert re.search("by hand  main.py:6: .* no attribute `clear_all_services`", done.stdout)
     written = app.read("../port.json")
     assert json.loads(written)["format"] == 1
     assert key not in done.stdout + written and "\x1b" not in done.stdout

@@ -1,7 +1,9 @@
 """Read the cells of a Jupyter notebook."""
 
+import ast
 import re
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,16 @@ from plandiff.worker.wire import Cell
 
 # This matches a line that holds an IPython magic or a shell command. Group 1 is its indentation.
 MAGIC_LINE = re.compile(r"(?m)^([ \t]*)((?:[%!]|[\w, ]+= *[%!]).*)$")
+
+
+def cell_as_python(text: str) -> str:
+    """Return a cell as Python of the same lines, with `pass` for magics and other languages."""
+    text = text.replace("\r\n", "\n")
+    for python in text, MAGIC_LINE.sub(r"\1pass", text):
+        with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
+            ast.parse(python)
+            return python
+    return "\n" * text.count("\n")
 
 
 def parse_notebook(text: str, name: Path) -> Any:

@@ -1,6 +1,6 @@
 """Read and write plandiff's own JSON files, each of which has a format number.
 
-These are the accepted differences and the recorded replies beside a case, and JSON reports.
+These are the files beside a case, and JSON reports.
 """
 
 import json
@@ -14,8 +14,8 @@ from plandiff.files import write_atomically
 
 Stored = TypeVar("Stored", bound=BaseModel)
 
-# A case may have a file of accepted differences, and a file of recorded replies.
-KINDS = ("accepted", "replies")
+# A case may have files of accepted differences, of recorded replies, and of its app's call sites.
+KINDS = ("accepted", "replies", "calls")
 _HOW_TO_RESTORE = (
     "This should be a file that plandiff wrote. If it was edited or merged by hand, "
     "restore it from version control, or delete it and have plandiff write it again."

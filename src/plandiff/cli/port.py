@@ -17,7 +17,11 @@ def port(
         typer.Argument(metavar="[PATH...]", help="Files or folders. [default: the whole project]"),
     ] = None,
     write: Annotated[
-        bool, typer.Option("--write", help="Apply it, and make HEAD the old side's code.")
+        bool,
+        typer.Option("--write", help="Apply it, make HEAD the old side's code, and run the cases."),
+    ] = False,
+    no_run: Annotated[
+        bool, typer.Option("--no-run", help="With --write, do not run the cases afterwards.")
     ] = False,
     planner: Annotated[
         Literal["flow", "function-calling"] | None,
@@ -35,7 +39,7 @@ def port(
     Without --write, the changes are only shown, and the app's files stay as they are.
     """
     from plandiff.files import write_atomically
-    from plandiff.porting import baseline, changes, showing
+    from plandiff.porting import baseline, changes, locks, showing, trial
     from plandiff.porting.port import PortOptions, prepare_port, project_for
 
     outputs = Outputs(json=json)
@@ -46,6 +50,10 @@ def port(
     baseline.add_old_side_settings(prepared, project, insists=write)
     if write:
         changes.write(prepared.changes)
+        locks.renew(prepared, progress)
+    if write and not no_run:
+        assert project.file is not None
+        trial.run_cases(prepared, project.file.parent, request.environments, progress)
     summary = showing.as_data(prepared, is_written=write)
     showing.print_port(stdout(), summary)
     if json:

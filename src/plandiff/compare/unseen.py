@@ -37,6 +37,7 @@ def find_unseen(run: Run, old: Trace, modern: Trace) -> list[Unseen]:
         spots += _tools_not_called(trace)
         if side == "modern":
             spots += _untested_model_choice(trace)
+            spots += _planner_left_out(run, old, modern)
             spots += _requests_in_another_order(old, modern)
             spots += order_spots
         else:
@@ -84,6 +85,16 @@ def _untested_model_choice(trace: Trace) -> Iterator[BlindSpot]:
         detail = "asked the model otherwise than the planner, so a real one may choose other calls"
         if any(request.is_planned and request.called_a_tool for request in trace.planning):
             detail += "; measure that with --endpoint URL --samples N"
+        yield BlindSpot(kind="choice", detail=detail)
+
+
+def _planner_left_out(run: Run, old: Trace, modern: Trace) -> Iterator[BlindSpot]:
+    """Yield a blind spot if a program asked a planner on the old side, and no longer does."""
+    has_planned = any(request.is_planned for request in old.planning)
+    if run.kind.builds_own_kernel and has_planned and modern.steps and not modern.planning:
+        detail = (
+            "runs a fixed flow in the planner's place, so it cannot follow another goal or plan"
+        )
         yield BlindSpot(kind="choice", detail=detail)
 
 

@@ -55,6 +55,12 @@ def python_in(venv: Path) -> Path:
     return venv / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 
+def site_packages_of(python: Path) -> Path:
+    """Return the folder of the packages in the venv that an interpreter belongs to."""
+    patterns = "lib/*/site-packages", "Lib/site-packages"
+    return next(folder for pattern in patterns for folder in python.parents[1].glob(pattern))
+
+
 def find(key: str) -> Environment | None:
     """Return the ready environment for a key, or None if it is missing, unfinished or unusable."""
     try:

@@ -1,8 +1,7 @@
-"""Read the SDK release and packages that an app declares in its project files or notebook."""
+"""Read the packages that an app declares in its project files or in a notebook."""
 
 import re
 import tomllib
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,116 +11,108 @@ from plandiff.environments.requirements import (
     Requirements,
     gather_requirements,
     package_name,
-    published_as,
     read_text,
 )
 from plandiff.errors import UsageError
 
-_LOCK_FILES = ("poetry.lock", "uv.lock", "pdm.lock")
-_PIP_INSTALL_LINE = re.compile(r"(?m)^\s*[%!].*?\bpip3? install (.*)")
-_VERSION = re.compile(r"\d[\w.]*\w|\d")
+# This finds the arguments of `pip install` in a notebook's cell or in a Dockerfile.
+PIP_INSTALL = re.compile(
+    r"(?m)^(?:\s*(?:[%!]|RUN\b|&&).*?|\s+)\bpip3? install ((?:[^\n&;\\]|\\\r?\n)*)"
+)
+_POETRY_RANGE = re.compile(r"([\^~])\s*(\d+(?:\.\d+)*)([\w.]*)")
 
 
-@dataclass(frozen=True)
-class DeclaredDependencies:
-    """`DeclaredDependencies` holds the dependencies that one of an app's files declares."""
-
-    source: Path
-    # The SDK release, or None if the file does not pin exactly one.
-    sdk: str | None
-    # The requirements in pip's format. The SDK's line is included only if it has extras or no pin.
-    packages: tuple[str, ...]
-
-
-def in_folder(folder: Path) -> DeclaredDependencies | None:
-    """Return what a folder's requirements.txt or pyproject.toml declares, or None if nothing.
+def in_folder(folder: Path) -> tuple[str, ...]:
+    """Return the packages of a folder's requirements.txt or pyproject.toml, in pip's format.
 
     If there are both, the first that names the SDK is used, or else requirements.txt.
     """
     candidates = []
     if (file := folder / "requirements.txt").is_file():
         candidates.append(
-            (file, gather_requirements(SideSettings(requirements_file=file), folder).requested)
+            gather_requirements(SideSettings(requirements_file=file), folder).requested
         )
     if (file := folder / "pyproject.toml").is_file():
-        candidates.append((file, _pyproject_requirements(_read_toml(file))))
-    if not candidates:
-        return None
-    naming_sdk = [(file, lines) for file, lines in candidates if Requirements(lines).sdk_lines]
-    source, lines = (naming_sdk or candidates)[0]
-    return _build_declaration(source, lines, _locked_sdk(source)) if lines else None
+        candidates.append(pyproject_requirements(read_toml(file)))
+    naming_sdk = [lines for lines in candidates if Requirements(lines).sdk_lines]
+    # The app's own package is run from its folder.
+    lines = next(iter(naming_sdk or candidates), ())
+    return tuple(line for line in lines if not is_own_package(line))
 
 
-def in_cells(notebook: Path, sources: list[str]) -> DeclaredDependencies | None:
-    """Return what a notebook's `pip install` lines declare, or None if they do not name the SDK."""
-    lines = [line.partition(" #")[0] for line in _PIP_INSTALL_LINE.findall("\n".join(sources))]
+def is_own_package(line: str) -> bool:
+    """Check whether a line in pip's format installs the app itself, as `-e .` does."""
+    return bool(re.fullmatch(r"(-e\s*)?\./?(\[.*])?", line))
+
+
+def pip_words(code: str) -> tuple[str, ...]:
+    """Return the packages that the `pip install` commands of a notebook or a Dockerfile name."""
+    lines = [line.partition(" #")[0] for line in PIP_INSTALL.findall(code)]
     words = [word.strip("'\"") for line in lines for word in line.split()]
     # Options, paths, shell variables and requirements files are not packages.
-    packages = tuple(word for word in words if re.fullmatch(r"\w[^/$]*(?<!\.txt)", word))
-    return (
-        _build_declaration(notebook, packages, None) if Requirements(packages).sdk_lines else None
-    )
+    return tuple(word for word in words if re.fullmatch(r"\w[^/$]*(?<!\.txt)", word))
 
 
-def _build_declaration(
-    source: Path, lines: tuple[str, ...], locked_sdk: str | None
-) -> DeclaredDependencies:
-    """Return the SDK release and the packages that requirement lines declare.
-
-    The release is `locked_sdk`, or else the version that the lines pin, or else None. The SDK's
-    line stays among the packages if it has extras, or if no release was found. A line that installs
-    the app itself, such as `-e .`, is dropped.
-    """
-    # A line such as `-e .` is dropped, since the app's own package is run from its folder.
-    requirements = Requirements(
-        tuple(line for line in lines if not re.fullmatch(r"(-e\s*)?\./?(\[.*])?", line))
-    )
-    pins = (re.search(r"===?\s*([\w.+!-]+)\s*(;|$)", line) for line in requirements.sdk_lines)
-    sdk = locked_sdk or next((pin[1] for pin in pins if pin), None)
-    has_extras = any("[" in line for line in requirements.sdk_lines)
-    packages = (
-        requirements.without_sdk.requested if sdk and not has_extras else requirements.requested
-    )
-    return DeclaredDependencies(source, published_as(sdk) if sdk else None, packages)
+def without_sdk_version(lines: tuple[str, ...]) -> tuple[str, ...]:
+    """Return requirement lines without the SDK's, unless that asks for extras."""
+    return tuple(line for line in lines if package_name(line) != SDK or "[" in line)
 
 
-def _pyproject_requirements(tables: dict[str, Any]) -> tuple[str, ...]:
+def pyproject_requirements(tables: dict[str, Any], *, with_groups: bool = False) -> tuple[str, ...]:
     """Return a pyproject's dependencies, standard and Poetry's, as lines in pip's format.
 
-    Standard lines are kept as they are. A Poetry dependency keeps its extras and an exact version,
-    but loses a range. Only the SDK's range is kept, as a pin on its first version, which is
-    normally the lower bound. Poetry's `python` entry is left out.
+    `with_groups` adds the optional dependencies and the dependency groups.
     """
-    lines = [*tables.get("project", {}).get("dependencies", ())]
-    for name, rule in tables.get("tool", {}).get("poetry", {}).get("dependencies", {}).items():
-        constraint = str(rule.get("version", "") if isinstance(rule, dict) else rule)
-        extras = ",".join(rule.get("extras", ())) if isinstance(rule, dict) else ""
-        # pip cannot read Poetry's ranges, so they are dropped. The SDK alone is pinned to its lower
-        # bound, which is the release that the app began on.
-        version = _VERSION.search(constraint)
-        is_pinned = version and (version[0] == constraint.lstrip("= ") or package_name(name) == SDK)
-        pin = f"=={version[0]}" if version and is_pinned else ""
-        if name != "python":
-            lines.append(f"{name}[{extras}]{pin}" if extras else f"{name}{pin}")
+    lines = [
+        line
+        for group in dependency_lists(tables, with_groups)
+        for line in group
+        if isinstance(line, str)
+    ]
+    for table in poetry_tables(tables, with_groups):
+        lines += [
+            poetry_requirement(name, rule) for name, rule in table.items() if name != "python"
+        ]
     return tuple(lines)
 
 
-def _locked_sdk(source: Path) -> str | None:
-    """Return the SDK release in a Poetry, uv or PDM lock beside a pyproject.toml, or None."""
-    if source.suffix != ".toml":
-        return None
-    for name in _LOCK_FILES:
-        lock_file = source.with_name(name)
-        if not lock_file.is_file():
-            continue
-        for package in _read_toml(lock_file).get("package", ()):
-            if package_name(package.get("name", "")) == SDK:
-                version: str = package["version"]
-                return version
-    return None
+def dependency_lists(tables: Any, with_groups: bool) -> list[Any]:
+    """Return a pyproject's standard lists of dependencies, with the main one first."""
+    project = tables.get("project", {})
+    groups = [
+        *project.get("optional-dependencies", {}).values(),
+        *tables.get("dependency-groups", {}).values(),
+    ]
+    return [project.get("dependencies", []), *(groups if with_groups else ())]
 
 
-def _read_toml(file: Path) -> dict[str, Any]:
+def poetry_tables(tables: Any, with_groups: bool) -> list[Any]:
+    """Return Poetry's tables of dependencies, with the main one first."""
+    poetry = tables.get("tool", {}).get("poetry", {})
+    groups = [group.get("dependencies", {}) for group in poetry.get("group", {}).values()]
+    return [poetry.get("dependencies", {}), *(groups if with_groups else ())]
+
+
+def poetry_requirement(name: str, rule: Any) -> str:
+    """Return one of Poetry's dependencies in pip's format. What pip cannot say is left open."""
+    extras = ",".join(rule.get("extras", ())) if isinstance(rule, dict) else ""
+    constraint = str(rule.get("version", "") if isinstance(rule, dict) else rule).strip()
+    specifier = ""
+    if found := _POETRY_RANGE.fullmatch(constraint):
+        numbers = [int(number) for number in found[2].split(".")]
+        # `^` holds the first number that is not zero, and `~` holds the minor version.
+        first_nonzero = next((i for i, number in enumerate(numbers) if number), len(numbers) - 1)
+        held = first_nonzero if found[1] == "^" else min(1, len(numbers) - 1)
+        limit = ".".join(map(str, [*numbers[:held], numbers[held] + 1]))
+        specifier = f">={found[2]}{found[3]},<{limit}"
+    elif re.fullmatch(r"\d[\w.*]*", constraint):
+        specifier = f"=={constraint}"
+    elif re.fullmatch(r"([=<>!~]=?\s*\d[\w.*]*,?\s*)+", constraint):
+        specifier = constraint.replace(" ", "")
+    return f"{name}[{extras}]{specifier}" if extras else f"{name}{specifier}"
+
+
+def read_toml(file: Path) -> dict[str, Any]:
     """Parse a TOML file, or raise UsageError if it is unreadable or invalid."""
     try:
         return tomllib.loads(read_text(file))

@@ -28,21 +28,6 @@ _AZURE_POSITIONS = {
     "0.9.0": "deployment_name endpoint base_url api_version service_id api_key ad_token",
     "0.9.9": None,
 }
-# Modules that only some releases have, each with a typical release that has it.
-_RELEASE_BY_MODULE = {
-    "skill_definition": "0.4.3",
-    "core_skills": "0.4.3",
-    "plugin_definition": "0.5.1",
-    "planning": "0.5.1",
-    "planners": "0.9.6b1",
-}
-
-
-def guess_release(modules: set[str]) -> str | None:
-    """Guess an unpinned app's release from the SDK modules that it imports, or return None."""
-    return next(
-        (release for module, release in _RELEASE_BY_MODULE.items() if module in modules), None
-    )
 
 
 @dataclass(frozen=True)
@@ -59,6 +44,17 @@ class ReleaseBehavior:
     def _is_before(self, other: str) -> bool:
         """Check whether this release is earlier than the dotted version `other`."""
         return self._version_tuple < tuple(map(int, other.split(".")))
+
+    def traits(self) -> tuple[object, ...]:
+        """Return all that this class says of a release. Releases with equal traits behave alike."""
+        answers = [
+            getattr(self, name)
+            for name, member in vars(type(self)).items()
+            if type(member) is property
+        ]
+        for service in "OpenAIChatCompletion", "AzureChatCompletion":
+            answers += [str(self.positional_parameters(service)), self.azure_version(service)]
+        return tuple(answers)
 
     @property
     def has_context(self) -> bool:
@@ -103,6 +99,11 @@ class ReleaseBehavior:
     def invokes_prompt_by_name(self) -> bool:
         """Check whether the prompt came third among the arguments of `invoke_prompt`."""
         return self._is_before("1.14.0")
+
+    @property
+    def finds_azure_credential(self) -> bool:
+        """Check whether an Azure service that has no key signs in with `DefaultAzureCredential`."""
+        return not self._is_before("1.10.0")
 
     def positional_parameters(self, service: str) -> list[str] | None:
         """Return a service class's positional parameters, or None if they are the modern ones."""

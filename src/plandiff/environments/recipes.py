@@ -17,6 +17,7 @@ from plandiff.environments.requirements import (
     SDK,
     Requirements,
     gather_requirements,
+    package_name,
     published_as,
     read_text,
 )
@@ -56,9 +57,13 @@ class Recipe:
         """Return the packages that a target's own environment needs besides the SDK, if any."""
         if self.name == self.side:
             return ()
+        return tuple(line for line in self.shipped_requirements if package_name(line) != SDK)
+
+    @property
+    def shipped_requirements(self) -> tuple[str, ...]:
+        """Return the requirements that the shipped lock was made from."""
         settings = SideSettings(requirements_file=self.shipped_folder / "requirements.in")
-        requirements = gather_requirements(settings, self.shipped_folder)
-        return tuple(line for line in requirements.requested if line not in requirements.sdk_lines)
+        return gather_requirements(settings, self.shipped_folder).requested
 
     @property
     def shipped_folder(self) -> Path:
@@ -100,9 +105,33 @@ class Recipe:
         return gather_requirements(self.settings, self.folder)
 
     @property
+    def takes_sdk_from_app(self) -> bool:
+        """Check whether the app's own requirements file names the SDK, and no setting overrides it.
+
+        Such a modern side gets just what that file installs, with nothing added for the SDK's sake.
+        """
+        is_named_in_settings = self.settings.sdk or SDK in map(
+            package_name, self.settings.requirements
+        )
+        return (
+            self.name == "modern" and not is_named_in_settings and bool(self.requirements.sdk_lines)
+        )
+
+    @property
     def is_shipped(self) -> bool:
         """Check whether the shipped lock suffices, as the user asks for no other SDK or package."""
-        return self.settings.sdk in (None, self.shipped_sdk) and self.requirements == Requirements()
+        if self.settings.sdk not in (None, self.shipped_sdk):
+            return False
+        requirements = self.requirements
+        if requirements == Requirements():
+            return True
+        # A port leaves a small app with just the requirements that the shipped lock was made from.
+        has_all = "httpx" in requirements.requested or not self.takes_sdk_from_app
+        return (
+            has_all
+            and not requirements.constraints
+            and {*requirements.requested} <= {*self.shipped_requirements}
+        )
 
     @property
     def python_request(self) -> str:
@@ -166,6 +195,8 @@ class Recipe:
             if pin := requirements.sdk_pin:
                 sdk, requirements = sdk or pin, requirements.without_sdk
             packages += [sdk, requirements.requested, requirements.constraints]
+            if self.takes_sdk_from_app:
+                packages.append("nothing added")
             # The same line means another package in another project, if it is a path.
             if any(re.search(r"^[.-]|[/\\]", line) for line in requirements.requested):
                 packages.append(str(self.folder))

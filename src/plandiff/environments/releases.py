@@ -1,5 +1,7 @@
 """List the SDK's known releases, which side can run each one, and the packages that each needs."""
 
+import re
+from collections.abc import Iterable
 from functools import cache
 
 from packaging.specifiers import SpecifierSet
@@ -65,6 +67,15 @@ def undeclared_requirements(sdk: Version) -> list[str]:
         for requirement, releases in _UNDECLARED.items()
         if SpecifierSet(releases, prereleases=True).contains(sdk)
     ]
+
+
+def needed_by_app(modern_sdk: str, imported: Iterable[str]) -> list[str]:
+    """Return what an app must require beside the modern SDK, given the names that it imports."""
+    needed = undeclared_requirements(Version(modern_sdk))
+    if any(re.match(r"semantic_kernel\..*AzureAIAgent", name) for name in imported):
+        # The SDK allows earlier releases, with which the agent's module does not import.
+        needed.append("azure-ai-agents>=1.2.0b3")
+    return needed
 
 
 def published() -> list[Version]:

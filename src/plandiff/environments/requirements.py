@@ -64,6 +64,17 @@ def gather_requirements(settings: SideSettings, folder: Path) -> Requirements:
     )
 
 
+def included_files(file: Path) -> list[Path]:
+    """Return a requirements file, and each that it brings in with `-r` or `-c`, at any depth."""
+    files = [file.resolve()]
+    for current in files:
+        for line in _read_requirements_file(current).splitlines():
+            include = _INCLUDE.fullmatch(_COMMENT_OR_HASH.sub("", line).strip())
+            if include and (included := (current.parent / include["file"]).resolve()) not in files:
+                files.append(included)
+    return files
+
+
 def package_name(line: str) -> str:
     """Return the normalised name that a line starts with, or "" for an option or a path."""
     name = _NAME.match(line)

@@ -147,7 +147,7 @@ def _compile_lock(sdk: Version, recipe: Recipe, python: Path, installer: Install
     user_requirements = recipe.requirements.without_sdk
     packages = [
         pin,
-        *releases.undeclared_requirements(sdk),
+        *([] if recipe.takes_sdk_from_app else releases.undeclared_requirements(sdk)),
         "time-machine",
         *user_requirements.requested,
     ]

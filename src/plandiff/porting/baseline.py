@@ -1,5 +1,6 @@
 """Make sure that the old code is in a git commit, and point the old side at that commit."""
 
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,9 @@ from plandiff import git
 from plandiff.authoring.capture import first_settings
 from plandiff.cases.paths import display_path
 from plandiff.cases.project import Project
-from plandiff.environments.requirements import gather_requirements
+from plandiff.environments.declared import pyproject_requirements, read_toml
+from plandiff.environments.pins import is_requirements_file
+from plandiff.environments.requirements import SDK, Requirements, gather_requirements, package_name
 from plandiff.errors import UsageError
 from plandiff.porting.changes import Change, Port
 from plandiff.porting.saved import SavedFile
@@ -49,25 +52,56 @@ def add_old_side_settings(port: Port, project: Project, *, insists: bool) -> Non
     if not port.changes:
         return
     commit = head_commit(project.file.parent)
-    uncommitted = _uncommitted_files(project.file.parent) if commit else set()
     obstacle = "" if commit else NO_BASELINE
-    edited = (change.file for change in port.changes if change.old is not None)
-    if names := _join_paths(file for file in edited if file in uncommitted):
+    edited = [*(change.file for change in port.changes if change.old is not None), *port.locks]
+    if commit and (
+        names := _join_paths(
+            _not_in_commit(edited, git.repository_root(project.file.parent), commit)
+        )
+    ):
         obstacle = (
-            f"these have uncommitted changes, which the old side would lack: {names}. Commit them"
+            "these have uncommitted changes, or are in no commit, so the old side would lack "
+            f"them: {names}. Commit them"
         )
     if obstacle and insists:
         raise UsageError(f"nothing was written: {obstacle}.")
     if obstacle:
         port.notes.append(obstacle)
     elif not project.old_ref:
-        other_names = _join_paths(file for file in uncommitted if file.suffix == ".py")
+        other_names = _join_paths(
+            file for file in _uncommitted_files(project.file.parent) if file.suffix == ".py"
+        )
         if other_names:
             port.notes.append(
                 f"the old side runs the commit, without your changes to {other_names}"
             )
     if commit:
-        port.changes = _with_settings_change(port.changes, project, port.release, commit)
+        port.changes = _with_settings_change(port, project, commit)
+
+
+def _not_in_commit(files: Sequence[Path], top: Path, commit: str) -> list[Path]:
+    """Return the files that a commit, with its submodules, does not hold as they are now.
+
+    Contents are compared, since `git status` is silent on ignored and skip-worktree files.
+    """
+    pending, missing = set(files), []
+    blobs = {}
+    for entry in git.list_entries(top, "ls-tree", "-r", commit):
+        metadata, _, name = entry.partition("\t")
+        _, kind, object_id = metadata.split()
+        if kind == "commit" and (
+            inside := {file for file in pending if file.is_relative_to(top / name)}
+        ):
+            missing += _not_in_commit(sorted(inside), top / name, object_id)
+            pending -= inside
+        elif top / name in pending:
+            blobs[top / name] = object_id
+    same = set()
+    # A commit may hold a file's line ends as they are, although git would now convert them.
+    for options in ((), ("--no-filters",)) if blobs else ():
+        hashes = git.run_git(top, "hash-object", *options, "--", *map(str, blobs)).split()
+        same |= {file for file, found in zip(blobs, hashes, strict=True) if found == blobs[file]}
+    return [*missing, *pending - same]
 
 
 def _uncommitted_files(root: Path) -> set[Path]:
@@ -84,15 +118,14 @@ def _join_paths(files: Iterable[Path]) -> str:
     return ", ".join(sorted(str(display_path(file)) for file in files))
 
 
-def _with_settings_change(
-    changes: Sequence[Change], project: Project, release: str, commit: str
-) -> list[Change]:
-    """Return `changes` with a change that writes the old side's commit and SDK into the settings.
+def _with_settings_change(port: Port, project: Project, commit: str) -> list[Change]:
+    """Return the port's changes, with one that writes both sides' sources into the settings.
 
     The settings file need not exist yet, and any earlier change to it is merged in. A `ref` that
     is set already names an older baseline, and stays.
     """
     assert project.file is not None
+    changes, release = port.changes, port.release
     other_changes = [change for change in changes if change.file != project.file]
     old_content = project.file.read_bytes() if project.file.exists() else None
     content = next((change.new for change in changes if change.file == project.file), old_content)
@@ -104,15 +137,60 @@ def _with_settings_change(
     settings = document["tool"]["plandiff"] if project.file.name == "pyproject.toml" else document
     old_side = settings.setdefault("old", tomlkit.table())
     old_side.setdefault("ref", commit)
-    if "interpreter" not in old_side:
+    if release and "interpreter" not in old_side:
         old_side.setdefault("sdk", release)
     # The requirements file is about to name the modern packages, so the old ones are copied here.
     if project.old.requirements_file in {change.file for change in other_changes}:
         old_side["requirements"] = [
             *gather_requirements(project.old, project.file.parent).without_sdk.requested
         ]
+    if requirements := _modern_requirements(port, project):
+        settings.setdefault("modern", tomlkit.table())["requirements"] = requirements
 
     new_text = tomlkit.dumps(document)
     old_text = "" if old_content is None else SavedFile(project.file, old_content).text
     change = Change(project.file, old_content, saved.with_text(new_text), (old_text, new_text))
     return other_changes if new_text == old_text else [*other_changes, change]
+
+
+def _modern_requirements(port: Port, project: Project) -> str | list[str] | None:
+    """Return the setting under which the modern side gets what the ported app installs, or None.
+
+    The setting stays as it is if it names a file already, or if the project has several services.
+    """
+    assert project.file is not None
+    modern = project.modern
+    names_a_file = modern.requirements_file or any(
+        line.startswith("-r") for line in modern.requirements
+    )
+    if len(port.services) != 1 or not port.requirements or modern.interpreter or names_a_file:
+        return None
+    file, ported = next(iter(port.requirements.items()))
+    if not is_requirements_file(file):
+        # A pyproject's groups are for development, and the settings cannot name such a file.
+        ported = Requirements(
+            tuple(
+                line
+                for line in ported.requested
+                if package_name(line) in _main_packages(file, ported)
+            )
+        )
+    declared = set(map(package_name, ported.requested))
+    others = [line for line in modern.requirements if package_name(line) not in declared]
+    if not is_requirements_file(file):
+        return [*ported.requested, *others]
+    name = Path(os.path.relpath(file, project.file.parent)).as_posix()
+    return [f"-r {name}", *others] if others else name
+
+
+def _main_packages(file: Path, ported: Requirements) -> set[str]:
+    """Return the packages among a declaration's ported ones that are not just in a group of it."""
+    names = set(map(package_name, ported.requested))
+    if file.name != "pyproject.toml":
+        return names
+    tables = read_toml(file)
+    main, every = (
+        set(map(package_name, pyproject_requirements(tables, with_groups=groups)))
+        for groups in (False, True)
+    )
+    return names - (every - main - {SDK})

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from plandiff.environments.requirements import Requirements
 from plandiff.errors import UsageError
 from plandiff.porting.app import PlannerChoice
 
@@ -40,12 +41,24 @@ class Leftover(NamedTuple):
 class Port:
     """A Port holds all that `plandiff port` would change, and all that it has to tell the user."""
 
-    # This is the old release of the SDK, which the app is ported from.
-    release: str
+    # This holds the folder of each service that is ported, with its old release if that is known.
+    services: list[tuple[Path, str | None]] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
     leftovers: list[Leftover] = field(default_factory=list)
     planner_choices: list[PlannerChoice] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # This holds each declaration of packages that names the SDK, with what it asks for once ported.
+    requirements: dict[Path, Requirements] = field(default_factory=dict)
+    # These lock files name the old release, and their tools will be asked to renew them.
+    locks: list[Path] = field(default_factory=list)
+    # This is the number of the cases' runs that were made on the written port, or None for none.
+    runs: int | None = None
+
+    @property
+    def release(self) -> str | None:
+        """Return the old release of the SDK, or None if the services do not have the same one."""
+        known = {release for _, release in self.services if release}
+        return known.pop() if len(known) == 1 else None
 
 
 def write(changes: Sequence[Change]) -> None:

@@ -183,7 +183,7 @@ class Editor:
                     f"the modern SDK has nothing like `{keyword}` here; "
                     f"remove that argument, {PORT_AGAIN}"
                 )
-            if self.values.of(arg.value).kind != "none" or is_unknown:
+            if dotted_name_of(arg.value) != "None" or is_unknown:
                 bound[name_by_keyword.get(keyword, keyword)] = arg.value
         return bound
 
@@ -306,7 +306,9 @@ class Editor:
         statements = [*map(parse, additions.before), rewritten, *map(parse, additions.after)]
         comments = [*self._lost_comments(statement, statements)]
         if not has_todo:
-            comments += [TODO_PREFIX + _escape(advice) for advice in dict.fromkeys(additions.todos)]
+            comments += [
+                TODO_PREFIX + escape_comment(advice) for advice in dict.fromkeys(additions.todos)
+            ]
         comment_lines = [cst.EmptyLine(comment=cst.Comment(text)) for text in comments]
         first, *rest = (self._layout.wrap(new).with_changes(leading_lines=()) for new in statements)
         return [first.with_changes(leading_lines=[*statement.leading_lines, *comment_lines]), *rest]
@@ -338,6 +340,6 @@ class Editor:
                 yield token.string
 
 
-def _escape(text: str) -> str:
+def escape_comment(text: str) -> str:
     """Escape a comment's text so that it is one line of ASCII, which any file's encoding has."""
     return text.encode("unicode_escape").decode()

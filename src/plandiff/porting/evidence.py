@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from plandiff.cases.case import Case
-from plandiff.cases.loading import find_candidates, load_case
+from plandiff.cases.document import read_documents
+from plandiff.cases.loading import find_candidates, holds_case, load_case
 from plandiff.cases.paths import display_path
 from plandiff.checks.locations import is_sdk_function
 from plandiff.errors import UsageError
@@ -18,6 +19,25 @@ from plandiff.runtime.pool import EnvironmentOptions, Pool
 from plandiff.worker.wire import GROUPED_ARGUMENTS, Contract
 
 _PLAN_KEY = re.compile(rb"\bplan(s|_file)?\W?:")
+
+
+def find_cases(root: Path) -> list[Path]:
+    """Return the case files below `root`. In its `cases` folder, a broken file counts too."""
+    files = (candidate.path for candidate in find_candidates([root]))
+    return [
+        file
+        for file in files
+        if (file.is_relative_to(root / "cases") and _is_broken(file)) or holds_case(file)
+    ]
+
+
+def _is_broken(file: Path) -> bool:
+    """Check whether a YAML file cannot be read."""
+    try:
+        read_documents(file)
+    except UsageError:
+        return True
+    return False
 
 
 def _cases_with_plans(root: Path, notes: list[str]) -> Iterator[Case]:

@@ -91,7 +91,7 @@ class Imports:
     def finish(self, parts: Sequence[cst.Module]) -> list[cst.Module]:
         """Return the rewritten parts with the new imports added, and the needless ones removed.
 
-        An unused import goes only if it is the SDK's, or the rewrites made it unused. A source
+        An unused import goes only if it would fail, or the rewrites made it unused. A source
         with no change and no stale import is returned as it is.
         """
         is_changed = any(new is not old for new, old in zip(parts, self._source.parts, strict=True))
@@ -112,9 +112,7 @@ class Imports:
             if must_reimport and (modern_name := self._app.modern_sdk.find(local)):
                 new_imports[0][local] = modern_name
                 new_locals.add(local)
-            is_unused = local not in used_now and (
-                full_name.startswith(SDK) or local in used_before
-            )
+            is_unused = local not in used_now and (is_stale or local in used_before)
             is_valid_export = is_exported and not is_stale
             if (is_unused and not is_valid_export) or (is_stale and local in new_locals):
                 removed.add((full_name, local))

@@ -6,6 +6,7 @@ from collections import defaultdict
 from functools import cache, cached_property
 from pathlib import Path
 
+from plandiff.environments.cache import site_packages_of
 from plandiff.porting.values import SDK
 
 _PUBLIC_DEFINITION = re.compile(rb"(?m)^(?:class|def|async def) ([A-Za-z]\w*)")
@@ -16,10 +17,7 @@ class SdkNames:
 
     def __init__(self, python: Path) -> None:
         """Use the SDK that is installed in the environment of the interpreter `python`."""
-        patterns = "lib/*/site-packages", "Lib/site-packages"
-        self._site_packages = next(
-            folder for pattern in patterns for folder in python.parents[1].glob(pattern)
-        )
+        self._site_packages = site_packages_of(python)
         self._names_in = cache(self._read_names)
 
     def has(self, dotted_name: str) -> bool:
@@ -55,7 +53,13 @@ class SdkNames:
     def _path_of(self, module: str) -> Path | None:
         """Return a module's file, a namespace package's folder, or None if there is neither."""
         path = self._site_packages.joinpath(*module.split("."))
-        candidates = path / "__init__.py", path.with_name(f"{path.name}.py"), path
+        # A package that imports its names lazily lists them only in its stub.
+        candidates = (
+            path / "__init__.pyi",
+            path / "__init__.py",
+            path.with_name(f"{path.name}.py"),
+            path,
+        )
         return next((candidate for candidate in candidates if candidate.exists()), None)
 
     def _read_names(self, module: str) -> set[str]:
@@ -65,7 +69,12 @@ class SdkNames:
             return set()
         names = set()
         for node in ast.parse(file.read_bytes()).body:
-            if isinstance(node, ast.ImportFrom):
+            if isinstance(node, ast.If | ast.Try):
+                # What is imported only for a type checker is not there at run time.
+                if "TYPE_CHECKING" not in ast.unparse(getattr(node, "test", ast.Pass())):
+                    aliases = (part for part in ast.walk(node) if isinstance(part, ast.alias))
+                    names |= {alias.asname or alias.name for alias in aliases}
+            elif isinstance(node, ast.ImportFrom):
                 names |= {alias.asname or alias.name for alias in node.names}
                 if node.names[0].name == "*":
                     names |= self._names_in(node.module)

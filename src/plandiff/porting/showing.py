@@ -25,8 +25,12 @@ def as_data(port: Port, *, is_written: bool) -> dict[str, Any]:
     """
     data = {
         "format": _JSON_FORMAT_VERSION,
-        "old_sdk": port.release,
+        "old_sdk": next((release for _, release in port.services if release), None),
+        "services": [
+            {"folder": _path_text(folder), "old_sdk": release} for folder, release in port.services
+        ],
         "written": is_written,
+        "runs": port.runs,
         "files": [
             {"file": _path_text(change.file), "new": change.old is None, "diff": _diff(change)}
             for change in port.changes
@@ -39,9 +43,14 @@ def as_data(port: Port, *, is_written: bool) -> dict[str, Any]:
         "by_hand": [
             leftover._asdict() | {"file": _path_text(leftover.file)} for leftover in port.leftovers
         ],
-        "notes": port.notes,
+        "notes": [*port.notes, *(() if is_written else _lock_notes(port))],
     }
     return Redactor().learn_environment().redact_for_report(data)
+
+
+def _lock_notes(port: Port) -> Iterator[str]:
+    for lock in port.locks:
+        yield f"{_path_text(lock)} will be renewed with its own tool"
 
 
 def as_json(data: dict[str, Any]) -> str:
@@ -73,6 +82,9 @@ def _summary_lines(data: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if is_written:
         for file in data["files"]:
             yield f"{'wrote' if file['new'] else 'changed':8} {file['file']}", ""
+    if len(data["services"]) > 1:
+        for service in data["services"]:
+            yield f"service  {service['folder']}, from {service['old_sdk'] or 'any release'}", ""
     for choice in data["planners"]:
         form = "a flow" if choice["form"] == "flow" else "function calling"
         yield f"planner  {_location(choice)} becomes {form}, in {choice['module']}:", ""
@@ -89,8 +101,19 @@ def _summary_lines(data: dict[str, Any]) -> Iterator[tuple[str, str]]:
         changed = "Nothing to change"
     remaining = format_count(leftover_count, "place") if leftover_count else "nothing"
     yield f"{changed}, {remaining} left by hand", "bold"
-    if file_count:
-        yield f"Next: {'plandiff run cases' if is_written else 'add --write'}", ""
+    runs = data["runs"]
+    if runs is not None and leftover_count:
+        yield "Next: see to those, and then `plandiff run cases`", ""
+    elif runs is not None:
+        yield f"The port has been checked, and {format_count(runs, 'run')} of the cases passed", ""
+    elif file_count and is_written:
+        yield (
+            "The port has been checked, but not run. Next: capture any runs that are missing, "
+            "and `plandiff run cases`",
+            "",
+        )
+    elif file_count:
+        yield "The port has been checked, but not run. Next: add --write", ""
 
 
 def _location(item: dict[str, Any]) -> str:

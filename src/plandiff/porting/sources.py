@@ -42,11 +42,9 @@ class Source:
                 self.parts.append(cst.parse_module(self.saved.raw_text))
                 self.cell_numbers.append(None)
         except cst.ParserSyntaxError as error:
-            raise UsageError(f"{display_path(path)}:{error.editor_line} does not parse") from error
+            raise UsageError(f"line {error.editor_line} does not parse") from error
         except (SyntaxError, UnicodeDecodeError) as error:
-            raise UsageError(
-                f"{display_path(path)} is not text in the encoding it declares"
-            ) from error
+            raise UsageError("it is not text in the encoding it declares") from error
 
     @cached_property
     def texts(self) -> list[str]:
@@ -60,7 +58,7 @@ class Source:
             joined = "".join(f"# cell {number}\n{text}\n" for number, text in cells)
         else:
             joined = texts[0]
-        return joined.replace(_MAGIC_PREFIX, "").replace("\r\n", "\n")
+        return with_magics(joined).replace("\r\n", "\n")
 
     def _read_cells(self) -> None:
         """Add each code cell of the notebook as a part, or raise UsageError if it is malformed."""
@@ -85,7 +83,7 @@ class Source:
             except cst.ParserSyntaxError:
                 continue
         if not text.lstrip().startswith("%%"):
-            raise UsageError(f"cell {number} of {display_path(self.path)} does not parse")
+            raise UsageError(f"cell {number} does not parse")
         # A cell magic such as %%bash holds another language, so every line is hidden.
         return cst.parse_module(re.sub("(?m)^", _MAGIC_PREFIX, text))
 
@@ -95,12 +93,17 @@ class Source:
             return texts[0].encode(self.saved.encoding)
         cells = [*self._notebook["cells"]]
         for number, text in zip(filter(None, self.cell_numbers), texts, strict=True):
-            cell, text = cells[number - 1], text.replace(_MAGIC_PREFIX, "")
+            cell, text = cells[number - 1], with_magics(text)
             if text != "".join(cell["source"]):
                 is_saved_as_lines = isinstance(cell["source"], list)
                 lines = re.findall(r"[^\n]*\n|[^\n]+", text)
                 cells[number - 1] = cell | {"source": lines if is_saved_as_lines else text}
         return self.saved.with_json(self._notebook | {"cells": cells})
+
+
+def with_magics(code: str) -> str:
+    """Return a part's code as it is saved, with any magics that were hidden from the parser."""
+    return code.replace(_MAGIC_PREFIX, "")
 
 
 def find_files(paths: Sequence[Path], ignored: Set[Path]) -> list[Path]:

@@ -84,6 +84,24 @@ def dotted_name_of(node: cst.CSTNode | None) -> str:
     return node.value if isinstance(node, cst.Name) else ""
 
 
+def text_of_literal(node: cst.CSTNode | None) -> str | None:
+    """Return the text of a string literal, or of an f-string with no fields, or else None."""
+    if isinstance(node, cst.SimpleString):
+        return node.evaluated_value if isinstance(node.evaluated_value, str) else None
+    if isinstance(node, cst.ConcatenatedString):
+        left, right = text_of_literal(node.left), text_of_literal(node.right)
+        return None if left is None or right is None else left + right
+    if not isinstance(node, cst.FormattedString):
+        return None
+    texts = [part.value for part in node.parts if isinstance(part, cst.FormattedStringText)]
+    if len(texts) < len(node.parts):
+        return None
+    content = "".join(texts).replace("{{", "{").replace("}}", "}")
+    return text_of_literal(
+        cst.SimpleString(node.prefix.replace("f", "") + node.quote + content + node.quote)
+    )
+
+
 def find_argument(call: cst.Call, position: int, *names: str) -> cst.BaseExpression | None:
     """Return what a call passes under one of `names`, or else at `position`, or else None."""
     if by_name := keyword_argument(call, *names):

@@ -1,6 +1,11 @@
-"""What an expression of the app is, through imports, aliases, attributes, parameters and returns.
+"""Work out what each expression of an app stands for: a kernel, a plan, a name of the SDK's.
 
-Where two ways to it disagree, it is unknown, and no rewrite touches it.
+A value is followed through imports, variables, attributes, containers, parameters and returns. If
+two ways to it disagree, it is unknown, and no rewrite touches it. What a capture or the type
+checker has seen at a call comes in through `ReceiverKinds`.
+
+A type checker alone would not do, since the rewrites need to know which kernel a function came from
+and which call made a plan, and not only their types.
 """
 
 from collections import defaultdict
@@ -12,42 +17,59 @@ from typing import NamedTuple
 import libcst as cst
 
 from plandiff.porting import kinds
-from plandiff.porting.scopes import Scope, Scopes
+from plandiff.porting.receivers import ReceiverKinds
+from plandiff.porting.scopes import Scopes
 from plandiff.porting.sources import Source
-from plandiff.porting.trees import dotted_name_of, find_argument, walk
+from plandiff.porting.trees import (
+    dotted_name_of,
+    find_argument,
+    keyword_argument,
+    subscript_key,
+    text_of_literal,
+    walk,
+)
 
 SDK = "semantic_kernel"
-# They hand back what their coroutine does.
-_RUNNERS = ("run", "run_until_complete", "wait_for")
+# These functions return what the coroutine that they are given returns.
+_ASYNCIO_RUNNERS = ("asyncio.run", "asyncio.wait_for")
 _BRANCHES = (cst.If, cst.For, cst.While, cst.Try, cst.Match)
+_CONTAINERS = (cst.Tuple, cst.List, cst.Set, cst.Dict, cst.ListComp, cst.GeneratorExp, cst.DictComp)
 
 
 class Value(NamedTuple):
-    # One of `kinds`, or sdk, foreign, module, def, class, instance, text, none or other.
+    """A Value says what an expression stands for. The empty Value is an unknown one."""
+
+    # This is a kind of the SDK's objects, as in `kinds`, or else one of these: "sdk" for a name
+    # that the SDK defines, "foreign" for one from another package, "module", "def", "class" and
+    # "instance" for the app's own, "container", "text", "none" and "other".
     kind: str = ""
-    # The node that made it, if there is just one.
+    # This is the node that made the value, if there is only one.
     origin: cst.CSTNode | Source | None = None
-    # The dotted name of something imported, the text of a text, or the class of an SDK's object.
+    # This is the dotted name of something imported, or the class of one of the SDK's objects.
     name: str = ""
 
     @property
     def leaf(self) -> str:
-        """The SDK's own name for a class or a function of its."""
+        """Return the SDK's own name for one of its classes or functions, or else ""."""
         return self.name.rpartition(".")[2] if self.kind == "sdk" else ""
 
 
 UNKNOWN = Value()
-_CIRCULAR = Value("none")
+# `agreed` passes over None, since a variable often starts as None and gets its value later.
+_NONE = Value("none")
 
 
 class Values(Scopes):
-    def __init__(self, sources: Sequence[Source]) -> None:
+    """A Values knows what the expressions of an app's sources stand for."""
+
+    def __init__(self, sources: Sequence[Source], receivers: ReceiverKinds | None = None) -> None:
         super().__init__(sources)
+        self._receivers = receivers or ReceiverKinds()
         self._known: dict[cst.CSTNode, Value] = {}
-        self._by_name: defaultdict[str, list[Source]] = defaultdict(list)
+        self._modules_by_name: defaultdict[str, list[Source]] = defaultdict(list)
         for source in sources:
-            self._by_name[_module_path(source).name].append(source)
-        # The modules that are imported by way of a package.
+            self._modules_by_name[_module_path(source).name].append(source)
+        # These are the app's modules that are imported by way of a package.
         self.in_packages = {
             module.origin
             for source, aliases in self.imports.items()
@@ -55,7 +77,7 @@ class Values(Scopes):
             for name in _modules_named(self.parent[alias], alias)
             if (module := self._module(name, source)).kind == "module"
         }
-        # The names that one of the app's modules imports from another.
+        # Each entry is one of the app's modules, and a name that another module imports from it.
         self.taken_by_others = {
             (self.module_of(statement).origin, dotted_name_of(alias.name))
             for aliases in self.imports.values()
@@ -65,36 +87,103 @@ class Values(Scopes):
 
     @cached_property
     def patched(self) -> dict[str, cst.BaseExpression]:
-        """What the app adds to the class of all kernels, by name."""
-        targets = (a for each in self.attributes.values() for a in each)
-        assigned = (a for a in targets if type(self.parent[a]) is cst.AssignTarget)
-        return {
-            a.attr.value: self.parent[self.parent[a]].value  # type: ignore[attr-defined]
-            for a in assigned
-            if dotted_name_of(a.value).endswith("Kernel") and self.of(a.value).leaf == "Kernel"
-        }
+        """Return what the app assigns to attributes of the class `Kernel`, by their names."""
+        patches = {}
+        for name, attributes in self.attributes.items():
+            for attribute in attributes:
+                if dotted_name_of(attribute.value).endswith("Kernel"):
+                    statement = self.parent[self.parent[attribute]]
+                    is_assigned = type(self.parent[attribute]) is cst.AssignTarget
+                    if is_assigned and self.of(attribute.value).leaf == "Kernel":
+                        assert isinstance(statement, cst.Assign)
+                        patches[name] = statement.value
+        return patches
 
     def of(self, node: cst.CSTNode | None) -> Value:
+        """Return what an expression stands for. A node that is not the app's is unknown."""
         if node is None or node not in self.source:
             return UNKNOWN
         if node not in self._known:
-            self._known[node] = _CIRCULAR
-            self._known[node] = self._evaluate(node)
+            # A value that depends on itself, as `x` does after `x = x`, adds nothing to itself.
+            self._known[node] = _NONE
+            self._known[node] = self._with_receiver_kind(node, self._evaluate(node))
         return self._known[node]
 
-    def literal(self, node: cst.CSTNode | None) -> str | None:
-        value = self.of(node)
-        return value.name if value.kind == "text" and value.origin else None
+    def _with_receiver_kind(self, node: cst.CSTNode, inferred: Value) -> Value:
+        """Return a value as a capture saw it, or as the type checker does if it is still unknown.
+
+        This applies only to the `x` of `x.member`.
+        """
+        member = self.parent.get(node)
+        if not (type(member) is cst.Attribute and member.value is node):
+            return inferred
+        source = self.source[node]
+        kind = self._receivers.captured(source, member)
+        if kind is None and inferred.kind in ("", "none"):
+            kind = self._receivers.checked(source, member)
+        return inferred if kind is None or kind == inferred.kind else Value(kind)
+
+    def constant(self, node: cst.CSTNode | None) -> str | None:
+        """Return the text of an expression that provably always has that text, or else None.
+
+        That is a literal, or a variable to which nothing but such a text is ever assigned. A
+        parameter is not one, and nor is an attribute of a class: a caller, a subclass or an
+        instance may give it any value.
+        """
+        return self._constant(node, frozenset()) if node in self.source else None
+
+    def _constant(self, node: cst.CSTNode | None, visiting: frozenset[cst.CSTNode]) -> str | None:
+        """Do the work of `constant`. `visiting` holds the bindings that have led to `node`."""
+        if isinstance(node, cst.Name) and self.is_a_variable(node):
+            bindings = self._reaching_bindings(node.value, node)
+        elif isinstance(node, cst.Attribute):
+            bindings = self._bindings_in_module(self.of(node.value), node.attr.value)
+        else:
+            return text_of_literal(node)
+        texts = {self._constant_bound_by(binding, visiting) for binding in bindings}
+        return texts.pop() if len(texts) == 1 else None
+
+    def _constant_bound_by(self, binding: cst.Name, visiting: frozenset[cst.CSTNode]) -> str | None:
+        """Return the constant that one assignment or import gives a variable, or else None."""
+        scope = self.scope_of(binding)
+        if binding in visiting or isinstance(scope, cst.ClassDef):
+            return None
+        # Other modules may assign to a module's variable, as in `settings.GOAL = argv[1]`.
+        if isinstance(scope, Source) and any(
+            self.is_binding(attribute) and self.of(attribute.value).origin is scope
+            for attribute in self.attributes.get(binding.value, ())
+        ):
+            return None
+        visiting |= {binding}
+        alias = self.enclosing(binding, cst.ImportAlias)
+        if alias and isinstance(statement := self.parent[alias], cst.ImportFrom):
+            bindings = self._bindings_in_module(
+                self.module_of(statement), dotted_name_of(alias.name)
+            )
+            texts = {self._constant_bound_by(other, visiting) for other in bindings}
+            return texts.pop() if len(texts) == 1 else None
+        assignment = self.parent[binding]
+        if isinstance(assignment, cst.AssignTarget):
+            assignment = self.parent[assignment]
+        if isinstance(assignment, cst.Assign | cst.AnnAssign):
+            return self._constant(assignment.value, visiting)
+        return None
+
+    def _bindings_in_module(self, module: Value, name: str) -> list[cst.Name]:
+        """Return the bindings of a global of one of the app's modules, or none for other values."""
+        is_own_module = module.kind == "module" and isinstance(module.origin, Source)
+        return self.bindings_in(module.origin, name) if is_own_module and module.origin else []
 
     def method(self, node: cst.CSTNode, *owners: str) -> str:
-        """The name of what is read or called on an object of one of these kinds, or nothing."""
-        read = node.func if type(node) is cst.Call else node
-        is_theirs = type(read) is cst.Attribute and self.of(read.value).kind in owners
-        return read.attr.value if is_theirs else ""  # type: ignore[attr-defined]
+        """Return the name of the member that is used on one of these kinds, or else ""."""
+        member = node.func if type(node) is cst.Call else node
+        if type(member) is cst.Attribute and self.of(member.value).kind in owners:
+            return member.attr.value
+        return ""
 
-    def kernel_behind(self, thing: cst.CSTNode) -> Value | None:
-        """The kernel that a function, a plugin or a planner was made from."""
-        origin = self.of(thing).origin
+    def kernel_behind(self, made: cst.CSTNode) -> Value | None:
+        """Return the kernel that a function, a plugin or a planner was made from, if known."""
+        origin = self.of(made).origin
         if not isinstance(origin, cst.Call):
             return None
         if self.of(origin).kind == "kernel":
@@ -103,95 +192,120 @@ class Values(Scopes):
         return next((value for value in candidates if value.kind == "kernel"), None)
 
     def names_for(self, value: Value, at: cst.CSTNode) -> Iterator[str]:
-        """The variables, and the attributes of `self`, that hold this very object at that place."""
-        for name in self.names_in(self.source[at]):
+        """Yield the variables and attributes of `self` that hold this very object at a node."""
+        names = self.names_in(self.source[at])
+        for name in names:
             held = self.variable(name, at)
             if held == value:
                 yield name
             elif name == "self" and held.kind == "instance":
-                members = (n for n in self.names_in(self.source[at]) if n in self.attributes)
-                yield from (f"self.{n}" for n in members if self._attribute(held, n) == value)
+                for member in names:
+                    if member in self.attributes and self._attribute(held, member) == value:
+                        yield f"self.{member}"
 
     def waited_for(self, node: cst.CSTNode) -> cst.CSTNode:
-        """With the `await` or the `asyncio.run` around it."""
-        while type(outer := self.parent[node]) is cst.Await or self._is_run_by(outer):
-            node = outer if type(outer) is cst.Await else self.parent[outer]
-        return node
+        """Return a node together with any `await` or `asyncio.run(...)` that is around it."""
+        while True:
+            outer = self.parent[node]
+            if type(outer) is cst.Await:
+                node = outer
+            elif type(outer) is cst.Arg and self._runs_a_coroutine(self.parent[outer]):
+                node = self.parent[outer]
+            else:
+                return node
 
     def target_of(self, node: cst.CSTNode) -> cst.Name | cst.Attribute | None:
-        outer = self.parent[self.waited_for(node)]
-        target = outer.target if type(outer) is cst.AnnAssign else None
-        if type(outer) is cst.Assign and not outer.targets[1:]:
-            target = outer.targets[0].target
+        """Return the one variable or attribute that a node's value is assigned to, or else None."""
+        statement, target = self.parent[self.waited_for(node)], None
+        if type(statement) is cst.AnnAssign:
+            target = statement.target
+        elif type(statement) is cst.Assign and len(statement.targets) == 1:
+            target = statement.targets[0].target
         return target if isinstance(target, cst.Name | cst.Attribute) else None
 
-    def _is_run_by(self, given: cst.CSTNode) -> bool:
-        return type(given) is cst.Arg and self._is_a_runner(self.parent[given])
-
-    def _is_a_runner(self, call: cst.CSTNode) -> bool:
+    def _runs_a_coroutine(self, call: cst.CSTNode) -> bool:
+        """Check whether a call runs its first argument, and returns that coroutine's result."""
         if type(call) is not cst.Call or not call.args:
             return False
-        is_a_loops = type(call.func) is cst.Attribute and call.func.attr.value == _RUNNERS[1]
-        return is_a_loops or self.of(call.func).name in [f"asyncio.{name}" for name in _RUNNERS]
+        if type(call.func) is cst.Attribute and call.func.attr.value == "run_until_complete":
+            return True
+        return self.of(call.func).name in _ASYNCIO_RUNNERS
 
     def _evaluate(self, node: cst.CSTNode) -> Value:
+        """Infer what a node stands for from the app's code alone."""
         match node:
             case cst.Name(value="None"):
-                return Value("none")
+                return _NONE
+            case cst.Name() if not self.is_a_variable(node):
+                return UNKNOWN
             case cst.Name():
-                return self._name(node)
+                return (
+                    self._bound(node) if self.is_binding(node) else self.variable(node.value, node)
+                )
             case cst.Attribute():
-                return self._attribute(self.of(node.value), node.attr.value)
+                owner = self.of(node.value)
+                if owner.kind in ("", "foreign") and (stored := self._stored_in_session(node)).kind:
+                    return stored
+                return self._attribute(owner, node.attr.value)
             case cst.Call():
-                return self._result(node)
+                return self._result_of(node)
             case cst.Await():
                 return self.of(node.expression)
             case cst.IfExp():
                 return agreed(map(self.of, (node.body, node.orelse)))
-            case cst.Subscript():
+            case cst.Subscript() if (key := subscript_key(node)) is not None:
                 owner = self.of(node.value)
-                kind = kinds.ITEMS.get(owner.kind)
-                return Value(kind, owner.origin) if kind else UNKNOWN
+                if kind := kinds.ITEMS.get(owner.kind):
+                    return Value(kind, owner.origin)
+                if owner.kind in ("", "foreign"):
+                    return self._stored_in_session(node)
+                return self._item(owner, self._key_of(key))
+            case cst.Subscript():
+                return UNKNOWN
             case cst.SimpleString() | cst.ConcatenatedString():
-                text = node.evaluated_value
-                return Value("text", node, text) if isinstance(text, str) else Value("other", node)
-        return Value("other", node)
-
-    def _name(self, node: cst.Name) -> Value:
-        if not self.is_a_variable(node):
-            return UNKNOWN
-        return self._bound(node) if self.is_binding(node) else self.variable(node.value, node)
+                return Value("text", node)
+        return Value("container" if type(node) in _CONTAINERS else "other", node)
 
     def variable(self, name: str, at: cst.CSTNode) -> Value:
-        bindings = self.bindings(name, at)
-        if bindings[1:] and self.scope_of(bindings[0]) is self.scope_of(at):
-            bindings = self._reaching(bindings, at) or bindings
-        return agreed(map(self.of, bindings))
+        """Return what the variable `name` stands for at the node `at`."""
+        return agreed(map(self.of, self._reaching_bindings(name, at)))
 
-    def _reaching(self, bindings: list[cst.Name], at: cst.CSTNode) -> list[cst.Name]:
-        """Back to the last one that is sure to have run, with those that a loop comes round to."""
+    def _reaching_bindings(self, name: str, at: cst.CSTNode) -> list[cst.Name]:
+        """Return a variable's bindings that can reach a use, including later ones in a loop."""
+        bindings = self.bindings(name, at)
+        scope = self.scope_of(at)
+        # A binding in another function may run at any time.
+        if len(bindings) < 2 or any(self.scope_of(binding) is not scope for binding in bindings):
+            return bindings
         loop = self.enclosing(at, cst.For, cst.While)
-        later = [b for b in bindings if loop and self.is_inside(b, loop)]
-        found = []
+        in_loop = [binding for binding in bindings if loop and self.is_inside(binding, loop)]
+        reaching = []
         for binding in reversed(bindings):
             statement = self.enclosing(binding, cst.Assign, cst.AnnAssign, cst.AugAssign)
-            is_before = self.order[binding] < self.order[at]
-            if is_before and not (statement and self.is_inside(at, statement)):
-                found.append(binding)
-                branch = self.enclosing(binding, *_BRANCHES)
-                block = self.enclosing(binding, cst.IndentedBlock, cst.SimpleStatementSuite)
-                if branch is None or (block and self.is_inside(at, block)):
-                    return found if binding in later else found + later
-        return found + later
+            if self.order[binding] > self.order[at] or (
+                statement and self.is_inside(at, statement)
+            ):
+                continue
+            reaching.append(binding)
+            branch = self.enclosing(binding, *_BRANCHES)
+            block = self.enclosing(binding, cst.IndentedBlock, cst.SimpleStatementSuite)
+            is_sure_to_have_run = branch is None or (block and self.is_inside(at, block))
+            if is_sure_to_have_run:
+                return reaching if binding in in_loop else reaching + in_loop
+        return reaching + in_loop or bindings
 
     def _bound(self, target: cst.CSTNode) -> Value:
+        """Return the value that a binding gives its name, attribute or item."""
         match outer := self.parent[target]:
             case cst.AssignTarget():
-                return self.of(self.parent[outer].value)  # type: ignore[attr-defined]
+                statement = self.parent[outer]
+                assert isinstance(statement, cst.Assign)
+                return self.of(statement.value)
             case cst.AnnAssign():
-                known = self.of(outer.value) if outer.value else Value("none")
-                declared = self.declared(outer.annotation)
-                return known if known.kind not in ("", "none") else agreed([declared])
+                assigned = self.of(outer.value) if outer.value else _NONE
+                return (
+                    self.declared(outer.annotation) if assigned.kind in ("", "none") else assigned
+                )
             case cst.NamedExpr():
                 return self.of(outer.value)
             case cst.FunctionDef():
@@ -200,11 +314,126 @@ class Values(Scopes):
                 return Value("class", outer)
             case cst.Param():
                 return self._parameter(outer)
+            case cst.For() | cst.CompFor():
+                iterable = self.of(outer.iter)
+                # A loop over a dict gives its keys.
+                is_a_dict = isinstance(iterable.origin, cst.Dict | cst.DictComp)
+                return UNKNOWN if is_a_dict else self._item(iterable, None)
+            case cst.Element():
+                targets = self.parent[outer]
+                assert isinstance(targets, cst.Tuple | cst.List)
+                has_star = any(type(element) is cst.StarredElement for element in targets.elements)
+                position = None if has_star else targets.elements.index(outer)
+                return self._item(self._bound(targets), position)
+            case cst.AsName() if isinstance(item := self.parent[outer], cst.WithItem):
+                return self._entered(item.item)
         alias = self.enclosing(target, cst.ImportAlias)
         return self.imported(alias) if alias else UNKNOWN
 
+    def _entered(self, manager: cst.BaseExpression) -> Value:
+        """Return what `with manager as ...` gives, if the manager is one of the app's own."""
+        function = self.of(manager.func).origin if isinstance(manager, cst.Call) else None
+        if isinstance(function, cst.FunctionDef) and _is_decorated_with(function, "contextmanager"):
+            yields = [node for node in walk(function.body) if type(node) is cst.Yield]
+            return agreed(self.of(node.value) for node in yields if self.scope_of(node) is function)
+        for name in ("__enter__", "__aenter__"):
+            if isinstance(
+                method := self._attribute(self.of(manager), name).origin, cst.FunctionDef
+            ):
+                return self.returned(method)
+        return UNKNOWN
+
+    def _key_of(self, key: cst.BaseExpression | None) -> str | int | None:
+        """Return the constant text or number of a key, or None if it may be anything."""
+        return key.evaluated_value if type(key) is cst.Integer else self.constant(key)
+
+    def _item(self, container: Value, key: str | int | None) -> Value:
+        """Return an item of a container, or what all its items have in common if `key` is None.
+
+        Whatever the app puts into the container later counts too.
+        """
+        literal = container.origin
+        if container.kind != "container" or not isinstance(literal, cst.CSTNode):
+            return UNKNOWN
+        added = [
+            self.of(call.args[-1].value)
+            for name in ("append", "insert", "add", "setdefault")
+            for call in self._calls_on(literal, name)
+            if call.args
+        ]
+        if any(self._calls_on(literal, name) for name in ("extend", "update")):
+            return UNKNOWN
+        for target in self.item_targets:
+            target_key = self._key_of(subscript_key(target))
+            if self.of(target.value).origin is literal and (
+                key is None or target_key in (key, None)
+            ):
+                added.append(self._bound(target))
+        is_reordered = any(
+            self._calls_on(literal, name) for name in ("pop", "sort", "reverse", "remove")
+        )
+        if isinstance(key, int) and (added or is_reordered):
+            key = None
+        return agreed([*self._first_items(literal, key), *added])
+
+    def _calls_on(self, container: cst.CSTNode, method: str) -> list[cst.Call]:
+        """Return the app's calls of a method on the container that a node makes."""
+        return [
+            call
+            for call in self.calls.get(method, ())
+            if type(call.func) is cst.Attribute and self.of(call.func.value).origin is container
+        ]
+
+    def _first_items(self, literal: cst.CSTNode, key: str | int | None) -> list[Value]:
+        """Return the items that a container is made with, as far as `key` may stand for them."""
+        match literal:
+            case cst.ListComp() | cst.GeneratorExp():
+                return [self.of(literal.elt)]
+            case cst.DictComp():
+                return [self.of(literal.value)]
+            case cst.Dict():
+                return [
+                    self.of(entry.value) if isinstance(entry, cst.DictElement) else UNKNOWN
+                    for entry in literal.elements
+                    if key is None or self._key_of(getattr(entry, "key", None)) in (key, None)
+                ]
+            case cst.Call():
+                # With `return_exceptions`, an item of `gather` may be an error.
+                parts = [(bool(arg.star), arg.value) for arg in literal.args]
+                if keyword_argument(literal, "return_exceptions"):
+                    return [UNKNOWN]
+            case _:
+                assert isinstance(literal, cst.Tuple | cst.List | cst.Set)
+                parts = [(type(e) is cst.StarredElement, e.value) for e in literal.elements]
+        items = [
+            self._item(self.of(node), None) if is_starred else self.of(node)
+            for is_starred, node in parts
+        ]
+        if isinstance(key, int) and key < len(items) and not any(starred for starred, _ in parts):
+            return [items[key]]
+        return items
+
+    def _stored_in_session(self, place: cst.Attribute | cst.Subscript) -> Value:
+        """Return the SDK's object that the app keeps in another package's object, or else UNKNOWN.
+
+        Such a place, as `app.state.kernel` or `session["kernel"]`, is known only by its spelling.
+        """
+        owner = dotted_name_of(place.value)
+        if not owner:
+            return UNKNOWN
+        targets: list[cst.Attribute] | list[cst.Subscript]
+        if isinstance(place, cst.Attribute):
+            targets = [t for t in self.attributes[place.attr.value] if self.is_binding(t)]
+        else:
+            key = self._key_of(subscript_key(place))
+            targets = [
+                t for t in self.item_targets if self._key_of(subscript_key(t)) in (key, None)
+            ]
+        stored = agreed(self._bound(t) for t in targets if dotted_name_of(t.value) == owner)
+        return stored if stored.kind in kinds.CLASSES.values() else UNKNOWN
+
     def declared(self, annotation: cst.Annotation | None) -> Value:
-        """An instance of the one class that it names, apart from None."""
+        """Return an instance of the one class that an annotation names, apart from None."""
         found = []
         for node in walk(annotation) if annotation else ():
             named = self._named_in_annotation(node)
@@ -218,26 +447,28 @@ class Values(Scopes):
                 return UNKNOWN
         return agreed(found)
 
-    def spelt(self, name: str, at: cst.CSTNode) -> Value:
-        """Of a dotted name that stands in a string."""
+    def resolve_quoted_name(self, name: str, at: cst.CSTNode) -> Value:
+        """Resolve a dotted name inside a string annotation."""
         first, *rest = name.split(".")
         return reduce(self._attribute, rest, self.variable(first, at))
 
     def _named_in_annotation(self, node: cst.CSTNode) -> Value:
+        """Return what one node of an annotation names, whether it is code or a string."""
         if type(node) is cst.SimpleString:
-            return self.spelt(node.raw_value, node)
-        is_code = type(node) is cst.Attribute or (
-            type(node) is cst.Name and self.is_a_variable(node)
-        )
-        return self.of(node) if is_code else UNKNOWN
+            return self.resolve_quoted_name(node.raw_value, node)
+        if type(node) is cst.Attribute or (type(node) is cst.Name and self.is_a_variable(node)):
+            return self.of(node)
+        return UNKNOWN
 
     def imported(self, alias: cst.ImportAlias) -> Value:
+        """Return what one name of an import statement stands for."""
         statement, name = self.parent[alias], dotted_name_of(alias.name)
         if type(statement) is cst.ImportFrom:
-            return self._attribute(self.module_of(statement), dotted_name_of(alias.name))
+            return self._attribute(self.module_of(statement), name)
         return self._module(name if alias.asname else name.partition(".")[0], self.source[alias])
 
     def module_of(self, statement: cst.ImportFrom) -> Value:
+        """Return the module that a `from` import reads from."""
         name, source = dotted_name_of(statement.module), self.source[statement]
         if not statement.relative:
             return self._module(name, source)
@@ -245,147 +476,189 @@ class Values(Scopes):
         return self._module_at(package.joinpath(*name.split(".")))
 
     def _module(self, name: str, importer: Source) -> Value:
+        """Return the SDK's, the app's or another package's module of this dotted name.
+
+        Of the app's modules with that name, the nearest to the importer is taken. If none lies in a
+        folder above the importer, there has to be exactly one.
+        """
         parts = tuple(name.split("."))
         if parts[0] == SDK:
             return Value("sdk", name=name)
-        paths = (_module_path(source) for source in self._by_name.get(parts[-1], ()))
-        tops = {p: p.parents[len(parts) - 1] for p in paths if p.parts[-len(parts) :] == parts}
-        near = [path for path, top in tops.items() if importer.path.is_relative_to(top)]
-        if fitting := sorted(near, key=lambda path: len(path.parts))[-1:] or [*tops] * (
-            len(tops) == 1
-        ):
-            return self._module_at(fitting[0])
-        # It may be a package that has no __init__.py.
+        paths = map(_module_path, self._modules_by_name.get(parts[-1], ()))
+        candidates = [path for path in paths if path.parts[-len(parts) :] == parts]
+        near = [
+            path
+            for path in candidates
+            if importer.path.is_relative_to(path.parents[len(parts) - 1])
+        ]
+        if near:
+            return self._module_at(max(near, key=lambda path: len(path.parts)))
+        if len(candidates) == 1:
+            return self._module_at(candidates[0])
+        # This may still be a package of the app's that has no __init__.py.
         return Value("foreign", importer, name)
 
     def _module_at(self, path: Path) -> Value:
-        same = (s for s in self._by_name.get(path.name, ()) if _module_path(s) == path)
-        return Value("module", next(same, None), str(path))
+        """Return the app's module at a path with no suffix. An unread one has no origin."""
+        sources = self._modules_by_name.get(path.name, ())
+        return Value(
+            "module", next((s for s in sources if _module_path(s) == path), None), str(path)
+        )
 
     def _attribute(self, owner: Value, name: str) -> Value:
+        """Return what the attribute `name` of a value stands for."""
         match owner:
             case Value("sdk"):
                 return Value("sdk", name=f"{owner.name}.{name}")
             case Value("foreign", Source() as importer):
                 return self._module(f"{owner.name}.{name}", importer)
-            case Value("module", source):
-                own = self.bindings_in(source, name) if source else []
-                known = agreed(map(self.of, own))
-                return known if known.kind else self._module_at(Path(owner.name, name))
-            case Value("class" | "instance", cst.ClassDef() as kind):
-                return agreed(self._members(kind, name))
-        if kind_read := kinds.ATTRIBUTES.get((owner.kind, name)):
-            return Value(kind_read, owner.origin, owner.name)
+            case Value("module"):
+                variable = agreed(map(self.of, self._bindings_in_module(owner, name)))
+                return variable if variable.kind else self._module_at(Path(owner.name, name))
+            case Value("class" | "instance", cst.ClassDef() as definition):
+                # The object may be of a subclass, which can override the member.
+                family = [*self._ancestry(definition)]
+                if owner.kind == "instance":
+                    family += [c for c in self.classes if definition in [*self._ancestry(c)][1:]]
+                return agreed(member for each in family for member in self._own_members(each, name))
+        if kind := kinds.ATTRIBUTES.get((owner.kind, name)):
+            return Value(kind, owner.origin, owner.name)
         return UNKNOWN
 
-    def _members(self, kind: cst.ClassDef, name: str) -> Iterator[Value]:
-        for binding in self.bindings_in(kind, name):
-            member = self.of(binding)
-            is_a_property = isinstance(member.origin, cst.FunctionDef) and any(
-                dotted_name_of(d.decorator).endswith("property") for d in member.origin.decorators
-            )
-            yield self.returned(member.origin) if is_a_property else member  # type: ignore[arg-type]
-        for attribute in self.attributes.get(name, ()):
-            is_near = self.source[attribute] is self.source[kind]
-            if is_near and self.is_binding(attribute) and self.of(attribute.value).origin is kind:
-                yield self._bound(attribute)
-        for base in (self.of(given.value) for given in kind.bases):
-            if isinstance(base.origin, cst.ClassDef) and base.origin is not kind:
-                yield from self._members(base.origin, name)
+    def _ancestry(self, definition: cst.ClassDef, depth: int = 20) -> Iterator[cst.ClassDef]:
+        """Yield one of the app's classes, and then those of its bases that are the app's too."""
+        yield definition
+        for base in definition.bases:
+            origin = self.of(base.value).origin
+            if isinstance(origin, cst.ClassDef) and origin is not definition and depth > 0:
+                yield from self._ancestry(origin, depth - 1)
 
-    def _result(self, call: cst.Call) -> Value:
+    def _own_members(self, definition: cst.ClassDef, name: str) -> Iterator[Value]:
+        """Yield each value that a class's body, or an assignment on the class, gives a member."""
+        for binding in self.bindings_in(definition, name):
+            member = self.of(binding)
+            function = member.origin
+            if isinstance(function, cst.FunctionDef) and _is_decorated_with(function, "property"):
+                yield self.returned(function)
+            else:
+                yield member
+        for attribute in self.attributes.get(name, ()):
+            if self.is_binding(attribute) and self.of(attribute.value).origin is definition:
+                yield self._bound(attribute)
+
+    def _result_of(self, call: cst.Call) -> Value:
+        """Return what a call returns."""
         callee = self.of(call.func)
         match callee:
-            case Value("class", cst.ClassDef() as kind):
-                bases = (kinds.CLASSES.get(self.of(base.value).leaf) for base in kind.bases)
-                return Value("kernel", call) if "kernel" in bases else Value("instance", kind)
+            case Value("class", cst.ClassDef() as definition):
+                bases = (kinds.CLASSES.get(self.of(base.value).leaf) for base in definition.bases)
+                return Value("kernel", call) if "kernel" in bases else Value("instance", definition)
             case Value("def", cst.FunctionDef() as function):
                 return self.returned(function)
             case Value("sdk"):
-                kind_made = kinds.CLASSES.get(callee.leaf) or kinds.FUNCTIONS.get(callee.leaf)
-                return Value(kind_made or "other", call, callee.leaf)
+                kind = kinds.CLASSES.get(callee.leaf) or kinds.FUNCTIONS.get(callee.leaf)
+                return Value(kind or "other", call, callee.leaf)
             case Value("function" | "plan"):
-                return self._outcome(call)
-        if self._is_a_runner(call):
+                return self._result_of_invocation(call)
+            case Value("foreign", name="asyncio.gather"):
+                return Value("container", call)
+        if self._runs_a_coroutine(call):
             return self.of(call.args[0].value)
         if type(call.func) is not cst.Attribute:
             return UNKNOWN
-        owner, name = self.of(call.func.value), call.func.attr.value.removesuffix("_async")
-        made = kinds.METHODS.get((owner.kind, name), "")
-        if made == "result":
-            return self._outcome(call)
-        if owner.kind == "plugins":
-            # Its origin is the kernel's, and a function's is to be a call that shows the kernel.
-            return Value(made, call) if made else UNKNOWN
-        is_new = made == "plan" or owner.kind == "kernel"
-        name = owner.name if owner.kind in ("planner", "plan", "variables") else ""
-        return Value(made, call if is_new else owner.origin, name) if made else UNKNOWN
+        owner, method = self.of(call.func.value), call.func.attr.value.removesuffix("_async")
+        if owner.kind == "container" and method == "get" and len(call.args) == 1:
+            return self._item(owner, self._key_of(call.args[0].value))
+        kind = kinds.METHODS.get((owner.kind, method))
+        if kind is None:
+            return UNKNOWN
+        if kind == "result":
+            return self._result_of_invocation(call)
+        # `kernel_behind` looks for the kernel in the call that is a value's origin.
+        shows_its_kernel = kind == "plan" or owner.kind in ("kernel", "plugins")
+        class_name = owner.name if owner.kind in ("planner", "plan", "variables") else ""
+        return Value(kind, call if shows_its_kernel else owner.origin, class_name)
 
-    def _outcome(self, call: cst.Call) -> Value:
-        """A call that is given a context hands back that very one."""
-        context = find_argument(call, len(call.args), "context", "input_context")
-        is_taken_back = (
-            context and dotted_name_of(context) == dotted_name_of(self.target_of(call)) != ""
-        )
-        return self.of(context) if is_taken_back else Value("result", call)
+    def _result_of_invocation(self, call: cst.Call) -> Value:
+        """Return a result, or the context itself for a call like `context = f(context=context)`."""
+        context = keyword_argument(call, "context", "input_context")
+        name = dotted_name_of(context)
+        if name and name == dotted_name_of(self.target_of(call)):
+            return self.of(context)
+        return Value("result", call)
 
     def returned(self, function: cst.FunctionDef) -> Value:
-        returns = [n for n in walk(function.body) if type(n) is cst.Return and n.value]
-        seen = agreed(self.of(n.value) for n in returns if self.scope_of(n) is function)
-        return seen if seen.kind not in ("", "none") else self.declared(function.returns)
+        """Return what a function's `return` statements agree on, or else what it is declared to."""
+        returns = [node for node in walk(function.body) if type(node) is cst.Return and node.value]
+        found = agreed(self.of(node.value) for node in returns if self.scope_of(node) is function)
+        return self.declared(function.returns) if found.kind in ("", "none") else found
 
     def _parameter(self, parameter: cst.Param) -> Value:
+        """Return what a function's callers agree on for a parameter, or else its declared class."""
         function = self.parent[self.parent[parameter]]
         if type(function) is not cst.FunctionDef:
             return UNKNOWN
+        name, owner = parameter.name.value, self.scope_of(function)
         names = [p.name.value for p in (*function.params.posonly_params, *function.params.params)]
-        owner: Scope = self.scope_of(function)
-        is_static = any(dotted_name_of(d.decorator) == "staticmethod" for d in function.decorators)
-        name = parameter.name.value
-        if isinstance(owner, cst.ClassDef) and not is_static and names and names.pop(0) == name:
-            return Value("instance", owner)
-        if names[:1] == [name] and any(
-            self.of(f).origin is function for f in self.patched.values()
-        ):
-            return Value("kernel")
-        position = names.index(name) if name in names else len(names) + 1000
-        given = [
-            find_argument(call, position, name) or parameter.default
-            for call in self.callers(function)
-        ]
-        seen, declared = agreed(map(self.of, given)), self.declared(parameter.annotation)
-        # A framework may call it too, with any text.
-        is_certain = seen.kind not in ("", "none") and not (
-            seen.kind == "text" and function.decorators
+        is_method = isinstance(owner, cst.ClassDef) and not _is_decorated_with(
+            function, "staticmethod"
         )
-        return seen if is_certain else declared
+        if is_method and names and names.pop(0) == name:
+            return Value("instance", owner)
+        is_patch = any(self.of(patch).origin is function for patch in self.patched.values())
+        if is_patch and names[:1] == [name]:
+            return Value("kernel")
+        passed = []
+        for call in self.callers(function):
+            if any(arg.star for arg in call.args) or parameter.star:
+                passed.append(UNKNOWN)
+            else:
+                position = names.index(name) if name in names else len(call.args)
+                passed.append(self.of(find_argument(call, position, name) or parameter.default))
+        found = agreed(passed)
+        # A framework may call a decorated function too, with any text.
+        if found.kind in ("", "none") or (found.kind == "text" and function.decorators):
+            return self.declared(parameter.annotation)
+        return found
 
     def callers(self, function: cst.FunctionDef) -> list[cst.Call]:
+        """Return the calls known to reach a function. Those of `__init__` name its class."""
+        callee: cst.FunctionDef | cst.ClassDef = function
         owner = self.scope_of(function)
-        is_initialiser = function.name.value == "__init__" and isinstance(owner, cst.ClassDef)
-        callee = owner if is_initialiser else function
-        calls = self.calls.get(callee.name.value, ())  # type: ignore[union-attr]
+        if function.name.value == "__init__" and isinstance(owner, cst.ClassDef):
+            callee = owner
+        calls = self.calls.get(callee.name.value, ())
         return [call for call in calls if self.of(call.func).origin is callee]
 
 
 def agreed(values: Iterable[Value]) -> Value:
+    """Return what several values have in common, which is UNKNOWN if their kinds differ."""
     every = [*values]
     found = [value for value in every if value.kind != "none"]
-    if not found or any(value.kind != found[0].kind for value in found):
-        return Value("none") if every and not found else UNKNOWN
+    if not found:
+        return _NONE if every else UNKNOWN
     first = found[0]
-    is_one = all(value.origin is first.origin for value in found)
-    is_alike = all(value.name == first.name for value in found)
-    return Value(first.kind, first.origin if is_one else None, first.name if is_alike else "")
+    if any(value.kind != first.kind for value in found):
+        return UNKNOWN
+    has_one_origin = all(value.origin is first.origin for value in found)
+    has_one_name = all(value.name == first.name for value in found)
+    return Value(
+        first.kind, first.origin if has_one_origin else None, first.name if has_one_name else ""
+    )
+
+
+def _is_decorated_with(function: cst.FunctionDef, ending: str) -> bool:
+    """Check whether the name of one of a function's decorators has this ending."""
+    return any(dotted_name_of(each.decorator).endswith(ending) for each in function.decorators)
 
 
 def _modules_named(statement: cst.CSTNode, alias: cst.ImportAlias) -> list[str]:
-    """The dotted names of the modules that an import may mean."""
-    above = dotted_name_of(getattr(statement, "module", None))
-    return [
-        name for name in (above, f"{above}.{dotted_name_of(alias.name)}".strip(".")) if "." in name
-    ]
+    """Return the dotted names of the modules inside a package that an import may mean."""
+    package = dotted_name_of(getattr(statement, "module", None))
+    names = package, f"{package}.{dotted_name_of(alias.name)}".strip(".")
+    return [name for name in names if "." in name]
 
 
 def _module_path(source: Source) -> Path:
+    """Return the path that stands for a source's module: a package's folder, or a file's stem."""
     return source.path.parent if source.path.stem == "__init__" else source.path.with_suffix("")

@@ -2,6 +2,7 @@
 
 import html
 import json
+import keyword
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -23,6 +24,8 @@ _LONG_VALUE = 256
 _STAND_IN = re.compile(
     r"\$[A-Za-z_]+\d?|\$?\{+ ?[$A-Za-z_.]* ?\}+|<[\w -]+>|%s|[*x.…]*"
     r"|(?i:true|false|yes|no|none|null|missing|required|invalid|incorrect|expired|unknown)"
+    # A line of code or of requirements may have a keyword or a version after a secret's name.
+    rf"|{'|'.join(keyword.kwlist)}|[\^~<>=!]*v?\d{{1,4}}(?:\.\d{{1,3}}){{1,2}}(?:\.?(?:a|b|rc|dev|post)\d+)?"
 )
 _AUTH_SCHEME = re.compile(r"(?i:bearer|basic|token) +")
 _COOKIE = re.compile(r"(?:^|;) *([^=;\s]+)=([^;\s]{4,})")

@@ -13,7 +13,10 @@ _PLUGINS = (
     *("pypi_token", "sendgrid", "slack", "square_oauth", "stripe", "telegram_token", "twilio"),
 )
 # detect-secrets knows only the OpenAI keys that have the vendor's name encoded in them.
-_OTHER_OPENAI_KEY = re.compile(r"\bsk-[\w-]{20}")
+# A folder such as sk-python-hello-world has only short words in lower case, unlike a key.
+_OTHER_OPENAI_KEY = re.compile(
+    r"\bsk-(?!(?:[a-z]{1,15}\d{0,4}[-_]|\d{1,4}[-_])+[a-z]{0,15}\d{0,4}(?![\w-]))[\w-]{20}"
+)
 
 _LONG_WORD = re.compile(r"(?<![\w-])[\w-]{20,}", re.ASCII)
 _UNLIKE_A_NAME = re.compile(r"\d|[A-Z]{3}|[a-z]{20}|^sk-")

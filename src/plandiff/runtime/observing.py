@@ -113,7 +113,8 @@ def run_observed(
         if is_notebook(command):
             environment[ownership.TOOLS_VARIABLE] = str(tools_for(python, on_progress))
             cells = stack.enter_context(tempfile.TemporaryFile("w+"))
-            json.dump(read_cells(folder / command[0], command[0]), cells)
+            notebook = folder / command[0]
+            json.dump([str(notebook), read_cells(notebook, command[0])], cells)
             cells.seek(0)
             popen_options |= {"pass_fds": [cells.fileno()], "cwd": (folder / command[0]).parent}
             command = ["-c", _RUN_NOTEBOOK.format(cells.fileno()), *command[1:]]

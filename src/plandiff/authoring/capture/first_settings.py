@@ -1,38 +1,67 @@
 """This module makes a project's first plandiff.toml from the dependencies that its app declares."""
 
 import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import tomlkit
 
 from plandiff.cases.case import Reference
+from plandiff.cases.loading import is_project_folder
 from plandiff.cases.notebooks import read_cells
 from plandiff.cases.paths import display_path
 from plandiff.cases.project import Project, SideSettings
-from plandiff.environments import declared
-from plandiff.environments.recipes import Recipe
-from plandiff.environments.requirements import SDK, package_name
+from plandiff.environments import declared, narrowing, pins
+from plandiff.environments.recipes import LATEST, Recipe
+from plandiff.environments.requirements import SDK, Requirements, package_name
+from plandiff.environments.type_checker import Script
 from plandiff.files import write_atomically
 
 
-def infer(program: Path, sdk: str | None) -> tuple[Project, str]:
-    """Return settings for a project in the current folder, and a line on which old SDK they name.
+def infer(program: Path, sdk: str | None) -> Project:
+    """Return settings for a project in the current folder, whose old side runs the release `sdk`.
 
-    The SDK and the packages come from the declaration nearest to `program`, such as a
-    requirements.txt. `sdk` is the value of --old-sdk, which takes precedence. Nothing is written.
+    The packages come from the declaration nearest to `program`, such as a requirements.txt.
+    Nothing is written.
     """
     root = Path.cwd()
-    declaration = _nearest_declaration(program.resolve(), root)
-    packages = declaration.packages if declaration else ()
-    declared_sdk = declaration.sdk if declaration else None
-    old = SideSettings(sdk or declared_sdk, packages)
+    packages = declared.without_sdk_version(_nearest_packages(program.resolve(), root))
+    old = SideSettings(sdk, packages)
     modern = SideSettings(requirements=tuple(filter(_belongs_on_modern_side, packages)))
-    project = Project(root / "plandiff.toml", _infer_pythonpath(root), old=old, modern=modern)
-    if old.sdk:
-        source = display_path(declaration.source) if declaration and not sdk else "--old-sdk"
-        return project, f"the old SDK is {old.sdk}, as {source} says"
-    return project, "no requirements.txt or pyproject.toml pins the SDK; --old-sdk names a release"
+    return Project(root / "plandiff.toml", _infer_pythonpath(root), old=old, modern=modern)
+
+
+def find_release(program: Path, sdk: str | None, say: Callable[[str], None]) -> str:
+    """Return the release that a program is on, and tell the user how that is known.
+
+    `sdk` is the value of --old-sdk, which takes precedence. Raise UsageError if nothing pins the
+    release, and the code fits several that behave differently.
+    """
+    if sdk:
+        release = sdk if sdk == LATEST else narrowing.supported_release(sdk, say)
+        say(f"the old SDK is {release}, as --old-sdk says")
+        return release
+    root, program = Path.cwd(), program.resolve()
+    pin = pins.nearest_pin(program, root) or pins.pin_in_folder(root) or pins.only_pin_below(root)
+    scripts = {} if pin and pin.release else dict(_scripts_that_use_sdk(root))
+    fitting = narrowing.fitting_releases(pin, scripts, say)
+    if len(narrowing.one_of_each_behavior(fitting)) > 1:
+        raise narrowing.ambiguity_error(fitting)
+    reason = f"{display_path(pin.source)} says" if pin and pin.release else "the code's names show"
+    say(f"the old SDK is {fitting[-1]}, as {reason}")
+    return fitting[-1]
+
+
+def _scripts_that_use_sdk(root: Path) -> Iterator[tuple[Path, Script]]:
+    """Yield each Python file and notebook of the project that names the SDK and can be read."""
+    for folder, subfolders, names in os.walk(root):
+        subfolders[:] = [name for name in subfolders if is_project_folder(Path(folder, name))]
+        for file in (Path(folder, name) for name in names if name.endswith((".py", ".ipynb"))):
+            with suppress(OSError, ValueError):
+                if b"semantic_kernel" in (content := file.read_bytes()):
+                    yield file, Script(file, content)
 
 
 def _infer_pythonpath(root: Path) -> tuple[Path, ...]:
@@ -71,20 +100,18 @@ def render_toml(project: Project, sdk: str | None) -> str:
     return tomlkit.dumps(document)
 
 
-def _nearest_declaration(program: Path, root: Path) -> declared.DeclaredDependencies | None:
-    """Return the dependencies that are declared nearest to the program, or None if none are.
+def _nearest_packages(program: Path, root: Path) -> tuple[str, ...]:
+    """Return the packages that are declared nearest to the program.
 
     A notebook's own cells are read first, and then each folder from the program's up to `root`.
     """
     if Reference("file", str(program)).is_notebook:
         cells = read_cells(program, str(program))
-        if declaration := declared.in_cells(program, [cell["source"] for cell in cells]):
-            return declaration
+        packages = declared.pip_words("\n".join(cell["source"] for cell in cells))
+        if Requirements(packages).sdk_lines:
+            return packages
     folders = [folder for folder in program.parents if folder.is_relative_to(root)]
-    for folder in folders or [root]:
-        if declaration := declared.in_folder(folder):
-            return declaration
-    return None
+    return next(filter(None, map(declared.in_folder, folders or [root])), ())
 
 
 def _belongs_on_modern_side(requirement: str) -> bool:

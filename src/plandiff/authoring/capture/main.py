@@ -14,6 +14,8 @@ from plandiff.authoring.capture.folder import NewRun
 from plandiff.authoring.capture.observations import Observations, read_log
 from plandiff.authoring.capture.program_case import ProgramRun
 from plandiff.authoring.capture.visits import capture_visits
+from plandiff.cases import call_sites
+from plandiff.cases.call_sites import CallSite
 from plandiff.cases.project import Project
 from plandiff.environments.installed import release_of
 from plandiff.environments.interpreters import prepare, recipe_for
@@ -72,6 +74,7 @@ def capture(request: CaptureRequest, progress: Callable[[str], None]) -> Capture
     # If the old side's code comes from a commit, the command is checked after the checkout.
     if not project.old_ref:
         check_command(request.command)
+    sdk = request.old_sdk
     needs_settings = request.is_whole_program and project.file is None
     if needs_settings:
         if not request.output.resolve().is_relative_to(Path.cwd()):
@@ -79,9 +82,10 @@ def capture(request: CaptureRequest, progress: Callable[[str], None]) -> Capture
                 f"a program's cases belong in its project, and {request.output} is not inside "
                 "the current folder; give --output a folder that is"
             )
-        project, sdk_message = first_settings.infer(Path(request.command[0]), request.old_sdk)
-        progress(sdk_message)
-    recipe = recipe_for(project, "old", python=request.python, sdk=request.old_sdk)
+        program = Path(request.command[0])
+        sdk = first_settings.find_release(program, sdk, progress)
+        project = first_settings.infer(program, sdk)
+    recipe = recipe_for(project, "old", python=request.python, sdk=sdk)
     try:
         (python,) = prepare([recipe], progress)
     except PlandiffError as error:
@@ -126,13 +130,30 @@ def capture(request: CaptureRequest, progress: Callable[[str], None]) -> Capture
         failed=ending.code != 0,
         program_run=program_run if request.is_whole_program else None,
     )
-    # If nothing was captured, the guess at the release may be wrong, so it is not kept. But a
+    # After a port, the lines that ran were the commit's, and not those of today's files.
+    if not project.old_ref:
+        _save_call_sites(observations, saved.new_runs)
+    # If nothing was captured, the release may be the wrong one, so it is not kept. But a
     # missing module is mended in the settings, which must then exist.
     if needs_settings and (saved.has_case or observations.missing_modules):
         progress(first_settings.write(project, str(release_of(recipe, progress))))
     for line in saved.lines:
         progress(line)
     return CaptureResult(ending.code, started, saved.new_runs)
+
+
+def _save_call_sites(observations: Observations, new_runs: Sequence[NewRun]) -> None:
+    """Write the program's calls into the SDK beside the case that has got its run."""
+    sites = [
+        (
+            Path(file).resolve(),
+            CallSite(cell=cell, line=line, method=method, classes=tuple(classes)),
+        )
+        for file, cell, line, method, classes in observations.call_sites
+        if os.path.isfile(file)
+    ]
+    for case in {new.case for new in new_runs}:
+        call_sites.add(case, sites)
 
 
 def _run_from_commit(

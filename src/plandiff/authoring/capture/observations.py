@@ -54,6 +54,9 @@ class Observations:
     sdk_logs: list[str] = field(default_factory=list)
     # Each entry is the name and the outcome of a test, if the program is a test suite.
     tests: list[tuple[str, str]] = field(default_factory=list)
+    # Each entry is a file, a cell, a line, a method that was called there, and the classes of the
+    # objects that it was called on. "" stands for any class that is not the SDK's.
+    call_sites: list[tuple[str, int | None, int, str, list[str]]] = field(default_factory=list)
     # The last three fields are the parts of a `wire.Draws`: the time zone, the clock's readings
     # and the random bytes. `zone` is empty if the clock could not be followed.
     zone: list[str] = field(default_factory=list)

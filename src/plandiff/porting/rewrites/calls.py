@@ -117,13 +117,13 @@ def _invoke_code(
 def store_result_as_input(editor: Editor, call: cst.Call, variables: cst.BaseExpression) -> None:
     """Make the new code store a call's result as the `input` of its variables, as the old call did.
 
-    Nothing is stored if the variables are not used again, or the call is in a `return`. Raise
-    CannotRewrite if the call is inside another expression, where no assignment can follow it.
+    Nothing is stored if the variables are not used again. Raise CannotRewrite if the call is inside
+    another expression, where no assignment can follow it.
     """
     values, context = editor.values, variables
-    while isinstance(context, cst.Attribute) and context.attr.value == "variables":
+    while isinstance(context, cst.Attribute) and values.method(context, "variables") == "variables":
         context = context.value
-    if not isinstance(context, cst.Name | cst.Attribute):
+    if not isinstance(context, cst.Name | cst.Attribute | cst.Subscript):
         return
     if not _may_be_read_after(editor, context, call):
         return
@@ -133,30 +133,35 @@ def store_result_as_input(editor: Editor, call: cst.Call, variables: cst.BaseExp
         editor.insert_after(f"{input_entry} = str({editor.new_code(target)})")
     elif statement:
         editor.result_targets[statement] = input_entry
-    elif not values.enclosing(call, cst.Return):
+    elif isinstance(returning := values.parent[values.waited_for(call)], cst.Return):
+        editor.result_targets[returning] = input_entry
+    else:
         raise CannotRewrite(
             f"the old call also put its result into {input_entry}; "
             f"assign the result to a variable on a line of its own, {PORT_AGAIN}"
         )
 
 
-def _may_be_read_after(editor: Editor, context: cst.Name | cst.Attribute, call: cst.Call) -> bool:
+def _may_be_read_after(editor: Editor, context: cst.BaseExpression, call: cst.Call) -> bool:
     """Check whether the context that `call` is given may be read again after the call.
 
-    Besides a later use, that holds for a context which is not a local variable, is a parameter, or
-    is assigned outside a loop around the call.
+    Besides a later use, that holds for a context which is not a local variable, was made elsewhere,
+    or is assigned outside a loop around the call.
     """
     values = editor.values
-    bindings = values.bindings(context.value, context) if isinstance(context, cst.Name) else []
-    is_local = bool(bindings) and values.scope_of(bindings[0]) is values.scope_of(call)
-    if not is_local:
+    if not isinstance(context, cst.Name):
+        return True
+    bindings = values.bindings(context.value, context)
+    if not bindings or values.scope_of(bindings[0]) is not values.scope_of(call):
         return True
     loop = values.enclosing(call, cst.For, cst.While)
     if loop and not all(values.is_inside(binding, loop) for binding in bindings):
         return True
-    is_parameter = type(values.parent[bindings[0]]) is cst.Param
+    # The object may be known elsewhere too, unless it was made for this very variable.
+    origin = values.of(context).origin
+    is_own = isinstance(origin, cst.Call) and values.target_of(origin) in bindings
     later_uses = (use for use in values.uses(context) if values.order[use] > values.order[call])
-    return is_parameter or any(not values.is_inside(use, call) for use in later_uses)
+    return not is_own or any(not values.is_inside(use, call) for use in later_uses)
 
 
 def _rewrite_call_statement(editor: Editor, statement: cst.Expr | cst.Assign) -> cst.CSTNode | None:
@@ -174,6 +179,22 @@ def _rewrite_call_statement(editor: Editor, statement: cst.Expr | cst.Assign) ->
     target: Any = cst.parse_expression(editor.result_targets[statement])
     as_text = cst.Call(cst.Name("str"), [cst.Arg(rewritten.value)])
     return cst.Assign([cst.AssignTarget(target)], as_text)
+
+
+def _rewrite_return(editor: Editor, statement: cst.Return) -> cst.CSTNode | None:
+    """Rewrite the `return` of a call, and first store the result if its context has to get it."""
+    if editor.values.of(statement.value).kind != "result":
+        return None
+    rewritten = editor.rewrite_children(statement)
+    if statement not in editor.result_targets:
+        return rewritten
+    line = editor.values.parent[statement]
+    if not (isinstance(line, cst.SimpleStatementLine) and len(line.body) == 1 and rewritten.value):
+        raise CannotRewrite(f"put this `return` on a line of its own, {PORT_AGAIN}")
+    result = editor.unique_name("result", "a returned one")
+    editor.insert_before(f"{result} = {editor.code_of(rewritten.value)}")
+    editor.insert_before(f"{editor.result_targets[statement]} = str({result})")
+    return rewritten.with_changes(value=cst.Name(result))
 
 
 def _chain_code(
@@ -246,4 +267,5 @@ RULES = [
     (cst.Call, _rewrite_kernel_invoke),
     (cst.Expr, _rewrite_call_statement),
     (cst.Assign, _rewrite_call_statement),
+    (cst.Return, _rewrite_return),
 ]

@@ -1,7 +1,7 @@
 """Imports and names
 
 Each name is imported from where the modern SDK has it, under its new spelling. One that is gone is
-marked, and so is a kernel's method that no other rewrite knows.
+marked.
 """
 
 import re
@@ -34,18 +34,6 @@ _ADVICE = {
     "FunctionCallBehavior|tool_call_object": "set `function_choice_behavior` in the settings",
     "from_dot_env": "read these settings with `dotenv_values`",
 }
-_MODERN_KERNEL_MEMBER = re.compile(
-    r"invoke\w*|(add|get|remove)_(all_)?(service|plugin|filter)s?|(add|get)_functions?|plugins|services"
-    r"|get_(function_from|list_of|full_list|prompt_execution|services_by)\w*|add_plugin_from_openapi"
-    r"|select_ai_service|ai_service_selector|clone|as_mcp_server|add_embedding_to_object|\w*filters?"
-    r"|construct_call_stack|model_\w+"
-)
-# Only the old SDK has such methods, so they get a TODO comment even where the object is unknown.
-_OLD_SDK_METHOD = re.compile(
-    r"import_(semantic|native)_(skill|plugin)_from_directory|(create|register)_semantic_function"
-    r"|add_(chat|text_completion|text_embedding_generation)_service|create_new_context|import_skill"
-    r"|create_plan_async|register_memory_store|import_plugin_from_\w+|create_function_from_prompt"
-)
 
 
 def _rewrite_sdk_name(editor: Editor, node: cst.Name | cst.Attribute) -> cst.CSTNode | str | None:
@@ -95,13 +83,13 @@ def _find_modern_name(editor: Editor, node: cst.CSTNode, short_name: str) -> str
 
     The constructor of a context has none, since KernelArguments takes other arguments.
     """
+    is_called = type(editor.values.parent[node]) is cst.Call
+    if is_called and short_name in (*kinds.CONTEXTS, "ContextVariables"):
+        return None
     if short_name in kinds.CONTEXTS and _annotates_a_result(editor, node):
         short_name = "FunctionResult"
     for pattern, replacement in _NAME_SUBSTITUTIONS.items():
         short_name = re.sub(pattern, replacement, short_name)
-    is_called = type(editor.values.parent[node]) is cst.Call
-    if is_called and short_name == "KernelArguments":
-        return None
     return editor.app.modern_sdk.find(short_name)
 
 
@@ -127,7 +115,7 @@ def _rewrite_quoted_annotation(editor: Editor, node: cst.SimpleString) -> cst.CS
 
     def rename(match: re.Match[str]) -> str:
         """Return the modern name for one dotted name of the annotation, or the name unchanged."""
-        value = editor.values.spelt(match[0], node)
+        value = editor.values.resolve_quoted_name(match[0], node)
         is_stale = value.kind == "sdk" and not editor.app.modern_sdk.has(value.name)
         modern_name = _find_modern_name(editor, node, value.leaf) if is_stale else None
         return editor.import_name(modern_name) if modern_name else match[0]
@@ -136,19 +124,6 @@ def _rewrite_quoted_annotation(editor: Editor, node: cst.SimpleString) -> cst.CS
         return None
     new_value = re.sub(r"[\w.]+", rename, node.value)
     return None if new_value == node.value else node.with_changes(value=new_value)
-
-
-def _reject_removed_member(editor: Editor, node: cst.Attribute) -> None:
-    """Raise CannotRewrite for a member that modern kernels lack, and no other rule has handled."""
-    owner, name = editor.values.of(node.value), node.attr.value
-    if owner.kind == "kernel":
-        # An instance of the app's subclass of Kernel may have any further member.
-        is_subclass_instance = owner.origin is not None and not owner.name
-        is_known = _MODERN_KERNEL_MEMBER.fullmatch(name) or name in editor.values.patched
-        if not (is_known or is_subclass_instance) or _OLD_SDK_METHOD.fullmatch(name):
-            raise CannotRewrite(f"a modern kernel has no `{name}`")
-    elif not owner.kind and _OLD_SDK_METHOD.fullmatch(name):
-        raise CannotRewrite(f"if this is the SDK's `{name}`, annotate the object and port again")
 
 
 def _keep_import(editor: Editor, node: cst.Import | cst.ImportFrom) -> cst.CSTNode:
@@ -170,7 +145,6 @@ def _keep_import(editor: Editor, node: cst.Import | cst.ImportFrom) -> cst.CSTNo
 RULES = [
     (cst.Name, _rewrite_sdk_name),
     (cst.Attribute, _rewrite_sdk_name),
-    (cst.Attribute, _reject_removed_member),
     (cst.SimpleString, _rewrite_quoted_annotation),
     (cst.Import, _keep_import),
     (cst.ImportFrom, _keep_import),

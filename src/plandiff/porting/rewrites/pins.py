@@ -1,134 +1,177 @@
 """Pins
 
-The SDK's pin moves to the modern release, in requirements files, pyproject.toml and a notebook's
-`%pip` lines. An older pin of a package that the SDK needs moves to the version that the gate runs.
+The SDK's pin moves to the modern release, in requirements and constraints files, pyproject.toml and
+the `pip install` lines of a notebook or a Dockerfile. Another pin moves only if it would conflict.
+`requires-python` is raised to what the SDK needs, and so are added: a connector's extra, and what
+the SDK needs but does not declare.
 """
 
 import re
-from functools import cache
-from pathlib import Path
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import tomlkit
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.specifiers import SpecifierSet
-from packaging.version import Version
 
+from plandiff.environments import declared
 from plandiff.environments.recipes import Recipe
 from plandiff.environments.requirements import SDK, package_name
 from plandiff.porting.saved import SavedFile
 
 _REQUIREMENT = re.compile(
-    r"(?P<name>[A-Za-z][\w.-]*(\[[^]]*])?)(?P<rule>\s*[=<>~!]=?=?[^;#\\\"']*[\w*])"
+    r"(?P<name>[A-Za-z][\w.-]*)(?P<extras>\[[^]]*])?(?P<rule>\s*[=<>~!]=?=?[^;#\\\"']*[\w*])?(?=\s*(?:[;#\\]|--|$))"
 )
-# These files may pin the SDK, but only their own tool or the user can update them.
-_FILES_NOT_REWRITTEN = (
-    "poetry.lock",
-    "uv.lock",
-    "pdm.lock",
-    "Pipfile",
-    "setup.py",
-    "setup.cfg",
-    "environment.yml",
-)
-_SDK_PIN_IN_ANY_FORMAT = re.compile(r"semantic.kernel\W+(?:version\W+)?(\d+\.\d+\.\d+)")
-_PIP_INSTALL_LINE = re.compile(r"(?m)^.*[%!].*\bpip3? install .*$")
+_PYTHON_LOWER_BOUND = re.compile(r"(>=?|\^|~=)\s*3\.(\d+)(?:\.\d+)?")
 
 
-@cache
-def _locked_versions() -> dict[str, str]:
-    """Return each package's version in the lock of the modern environment.
+@dataclass
+class PinChanges:
+    """PinChanges holds what has to change wherever a service's packages are declared."""
 
-    Where the lock has a version for each Python, the oldest is taken.
-    """
-    pins = re.findall(r"(?m)^([\w.-]+)==(\S+)", Recipe("modern").shipped_lock)
-    return dict(sorted(pins, key=lambda pin: Version(pin[1]), reverse=True))
+    # This is the new version of each package that moves, which the SDK always does.
+    versions: dict[str, str]
+    # These are the SDK's extras that the ported code needs.
+    extras: set[str] = field(default_factory=set)
+    # These requirements are put beside the SDK's, where their package is not named yet.
+    additions: list[str] = field(default_factory=list)
 
-
-def _version_to_pin(name: str, specifiers: SpecifierSet) -> str | None:
-    """Return the locked version that a requirement must move to, or None if it can stay.
-
-    A requirement moves if it allows only earlier versions. The SDK's also moves if it merely
-    allows earlier ones. A package that the modern lock lacks always stays.
-    """
-    locked = _locked_versions().get(package_name(name))
-    if locked is None:
-        return None
-    lower_bounds = (s.version for s in specifiers if s.operator in ("==", ">=", ">", "~="))
-    is_recent_enough = any(Version(bound.rstrip(".*")) >= Version(locked) for bound in lower_bounds)
-    needs_pin = not specifiers.contains(locked, prereleases=True) or package_name(name) == SDK
-    return locked if needs_pin and not is_recent_enough else None
-
-
-def _repin(line: str) -> str:
-    """Return a requirement's line with the locked version if it must move, or else unchanged."""
-    match = _REQUIREMENT.match(line)
-    if match is None:
+    def apply(self, line: str) -> str:
+        """Return a line in pip's format with its new version, or unchanged if it allows that."""
+        match = _REQUIREMENT.match(line)
+        version = self.versions.get(package_name(line))
+        if match is None or version is None:
+            return line
+        with suppress(InvalidRequirement):
+            requirement, extras = Requirement(match[0]), match["extras"] or ""
+            if package_name(line) != SDK and requirement.specifier.contains(
+                version, prereleases=True
+            ):
+                return line
+            if package_name(line) == SDK and not self.extras <= requirement.extras:
+                extras = f"[{','.join(sorted(self.extras | requirement.extras))}]"
+            return f"{match['name']}{extras}=={version}{line[match.end() :]}"
         return line
-    try:
-        version = _version_to_pin(match["name"], Requirement(match[0]).specifier)
-    except InvalidRequirement:
-        return line
-    return f"{match['name']}=={version}{line[match.end() :]}" if version else line
+
+    def missing_from(self, lines: Iterable[str]) -> list[str]:
+        """Return the additions whose packages none of these lines names."""
+        names = set(map(package_name, lines))
+        return [line for line in self.additions if package_name(line) not in names]
 
 
-def port_requirements(saved: SavedFile) -> bytes:
-    """Return a requirements file's content with its pins moved, if the file names the SDK.
+def port_requirements(saved: SavedFile, changes: PinChanges, *, is_constraints: bool) -> bytes:
+    """Return a requirements file's content with its pins moved.
 
     Raise ValueError if a pin must move and the file has hashes, which would no longer match.
     """
     lines = saved.text.split("\n")
-    if SDK not in map(package_name, lines):
-        return saved.content
-    text = "\n".join(map(_repin, lines))
+    additions = changes.missing_from(lines)
+    if is_constraints:
+        # pip allows no extras among constraints, and they install nothing.
+        changes, additions = PinChanges(changes.versions), []
+    new_lines = []
+    for index, line in enumerate(lines):
+        new_lines.append(changes.apply(line))
+        if package_name(line) == SDK:
+            # pip-compile explains each line in indented comments below it.
+            is_annotated = lines[index + 1 : index + 2] and lines[index + 1].startswith("    #")
+            position = len(new_lines) - 1 if is_annotated else len(new_lines)
+            new_lines[position:position], additions = additions, []
+    text = "\n".join(new_lines)
     if text != saved.text and "--hash" in text:
-        raise ValueError(f"it has hashes; compile it again for {SDK}=={_locked_versions()[SDK]}")
+        raise ValueError(f"it has hashes; compile it again for {SDK}=={changes.versions[SDK]}")
     return saved.with_text(text)
 
 
-def port_pyproject(saved: SavedFile) -> bytes:
-    """Return a pyproject.toml's content with new pins in each dependency list that names the SDK.
-
-    Raise ValueError if the file is malformed.
-    """
+def port_pyproject(saved: SavedFile, changes: PinChanges) -> bytes:
+    """Return a pyproject.toml's content with new pins. Raise ValueError if it is malformed."""
     document: Any = tomlkit.parse(saved.text)
-    project, poetry = document.get("project", {}), document.get("tool", {}).get("poetry", {})
-    extras = project.get("optional-dependencies", {}).values()
-    for dependencies in (project.get("dependencies", []), *extras):
-        if SDK in map(package_name, dependencies):
-            for index, line in enumerate([*dependencies]):
-                if (new_line := _repin(line)) != line:
-                    dependencies[index] = new_line
-    poetry_dependencies = poetry.get("dependencies", {})
-    if SDK in map(package_name, poetry_dependencies):
-        _repin_poetry_table(poetry_dependencies)
+    for dependencies in declared.dependency_lists(document, with_groups=True):
+        lines = [line for line in dependencies if isinstance(line, str)]
+        for index, line in enumerate([*dependencies]):
+            if isinstance(line, str) and changes.apply(line) != line:
+                dependencies[index] = changes.apply(line)
+        if SDK in map(package_name, lines):
+            dependencies.extend(changes.missing_from(lines))
+    for table in declared.poetry_tables(document, with_groups=True):
+        _port_poetry_table(table, changes)
+    for table, key in _python_limits(document):
+        if (raised := _PYTHON_LOWER_BOUND.sub(_raise_python, table[key])) != table[key]:
+            table[key] = raised
     return saved.with_text(tomlkit.dumps(document))
 
 
-def _repin_poetry_table(dependencies: Any) -> None:
-    """Move the versions in Poetry's table of dependencies, in place."""
-    for name, constraint in [*dependencies.items()]:
-        table, key = (
-            (constraint, "version") if isinstance(constraint, dict) else (dependencies, name)
+def _port_poetry_table(dependencies: Any, changes: PinChanges) -> None:
+    """Move the versions in one of Poetry's tables of dependencies, in place."""
+    for name, rule in [*dependencies.items()]:
+        line = declared.poetry_requirement(name, rule)
+        if changes.apply(line) == line:
+            continue
+        version, extras = (
+            changes.versions[package_name(name)],
+            Requirement(changes.apply(line)).extras,
         )
-        # Poetry's ranges end below the next major version, so each is judged by its lower bound.
-        lower_bound = re.fullmatch(r"[\^~=]*(\d[\w.]*\w)", str(table.get(key, "")))
-        if lower_bound and (version := _version_to_pin(name, SpecifierSet(f"=={lower_bound[1]}"))):
-            table[key] = version if package_name(name) == SDK else f"^{version}"
+        old_version = str(rule.get("version", "") if isinstance(rule, dict) else rule)
+        if package_name(name) != SDK and old_version.startswith(("^", "~", ">")):
+            version = f"^{version}"
+        if not (extras or isinstance(rule, dict)):
+            dependencies[name] = version
+            continue
+        if not isinstance(rule, dict):
+            dependencies[name] = tomlkit.inline_table()
+        dependencies[name]["version"] = version
+        if extras != Requirement(line).extras:
+            dependencies[name]["extras"] = sorted(extras)
+    if SDK in map(package_name, dependencies):
+        for addition in map(Requirement, changes.missing_from(dependencies)):
+            dependencies[addition.name] = str(addition.specifier) or "*"
 
 
-def needs_manual_update(file: Path) -> bool:
-    """Check whether a file that is never rewritten, such as a lock file, pins an old SDK."""
-    if file.name not in _FILES_NOT_REWRITTEN:
-        return False
-    versions = _SDK_PIN_IN_ANY_FORMAT.findall(file.read_text("utf-8", "replace"))
-    return any(_version_to_pin(SDK, SpecifierSet(f"=={version}")) for version in versions)
+def _python_limits(tables: Any) -> Iterator[tuple[Any, str]]:
+    """Yield each table of a pyproject that limits Python's version, with the limit's key."""
+    (poetry,) = declared.poetry_tables(tables, with_groups=False)
+    for table, key in (tables.get("project", {}), "requires-python"), (poetry, "python"):
+        if isinstance(table.get(key), str):
+            yield table, key
 
 
-def port_notebook_cell(text: str) -> str:
-    """Return a cell with new pins in its `pip install` lines, if the cell names the SDK."""
+def python_limits(pyproject_text: str) -> list[str]:
+    """Return a pyproject's limits on Python as they are after the port, in pip's format."""
+    limits = (
+        _PYTHON_LOWER_BOUND.sub(_raise_python, table[key])
+        for table, key in _python_limits(tomlkit.parse(pyproject_text))
+    )
+    return [
+        limit if limit.startswith("~=") else declared.poetry_requirement("", limit)
+        for limit in limits
+    ]
 
-    def repin_words(line: re.Match[str]) -> str:
-        return re.sub(r"(?<=[\s\"'])[A-Za-z][^\s\"']*", lambda word: _repin(word[0]), line[0])
 
-    return _PIP_INSTALL_LINE.sub(repin_words, text) if SDK in text.replace("_", "-") else text
+def _raise_python(bound: re.Match[str]) -> str:
+    """Return a lower bound on Python's version that is no lower than the modern SDK's."""
+    oldest = Recipe("modern").oldest_python
+    if int(bound[2]) >= int(oldest.partition(".")[2]):
+        return bound[0]
+    return f"{'>=' if bound[1] == '>' else bound[1]}{oldest}"
+
+
+def port_pip_commands(text: str, changes: PinChanges) -> str:
+    """Return a notebook's cell or a Dockerfile with new pins in its `pip install` commands."""
+    additions = changes.missing_from(declared.pip_words(text))
+
+    def port_word(word: re.Match[str]) -> str:
+        quote, old = word[1], word[2]
+        words = [changes.apply(old), *(additions if package_name(old) == SDK else ())]
+        if words == [old]:
+            return word[0]
+        # A shell would take `>` for a redirection, and `[` for a pattern.
+        return " ".join(
+            f'"{each}"' if re.search(r"[<>[]", each) else f"{quote}{each}{quote}" for each in words
+        )
+
+    def port_command(command: re.Match[str]) -> str:
+        arguments = re.sub(r"""(?<!\S)(["']?)([A-Za-z][^\s"']*)\1""", port_word, command[1])
+        return text[command.start() : command.start(1)] + arguments
+
+    return declared.PIP_INSTALL.sub(port_command, text)

@@ -135,12 +135,12 @@ def _plan_request(values: Values, site: _PlanningSite) -> replacements.PlanReque
     """
     plan_text = None
     if site.planner_name == _PLAN_PARSER:
-        plan_text = values.literal(find_argument(site.call, 0, "xml_string"))
+        plan_text = values.constant(find_argument(site.call, 0, "xml_string"))
         if plan_text is None:
             raise CannotRewrite(
                 "this plan is made at run time; give the model the functions to call instead"
             )
-    goal = values.literal(site.goal)
+    goal = values.constant(site.goal)
     return replacements.PlanRequest(site.call, site.planner_name, goal, plan_text)
 
 

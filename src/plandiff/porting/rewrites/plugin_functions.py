@@ -197,11 +197,11 @@ def _rewrite_decorator(
 
     def code_for(keyword: str) -> str | None:
         """Return the code of an argument of the decorator, or None if it is absent or empty."""
-        is_given = keyword in bound and editor.values.literal(bound[keyword]) != ""
+        is_given = keyword in bound and editor.values.constant(bound[keyword]) != ""
         return editor.new_code(bound[keyword]) if is_given else None
 
     if decorator_name.endswith("context_parameter"):
-        name = editor.values.literal(bound.get("name"))
+        name = editor.values.constant(bound.get("name"))
         if name is None:
             raise CannotRewrite(
                 "the name of a context parameter is not a literal; "
@@ -270,7 +270,7 @@ def _captured_types(editor: Editor, function: cst.FunctionDef, entry_name: str) 
     calls = (d.decorator for d in function.decorators if isinstance(d.decorator, cst.Call))
     decorator = next(c for c in calls if editor.values.of(c.func).leaf in _FUNCTION_DECORATORS)
     function_name = (
-        editor.values.literal(find_argument(decorator, 0, "name")) or function.name.value
+        editor.values.constant(find_argument(decorator, 0, "name")) or function.name.value
     )
     types: set[type] = set()
     for captured in editor.app.captured_plans:
@@ -296,7 +296,7 @@ def _read_from_parameter(
     values, fallback = editor.values, access.operand
     fallback_code = editor.new_code(fallback) if fallback else "None"
     is_written_here = fallback is None or values.of(fallback).origin is fallback
-    is_text_or_none = fallback_code == "None" or values.literal(fallback) is not None
+    is_text_or_none = fallback_code == "None" or values.constant(fallback) is not None
     if entry.default is None and not is_read_already:
         entry.default = fallback_code if is_written_here and is_text_or_none else "None"
     if entry.default == "None" and fallback_code != "None":

@@ -99,7 +99,7 @@ def _earlier_imports_of_plugin(editor: Editor, call: cst.Call) -> list[cst.Call]
         name = find_argument(other, 1, *keywords)
         if name is None:
             return ""
-        return editor.values.literal(name) or editor.code_of(name)
+        return editor.values.constant(name) or editor.code_of(name)
 
     def imports_a_plugin(other: cst.Call) -> object:
         method = editor.values.method(other, "kernel")

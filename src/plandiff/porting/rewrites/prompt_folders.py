@@ -5,8 +5,9 @@ that the old SDK sent unasked. A section that the old release ignored too is lef
 context folded the names of variables, those of skprompt.txt are put in lower case.
 """
 
-import io
 import json
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -16,6 +17,19 @@ from plandiff.environments.history import IMPLICIT_SETTINGS, ReleaseBehavior
 from plandiff.porting.rewrites.settings import rename_settings
 from plandiff.porting.rewrites.templates import port_template
 from plandiff.porting.saved import SavedFile
+
+# A YAML file with any other key is some other tool's.
+_YAML_KEYS = {
+    "name",
+    "description",
+    "template",
+    "template_format",
+    "input_variables",
+    "output_variable",
+    "execution_settings",
+    "allow_unsafe_content",
+    "allow_dangerously_set_content",
+}
 
 
 def port_template_file(saved: SavedFile, api: ReleaseBehavior) -> bytes:
@@ -73,28 +87,46 @@ def _add_old_default_settings(config: Any) -> None:
 
 
 def port_yaml_prompt(saved: SavedFile, api: ReleaseBehavior) -> bytes:
-    """Return a YAML prompt's content with the old SDK's default settings written out.
+    """Return a YAML prompt's content with lines added for the old SDK's default settings.
 
-    The content of any other YAML file, or of one that does not parse, is returned unchanged.
+    The content of any other YAML file, or of one that does not parse, is returned unchanged. Raise
+    ValueError if the settings are laid out so that lines cannot be added to them.
     """
-    yaml = YAML()
-    yaml.preserve_quotes, yaml.width = True, 2**20
+    if api.has_context or not api.sends_implicit_settings:
+        return saved.content
     try:
-        prompt = yaml.load(saved.text)
+        prompt = YAML().load(saved.text)
     except YAMLError:
         return saved.content
-    is_a_prompt = (
-        isinstance(prompt, dict) and isinstance(prompt.get("template"), str) and "name" in prompt
+    if not (
+        isinstance(prompt, dict)
+        and isinstance(prompt.get("template"), str)
+        and {"name"} <= {*prompt} <= _YAML_KEYS
+    ):
+        return saved.content
+
+    lines = saved.text.split("\n")
+    expected = YAML(typ="safe").load(saved.text)
+    with suppress(AttributeError, LookupError, StopIteration, TypeError, YAMLError):
+        _add_old_default_settings(expected)
+        for index, added in sorted(_missing_settings_lines(prompt), reverse=True):
+            lines[index:index] = added
+        if YAML(typ="safe").load("\n".join(lines)) == expected:
+            return saved.with_text("\n".join(lines))
+    defaults = " and ".join(f"`{name}: {value}`" for name, value in IMPLICIT_SETTINGS.items())
+    raise ValueError(
+        f"lines cannot be added to its settings; add {defaults}, which the old SDK sent"
     )
-    if not is_a_prompt or api.has_context or not api.sends_implicit_settings:
-        return saved.content
-    before = repr(prompt)
-    _add_old_default_settings(prompt)
-    if repr(prompt) == before:
-        return saved.content
-    has_indented_lists = "\n  - " in saved.text
-    if has_indented_lists:
-        yaml.indent(sequence=4, offset=2)
-    output = io.StringIO()
-    yaml.dump(prompt, output)
-    return saved.with_text(output.getvalue())
+
+
+def _missing_settings_lines(prompt: Any) -> Iterator[tuple[int, list[str]]]:
+    """Yield the lines that each service of a YAML prompt lacks, with the index to put them at."""
+    if "execution_settings" not in prompt:
+        # Lines at the end of the file could change how the template's last line ends.
+        lines = [f"    {name}: {value}" for name, value in IMPLICIT_SETTINGS.items()]
+        yield prompt.lc.key("template")[0], ["execution_settings:", "  default:", *lines]
+        return
+    for settings in prompt["execution_settings"].values():
+        index, column = settings.lc.key(next(iter(settings)))
+        missing = {name: value for name, value in IMPLICIT_SETTINGS.items() if name not in settings}
+        yield index, [f"{' ' * column}{name}: {value}" for name, value in missing.items()]

@@ -80,11 +80,18 @@ def _rewrite_add_service(editor: Editor, call: cst.Call) -> str | None:
     if isinstance(service, cst.Call):
         service_id = editor.new_code(bound["service_id"])
         constructor = _rewrite_service_constructor(editor, service, service_id)
+    if constructor is None and "service_id" in bound and _names_a_service(editor):
+        editor.add_todo("the service has lost this id; give it to its constructor as `service_id`")
     kernel = editor.new_receiver_code(call)
     overwrite = "True" if _may_be_added_again(editor, call) else None
     return editor.format_call(
         f"{kernel}.add_service", constructor or editor.new_code(service), overwrite=overwrite
     )
+
+
+def _names_a_service(editor: Editor) -> bool:
+    """Check whether the app anywhere asks a kernel for a service by its id."""
+    return any(re.fullmatch(r"(get|set_default)_\w*service", name) for name in editor.values.calls)
 
 
 def _is_add_service_call(editor: Editor, call: cst.Call) -> bool:

@@ -47,7 +47,7 @@ def find_access(editor: Editor, context: cst.CSTNode) -> EntryAccess | None:
         key_node: cst.BaseExpression | None,
         operand: cst.BaseExpression | None = None,
     ) -> EntryAccess:
-        literal = values.literal(key_node)
+        literal = values.constant(key_node)
         key = None if literal is None else literal.lower()
         return EntryAccess(node, operation, key, operand, key_node)
 
@@ -128,7 +128,7 @@ def _entries_of_dict(editor: Editor, variables: cst.BaseExpression) -> dict[str,
     if not isinstance(variables, cst.Dict):
         raise CannotRewrite(advice)
     elements = variables.elements
-    keys = [editor.values.literal(getattr(element, "key", None)) or "" for element in elements]
+    keys = [editor.values.constant(getattr(element, "key", None)) or "" for element in elements]
     if not all(py.is_keyword_argument(key) and key.islower() and key != "settings" for key in keys):
         raise CannotRewrite(advice)
     for key in keys:
@@ -208,7 +208,7 @@ def _key_code(editor: Editor, access: EntryAccess) -> str:
             return code
         needs_no_parentheses = dotted_name_of(key_node) or type(key_node) is cst.Subscript
         return f"{code}.lower()" if needs_no_parentheses else f"({code}).lower()"
-    if editor.values.literal(key_node) == access.key:
+    if editor.values.constant(key_node) == access.key:
         return editor.code_of(key_node)
     if isinstance(key_node, cst.SimpleString) and "\\" not in key_node.value:
         return editor.code_of(key_node).lower()
@@ -231,13 +231,17 @@ def _rewrite_set_statement(editor: Editor, statement: cst.Expr) -> cst.CSTNode |
     return cst.Assign([cst.AssignTarget(target)], editor.rewrite(access.operand))
 
 
-def _rewrite_context_as_text(editor: Editor, node: cst.Name) -> str | None:
+def _rewrite_context_as_text(
+    editor: Editor, node: cst.Name | cst.Attribute | cst.Subscript
+) -> str | None:
     """Rewrite a context that is printed or formatted into its `input`, which was its text."""
     values = editor.values
     if values.of(node).kind != "variables" or values.is_binding(node):
         return None
     access = find_access(editor, node)
-    return f'{node.value}["input"]' if access and access.node is node else None
+    if access is None or access.node is not node:
+        return None
+    return f'{editor.code_of(editor.rewrite_children(node))}["input"]'
 
 
 RULES = [
@@ -247,4 +251,6 @@ RULES = [
     (cst.Subscript, _rewrite_context_use),
     (cst.Attribute, _rewrite_context_use),
     (cst.Call, _rewrite_context_use),
+    (cst.Attribute, _rewrite_context_as_text),
+    (cst.Subscript, _rewrite_context_as_text),
 ]

@@ -38,7 +38,7 @@ def start(argument: str) -> None:
 
 
 def run_notebook(descriptor: int) -> None:
-    """Run the cells that are read as JSON from a file descriptor, and print what each shows."""
+    """Run a notebook, whose path and cells are read from a descriptor, and print what it shows."""
 
     def show(event: wire.Event) -> None:
         if isinstance(event, wire.RemarkMade):
@@ -47,11 +47,11 @@ def run_notebook(descriptor: int) -> None:
             print(event.text, end="", flush=True)
 
     with open(descriptor, encoding="utf-8") as file:
-        cells = json.load(file)
+        file_name, cells = json.load(file)
     sys.path += ownership.TOOL_FOLDERS
     from .. import notebooks
 
-    notebooks.run("", cells, show, log.capture_folder())
+    notebooks.run(file_name, cells, show, log.capture_folder())
 
 
 def _report_missing_module() -> None:

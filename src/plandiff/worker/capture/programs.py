@@ -15,7 +15,7 @@ from ..sdk.adapter import release, sdk
 from ..tracing import ports, suites, tracer
 from ..tracing.patching import Function, around, listen_to
 from ..tracing.tracer import Call, PlanRun
-from . import inputs, log, observer, stubs
+from . import call_sites, inputs, log, observer, stubs
 from .data import split_plain
 
 _is_in_a_plan: ContextVar[bool] = ContextVar("is_in_a_plan", default=False)
@@ -23,11 +23,12 @@ _is_the_sdks_log: ContextVar[bool] = ContextVar("is_the_sdks_log", default=False
 
 
 def install(options: wire.CaptureOptions) -> None:
-    """Make the program's observer the tracer's consumer, and watch inputs, tests and ports."""
+    """Make the program's observer the tracer's consumer, and watch all that its case needs."""
     tracer.consumer = _ProgramObserver()
     inputs.watch(options["started"], options["seed"])
     _watch_the_sdks_logs()
     suites.watch(suites.Listener(lambda *test: log.send(wire.Observed("tests", test))))
+    call_sites.watch()
     ports.install()
     ports.start_moving(os.path.join(log.capture_folder(), wire.PORTS_FOLDER), _report_binding)
 

@@ -50,26 +50,37 @@ def measure(job: wire.Job, send: _Send) -> None:
 
 
 def _monitor_lines(monitoring: Any, is_measured: _CodeFilter, report: _LineListener) -> None:
-    """Report the lines of measured code as they first run. Other code keeps its full speed."""
+    """Report the lines of measured code as they first run."""
 
     def on_line(code: CodeType, line: int) -> object:
         report(code, line)
         return monitoring.DISABLE
 
+    monitor(monitoring, _MONITORING_TOOL, monitoring.events.LINE, is_measured, on_line)
+
+
+def monitor(
+    monitoring: Any, tool: int, event: int, is_watched: _CodeFilter, callback: Function
+) -> None:
+    """Send one kind of `sys.monitoring` event to a callback, for the code that a filter accepts.
+
+    The filter is asked once for each module or cell. All other code keeps its full speed.
+    """
+
     def watch(code: CodeType) -> None:
-        """Turn on line events for some code, and for the functions and classes inside it."""
-        monitoring.set_local_events(_MONITORING_TOOL, code, monitoring.events.LINE)
+        """Turn the event on for some code, and for the functions and classes inside it."""
+        monitoring.set_local_events(tool, code, event)
         for constant in code.co_consts:
             if isinstance(constant, CodeType):
                 watch(constant)
 
-    def on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
-        # An import, `runpy`, pytest and IPython all run their code through `exec` or `eval`.
-        if event == "exec" and isinstance(arguments[0], CodeType) and is_measured(arguments[0]):
+    def on_audit_event(name: str, arguments: tuple[Any, ...]) -> None:
+        # A script, an import, pytest and IPython all raise this event before they run their code.
+        if name == "exec" and isinstance(arguments[0], CodeType) and is_watched(arguments[0]):
             watch(arguments[0])
 
-    monitoring.use_tool_id(_MONITORING_TOOL, "plandiff lines")
-    monitoring.register_callback(_MONITORING_TOOL, monitoring.events.LINE, on_line)
+    monitoring.use_tool_id(tool, "plandiff")
+    monitoring.register_callback(tool, event, callback)
     sys.addaudithook(on_audit_event)
 
 

@@ -28,6 +28,7 @@ Observation = Literal[
     "sdk_logs",
     "release",
     "tests",
+    "call_sites",
 ]
 
 

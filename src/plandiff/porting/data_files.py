@@ -1,0 +1,110 @@
+"""Port the files that are not code: a service's prompts, and the declarations of its packages."""
+
+from collections.abc import Callable, Iterable, Sequence, Set
+from functools import partial
+from pathlib import Path
+
+from plandiff.cases.paths import display_path
+from plandiff.environments import narrowing, pins
+from plandiff.environments.history import ReleaseBehavior
+from plandiff.environments.requirements import SDK, included_files
+from plandiff.porting import locks
+from plandiff.porting.changes import Change, Leftover, Port
+from plandiff.porting.dependencies import Dependencies
+from plandiff.porting.rewrites import prompt_folders
+from plandiff.porting.rewrites.pins import (
+    PinChanges,
+    port_pip_commands,
+    port_pyproject,
+    port_requirements,
+)
+from plandiff.porting.saved import SavedFile
+
+_Rewrite = Callable[[SavedFile], bytes]
+
+
+def port_prompts(port: Port, files: Iterable[Path], api: ReleaseBehavior) -> None:
+    """Add the change that each prompt file needs, or list the file as a leftover."""
+    by_name = {
+        "skprompt.txt": prompt_folders.port_template_file,
+        "config.json": prompt_folders.port_config_file,
+    }
+    for file in files:
+        _add_change(
+            port, file, partial(by_name.get(file.name, prompt_folders.port_yaml_prompt), api=api)
+        )
+
+
+def port_declarations(
+    port: Port, declarations: Sequence[Path], dependencies: Dependencies, chosen: Set[Path]
+) -> None:
+    """Add the changes to the chosen files that declare a service's packages, and list the rest."""
+    port.leftovers += [leftover for leftover in dependencies.leftovers if leftover.file in chosen]
+    rewritten: list[Path] = []
+    for file in declarations:
+        if file in dependencies.ported:
+            rewritten += included_files(file) if pins.is_requirements_file(file) else [file]
+    for file in dict.fromkeys(rewritten):
+        if file not in chosen:
+            port.notes.append(
+                f"{display_path(file)} is not among the paths to port, so its pins stay"
+            )
+        else:
+            _add_change(port, file, _rewrite_for(file, dependencies.changes))
+    port.requirements |= {
+        file: dependencies.ported[file]
+        for file in rewritten
+        if file in dependencies.ported and file in chosen
+    }
+
+    modern = dependencies.changes.versions[SDK]
+    for file in declarations:
+        if file in chosen and file not in rewritten and _names_old_release(file):
+            if file.with_name("pyproject.toml") in port.requirements and locks.commands_for(file):
+                port.locks.append(file)
+            else:
+                what = (
+                    "lock the project again" if file.name in pins.LOCK_FILES else "update the pin"
+                )
+                port.leftovers.append(
+                    Leftover(
+                        file,
+                        1,
+                        f"it names an old release; {what} for {SDK}=={modern}",
+                    )
+                )
+
+
+def _names_old_release(file: Path) -> bool:
+    """Check whether a file names the SDK, and allows a release from before the modern one."""
+    pin = pins.pin_in_file(file)
+    return bool(pin and pin.allowed and not narrowing.lowest_if_modern(pin))
+
+
+def _rewrite_for(file: Path, changes: PinChanges) -> _Rewrite:
+    """Return the function that gives a declaration's new content."""
+    if file.name == "pyproject.toml":
+        return partial(port_pyproject, changes=changes)
+    if pins.is_dockerfile(file):
+        return lambda saved: saved.with_text(port_pip_commands(saved.text, changes))
+    return partial(
+        port_requirements, changes=changes, is_constraints="constraint" in file.name.lower()
+    )
+
+
+def _add_change(port: Port, file: Path, rewrite: _Rewrite) -> None:
+    """Add a file's change to the port if there is one, or a leftover if the rewrite fails.
+
+    Two services may include the same requirements, so the rewrite starts from any earlier change.
+    """
+    earlier = next((change for change in port.changes if change.file == file), None)
+    try:
+        saved = SavedFile(file, file.read_bytes())
+        content = rewrite(SavedFile(file, earlier.new) if earlier else saved)
+        if earlier:
+            port.changes.remove(earlier)
+        if content != saved.content:
+            diff_texts = saved.text, SavedFile(file, content).text
+            port.changes.append(Change(file, saved.content, content, diff_texts))
+    except (ValueError, OSError) as error:
+        port.leftovers.append(Leftover(file, 1, f"it is left alone, since {error}"))

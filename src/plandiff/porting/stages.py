@@ -1,0 +1,254 @@
+"""Take one service through the stages of a port: resolve its names, rewrite it, and verify it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from plandiff import limits
+from plandiff.cases.project import Project
+from plandiff.environments import narrowing
+from plandiff.environments.cache import site_packages_of
+from plandiff.environments.history import ReleaseBehavior
+from plandiff.environments.requirements import SDK
+from plandiff.environments.type_checker import Imports, Script
+from plandiff.environments.unpacked import unpack
+from plandiff.errors import UsageError
+from plandiff.porting import data_files, marks, packages, rewrites
+from plandiff.porting.app import App, CapturedPlan, ReplacementForm
+from plandiff.porting.changes import Change, Leftover, Port
+from plandiff.porting.dependencies import Dependencies, resolve_dependencies
+from plandiff.porting.discovery import Service
+from plandiff.porting.editor import Editor
+from plandiff.porting.evidence import collect_old_contracts
+from plandiff.porting.receivers import ClassesByUse, ReceiverKinds, checked_classes
+from plandiff.porting.rewrites.pins import port_pip_commands
+from plandiff.porting.rewrites.planners import plans_to_keep
+from plandiff.porting.sdk_names import SdkNames
+from plandiff.porting.sources import Source, with_magics
+from plandiff.porting.values import Values
+from plandiff.porting.verify.main import Finding, Verifier
+from plandiff.runtime.pool import EnvironmentOptions
+
+# A service with more files than this takes long enough for its stages to be announced.
+_MANY_FILES = 40
+
+
+@dataclass(frozen=True)
+class Context:
+    """A Context holds what the ports of all a project's services have in common."""
+
+    project: Project
+    # Only these files may be changed.
+    chosen: Set[Path]
+    # This maps a path to its copy from before any earlier port.
+    before_port: Callable[[Path], Path]
+    modern_python: Path
+    modern_names: SdkNames
+    environments: EnvironmentOptions
+    forced_form: ReplacementForm | None
+    captured_plans: list[CapturedPlan]
+    captured_classes: ClassesByUse
+    say: Callable[[str], None]
+
+
+@dataclass
+class _Draft:
+    """A _Draft is a service's code after the rewrites, which is yet to be verified."""
+
+    app: App
+    # This holds the new code of each part of each chosen source, and of each generated module.
+    texts: dict[Source, list[str]] = field(default_factory=dict)
+    # These files could not be rewritten. Each has the reason.
+    failures: dict[Path, str] = field(default_factory=dict)
+
+
+@dataclass
+class ServicePorter:
+    """A ServicePorter ports the code, the prompts and the pins of one service."""
+
+    context: Context
+    service: Service
+    prompts: Sequence[Path]
+
+    def preview(self, release: str) -> dict[Path, bytes]:
+        """Return the new content of each file that a port from some release would change."""
+        if narrowing.is_modern(release):
+            return {}
+        texts = self._rewrite(release, ReceiverKinds()).texts
+        port = Port()
+        data_files.port_prompts(port, self.prompts, ReleaseBehavior(release))
+        contents = {
+            source.path: source.content_with(new)
+            for source, new in texts.items()
+            if new != source.texts
+        }
+        return contents | {change.file: change.new for change in port.changes}
+
+    def add_to(self, port: Port, release: str | None) -> None:
+        """Add the service's changes, leftovers and notes to a port.
+
+        `release` may be None only if no code of the service uses the SDK.
+        """
+        context, service = self.context, self.service
+        port.services.append((service.folder, release))
+        failures = dict(service.unreadable)
+        if release is None or not service.sdk_scripts():
+            dependencies = self._resolve_packages(release, {})
+        else:
+            self._announce("resolving the names in")
+            draft = self._rewrite(release, self._resolve_receivers(release))
+            scripts = self._scripts_of(draft)
+            dependencies = self._resolve_packages(release, scripts)
+            self._announce("verifying")
+            findings = self._verify(release, scripts, dependencies, port)
+            self._add_code(port, draft, findings, dependencies)
+            data_files.port_prompts(
+                port, [file for file in self.prompts if file in context.chosen], draft.app.api
+            )
+            port.planner_choices += draft.app.planner_choices
+            port.notes += _notes_on(draft.app)
+            failures |= self._parsed[1] | draft.failures
+        port.leftovers += [
+            Leftover(file, 1, f"it is left alone, since {reason}")
+            for file, reason in failures.items()
+            if file in context.chosen
+        ]
+        data_files.port_declarations(port, service.declarations, dependencies, context.chosen)
+
+    def _announce(self, stage: str) -> None:
+        if len(self.service.scripts) > _MANY_FILES:
+            self.context.say(f"{stage} {len(self.service.scripts):,} files")
+
+    @cached_property
+    def _roots(self) -> list[Path]:
+        return self.service.import_roots(self.context.project.pythonpath)
+
+    @cached_property
+    def _parsed(self) -> tuple[list[Source], dict[Path, str]]:
+        """Return the service's parsed sources, and the reason for each file that did not parse."""
+        sources, failures = [], {}
+        for path in self.service.scripts:
+            try:
+                if path.suffix == ".py" and path.stat().st_size > limits.FILE_BYTES:
+                    raise UsageError("it is past the limit on size")
+                sources.append(Source(path, path.read_bytes()))
+            except UsageError as error:
+                failures[path] = str(error)
+            except RecursionError:
+                failures[path] = "it is nested too deeply"
+        return sources, failures
+
+    def _resolve_receivers(self, release: str) -> ReceiverKinds:
+        """Return what the captures and the type checker know of the objects in the old code."""
+        imports = Imports(self._roots, [unpack(SDK, release)], self.context.modern_python)
+        return ReceiverKinds(
+            self.context.captured_classes, checked_classes(self.service.scripts, imports)
+        )
+
+    def _rewrite(self, release: str, receivers: ReceiverKinds) -> _Draft:
+        """Apply the rewrites to each chosen source, in memory."""
+        context, sources = self.context, self._parsed[0]
+        app = App(
+            Values(sources, receivers),
+            ReleaseBehavior(release),
+            context.modern_names,
+            context.captured_plans,
+            context.forced_form,
+        )
+        app.contracts = collect_old_contracts(plans_to_keep(app), context.environments, context.say)
+        self._announce("rewriting")
+        draft, rules = _Draft(app), rewrites.rules()
+        for source in (source for source in sources if source.path in context.chosen):
+            try:
+                draft.texts[source] = Editor(app, source, rules).run()
+            except UsageError:
+                raise
+            # One file with a form that no rule expects must not cost the user all the others.
+            except Exception as error:
+                draft.texts[source] = source.texts
+                draft.failures[source.path] = (
+                    f"plandiff failed to rewrite it ({type(error).__name__}: {error})"
+                )
+        for path, text in app.new_modules.items():
+            draft.texts[Source(path, text.encode())] = [text]
+        return draft
+
+    def _scripts_of(self, draft: _Draft) -> dict[Path, Script]:
+        """Return all the service's scripts, with the draft's code in place of the old."""
+        rewritten = {
+            source.path: Script(source.path, source.content_with(texts))
+            for source, texts in draft.texts.items()
+        }
+        return self.service.scripts | rewritten
+
+    def _resolve_packages(
+        self, release: str | None, scripts: Mapping[Path, Script]
+    ) -> Dependencies:
+        """Return the service's packages as they have to be for its ported scripts."""
+        needs = packages.needs_of(scripts.values(), site_packages_of(self.context.modern_python))
+        notebooks = [path for path in self.service.scripts if path.suffix.lower() == ".ipynb"]
+        return resolve_dependencies(
+            [*self.service.declarations, *notebooks], release, needs, self.context.say
+        )
+
+    def _verify(
+        self, release: str, scripts: Mapping[Path, Script], dependencies: Dependencies, port: Port
+    ) -> list[Finding]:
+        """Return what is newly wrong in the ported scripts, or may be."""
+        old_scripts = {}
+        for path, script in self.service.scripts.items():
+            old_path = self.context.before_port(path)
+            with suppress(OSError, ValueError):
+                old_scripts[path] = (
+                    script if old_path == path else Script(path, old_path.read_bytes())
+                )
+        moved = packages.moved_packages(release, scripts, dependencies, port.notes.append)
+        other_files = [
+            *self.prompts,
+            *(file for root in self._roots for file in root.glob("*.env*")),
+        ]
+        other_texts = [file.read_text("utf-8", "replace") for file in other_files if file.is_file()]
+        return Verifier(
+            release, old_scripts, moved, self._roots, self.context.modern_python, other_texts
+        ).findings(scripts)
+
+    def _add_code(
+        self, port: Port, draft: _Draft, findings: Sequence[Finding], dependencies: Dependencies
+    ) -> None:
+        """Mark the findings in the draft, and add its changes and all its marks to the port."""
+        by_part = defaultdict(list)
+        for finding in findings:
+            by_part[finding.file, finding.cell].append((finding.line, finding.advice))
+        for source, texts in draft.texts.items():
+            new_texts = []
+            for cell, text in zip(source.cell_numbers, texts, strict=True):
+                if found := by_part.get((source.path, cell)):
+                    text = marks.add_marks(text, found)
+                if source.path in dependencies.ported:
+                    text = port_pip_commands(with_magics(text), dependencies.changes)
+                port.leftovers += [
+                    Leftover(source.path, line, advice, cell)
+                    for line, advice in marks.find_marks(text)
+                ]
+                new_texts.append(text)
+            content = source.content_with(new_texts)
+            if source.path in draft.app.new_modules:
+                port.changes.append(Change(source.path, None, content, ("", new_texts[0])))
+            elif content != source.saved.content:
+                diff_texts = source.text_for_diff(source.texts), source.text_for_diff(new_texts)
+                port.changes.append(Change(source.path, source.saved.content, content, diff_texts))
+
+
+def _notes_on(app: App) -> Iterator[str]:
+    """Yield what the user should know of a rewritten service, beside what is left to do."""
+    yield from app.notes
+    if app.keeps_azure_version and any(choice.form != "flow" for choice in app.planner_choices):
+        yield "Azure keeps its old api_version; raise that for function calling"
+    if app.api.prompts_as_system:
+        yield (
+            f"{app.api.release} sent a lone prompt as a system message, which the modern SDK never "
+            "does. `plandiff run` shows each one, for you to accept"
+        )

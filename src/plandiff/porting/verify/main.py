@@ -1,0 +1,177 @@
+"""Check the old code on its packages and the port on the new ones, and list what is newly wrong."""
+
+import ast
+import re
+import textwrap
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from plandiff.environments.history import ReleaseBehavior
+from plandiff.environments.type_checker import Diagnostic, Imports, Script, check
+from plandiff.porting.verify.api import api_of
+from plandiff.porting.verify.api_changes import ApiChanges
+from plandiff.porting.verify.behaviors import Behaviors
+from plandiff.porting.verify.taint import Taint
+
+_LONGEST_MESSAGE = 200
+
+
+class MovedPackage(NamedTuple):
+    """A MovedPackage is a package that the app imports, and whose version the port changes."""
+
+    # This is the dotted name by which the package is imported.
+    module: str
+    # This is the package's name and new version, for messages.
+    label: str
+    # These are the unpacked releases. There is no new one if the package is no longer installed.
+    old: Path
+    new: Path | None
+
+
+class Finding(NamedTuple):
+    """A Finding is a line of the ported code that is, or may be, broken."""
+
+    file: Path
+    cell: int | None
+    line: int
+    advice: str
+
+
+@dataclass
+class Verifier:
+    """A Verifier checks the port of one service, whose files all move between the same releases."""
+
+    old_release: str
+    old_scripts: Mapping[Path, Script]
+    # The SDK comes first.
+    packages: Sequence[MovedPackage]
+    # These are the app's folders that its imports start from.
+    roots: Sequence[Path]
+    modern_python: Path
+    # These are the texts of the app's prompt files and of its samples of environment variables.
+    other_texts: Sequence[str]
+
+    @cached_property
+    def _changes(self) -> dict[str, ApiChanges]:
+        """Return what differs in each package that is still installed, by the package's module."""
+        words = {
+            word for script in self.old_scripts.values() for word in re.findall(r"\w+", script.text)
+        }
+        return {
+            package.module: ApiChanges(
+                api_of(package.old), api_of(package.new), words, package.label
+            )
+            for package in self.packages
+            if package.new
+        }
+
+    def findings(self, scripts: Mapping[Path, Script]) -> list[Finding]:
+        """Return what is wrong, or may be, in the ported scripts and was not in the old ones."""
+        texts = [*(script.text for script in scripts.values()), *self.other_texts]
+        behaviors = Behaviors(ReleaseBehavior(self.old_release), texts)
+        old_imports = Imports(self.roots, [p.old for p in self.packages], self.modern_python)
+        imports = Imports(self.roots, [p.new for p in self.packages if p.new], self.modern_python)
+        # Parsing changes the filters for warnings, which is not safe to do on two threads.
+        old_trees = {path: script.tree for path, script in self.old_scripts.items()}
+        with ThreadPoolExecutor() as threads:
+            old_check = threads.submit(check, self.old_scripts, old_imports)
+            probers: list[ApiChanges | Behaviors] = [*self._changes.values(), behaviors]
+            results = check(
+                scripts,
+                imports,
+                lambda tree: [node for each in probers for node in each.probes(tree)],
+            )
+        old_results = old_check.result()
+        trees = {path: script.tree for path, script in scripts.items() if script.tree}
+        taints = {module: Taint(trees, [module]) for module in self._changes}
+        findings = []
+        for path, script in scripts.items():
+            old, types = self.old_scripts.get(path), results[path].types
+            old_errors = old_results[path].errors if old else []
+            found = list(_new_errors(old, old_errors, script, results[path].errors))
+            if script.tree and old and (old_tree := old_trees[path]):
+                old_calls = {
+                    ast.dump(node) for node in ast.walk(old_tree) if isinstance(node, ast.Call)
+                }
+                for module, changes in self._changes.items():
+                    found += changes.findings(script.tree, types, taints[module], old_calls)
+                    if module in old.text:
+                        for old_try, new_try in _paired_try_statements(old_tree, script.tree):
+                            found += changes.stale_handlers(old_try, new_try)
+                found += behaviors.findings(script.tree, script.text, types)
+            elif old and self.packages[0].module in script.text:
+                found.append(
+                    (1, "plandiff's Python cannot parse this file, so only its types were checked")
+                )
+            findings += [Finding(path, *script.place_of(line), advice) for line, advice in found]
+        return findings
+
+
+def _new_errors(
+    old: Script | None, old_errors: Sequence[Diagnostic], new: Script, errors: Sequence[Diagnostic]
+) -> Iterator[tuple[int, str]]:
+    """Yield the line and the message of each of the checker's errors that the old code lacked.
+
+    On a line that the port left as it was, any old error of the same rule is taken to be the same
+    one, since a message names types that may have been renamed. Elsewhere, the whole message has
+    to match.
+    """
+    old_line_of = _unchanged_lines(old.text, new.text) if old and errors else {}
+    kept_lines = set(old_line_of.values())
+    known = Counter(
+        _identity(error, error.line if error.line in kept_lines else None) for error in old_errors
+    )
+    for error in errors:
+        identity = _identity(error, old_line_of.get(error.line))
+        if known[identity] > 0:
+            known[identity] -= 1
+        else:
+            message = textwrap.shorten(error.message, _LONGEST_MESSAGE, placeholder=" ...")
+            yield error.line, f"with the new packages, the type checker says: {message}"
+
+
+def _identity(error: Diagnostic, unchanged_line: int | None) -> tuple[str, object]:
+    """Return a key that is equal for an old error and a new one that count as the same."""
+    if unchanged_line is None:
+        return error.rule, error.message
+    # The last name in a message is the missing attribute or module, which does not get renamed.
+    names = re.findall(r"`([^`]*)`", error.message)
+    is_about_a_name = error.rule in ("missing-attribute", "unresolved-import")
+    return error.rule, (unchanged_line, names[-1] if names and is_about_a_name else "")
+
+
+def _unchanged_lines(old: str, new: str) -> dict[int, int]:
+    """Return the old number of each line of the new text that the old text has too."""
+    blocks = SequenceMatcher(
+        None, old.split("\n"), new.split("\n"), autojunk=False
+    ).get_matching_blocks()
+    return {
+        start + n: old_start + n for old_start, start, size in blocks for n in range(1, size + 1)
+    }
+
+
+def _paired_try_statements(old: ast.Module, new: ast.Module) -> Iterator[tuple[ast.Try, ast.Try]]:
+    """Yield each old `try` with its ported form. They are matched by their order."""
+    old_tries, new_tries = (
+        sorted(
+            (node for node in ast.walk(tree) if isinstance(node, ast.Try)),
+            key=lambda node: node.lineno,
+        )
+        for tree in (old, new)
+    )
+    if len(old_tries) == len(new_tries):
+        yield from zip(old_tries, new_tries, strict=True)
+        return
+    old_keys, new_keys = (
+        [len(node.handlers) for node in tries] for tries in (old_tries, new_tries)
+    )
+    for old_start, start, size in SequenceMatcher(None, old_keys, new_keys).get_matching_blocks():
+        yield from zip(
+            old_tries[old_start : old_start + size], new_tries[start : start + size], strict=True
+        )
