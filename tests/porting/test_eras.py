@@ -34,7 +34,7 @@ class Journey:
         old = self.folder.plandiff("capture", "--program", "main.py", env=self.env, stdin=stdin)
         assert old.returncode == 0, old.stderr
         prompts = self.prompts()
-        ported = self.folder.plandiff("port", "--write")
+        ported = self.folder.plandiff("port", "--write", "--no-run")
         assert ported.returncode == 0, ported.stdout + ported.stderr
         assert self.folder.plandiff("port").stdout == "Nothing to change, nothing left by hand\n"
         assert [(r.problems, r.differences) for r in self.results()] == [([], [])]

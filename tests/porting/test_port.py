@@ -115,6 +115,7 @@ def test_a_value_is_followed_from_file_to_file(app):
     assert app.read("shop/use.py") == "def load(k): k.add_plugin(object(), 'P')"
 
 
+@pytest.mark.long
 def test_a_notebook_changes_only_in_the_cells_that_need_it(app):
     cells = [
         "# Title",
@@ -142,11 +143,13 @@ def test_a_notebook_changes_only_in_the_cells_that_need_it(app):
 PINS = {
     "requirements.txt": (
         "Semantic_Kernel[mongo] >=0.4,<0.5  # ours\r\nopenai==0.28.1\r\nflask==2.0\r\nnumpy>=1\r\n",
-        "Semantic_Kernel[mongo]==1.36.0  # ours\r\nhttpx\r\nopenai==OPENAI\r\nflask==2.0\r\nnumpy>=1\r\n",
+        "Semantic_Kernel[mongo]==1.36.0  # ours\r\nhttpx\r\n"
+        "openai==OPENAI\r\nflask==2.0\r\nnumpy>=1\r\n",
     ),
     "pyproject.toml": (
         '[project]\ndependencies = [\n  "semantic-kernel==0.5.1.dev0",  # ours\n  "flask",\n]\n',
-        '[project]\ndependencies = [\n  "semantic-kernel==1.36.0",  # ours\n  "flask",\n  "httpx",\n]\n',
+        '[project]\ndependencies = [\n  "semantic-kernel==1.36.0",  # ours\n'
+        '  "flask",\n  "httpx",\n]\n',
     ),
     "web/pyproject.toml": (
         '[tool.poetry.dependencies]\nsemantic-kernel = {version = "^0.5.1.dev0"}\n',
@@ -156,7 +159,10 @@ PINS = {
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    "encoding",
+    ["utf-16", *(pytest.param(e, marks=pytest.mark.sweep) for e in ("utf-8", "utf-8-sig"))],
+)
 def test_pins_move_and_the_files_keep_their_form(app, encoding):
     def saved(name, text):
         return text.encode(encoding if name.endswith(".txt") else "utf-8")

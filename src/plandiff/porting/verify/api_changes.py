@@ -78,7 +78,9 @@ class ApiChanges:
             if name not in self._changes or name in _EVERYDAY_MEMBERS:
                 continue
             classes = {*union_members(types.get(receiver, "Unknown"))} - {"None"}
-            is_unknown = all(name in _UNKNOWN_TYPES or name.startswith("@Todo") for name in classes)
+            is_unknown = not classes or any(
+                name in _UNKNOWN_TYPES or name.startswith("@Todo") for name in classes
+            )
             if is_unknown and not (taint.may_hold(receiver) or self._is_distinctive(name)):
                 continue
             for change in self._changes[name]:

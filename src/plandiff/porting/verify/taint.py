@@ -30,6 +30,21 @@ _PLAIN_RESULTS = (
     "dumps",
 )
 
+# These methods keep their argument in their object, also when they are handed on as callbacks.
+_STORING_METHODS = (
+    "append",
+    "appendleft",
+    "add",
+    "extend",
+    "insert",
+    "update",
+    "setdefault",
+    "put",
+    "put_nowait",
+    "set_result",
+    "__setitem__",
+)
+
 
 class Taint:
     """A Taint knows which names of an app may hold an object from one of some packages."""
@@ -74,6 +89,8 @@ class Taint:
         self._scopes[node] = scopes
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             self._locals[scopes[-1]].add(node.id)
+        elif isinstance(node, ast.MatchAs | ast.MatchStar) and node.name:
+            self._locals[scopes[-1]].add(node.name)
         elif isinstance(node, ast.arg):
             self._locals[scopes[-1]].add(node.arg)
         elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
@@ -91,9 +108,12 @@ class Taint:
             self._locals[node].difference_update(*(statement.names for statement in shared))
 
     def _key_of(self, node: ast.Name) -> _Key:
+        return self._key_at(node.id, node)
+
+    def _key_at(self, name: str, node: ast.AST) -> _Key:
         """Return a variable's key. A module's variables can be imported, so they have no scope."""
         functions = reversed(self._scopes[node][1:])
-        return next((scope for scope in functions if node.id in self._locals[scope]), None), node.id
+        return next((scope for scope in functions if name in self._locals[scope]), None), name
 
     def _seed(self, statement: ast.Import | ast.ImportFrom, packages: Collection[str]) -> None:
         """Taint the names that a statement imports from the packages."""
@@ -117,6 +137,10 @@ class Taint:
                         yield source, self._keys_in(node.target)
             case ast.For() | ast.AsyncFor() | ast.comprehension():
                 yield node.iter, self._keys_in(node.target)
+            case ast.Match():
+                patterns = (inner for case in node.cases for inner in ast.walk(case.pattern))
+                names = (getattr(pattern, "name", None) for pattern in patterns)
+                yield node.subject, [self._key_at(name, node) for name in names if name]
             case ast.withitem(optional_vars=ast.expr() as target):
                 yield node.context_expr, self._keys_in(target)
             case ast.arg(annotation=ast.expr() as annotation):
@@ -154,6 +178,9 @@ class Taint:
             # The callee may hand a callback any of the other arguments, or an object of its own.
             yield call, self._parameters_of(callback)
             yield ast.Attribute(ast.Constant(None), last_name(call)), self._parameters_of(callback)
+        for value in values:
+            if isinstance(value, ast.Attribute) and value.attr in _STORING_METHODS:
+                yield call, self._keys_in(value.value)
         if isinstance(call.func, ast.Lambda):
             yield given, self._parameters_of(call.func)
         elif last_name(call) == "setattr" and call.args:
