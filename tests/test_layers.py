@@ -100,3 +100,9 @@ def test_only_the_eras_know_a_release_by_number():
             texts = [getattr(node, "value", "") for node in nodes_of(file)]
             named = [t for t in texts if isinstance(t, str) and RELEASE.search(t)]
             assert [text for text in named if " " not in text] == [], file
+
+
+def test_verifying_a_port_shares_no_code_with_making_it():
+    for file in (SOURCE / "porting/verify").glob("*.py"):
+        porting = [parts for parts in imports_of(file) if parts[:2] == ["plandiff", "porting"]]
+        assert all(parts[2] == "verify" for parts in porting), file

@@ -186,3 +186,16 @@ def test_only_the_projects_own_paths_become_relative():
     assert paths.make_relative(text, (("/srv/shop", "."), ("/app", "."))) == (
         'File "a.py" in .: ./b, /srv/shop2/c, /x/srv/shop/d, /app/e'
     )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sk-python-azure-functions-chatgpt-plugin/main.py",
+        "if not api_key:\n    raise ValueError",
+        "azure-keyvault-secrets==4.8.0",
+        'azure-keyvault-secrets = "^4.8.0"',
+    ],
+)
+def test_a_folder_a_keyword_or_a_version_is_no_secret(text):
+    assert conceal(text) == text

@@ -33,7 +33,9 @@ def app(folder):
 
 def test_a_port_passes_and_the_planners_request_is_only_shown(app):
     result = app.judge(PLANNED, EXPLICIT)
-    assert (result.verdict, result.old.result, result.unseen) == ("same", "id:A\n", [])
+    assert (result.verdict, result.old.result) == ("same", "id:A\n")
+    (unseen,) = result.unseen
+    assert unseen.kind == "choice" and "fixed flow in the planner's place" in unseen.detail
     assert len(result.old.planning) == 1 and len(result.old.steps) == 2
 
 
