@@ -212,3 +212,12 @@ def test_the_command_prints_a_diff_with_no_secret_and_no_escape_code(app):
     written = app.read("../port.json")
     assert json.loads(written)["format"] == 1
     assert key not in done.stdout + written and "\x1b" not in done.stdout
+
+
+@pytest.mark.parametrize("terms", [400, 2500])
+def test_code_that_is_too_deep_is_listed_and_the_rest_is_ported(app, terms):
+    app.write("deep.py", OLD + " + ".join(["'a'"] * terms))
+    app.write("main.py", OLD)
+    data = app.port(write=False)
+    assert {leftover["file"] for leftover in data["by_hand"]} == {"deep.py"}
+    assert "main.py" in [file["file"] for file in data["files"]]

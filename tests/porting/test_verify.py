@@ -3,7 +3,7 @@
 import pytest
 from labels import commit, edit
 
-from plandiff.porting.marks import add_marks
+from plandiff.porting.marks import add_marks, find_marks
 
 # Each line that ends in `# !` has to be marked, and no other.
 FILES = {
@@ -14,6 +14,7 @@ FILES = {
             return session["kernel"].create_new_context()  # !
 
         sk.Kernel().clear_all_services()  # !
+        sk.memory.VolatileMemoryStore()  # !
     """,
     "own.py": """
         import semantic_kernel as sk
@@ -70,6 +71,7 @@ def test_a_package_whose_pin_moves_is_checked_too(app):
         ("x = f(\n  1,\n  2)\n", 3, 1),
         ('a = 1\nb = """\n{c}\n"""', 3, 2),
         ("a = 1\n@one\n@two(\n)\ndef f(\n  x): pass\n", 6, 2),
+        ("a = 1\rb = 2\r", 2, 2),
         ("if a:\r\n\tb = 1 + \\\r\n 2\r\n", 3, 2),
     ],
 )
@@ -78,6 +80,7 @@ def test_a_mark_goes_above_the_whole_statement(code, line, marked_line):
     lines = marked.splitlines(keepends=True)
     assert lines.pop(marked_line - 1).strip() == "# TODO(port): one\\nline"
     assert "".join(lines) == code
+    assert [line for line, _ in find_marks(marked)] == [marked_line]
     assert add_marks(marked, [(line + 1, "again")]) == marked
 
 
@@ -93,7 +96,7 @@ HIDDEN_CHANGE = """
 @pytest.mark.long
 def test_written_code_is_run_and_a_difference_is_listed_at_its_line(app):
     app.write("main.py", HIDDEN_CHANGE)
-    app.write("cases/main.yaml", CASE + "expect: {status: completed}")
+    app.write("cases/main.yaml", CASE + "expect: {steps: 0}")
     commit(app.path)
     unrun = app.plandiff("port", "--write", "--no-run")
     assert unrun.returncode == 0 and "checked, but not run" in unrun.stdout

@@ -37,6 +37,11 @@ def supported_release(release: str, say: Callable[[str], None]) -> str:
     return str(releases.parse_supported("old", release))
 
 
+def names_supported_release(pin: Pin | None) -> bool:
+    """Check whether a pin is exact, and is of a release that `supported_release` accepts."""
+    return bool(pin and pin.release and not is_before(pin.release, "0.3.0"))
+
+
 def fitting_releases(
     pin: Pin | None, scripts: Mapping[Path, Script], say: Callable[[str], None]
 ) -> list[str]:

@@ -31,6 +31,9 @@ _ONLY_ABOUT_NONE = re.compile(
 )
 _EXPECTED_AND_FOUND = re.compile(r"[Ee]xpected `(.*)`, found `(.*)`")
 
+# What reads a tree is recursive, and a deeper tree would exhaust Python's stack.
+_DEEPEST_CODE = 150
+
 
 class Script:
     """A Script is a Python file, or a notebook's cells joined into one text."""
@@ -65,12 +68,16 @@ class Script:
 
     @cached_property
     def tree(self) -> ast.Module | None:
-        """Return the parsed code, or None if the Python that plandiff runs on cannot parse it."""
+        """Return the parsed code, or None if it is too deep, or too new for plandiff's Python."""
         try:
             with warnings.catch_warnings(action="ignore"):
-                return ast.parse(self.text)
+                tree = ast.parse(self.text)
         except (SyntaxError, ValueError, RecursionError):
             return None
+        level: list[ast.AST] = [tree]
+        for _ in range(_DEEPEST_CODE):
+            level = [child for node in level for child in ast.iter_child_nodes(node)]
+        return None if level else tree
 
 
 class Diagnostic(NamedTuple):
@@ -86,6 +93,8 @@ class Checked:
     """Checked holds what the checker has to say about one script."""
 
     errors: list[Diagnostic] = field(default_factory=list)
+    # These are the lines that read a submodule as an attribute of its package, with its name.
+    submodules: list[tuple[int, str]] = field(default_factory=list)
     # This holds the checker's text for the type of each expression that was asked about.
     types: dict[ast.expr, str] = field(default_factory=dict)
 
@@ -133,6 +142,8 @@ def check(
             if rule == "revealed-type":
                 if node := probes[path].get((start["line"], start["column"])):
                     results[path].types[node] = message.removeprefix("Revealed type: ").strip("`")
+            elif rule == "possibly-missing-submodule":
+                results[path].submodules.append((start["line"], message.split("`")[1]))
             elif item["severity"] not in ("info", "minor") and not _is_noise(message, path):
                 results[path].errors.append(Diagnostic(start["line"], rule, message))
     return results

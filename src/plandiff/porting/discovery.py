@@ -116,8 +116,9 @@ def _read_into(service: Service, file: Path) -> None:
         service.unreadable[file] = f"it cannot be read: {error.strerror}"
     except ValueError as error:
         if SDK.encode() in content.replace(b"\0", b""):
-            kind = "Python text" if file.suffix == ".py" else "a notebook that Jupyter saves today"
-            service.unreadable[file] = f"it is not {kind}: {error}"
+            is_notebook = file.suffix.lower() == ".ipynb"
+            reason = "Jupyter has to save it again" if is_notebook else f"it is not text: {error}"
+            service.unreadable[file] = reason
 
 
 def _connected(own: Mapping[Path, Script], shared: Mapping[Path, Script]) -> dict[Path, Script]:

@@ -28,7 +28,7 @@ def add_marks(code: str, findings: Iterable[tuple[int, str]]) -> str:
         text = "".join(lines[top - 1 : end])
         if TODO_PREFIX not in text and ACCEPTED not in text:
             advice_by_start.setdefault(start, advice)
-    line_end = "\r\n" if "\r\n" in code else "\n"
+    line_end = next((end for end in ("\r\n", "\r") if lines and lines[0].endswith(end)), "\n")
     for start, advice in sorted(advice_by_start.items(), reverse=True):
         indent = re.split(r"\S", lines[start - 1], maxsplit=1)[0]
         lines.insert(start - 1, f"{indent}{TODO_PREFIX}{escape_comment(advice)}{line_end}")
@@ -55,6 +55,6 @@ def _statement_spans(lines: list[str]) -> Iterator[tuple[int, int]]:
 
 def find_marks(code: str) -> Iterator[tuple[int, str]]:
     """Yield the line and the advice of each TODO comment that a port has left in some code."""
-    for number, line in enumerate(code.split("\n"), 1):
+    for number, line in enumerate(io.StringIO(code, newline=""), 1):
         if line.lstrip().startswith(TODO_PREFIX):
             yield number, line.strip()[len(TODO_PREFIX) :]

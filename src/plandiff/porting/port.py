@@ -62,7 +62,7 @@ def prepare_port(options: PortOptions, project: Project, say: Say) -> Port:
     port = Port()
     with _earlier_code(project) as before_port:
         services = find_services(files, root, before_port)
-        if not (services or named_release):
+        if not (services or project.file.exists() or named_release):
             raise UsageError("nothing here uses Semantic Kernel, or names it as a dependency")
         (python,) = prepare([Recipe("modern", python=options.python)], say)
         context = Context(
@@ -89,7 +89,7 @@ def prepare_port(options: PortOptions, project: Project, say: Say) -> Port:
                 continue
             porter = ServicePorter(context, service, prompts)
             # Among several services, an exact pin says more than one release for the whole project.
-            has_own_release = len(services) > 1 and service.pin and service.pin.release
+            has_own_release = len(services) > 1 and narrowing.names_supported_release(service.pin)
             try:
                 release = (
                     named_release

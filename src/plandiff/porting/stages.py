@@ -130,11 +130,15 @@ class ServicePorter:
     def _parsed(self) -> tuple[list[Source], dict[Path, str]]:
         """Return the service's parsed sources, and the reason for each file that did not parse."""
         sources, failures = [], {}
-        for path in self.service.scripts:
+        for path, script in self.service.scripts.items():
             try:
                 if path.suffix == ".py" and path.stat().st_size > limits.FILE_BYTES:
                     raise UsageError("it is past the limit on size")
-                sources.append(Source(path, path.read_bytes()))
+                source = Source(path, path.read_bytes())
+                if script.tree is None:
+                    # Code that is too deep fails here by itself, and not later among all the rest.
+                    Values([source])
+                sources.append(source)
             except UsageError as error:
                 failures[path] = str(error)
             except RecursionError:

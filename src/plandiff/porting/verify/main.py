@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from plandiff.environments.history import ReleaseBehavior
-from plandiff.environments.type_checker import Diagnostic, Imports, Script, check
+from plandiff.environments.type_checker import Checked, Diagnostic, Imports, Script, check
 from plandiff.porting.verify.api import api_of
 from plandiff.porting.verify.api_changes import ApiChanges
 from plandiff.porting.verify.behaviors import Behaviors
@@ -95,6 +95,7 @@ class Verifier:
             old, types = self.old_scripts.get(path), results[path].types
             old_errors = old_results[path].errors if old else []
             found = list(_new_errors(old, old_errors, script, results[path].errors))
+            found += self._unimported_submodules(script, results[path])
             if script.tree and old and (old_tree := old_trees[path]):
                 old_calls = {
                     ast.dump(node) for node in ast.walk(old_tree) if isinstance(node, ast.Call)
@@ -111,6 +112,17 @@ class Verifier:
                 )
             findings += [Finding(path, *script.place_of(line), advice) for line, advice in found]
         return findings
+
+    def _unimported_submodules(self, script: Script, result: Checked) -> Iterator[tuple[int, str]]:
+        """Yield a finding for each use such as `sk.memory` of a submodule that is not imported.
+
+        The old release may have imported it in passing, which a type checker cannot tell.
+        """
+        sdk = self.packages[0]
+        for line, name in result.submodules:
+            is_imported = re.search(rf"(from|import) {sdk.module}\.{name}\b", script.text)
+            if sdk.new and (sdk.new / sdk.module / name).is_dir() and not is_imported:
+                yield line, f"the SDK may no longer load this itself; import {sdk.module}.{name}"
 
 
 def _new_errors(
