@@ -13,7 +13,7 @@ from plandiff.cases.paths import display_path
 from plandiff.cases.project import Project
 from plandiff.environments.declared import pyproject_requirements, read_toml
 from plandiff.environments.pins import is_requirements_file
-from plandiff.environments.requirements import SDK, Requirements, gather_requirements, package_name
+from plandiff.environments.requirements import SDK, gather_requirements, package_name
 from plandiff.errors import UsageError
 from plandiff.porting.changes import Change, Port
 from plandiff.porting.saved import SavedFile
@@ -166,31 +166,24 @@ def _modern_requirements(port: Port, project: Project) -> str | list[str] | None
     if len(port.services) != 1 or not port.requirements or modern.interpreter or names_a_file:
         return None
     file, ported = next(iter(port.requirements.items()))
-    if not is_requirements_file(file):
-        # A pyproject's groups are for development, and the settings cannot name such a file.
-        ported = Requirements(
-            tuple(
-                line
-                for line in ported.requested
-                if package_name(line) in _main_packages(file, ported)
-            )
-        )
-    declared = set(map(package_name, ported.requested))
+    lines = list(ported.requested)
+    if file.name == "pyproject.toml":
+        # A pyproject's groups are for development, so the gate does not install them.
+        left_out = _packages_only_in_groups(file)
+        lines = [line for line in lines if package_name(line) not in left_out]
+    declared = set(map(package_name, lines))
     others = [line for line in modern.requirements if package_name(line) not in declared]
     if not is_requirements_file(file):
-        return [*ported.requested, *others]
+        return [*lines, *others]
     name = Path(os.path.relpath(file, project.file.parent)).as_posix()
     return [f"-r {name}", *others] if others else name
 
 
-def _main_packages(file: Path, ported: Requirements) -> set[str]:
-    """Return the packages among a declaration's ported ones that are not just in a group of it."""
-    names = set(map(package_name, ported.requested))
-    if file.name != "pyproject.toml":
-        return names
-    tables = read_toml(file)
+def _packages_only_in_groups(pyproject: Path) -> set[str]:
+    """Return the packages, other than the SDK, that a pyproject names only in its groups."""
+    tables = read_toml(pyproject)
     main, every = (
         set(map(package_name, pyproject_requirements(tables, with_groups=groups)))
         for groups in (False, True)
     )
-    return names - (every - main - {SDK})
+    return every - main - {SDK}

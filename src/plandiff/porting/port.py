@@ -181,8 +181,10 @@ def _find_release(porter: ServicePorter, port: Port, say: Say) -> str | None:
         return narrowing.lowest_if_modern(pin)
     fitting = narrowing.fitting_releases(pin, scripts, say)
     *others, newest = narrowing.one_of_each_behavior(fitting)
-    if any(porter.preview(release) != porter.preview(newest) for release in others):
-        raise narrowing.ambiguity_error(fitting)
+    if others:
+        newest_port = porter.preview(newest)
+        if any(porter.preview(release) != newest_port for release in others):
+            raise narrowing.ambiguity_error(fitting)
     span = (
         newest
         if len(fitting) == 1
