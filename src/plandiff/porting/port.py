@@ -88,14 +88,16 @@ def prepare_port(options: PortOptions, project: Project, say: Say) -> Port:
             ):
                 continue
             porter = ServicePorter(context, service, prompts)
-            # Among several services, an exact pin says more than one release for the whole project.
-            has_own_release = len(services) > 1 and narrowing.names_supported_release(service.pin)
+            # The settings name one release, which among several services may be any one's. And an
+            # exact pin says more than an option for the whole project.
+            takes_named_release = len(services) == 1 or (
+                options.sdk and not narrowing.names_supported_release(service.pin)
+            )
             try:
-                release = (
-                    named_release
-                    if named_release and not has_own_release
-                    else _find_release(porter, port, say)
-                )
+                if named_release and takes_named_release:
+                    release: str | None = named_release
+                else:
+                    release = _find_release(porter, port, say)
             except UsageError as error:
                 if len(services) == 1:
                     raise
