@@ -3,8 +3,11 @@
 from functools import cache
 from pathlib import Path
 
+from plandiff.environments.api import api_of
 from plandiff.environments.history import ReleaseBehavior
 from plandiff.environments.interpreters import Recipe, prepare
+from plandiff.environments.requirements import SDK, published_as
+from plandiff.environments.unpacked import unpack
 from plandiff.porting import rewrites
 from plandiff.porting.app import App
 from plandiff.porting.editor import Editor
@@ -21,6 +24,8 @@ def modern_names():
 def rewritten(code, release, name="app.py"):
     """Text for text, and bytes for bytes."""
     source = Source(Path("/nowhere", name), code.encode() if isinstance(code, str) else code)
-    app = App(Values([source]), ReleaseBehavior(release), modern_names())
+    releases = published_as(release), Recipe("modern").shipped_sdk
+    signatures = [api_of(unpack(SDK, each)) for each in releases]
+    app = App(Values([source]), ReleaseBehavior(release), modern_names(), *signatures)
     content = source.content_with(Editor(app, source, rewrites.rules()).run())
     return content.decode() if isinstance(code, str) else content

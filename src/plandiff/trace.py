@@ -94,6 +94,8 @@ class Call(BaseModel):
     context: ContextUse | None = Field(None, exclude=True)
     # Whether the function comes from an OpenAPI file. Each SDK gives those different parameters.
     is_operation: bool = Field(False, exclude=True)
+    # The text of each argument of a prompt that is not text itself.
+    received_texts: dict[str, str] = Field(default_factory=dict, exclude=True)
     # The arguments before the SDK's coercion.
     given: dict[str, Any] = Field(default_factory=dict, exclude=True)
     # This call's number in the run.

@@ -6,8 +6,7 @@ from labels import commit, git, notebook
 from plandiff.environments.history import ReleaseBehavior
 from plandiff.errors import UsageError
 from plandiff.porting.discovery import find_services, prompt_files_of
-from plandiff.porting.rewrites.prompt_folders import port_yaml_prompt
-from plandiff.porting.saved import SavedFile
+from plandiff.porting.rewrites.prompt_folders import port_yaml_text
 
 OLD = 'import semantic_kernel as sk\n\nsk.Kernel().import_skill(object(), "P")\n'
 
@@ -76,10 +75,26 @@ def test_the_prompts_of_another_language_or_tool_are_not_the_services(tmp_path):
     assert prompt_files_of(services[0], services, paths) == [tmp_path / name for name in own]
 
 
-def test_a_yaml_prompt_only_gains_lines(tmp_path):
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("", "input_variables:\n  - name: chat\n    TRUST\n"),
+        ("input_variables:\n- name: chat\n", "input_variables:\n- name: chat\n  TRUST\n"),
+        (
+            "input_variables:\n  - name: x\n",
+            "input_variables:\n  - name: x\n  - name: chat\n    TRUST\n",
+        ),
+    ],
+)
+def test_a_yaml_prompt_trusts_only_the_named_variable(old, new):
+    new = new.replace("TRUST", "allow_dangerously_set_content: true")
+    ported = port_yaml_text(f"name: a\n{old}template: Hi\n", ReleaseBehavior("1.20.0"), ["chat"])
+    assert ported == f"name: a\n{new}template: Hi\n"
+
+
+def test_a_yaml_prompt_only_gains_lines():
     def ported(text):
-        saved = SavedFile(tmp_path, text.encode())
-        return port_yaml_prompt(saved, ReleaseBehavior("0.9.6b1")).decode()
+        return port_yaml_text(text, ReleaseBehavior("0.9.6b1"), [])
 
     head = "name:   ask\ninput_variables:\n    -   name: x\n"
     tail = "template: |\n      Hi"

@@ -92,7 +92,7 @@ def test_what_cannot_be_read_or_ported_is_listed(app):
     app.write("p/f/skprompt.txt", "Hi")
     app.write("p/f/config.json", "{")
     app.write("poetry.lock", '[[package]]\nname = "semantic-kernel"\nversion = "0.5.1.dev0"')
-    app.write("main.py", OLD + "\nkernel.clear_all_services()\n")
+    app.write("main.py", OLD + "\nkernel.all_chat_services()\n")
     commit(app.path)
     for _ in range(2):
         left = {(item["file"], item["line"]) for item in app.port()["by_hand"]}
@@ -125,7 +125,7 @@ def test_a_notebook_changes_only_in_the_cells_that_need_it(app):
     ]
     cells += [
         "%time x = 1\nfiles = !ls\nawait kernel.run_async(f, input_str='é')",
-        "kernel.clear_all_services()",
+        "kernel.all_chat_services()",
     ]
     app.write("book.ipynb", json.dumps(json.loads(notebook(*cells)), indent=1, ensure_ascii=False))
     commit(app.path)
@@ -181,7 +181,7 @@ def test_pins_move_and_the_files_keep_their_form(app, encoding):
     ("plans", "flag", "form", "reason"),
     [
         ("aa", None, "flow", "2 captured runs agree"),
-        ("ab", None, "function-calling", "have 2 plans"),
+        ("ab", None, "function-calling", "have different plans"),
         ("", None, "function-calling", "no run of it is captured"),
         ("aa", "function-calling", "function-calling", "--planner says so"),
         ("ab", "flow", None, "a flow needs one plan"),
@@ -203,12 +203,12 @@ def test_the_evidence_or_the_flag_chooses_the_planners_form(app, plans, flag, fo
 
 def test_the_command_prints_a_diff_with_no_secret_and_no_escape_code(app):
     key = "sk-" + "a1B2c3D4" * 2 + "e5F6T3BlbkFJ" + "g7H8" * 5
-    app.write("main.py", OLD + f'KEY = "{key}"  # \x1b[2J\nkernel.clear_all_services()\n')
+    app.write("main.py", OLD + f'KEY = "{key}"  # \x1b[2J\nkernel.all_chat_services()\n')
     before = contents(app)
     done = app.plandiff("port", "--json", "../port.json")
     assert (done.returncode, contents(app)) == (1, before)
     assert '+kernel.add_plugin(object(), "P")' in done.stdout and "git init" in done.stdout
-    assert re.search("by hand  main.py:6: .* no attribute `clear_all_services`", done.stdout)
+    assert re.search("by hand  main.py:6: .* no attribute `all_chat_services`", done.stdout)
     written = app.read("../port.json")
     assert json.loads(written)["format"] == 1
     assert key not in done.stdout + written and "\x1b" not in done.stdout

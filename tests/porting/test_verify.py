@@ -2,7 +2,14 @@
 
 import pytest
 from labels import commit, edit
+from ports import rewritten
 
+from plandiff.environments.api import api_of
+from plandiff.environments.recipes import Recipe
+from plandiff.environments.removed import advice_for
+from plandiff.environments.requirements import SDK
+from plandiff.environments.unpacked import unpack
+from plandiff.porting.editor import TODO_PREFIX
 from plandiff.porting.marks import add_marks, find_marks
 
 # Each line that ends in `# !` has to be marked, and no other.
@@ -13,7 +20,7 @@ FILES = {
         def use(session):
             return session["kernel"].create_new_context()  # !
 
-        sk.Kernel().clear_all_services()  # !
+        sk.Kernel().all_chat_services()  # !
         sk.memory.VolatileMemoryStore()  # !
     """,
     "own.py": """
@@ -27,16 +34,28 @@ FILES = {
         sk.Kernel().never_existed()
         count: int = "wrong all along"
     """,
+    "stream.py": """
+        import semantic_kernel as sk
+        from semantic_kernel.contents.chat_message_content import ChatMessageContent
+
+        async def main(kernel: sk.Kernel):
+            async for piece in kernel.run_stream(kernel.func("P", "f")):
+                print(piece[0], ChatMessageContent)
+    """,
     "waived.py": """
         import semantic_kernel as sk
 
-        sk.Kernel().clear_all_services()  # port: ok
+        sk.Kernel().all_chat_services()  # port: ok
     """,
     "handler.py": """
         import semantic_kernel as sk
 
         try:
             sk.Kernel().import_semantic_plugin_from_directory(".", "missing")
+        except ValueError:
+            pass
+        try:
+            sk.Kernel().get_prompt_execution_settings_from_service(object)  # !
         except ValueError:  # !
             pass
     """,
@@ -108,3 +127,29 @@ def test_written_code_is_run_and_a_difference_is_listed_at_its_line(app):
     assert passed.returncode == 0 and "1 run of the cases passed" in passed.stdout
     app.write("cases/main.yaml", CASE + "expect: {")
     assert "could not be run" in app.plandiff("port", "--write").stdout
+
+
+@pytest.mark.parametrize(
+    "release",
+    [
+        "0.5.1.dev0",
+        "0.9.6b1",
+        *(
+            pytest.param(each, marks=pytest.mark.sweep)
+            for each in ("0.3.15.dev0", "0.4.7.dev0", "0.9.8b1", "1.3.0", "1.17.0", "1.28.1")
+        ),
+    ],
+)
+@pytest.mark.slow
+def test_each_removed_class_and_method_of_the_kernel_has_a_rewrite_or_advice(release):
+    old, modern = (api_of(unpack(SDK, each)) for each in (release, Recipe("modern").shipped_sdk))
+    classes = [name for name in old.classes.keys() - modern.classes.keys() if old.members(name)]
+    marked = [
+        name
+        for name in classes
+        if TODO_PREFIX in rewritten(f"from semantic_kernel.old import {name}\n\n{name}\n", release)
+    ]
+    methods = old.members("Kernel").keys() - modern.members("Kernel").keys()
+    public = [name for name in (*marked, *methods) if not name.startswith("_")]
+    assert len(public) > 3
+    assert [name for name in public if not advice_for(name)] == []

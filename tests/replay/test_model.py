@@ -172,3 +172,30 @@ def test_tools_are_compared_called_from_the_script_or_listed_as_unseen(folder):
         case + "plugins: {P: {old: 'plugin.py:P', modern: 'other.py:P'}}"
     ).differences
     assert (difference.cause, "codes.items.type" in difference.why) == ("tool-schema", True)
+
+
+@pytest.mark.parametrize(
+    ("old", "modern", "verdict"),
+    [
+        ("2023-05-15", "2024-10-21", "same"),
+        ("2023-05-15", "2025-01-01-preview", "diverged"),
+        ("2024-02-01", "2024-10-21", "diverged"),
+        ("2023-05-15", "2023-05-15", "diverged"),
+    ],
+)
+def test_azure_refuses_what_a_version_lacks_and_only_one_move_is_allowed(
+    folder, old, modern, verdict
+):
+    body = f"""
+        def f(self):
+            version = "{old}" if semantic_kernel_version().startswith("0") else "{modern}"
+            client = openai.AzureOpenAI(azure_endpoint="https://a.invalid", api_version=version)
+            tools = [{{"type": "function", "function": {{"name": "count"}}}}]
+            client.chat.completions.create(model="chat", messages=[], tools=tools)
+    """
+    header = "import importlib.metadata, openai\n"
+    header += "def semantic_kernel_version(): return importlib.metadata.version('semantic-kernel')"
+    folder.plugin(body, header=header)
+    result = folder.result(PLUGIN_CASE + "env: {AZURE_OPENAI_API_KEY: made-up}")
+    assert result.verdict == verdict
+    assert ("has no `tools`" in str(result.modern.steps[0].error)) == (old == modern)

@@ -80,6 +80,11 @@ def _normalize_call(old: Call, modern: Call) -> tuple[Call, Call]:
         old.calls, modern.calls, pair_inner_calls(old, modern)
     )
     old_copy.error = _propagated_error(old.error, old.calls, old_copy.calls)
+    if old.received and modern.received:
+        # A prompt shows an object as its text, so a port may as well pass that text.
+        texts = old.received_texts.items()
+        as_passed = {name: text for name, text in texts if modern.received.get(name) == text}
+        old_copy.received = old.received | as_passed
     if old.context is None:
         return old_copy, modern_copy
     if old.received is not None and modern.received is not None:

@@ -13,6 +13,9 @@ from plandiff.environments.requirements import published_as
 # The settings that early releases sent to the model when a prompt did not give them.
 IMPLICIT_SETTINGS = {"max_tokens": 256, "temperature": 0.0}
 
+# An Azure service reads its key from this variable, if it is given none.
+AZURE_KEY_VARIABLE = "AZURE_OPENAI_API_KEY"
+
 # The positional parameters of a service's constructor, from each release on. None means that they
 # are the same as in the modern SDK.
 _OPENAI_POSITIONS = {
@@ -104,6 +107,36 @@ class ReleaseBehavior:
     def finds_azure_credential(self) -> bool:
         """Check whether an Azure service that has no key signs in with `DefaultAzureCredential`."""
         return not self._is_before("1.10.0")
+
+    @property
+    def gives_plain_text(self) -> bool:
+        """Check whether a service's answers and a stream's pieces are strings, and not contents."""
+        return self._is_before("0.5.0")
+
+    @property
+    def honors_default_services(self) -> bool:
+        """Check whether `default_services` in a prompt's config.json chooses its service."""
+        return self.has_context and not self._is_before("0.4.4")
+
+    @property
+    def agents_choose_by_service_id(self) -> bool:
+        """Check whether an agent's `service_id` chooses its service. Later releases ignore it."""
+        return self._is_before("1.20.0")
+
+    @property
+    def renders_instructions(self) -> bool:
+        """Check whether an agent's instructions are rendered as a template."""
+        return not self._is_before("1.21.0")
+
+    @property
+    def agents_offer_tools(self) -> bool:
+        """Check whether an agent offers the model its kernel's functions without being told to."""
+        return not self._is_before("1.22.0")
+
+    @property
+    def agents_take_history(self) -> bool:
+        """Check whether an agent is invoked with a ChatHistory, where later ones take a thread."""
+        return self._is_before("1.26.0")
 
     def positional_parameters(self, service: str) -> list[str] | None:
         """Return a service class's positional parameters, or None if they are the modern ones."""

@@ -29,6 +29,12 @@ _ONLY_ABOUT_NONE = re.compile(
     r"not defined on `None` in|(?:[Oo]bject|instance) of type `None`|`None` is not"
     r"|\| None` (?:is|may) not"
 )
+# `add_function` is declared to give a function or a plugin, and gives a plugin only on request. A
+# kernel's settings are declared as the base class, and are of the service's own.
+_ONLY_ABOUT_DECLARATION = re.compile(
+    r"not defined on `KernelPlugin` in union `KernelFunction \| KernelPlugin`"
+    r"|Unresolved attribute `(max_tokens|temperature|logit_bias)` on type `PromptExecutionSettings`"
+)
 _EXPECTED_AND_FOUND = re.compile(r"[Ee]xpected `(.*)`, found `(.*)`")
 
 # What reads a tree is recursive, and a deeper tree would exhaust Python's stack.
@@ -230,16 +236,19 @@ def _has_true_position(node: ast.expr, lines: Sequence[bytes]) -> bool:
 def _is_noise(message: str, path: Path) -> bool:
     """Check whether an error is about code that may well be right.
 
-    That is an `await` at the top of a notebook, a value that might be None, or a union of which one
-    member fits. The SDK declares such unions where the arguments decide which member it returns.
+    That is an `await` at the top of a notebook, a value that might be None, a dict whose keys are
+    known only to be strings, or a union of which one member fits. The SDK declares such unions
+    where the arguments decide which member it returns.
     """
     if path.suffix.lower() == ".ipynb" and "outside of an asynchronous function" in message:
         return True
     if types := _EXPECTED_AND_FOUND.search(message):
+        if types[1].startswith("dict[Literal[") and types[2].startswith("dict[str, "):
+            return True
         expected, found = (set(union_members(text)) for text in types.groups())
         known = found - {"None", "Unknown"}
         return len(found) > 1 and (not known or not known.isdisjoint(expected))
-    return bool(_ONLY_ABOUT_NONE.search(message))
+    return bool(_ONLY_ABOUT_NONE.search(message) or _ONLY_ABOUT_DECLARATION.search(message))
 
 
 def union_members(type_text: str) -> list[str]:

@@ -209,7 +209,15 @@ class Sides:
         goals = GoalPlans(run, sampled_model, lambda: old.reply.result().events if old else ())
         recorded_model = None if self._options.samples else upstream
         return Conversation(
-            run.model, recording, task.identity, recorded_model, goals, loop, aliases
+            run.model,
+            recording,
+            task.identity,
+            recorded_model,
+            goals,
+            loop,
+            aliases,
+            # What the old side asks was answered when it was captured.
+            checks_azure_version=task.side == "modern",
         )
 
     def finish(self, attempt: Attempt, *, retry: bool = True) -> Trace:

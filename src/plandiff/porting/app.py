@@ -1,10 +1,12 @@
 """This module holds what the rewrites may know about the app, and what they decide for it."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from plandiff.cases.case import Case, Run
+from plandiff.environments.api import Api
 from plandiff.environments.history import ReleaseBehavior
 from plandiff.plans.plan import Plan
 from plandiff.porting.sdk_names import SdkNames
@@ -47,17 +49,20 @@ class PlannerChoice(NamedTuple):
 
 
 class Replacement(NamedTuple):
-    """A Replacement is a generated module whose `run` function takes a planner's place."""
+    """A Replacement is a generated module whose function takes a planner's place."""
 
     form: ReplacementForm
     reason: str
-    # This is the name under which the app should import `run`.
+    # This is the name under which the app should import the function.
     function_name: str
     module_name: str
     source: str
+    # A short flow has these parameters after the kernel. Any other module has a `run`, which takes
+    # the arguments as one mapping, and then this is None.
+    parameters: Sequence[str] | None = None
 
 
-@dataclass
+@dataclass(eq=False)
 class App:
     """An App holds what is known of the code being ported, and collects what rewrites decide."""
 
@@ -65,6 +70,13 @@ class App:
     # This says how the app's old release of the SDK behaved.
     api: ReleaseBehavior
     modern_sdk: SdkNames
+    # These hold the signatures of the old release and of the modern one.
+    old_signatures: Api
+    modern_signatures: Api
+    # This holds the text of each skprompt.txt and YAML file that may be one of the app's prompts.
+    prompt_files: Mapping[Path, str] = field(default_factory=dict)
+    # This is set if the code or a sample of its environment names the variable for Azure's key.
+    names_azure_key: bool = False
     captured_plans: list[CapturedPlan] = field(default_factory=list)
     # This is the value of --planner.
     forced_form: ReplacementForm | None = None
@@ -75,6 +87,4 @@ class App:
     planner_choices: list[PlannerChoice] = field(default_factory=list)
     # This maps the path of each generated module to its source.
     new_modules: dict[Path, str] = field(default_factory=dict)
-    # This is set once a rewrite has written out an Azure service's old default `api_version`.
-    keeps_azure_version: bool = False
     notes: list[str] = field(default_factory=list)

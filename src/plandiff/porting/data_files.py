@@ -6,33 +6,30 @@ from pathlib import Path
 
 from plandiff.cases.paths import display_path
 from plandiff.environments import narrowing, pins
-from plandiff.environments.history import ReleaseBehavior
 from plandiff.environments.requirements import SDK, included_files
 from plandiff.porting import locks
+from plandiff.porting.app import App
 from plandiff.porting.changes import Change, Leftover, Port
 from plandiff.porting.dependencies import Dependencies
-from plandiff.porting.rewrites import prompt_folders
+from plandiff.porting.prompt_uses import prompt_uses
 from plandiff.porting.rewrites.pins import (
     PinChanges,
     port_pip_commands,
     port_pyproject,
     port_requirements,
 )
+from plandiff.porting.rewrites.prompt_folders import port_prompt_file
 from plandiff.porting.saved import SavedFile
 
 _Rewrite = Callable[[SavedFile], bytes]
 
 
-def port_prompts(port: Port, files: Iterable[Path], api: ReleaseBehavior) -> None:
+def port_prompts(port: Port, files: Iterable[Path], app: App) -> None:
     """Add the change that each prompt file needs, or list the file as a leftover."""
-    by_name = {
-        "skprompt.txt": prompt_folders.port_template_file,
-        "config.json": prompt_folders.port_config_file,
-    }
     for file in files:
-        _add_change(
-            port, file, partial(by_name.get(file.name, prompt_folders.port_yaml_prompt), api=api)
-        )
+        prompt = prompt_uses(app).prompt_at(file)
+        trusted = prompt.trusted if prompt else []
+        _add_change(port, file, partial(port_prompt_file, api=app.api, trusted=trusted))
 
 
 def port_declarations(

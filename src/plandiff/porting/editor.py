@@ -16,7 +16,13 @@ from plandiff.porting.app import App
 from plandiff.porting.imports import Imports
 from plandiff.porting.layout import Layout, requote_nested_strings
 from plandiff.porting.sources import Source
-from plandiff.porting.trees import dotted_name_of, map_children, replace_node, without_dropped
+from plandiff.porting.trees import (
+    dotted_name_of,
+    map_children,
+    replace_node,
+    with_argument,
+    without_dropped,
+)
 
 N = TypeVar("N", bound=cst.CSTNode)
 
@@ -43,6 +49,10 @@ class _Additions:
     before: list[str] = field(default_factory=list)
     after: list[str] = field(default_factory=list)
     todos: list[str] = field(default_factory=list)
+    # This is the `except` clause of a `try` to put around the statement and its additions.
+    handler: str = ""
+    is_loop: bool = field(default=False, compare=False)
+    is_in_marked_loop: bool = field(default=False, compare=False)
 
 
 class Editor:
@@ -60,26 +70,33 @@ class Editor:
         # This maps a statement to the code of a target, such as `context["input"]`, that the
         # statement's value is to be assigned to as text.
         self.result_targets: dict[cst.CSTNode, str] = {}
+        # This maps a block to the statements that it is to begin with.
+        self.block_openings: defaultdict[cst.CSTNode, list[str]] = defaultdict(list)
         self._rules = rules
         self._additions = _Additions()
+        # This holds the index of the rule that is at work on each node.
+        self._active_rules: dict[cst.CSTNode, int] = {}
         # These are the names that `unique_name` has handed out, by preferred name and purpose.
         self._unique_names: defaultdict[str, dict[object, str]] = defaultdict(dict)
 
     def run(self) -> list[str]:
         """Rewrite the source, and return the new code of each part: the file, or each cell."""
+        # This is set once a TODO comment asks for another port, which will need the old imports.
+        self._awaits_second_port = False
         parts = []
         for part in self.source.parts:
-            self._part, self._layout = part, Layout(part)
+            self._part, self._layout = part, Layout(part, self.source.path)
             self.imports.begin_part()
             parts.append(self.rewrite(self._part))
-        parts = self.imports.finish(parts)
+        parts = self.imports.finish(parts, self._awaits_second_port)
         return self.source.texts if parts == self.source.parts else [part.code for part in parts]
 
     def rewrite(self, node: N) -> N:
         """Return what the first rule that answers makes of a node.
 
         If no rule answers, the node's children are rewritten. If a rule raises CannotRewrite, the
-        statement gets a TODO comment, and only the `overrides` are applied to the node.
+        statement gets a TODO comment, and only the `overrides` are applied to the node. A rule
+        may call this for its own node, to get what the rules after it make of that.
         """
         if type(node) in (cst.Module, cst.IndentedBlock):
             return self._rewrite_block(node)  # type: ignore[no-any-return]
@@ -87,18 +104,25 @@ class Editor:
             return without_dropped(self.rewrite_children(node))  # type: ignore[no-any-return]
         if node in self.overrides:
             return self._as_node(self.overrides[node], node)
+        # A rule may have made this name, and then it is not the app's to rewrite.
+        if type(node) is cst.Name and node not in self.values.source:
+            return node
         if type(node) is cst.FormattedString:
             return requote_nested_strings(self.rewrite_children(node), node)  # type: ignore[no-any-return]
-        for rule in self._rules.get(type(node), ()):
+        rules, active = self._rules.get(type(node), ()), self._active_rules.get(node, -1)
+        for index in range(active + 1, len(rules)):
+            self._active_rules[node] = index
             count_before, count_after = len(self._additions.before), len(self._additions.after)
             try:
-                replacement = rule(self, node)
+                replacement = rules[index](self, node)
             except CannotRewrite as advice:
                 # The statements that the rule added before it gave up are taken back.
                 del self._additions.before[count_before:]
                 del self._additions.after[count_after:]
                 self.add_todo(str(advice))
                 return self._apply_overrides(node)
+            finally:
+                self._active_rules[node] = active
             if replacement is not None:
                 return self._as_node(replacement, node)
         return self.rewrite_children(node)
@@ -187,6 +211,22 @@ class Editor:
                 bound[name_by_keyword.get(keyword, keyword)] = arg.value
         return bound
 
+    def with_keyword(
+        self, call: cst.Call, keyword: str, code: str, replacing: str = ""
+    ) -> cst.Call:
+        """Return a call with `keyword=code`, in the place of the keyword `replacing` or at the end.
+
+        The other arguments keep their layout and their comments.
+        """
+        new: Any = self._layout.parse_expression(f"_({keyword}={code})", cst.Name("_"), None)
+        return with_argument(call, new.args[0], replacing or keyword)
+
+    def make_statement(self, code: str) -> cst.BaseSmallStatement:
+        """Parse the code of one simple statement."""
+        line = self._layout.parse_statement(code)
+        assert isinstance(line, cst.SimpleStatementLine)
+        return line.body[0]
+
     def make_assignment(self, target: str, value: str, original: cst.BaseExpression) -> cst.Assign:
         """Return the statement `target = value`, with the parentheses of `original` on `value`."""
         target_node: Any = cst.parse_expression(target)
@@ -268,8 +308,14 @@ class Editor:
         """Add the code of a statement below the statement being rewritten."""
         self._additions.after.append(statement)
 
+    def catch(self, header: str, statement: str) -> None:
+        """Put the statement being rewritten into a `try`, with an `except` of one statement."""
+        self._additions.handler = f"{header}\n\t{statement}"
+
     def add_todo(self, advice: str) -> None:
-        """Add a TODO comment above the statement being rewritten."""
+        """Add a TODO comment above the statement being rewritten, which gets only its first."""
+        if PORT_AGAIN in advice:
+            self._awaits_second_port = True
         self._additions.todos.append(advice)
 
     def _as_node(self, replacement: cst.CSTNode | str, original: N) -> N:
@@ -282,7 +328,8 @@ class Editor:
     def _rewrite_block(self, block: Any) -> Any:
         """Rewrite each statement of a module or a block. Return the same node if none changes."""
         with self._layout.inside_block(type(block) is cst.IndentedBlock):
-            body = [new for old in block.body for new in self._rewrite_statement(old)]
+            body = [*map(self._layout.parse_statement, self.block_openings.get(block, ()))]
+            body += [new for old in block.body for new in self._rewrite_statement(old)]
         return block if body == [*block.body] else without_dropped(block.with_changes(body=body))
 
     def _rewrite_statement(self, statement: Any) -> list[Any]:
@@ -293,10 +340,20 @@ class Editor:
         """
         has_todo = self._has_todo(statement)
         if has_todo and type(statement) in (cst.SimpleStatementLine, cst.FunctionDef):
+            self._awaits_second_port = True
             return [statement]
 
         outer_additions = self._additions
-        self._additions = additions = _Additions()
+        # The mark on a `for` loop stands for its body too.
+        is_in_marked_loop = outer_additions.is_in_marked_loop or bool(
+            outer_additions.is_loop and outer_additions.todos
+        )
+        additions = _Additions(
+            is_loop=type(statement) is cst.For, is_in_marked_loop=is_in_marked_loop
+        )
+        self._additions = additions
+        if has_todo and additions.is_loop:
+            additions.is_in_marked_loop = True
         rewritten = self.rewrite(statement)
         self._additions = outer_additions
         if rewritten is statement and additions == _Additions():
@@ -305,13 +362,25 @@ class Editor:
         parse = self._layout.parse_statement
         statements = [*map(parse, additions.before), rewritten, *map(parse, additions.after)]
         comments = [*self._lost_comments(statement, statements)]
-        if not has_todo:
-            comments += [
-                TODO_PREFIX + escape_comment(advice) for advice in dict.fromkeys(additions.todos)
-            ]
+        if additions.todos and type(statement) is cst.FunctionDef:
+            self._awaits_second_port = True
+        if additions.todos and not (has_todo or is_in_marked_loop):
+            comments.append(TODO_PREFIX + escape_comment(additions.todos[0]))
         comment_lines = [cst.EmptyLine(comment=cst.Comment(text)) for text in comments]
-        first, *rest = (self._layout.wrap(new).with_changes(leading_lines=()) for new in statements)
+        first, *rest = self._laid_out(statements, statement, additions.handler)
         return [first.with_changes(leading_lines=[*statement.leading_lines, *comment_lines]), *rest]
+
+    def _laid_out(self, statements: Sequence[Any], original: Any, handler: str) -> list[Any]:
+        """Return the statements that replace `original`, formatted, and in a `try` if need be."""
+        if handler:
+            guard: Any = self._layout.parse_statement(f"try:\n\tpass\n{handler}")
+            body = [statement.with_changes(leading_lines=()) for statement in statements]
+            statements = [guard.with_changes(body=guard.body.with_changes(body=body))]
+        # A line whose statements were all dropped is removed with its block's other changes.
+        return [
+            self._layout.format(new, original) if new.body else new.with_changes(leading_lines=())
+            for new in statements
+        ]
 
     def _has_todo(self, statement: Any) -> bool:
         """Check whether an earlier port left a TODO comment above a statement."""

@@ -8,19 +8,21 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import libcst as cst
 
-from plandiff.plans.flows.python_text import WIDTH
 from plandiff.porting.app import App
+from plandiff.porting.layout import Layout
 from plandiff.porting.sources import Source
 from plandiff.porting.trees import DROP, children, dotted_name_of, map_children, without_dropped
 from plandiff.porting.values import SDK
 
 _IMPORT_STATEMENTS = (cst.Import, cst.ImportFrom)
 # Imports stand in these groups, in this order.
-_FUTURE_GROUP, _STDLIB_GROUP, _SDK_GROUP, _OTHER_GROUP = range(4)
+_FUTURE_GROUP, _STDLIB_GROUP, _PACKAGE_GROUP, _OWN_GROUP = range(4)
+_NO_LINE = cst.SimpleStatementLine([cst.Pass()])
 
 
 class _SortKey(NamedTuple):
@@ -88,11 +90,12 @@ class Imports:
         name = self._full_name(alias)
         return name.partition(".")[0] == SDK and not self._app.modern_sdk.has(name)
 
-    def finish(self, parts: Sequence[cst.Module]) -> list[cst.Module]:
+    def finish(self, parts: Sequence[cst.Module], keeps_stale: bool) -> list[cst.Module]:
         """Return the rewritten parts with the new imports added, and the needless ones removed.
 
-        An unused import goes only if it would fail, or the rewrites made it unused. A source
-        with no change and no stale import is returned as it is.
+        An unused import goes only if it would fail, or the rewrites made it unused. A stale one
+        that marked statements still use goes too, since it would only be one more place to mark,
+        unless `keeps_stale` is set. A source with no change and no stale import stays as it is.
         """
         is_changed = any(new is not old for new, old in zip(parts, self._source.parts, strict=True))
         if not (is_changed or any(map(self.is_stale, self._aliases))):
@@ -114,11 +117,13 @@ class Imports:
                 new_locals.add(local)
             is_unused = local not in used_now and (is_stale or local in used_before)
             is_valid_export = is_exported and not is_stale
-            if (is_unused and not is_valid_export) or (is_stale and local in new_locals):
+            is_beyond_repair = is_stale and is_changed and not (keeps_stale or is_exported)
+            is_replaced = is_stale and local in new_locals
+            if (is_unused and not is_valid_export) or is_replaced or is_beyond_repair:
                 removed.add((full_name, local))
 
         finished = [
-            _prune_imports(_add_imports(part, imports), lambda *names: names not in removed)
+            _prune_imports(self._add_imports(part, imports), lambda *names: names not in removed)
             for part, imports in zip(parts, new_imports, strict=True)
         ]
         # An `if TYPE_CHECKING:` block may have gone with its last import.
@@ -127,6 +132,55 @@ class Imports:
                 _prune_imports(part, lambda _, local: local != "TYPE_CHECKING") for part in finished
             ]
         return finished
+
+    def _add_imports(self, part: cst.Module, imports: dict[str, str]) -> cst.Module:
+        """Return a part with `imports` added, which maps local names to full names.
+
+        A name joins an existing `from` import of the same module where that is safe.
+        """
+        # The entry "" stands for `import module`, and any other for `from module import entry`.
+        entries_by_module = defaultdict(list)
+        for local, full_name in imports.items():
+            module, _, name = full_name.rpartition(".")
+            if module:
+                entries_by_module[module].append(name if local == name else f"{name} as {local}")
+            else:
+                entries_by_module[full_name].append("")
+
+        layout = Layout(part, self._source.path)
+        body: list[Any] = [*part.body]
+        for module, entries in sorted(entries_by_module.items()):
+            existing = {i: line.body[0] for i, line in enumerate(body) if _is_import_line(line)}
+            index = _find_import_to_extend(existing, module, part) if entries[0] else None
+            if index is None:
+                line = layout.format(_make_import_line(module, entries, layout), _NO_LINE)
+                sort_keys = {i: self._sort_key(statement) for i, statement in existing.items()}
+                _insert_import(body, line, self._sort_key(line.body[0]), sort_keys)
+                continue
+            for alias in existing[index].names:
+                without_comma = alias.with_changes(comma=cst.MaybeSentinel.DEFAULT)
+                entries.append(part.code_for_node(without_comma))
+            merged = layout.format(_make_import_line(module, entries, layout), body[index])
+            body[index] = body[index].with_changes(body=merged.body)
+        return part.with_changes(body=body)
+
+    def _sort_key(self, statement: Any) -> _SortKey:
+        """Return the key by which an import statement is placed among the others."""
+        module = _imported_module(statement)
+        package, group = module.partition(".")[0], _PACKAGE_GROUP
+        if package == "__future__":
+            group = _FUTURE_GROUP
+        elif package in sys.stdlib_module_names:
+            group = _STDLIB_GROUP
+        elif not package or (package != SDK and package in self._own_names):
+            group = _OWN_GROUP
+        return _SortKey(group, type(statement) is cst.ImportFrom, module)
+
+    @cached_property
+    def _own_names(self) -> set[str]:
+        """Return the names of the app's own modules and folders, generated ones included."""
+        paths = [*(source.path for source in self._app.values.imports), *self._app.new_modules]
+        return {part for path in paths for part in path.with_suffix("").parts[-3:]}
 
     def _is_exported(self, alias: cst.ImportAlias) -> bool:
         """Check whether an alias is in an __init__.py, or another module imports it from here."""
@@ -176,46 +230,6 @@ def _names_used(nodes: Iterable[Any], *, in_annotation: bool = False) -> set[str
     return names
 
 
-def _group_of(module: str) -> int:
-    """Return the group of imports that a module belongs in."""
-    package = module.partition(".")[0]
-    if package == "__future__":
-        return _FUTURE_GROUP
-    if package in sys.stdlib_module_names:
-        return _STDLIB_GROUP
-    return _SDK_GROUP if package == SDK else _OTHER_GROUP
-
-
-def _add_imports(part: cst.Module, imports: dict[str, str]) -> cst.Module:
-    """Return a part with `imports` added, which maps local names to full names.
-
-    A name joins an existing `from` import of the same module where that is safe.
-    """
-    # The entry "" stands for `import module`, and any other for `from module import entry`.
-    entries_by_module = defaultdict(list)
-    for local, full_name in imports.items():
-        module, _, name = full_name.rpartition(".")
-        if module:
-            entries_by_module[module].append(name if local == name else f"{name} as {local}")
-        else:
-            entries_by_module[full_name].append("")
-
-    body: list[Any] = [*part.body]
-    for module, entries in sorted(entries_by_module.items()):
-        existing = {index: line.body[0] for index, line in enumerate(body) if _is_import_line(line)}
-        index = _find_import_to_extend(existing, module, part) if entries[0] else None
-        if index is None:
-            sort_keys = {i: _sort_key(statement) for i, statement in existing.items()}
-            _insert_import(body, _make_import_line(module, entries, part), sort_keys)
-        else:
-            for alias in existing[index].names:
-                without_comma = alias.with_changes(comma=cst.MaybeSentinel.DEFAULT)
-                entries.append(part.code_for_node(without_comma))
-            merged = _make_import_line(module, entries, part)
-            body[index] = body[index].with_changes(body=merged.body)
-    return part.with_changes(body=body)
-
-
 def _find_import_to_extend(existing: dict[int, Any], module: str, part: cst.Module) -> int | None:
     """Return the index of the first `from module import` with no `*` or inner comment, or None."""
     for index, statement in existing.items():
@@ -225,22 +239,20 @@ def _find_import_to_extend(existing: dict[int, Any], module: str, part: cst.Modu
     return None
 
 
-def _sort_key(statement: Any) -> _SortKey:
-    """Return the key by which an import statement is placed among the others."""
-    module = _imported_module(statement)
-    return _SortKey(_group_of(module), type(statement) is cst.ImportFrom, module)
+def _insert_import(
+    body: list[Any], line: Any, key: _SortKey, sort_keys: dict[int, _SortKey]
+) -> None:
+    """Insert an import line into `body`, in sorted order among its group, or as a new group.
 
-
-def _insert_import(body: list[Any], line: Any, sort_keys: dict[int, _SortKey]) -> None:
-    """Insert an import line into `body`, among the imports of its group or as a new group.
-
-    `sort_keys` holds the key of each import in `body`, by index. An import from neither the
-    standard library nor the SDK goes to the end of its group, and any other into sorted order.
+    `sort_keys` holds the key of each import in `body`, by index. An import from the SDK stays with
+    the SDK's others, even if the file's imports are not sorted.
     """
-    key, blank_line = _sort_key(line.body[0]), [cst.EmptyLine(indent=False)]
+    blank_line = [cst.EmptyLine(indent=False)]
     same_group = [index for index, other in sort_keys.items() if other.group == key.group]
+    if key.module.startswith(SDK):
+        same_group = [i for i in same_group if sort_keys[i].module.startswith(SDK)] or same_group
     sorted_later = [index for index in same_group if sort_keys[index] > key]
-    if sorted_later and key.group != _OTHER_GROUP:
+    if sorted_later:
         index = sorted_later[0]
         line = line.with_changes(leading_lines=body[index].leading_lines)
         body[index] = body[index].with_changes(leading_lines=())
@@ -266,18 +278,11 @@ def _is_import_line(line: Any) -> bool:
     return is_one_statement and type(line.body[0]) in _IMPORT_STATEMENTS
 
 
-def _make_import_line(module: str, entries: list[str], part: cst.Module) -> Any:
-    """Return a parsed LibCST statement for `from module import entries`, with the entries sorted.
-
-    If an entry is "", the statement is `import module`. A line longer than WIDTH is wrapped, with
-    the indent and the newline that `part` uses.
-    """
+def _make_import_line(module: str, entries: list[str], layout: Layout) -> Any:
+    """Return the statement `from module import entries`, or `import module` for the entry ""."""
     entries = sorted(set(entries))
     text = f"from {module} import {', '.join(entries)}" if entries[0] else f"import {module}"
-    if len(text) > WIDTH:
-        lines = "".join(f"{part.default_indent}{entry},\n" for entry in entries)
-        text = f"from {module} import (\n{lines})"
-    return cst.parse_statement(text.replace("\n", part.default_newline), part.config_for_parsing)
+    return layout.parse_statement(text)
 
 
 def _prune_imports(node: Any, is_kept: Callable[[str, str], bool]) -> Any:

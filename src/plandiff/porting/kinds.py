@@ -1,8 +1,8 @@
 """These tables say what kind of object the SDK's classes and methods give, in any release.
 
 A kind is a word such as "kernel", "plugin" or "plan". The kind "variables" covers a context as
-well as its variables, "plugins" is a kernel's collection of plugins, and "options" is a planner's
-config.
+well as its variables, "plugins" is a kernel's collection of plugins, "options" is a planner's
+config, and "config" is a prompt's.
 """
 
 PLANNERS = (
@@ -14,6 +14,15 @@ SERVICES = tuple(
     for vendor in ("OpenAI", "Azure")
     for kind in ("ChatCompletion", "TextCompletion", "TextEmbedding")
 )
+SETTINGS = tuple(
+    vendor + kind + ending
+    for vendor in ("", "OpenAI", "Azure", "AI")
+    for kind in ("", "Chat", "Text", "Complete")
+    for ending in ("PromptExecutionSettings", "RequestSettings")
+)
+# This maps each old error that carried a code to the modern error that is raised in its place.
+ERRORS = {"KernelException": "KernelException", "AIException": "ServiceException"}
+CHAT_TEMPLATES = ("ChatPromptTemplate", "OpenAIChatPromptTemplate")
 CONTEXTS = ("SKContext", "KernelContext")
 
 
@@ -42,13 +51,29 @@ CLASSES = {
     **dict.fromkeys(SERVICES, "service"),
     **dict.fromkeys((*CONTEXTS, "ContextVariables"), "variables"),
     **dict.fromkeys(("SKFunction", "SKFunctionBase", "KernelFunctionBase"), "function"),
-    "KernelFunction": "function",
+    **dict.fromkeys(("KernelFunction", "KernelFunctionFromPrompt"), "function"),
+    **dict.fromkeys(("ChatCompletionClientBase", "TextCompletionClientBase"), "service"),
+    **dict.fromkeys(SETTINGS, "settings"),
+    **dict.fromkeys((*CHAT_TEMPLATES, "PromptTemplate"), "template"),
+    "SemanticFunctionConfig": "function_config",
+    "PromptTemplateConfig": "config",
+    "KernelArguments": "arguments",
+    "ChatHistory": "history",
+    "ChatMessageContent": "message",
+    "ChatCompletionAgent": "agent",
 }
 # This maps a function's name to the kind that it returns.
 FUNCTIONS = {
     "register_openapi_skill": "plugin",
     "register_openapi_plugin": "plugin",
     "to_plan_from_xml": "plan",
+    "from_goal": "plan",
+    "from_function": "plan",
+    "from_prompt": "function",
+    "from_yaml": "function",
+    "from_completion_parameters": "config",
+    "from_execution_settings": "config",
+    "restore_chat_history": "history",
 }
 # This maps an object's kind and a method's name, without any `_async`, to the kind returned.
 METHODS = {
@@ -59,7 +84,13 @@ METHODS = {
     **_members("plugin", "import_native_plugin_from_directory", "kernel"),
     **_members("function", "create_semantic_function create_function_from_prompt", "kernel"),
     **_members("function", "register_semantic_function register_native_function", "kernel"),
-    **_members("function", "func add_function get_function", "kernel"),
+    **_members("function", "func add_function get_function create_function_from_yaml", "kernel"),
+    **_members("service", "get_service", "kernel"),
+    **_members("settings", "get_prompt_execution_settings_from_service_id", "kernel"),
+    **_members("settings", "instantiate_prompt_execution_settings", "service"),
+    **_members("settings", "instantiate_request_settings", "service"),
+    **_members("settings_class", "get_prompt_execution_settings_class", "service"),
+    **_members("settings_class", "get_request_settings_class", "service"),
     **_members("function", "get_function get_native_function get_semantic_function", "plugins"),
     **_members("function", "get", "plugin"),
     **_members("result", "run invoke invoke_prompt", "kernel"),
@@ -76,6 +107,9 @@ ATTRIBUTES = {
     ("kernel", "memory"): "memory",
     ("variables", "variables"): "variables",
     ("result", "variables"): "result",
+    **_members("steps", "steps _steps", "plan"),
+    ("step", "_function"): "step",
+    ("step", "function"): "step",
 }
 # This maps a collection's kind to the kind of `collection[name]`.
-ITEMS = {"plugins": "plugin", "plugin": "function"}
+ITEMS = {"plugins": "plugin", "plugin": "function", "steps": "step"}

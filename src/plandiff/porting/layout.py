@@ -1,36 +1,48 @@
-"""Lay out the code that rewrites generate as a formatter would, in the file's indentation."""
+"""Lay out the statements that rewrites change, with ruff's formatter.
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, TypeVar
+If the project has settings for ruff or black, every changed statement follows them. Otherwise a
+statement is laid out afresh only if the rewrite would leave it too long, and it keeps its quotes.
+"""
+
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
 
 import libcst as cst
+from ruff.__main__ import find_ruff_bin
 
+from plandiff.environments.declared import read_toml
+from plandiff.errors import UsageError
 from plandiff.plans.flows.python_text import WIDTH
-from plandiff.porting.trees import map_children, replace_node, walk
-
-N = TypeVar("N", bound=cst.CSTNode)
+from plandiff.porting.trees import map_children
 
 # These expressions bind more tightly than any binary operator.
 _TIGHT_EXPRESSIONS = (cst.Attribute, cst.Subscript, cst.Call, cst.Await)
-_ATOMS = (cst.Name, cst.BaseString, cst.BaseNumber, cst.Dict, cst.List)
+_ATOMS = (cst.Name, cst.BaseString, cst.BaseNumber, cst.Dict, cst.List, cst.ListComp)
+# These take any expression but a tuple, without parentheses.
+_LOOSE_PARENTS = (cst.Arg, cst.If, cst.While, cst.For, cst.Element)
 # These statements take any expression as their value, without parentheses.
 _VALUE_STATEMENTS = (cst.Assign, cst.AnnAssign, cst.Return, cst.Expr)
+# Of these statements, only the line before the block is laid out.
+_HEADED_STATEMENTS = (cst.FunctionDef, cst.If, cst.For, cst.While, cst.With)
+_BLOCK_FIELDS = ("body", "orelse")
+_EMPTY_BLOCK = cst.IndentedBlock([cst.SimpleStatementLine([cst.Pass()])])
+# A statement that was written wider than usual may stay as wide, up to this.
+_WIDEST = 120
 
 
 class Layout:
-    """A Layout parses generated code for one module, and wraps the lines that it makes too long.
+    """A Layout parses generated code for one module, and formats the statements that change."""
 
-    A `level` counts the indents beyond that of the statement being rewritten.
-    """
-
-    def __init__(self, module: cst.Module) -> None:
+    def __init__(self, module: cst.Module, path: Path) -> None:
         self._module = module
         self._config = module.config_for_parsing
+        self._path = path
         # This is the number of indents of the statement being rewritten.
         self._depth = 0
-        # These are the calls that a rewrite has generated, and that no formatter has seen.
-        self._generated_calls: set[cst.CSTNode] = set()
 
     @contextmanager
     def inside_block(self, is_indented: bool) -> Iterator[None]:
@@ -52,98 +64,130 @@ class Layout:
         node = node.with_changes(
             lpar=[*original.lpar, *node.lpar[1:]], rpar=[*node.rpar[:-1], *original.rpar]
         )
-        if not node.lpar and _needs_parentheses(type(node), type(parent)):
+        if not node.lpar and _needs_parentheses(node, parent):
             node = node.with_changes(lpar=[cst.LeftParen()], rpar=[cst.RightParen()])
-        self._record_calls(node)
         return node
 
     def parse_statement(self, text: str) -> cst.BaseStatement:
         """Parse a generated statement, in which a tab at the start of a line means one indent."""
         indented = text.replace("\n\t", "\n" + self._module.default_indent)
-        node = cst.parse_statement(indented, self._config)
-        self._record_calls(node)
-        return node
+        return cst.parse_statement(indented, self._config)
 
-    def wrap(self, statement: cst.CSTNode) -> cst.CSTNode:
-        """Return a statement with a generated call or parameter list wrapped, if it is too long."""
-        if type(statement) is cst.SimpleStatementLine:
-            return self._wrap_first_call(statement, 0)
-        if type(statement) is cst.FunctionDef and _are_generated(statement.params):
-            signature = statement.with_changes(
-                body=cst.IndentedBlock([]), decorators=(), leading_lines=()
-            )
-            if self._is_first_line_too_long(signature, 0):
-                return self._wrap_parameters(statement)
-        return statement
+    def format(self, statement: Any, original: Any) -> Any:
+        """Return a statement that takes the place of `original`, laid out afresh if it needs to be.
 
-    def _record_calls(self, generated: cst.CSTNode) -> None:
-        """Remember the calls with arguments in generated code, since only those may be wrapped."""
-        self._generated_calls.update(
-            node for node in walk(generated) if type(node) is cst.Call and node.args
-        )
-
-    def _is_first_line_too_long(self, node: cst.CSTNode, level: int) -> bool:
-        return not self._fits(self._module.code_for_node(node).partition("\n")[0], level)
-
-    def _fits(self, line: str, level: int) -> bool:
-        """Check whether a line fits the width, counting 4 columns an indent and no comment."""
-        return 4 * (self._depth + level) + len(line.partition("  #")[0].rstrip()) <= WIDTH
-
-    def _wrap_first_call(self, node: N, level: int) -> N:
-        """Return a node with its first generated call wrapped, if that begins on a long line.
-
-        The arguments share the next line if they fit there, and otherwise get a line each.
+        The result has no leading lines. A block that the user wrote is never touched.
         """
-        call: Any = next((inner for inner in walk(node) if inner in self._generated_calls), None)
-        if call is None:
-            return node
-        lines = self._module.code_for_node(node).split("\n")
-        call_start = self._module.code_for_node(call).partition("\n")[0]
-        line = next((line for line in lines if call_start in line), "")
-        level += (len(line) - len(line.lstrip())) // len(self._module.default_indent)
-        if self._fits(line.lstrip(), level):
-            return node
+        statement = statement.with_changes(leading_lines=())
+        has_own_block = type(statement) is type(original) and type(original) in _HEADED_STATEMENTS
+        if not has_own_block and type(original) is not cst.SimpleStatementLine:
+            return statement
+        shown = _header_of(statement) if has_own_block else statement
+        old = _header_of(original) if has_own_block else original.with_changes(leading_lines=())
+        code, old_code = self._indented_code(shown), self._indented_code(old)
+        options = project_options(self._path.parent) or _options_if_untidy(code, old_code)
+        if code == old_code or not options:
+            return statement
 
-        arguments_only = call.with_changes(func=cst.Name("_"))
-        is_one_line = "\n" not in self._module.code_for_node(arguments_only)
-        if is_one_line and not self._is_first_line_too_long(arguments_only, level + 1):
-            args = [*call.args]
-            args[-1] = args[-1].with_changes(whitespace_after_arg=self._line_break(level))
-        else:
-            args = [self._wrap_first_call(arg, level + 1) for arg in call.args]
-            args = self._one_per_line(args, level)
-        wrapped = call.with_changes(args=args, whitespace_before_args=self._line_break(level + 1))
-        return replace_node(node, call, wrapped)
+        indent = self._module.default_indent
+        style = "tab" if indent == "\t" else "space"
+        options = (
+            *options,
+            f"--config=indent-width={len(indent.expandtabs(4))}",
+            f"--config=format.indent-style='{style}'",
+            "--config=format.line-ending='auto'",
+        )
+        formatted: Any = cst.parse_module(_run_ruff(code, self._path, options))
+        for _ in range(self._depth):
+            formatted = formatted.body[0].body
+        if len(formatted.body) != 1:
+            # The formatter has split a line of several statements.
+            return statement
+        if not has_own_block:
+            return formatted.body[0]
+        kept = {
+            name: getattr(statement, name) for name in _BLOCK_FIELDS if hasattr(statement, name)
+        }
+        return formatted.body[0].with_changes(**kept)
 
-    def _wrap_parameters(self, function: cst.FunctionDef) -> cst.FunctionDef:
-        """Return a function with each parameter on a separate line."""
-        params = function.params.with_changes(params=self._one_per_line(function.params.params, 0))
-        return function.with_changes(params=params, whitespace_before_params=self._line_break(1))
-
-    def _one_per_line(self, items: Any, level: int) -> list[Any]:
-        """Return arguments or parameters with a comma and a line break after each."""
-        # The closing bracket follows the last item, and is indented less than the items are.
-        next_levels = [level + 1] * (len(items) - 1) + [level]
-        return [
-            item.with_changes(comma=cst.Comma(whitespace_after=self._line_break(next_level)))
-            for item, next_level in zip(items, next_levels, strict=True)
-        ]
-
-    def _line_break(self, level: int) -> cst.ParenthesizedWhitespace:
-        """Return whitespace that ends a line inside brackets, and indents the next to `level`."""
-        indent = cst.SimpleWhitespace(self._module.default_indent * level)
-        return cst.ParenthesizedWhitespace(indent=True, last_line=indent)
+    def _indented_code(self, statement: Any) -> str:
+        """Return a statement's code inside as many blocks as it stands in."""
+        for _ in range(self._depth):
+            statement = cst.If(cst.Name("_"), cst.IndentedBlock([statement]))
+        return self._module.code_for_node(statement)
 
 
-def _needs_parentheses(node_type: type, parent_type: type) -> bool:
-    """Check whether an expression of one type may need parentheses inside a node of another."""
-    if node_type is cst.Await:
-        return parent_type in _TIGHT_EXPRESSIONS
-    if issubclass(node_type, (*_TIGHT_EXPRESSIONS, *_ATOMS)):
+def _header_of(statement: Any) -> Any:
+    """Return a compound statement with nothing but `pass` in its block."""
+    header = statement.with_changes(body=_EMPTY_BLOCK, leading_lines=())
+    return header.with_changes(orelse=None) if hasattr(header, "orelse") else header
+
+
+def _options_if_untidy(code: str, old_code: str) -> tuple[str, ...]:
+    """Return ruff's options if a rewrite has made a line too long, and otherwise none."""
+    old_lines = old_code.expandtabs(4).splitlines()
+    width = min(max(WIDTH, *map(len, old_lines)), _WIDEST)
+    allowed = max(width, *map(len, old_lines))
+    if all(len(line) <= allowed for line in code.expandtabs(4).splitlines()):
+        return ()
+    return "--isolated", f"--line-length={width}", "--config=format.quote-style='preserve'"
+
+
+@cache
+def project_options(folder: Path) -> tuple[str, ...]:
+    """Return the options under which ruff formats a folder's code as its project does.
+
+    Return none if no folder from there up to the repository's top has settings for ruff or black.
+    """
+    for name in ".ruff.toml", "ruff.toml":
+        if (folder / name).is_file():
+            return (f"--config={folder / name}",)
+    tools: Any = {}
+    with suppress(OSError, ValueError, UsageError):
+        tools = read_toml(folder / "pyproject.toml").get("tool", {})
+    if "black" in tools and "format" not in tools.get("ruff", {}):
+        black = {key.replace("_", "-"): value for key, value in tools["black"].items()}
+        quotes = "preserve" if black.get("skip-string-normalization") else "double"
+        skips_comma = "true" if black.get("skip-magic-trailing-comma") else "false"
+        return (
+            "--isolated",
+            f"--line-length={black.get('line-length', WIDTH)}",
+            f"--config=format.quote-style='{quotes}'",
+            f"--config=format.skip-magic-trailing-comma={skips_comma}",
+        )
+    if "ruff" in tools:
+        return (f"--config={folder / 'pyproject.toml'}",)
+    is_top = (folder / ".git").exists() or folder.parent == folder
+    return () if is_top else project_options(folder.parent)
+
+
+def format_module(code: str, path: Path) -> str:
+    """Return the code of a module that is generated at `path`, in the project's own style."""
+    return _run_ruff(code, path, project_options(path.parent) or ["--isolated"])
+
+
+def _run_ruff(code: str, path: Path, options: Sequence[str]) -> str:
+    """Return code as ruff formats it, or unchanged if ruff cannot read it or the settings."""
+    command = find_ruff_bin(), "format", "--no-cache", "--no-force-exclude", *options
+    done = subprocess.run(
+        [*command, f"--stdin-filename={path.with_suffix('.py')}", "-"],
+        input=code.encode(errors="surrogatepass"),
+        capture_output=True,
+    )
+    return code if done.returncode else done.stdout.decode()
+
+
+def _needs_parentheses(node: cst.BaseExpression, parent: cst.CSTNode | None) -> bool:
+    """Check whether an expression may need parentheses inside another node."""
+    if isinstance(node, cst.Await):
+        return isinstance(parent, _TIGHT_EXPRESSIONS)
+    if isinstance(node, (*_TIGHT_EXPRESSIONS, *_ATOMS)):
         return False
-    if parent_type is cst.Arg:
-        return node_type is cst.Tuple
-    return parent_type not in _VALUE_STATEMENTS
+    if isinstance(parent, _LOOSE_PARENTS):
+        return isinstance(node, cst.Tuple)
+    if isinstance(node, cst.Comparison) and isinstance(parent, cst.IfExp | cst.BooleanOperation):
+        return False
+    return not isinstance(parent, _VALUE_STATEMENTS)
 
 
 def requote_nested_strings(rewritten: Any, original: Any) -> Any:
@@ -161,11 +205,3 @@ def requote_nested_strings(rewritten: Any, original: Any) -> Any:
         return map_children(node, requote)
 
     return original if rewritten is original else requote(rewritten)
-
-
-def _are_generated(parameters: cst.Parameters) -> bool:
-    """Check whether there are several parameters, and a rewrite has generated them.
-
-    The parser gives each parameter its comma, whereas a rewrite leaves the commas implicit.
-    """
-    return len(parameters.params) > 1 and not isinstance(parameters.params[0].comma, cst.Comma)

@@ -15,12 +15,16 @@ _NOT_CODE = (tokenize.NL, tokenize.COMMENT, tokenize.INDENT, tokenize.DEDENT, to
 def add_marks(code: str, findings: Iterable[tuple[int, str]]) -> str:
     """Return code with a TODO comment above each statement that has a finding, and no comment yet.
 
-    Each finding is a line's number and the advice for it. A statement gets only its first.
+    Each finding is a line's number and the advice for it. A statement gets only its first, and
+    the mark on a `for` loop stands for its body too.
     """
     lines = io.StringIO(code, newline="").readlines()
     spans = list(_statement_spans(lines))
     advice_by_start: dict[int, str] = {}
+    in_marked_loops = _lines_in_marked_loops(lines, spans)
     for number, advice in sorted(findings, key=lambda finding: finding[0]):
+        if number in in_marked_loops:
+            continue
         start, end = next(((start, end) for start, end in spans if number <= end), (1, 1))
         top = start
         while top > 1 and lines[top - 2].lstrip().startswith("#"):
@@ -33,6 +37,22 @@ def add_marks(code: str, findings: Iterable[tuple[int, str]]) -> str:
         indent = re.split(r"\S", lines[start - 1], maxsplit=1)[0]
         lines.insert(start - 1, f"{indent}{TODO_PREFIX}{escape_comment(advice)}{line_end}")
     return "".join(lines)
+
+
+def _lines_in_marked_loops(lines: list[str], spans: list[tuple[int, int]]) -> set[int]:
+    """Return the numbers of the lines in the bodies of the `for` loops that have a TODO comment."""
+    numbers: set[int] = set()
+    loop_indent = None
+    for start, end in spans:
+        code = lines[start - 1].lstrip()
+        indent = len(lines[start - 1]) - len(code)
+        if loop_indent is not None and indent > loop_indent:
+            numbers.update(range(start, end + 1))
+        elif start > 1 and TODO_PREFIX in lines[start - 2] and code.startswith("for "):
+            loop_indent = indent
+        else:
+            loop_indent = None
+    return numbers
 
 
 def _statement_spans(lines: list[str]) -> Iterator[tuple[int, int]]:

@@ -24,14 +24,24 @@ from plandiff.porting.verify.main import MovedPackage
 
 def needs_of(scripts: Iterable[Script], site_packages: Path) -> PinChanges:
     """Return the SDK's pin, its extras and the further packages that some ported code needs."""
-    scripts = list(scripts)
     modern = Recipe("modern")
     assert modern.shipped_sdk is not None
-    imported = {
-        name for script in scripts if script.tree for name in _imports(ast.walk(script.tree))
-    }
+    imported = _imported_by(scripts)
     additions = releases.needed_by_app(modern.shipped_sdk, imported)
     return PinChanges({SDK: modern.shipped_sdk}, _extras_for(imported, site_packages), additions)
+
+
+def lost_packages(scripts: Mapping[Path, Script], dependencies: Dependencies) -> list[str]:
+    """Return the packages that the code imports, and that only the old release brought along."""
+    if dependencies.leftovers:
+        return []
+    imported = _modules_by_package(dependencies.old_versions, _imported_by(scripts.values()))
+    return sorted(imported.keys() - dependencies.new_versions.keys() - {SDK})
+
+
+def _imported_by(scripts: Iterable[Script]) -> set[str]:
+    """Return the dotted name of all that some scripts import."""
+    return {name for script in scripts if script.tree for name in _imports(ast.walk(script.tree))}
 
 
 def _imports(nodes: Iterable[ast.AST]) -> Iterator[str]:
@@ -113,12 +123,7 @@ def moved_packages(
     """
     modern = dependencies.changes.versions[SDK]
     moved = [MovedPackage(SDK_MODULE, modern, unpack(SDK, old_release), unpack(SDK, modern))]
-    imported = {
-        name
-        for script in scripts.values()
-        if script.tree
-        for name in _imports(ast.walk(script.tree))
-    }
+    imported = _imported_by(scripts.values())
     for package, module in sorted(_modules_by_package(dependencies.old_versions, imported).items()):
         old, new = dependencies.old_versions[package], dependencies.new_versions.get(package)
         if package == SDK or old == new:

@@ -121,6 +121,8 @@ def prepare_port(options: PortOptions, project: Project, say: Say) -> Port:
                 )
             else:
                 porter.add_to(port, release)
+    if options.planner and not port.planner_choices:
+        port.notes.append("--planner had no effect, since no planner was replaced")
     port.notes = [*dict.fromkeys(port.notes)]
     port.leftovers = [*dict.fromkeys(port.leftovers)]
     return port

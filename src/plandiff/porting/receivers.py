@@ -11,11 +11,13 @@ import libcst as cst
 from libcst.metadata import MetadataWrapper, PositionProvider
 
 from plandiff.cases import call_sites
+from plandiff.environments.api import last_name
 from plandiff.environments.type_checker import Imports, Script, check, union_members
 from plandiff.porting import kinds
 from plandiff.porting.sources import Source
 
 # This names a member's use by its cell, the line that the member's name is on, and that name.
+# An argument for a kernel function is named in the same way, with `=` after its name.
 MemberUse = tuple[int | None, int, str]
 # This holds the classes of the objects that each member was used on, by file.
 ClassesByUse = Mapping[Path, Mapping[MemberUse, Set[str]]]
@@ -39,6 +41,14 @@ class ReceiverKinds:
     def checked(self, source: Source, member: cst.Attribute) -> str | None:
         """Return the kind that the type checker infers on the old release, or else None."""
         return _kind_of(self._classes(self._checked, source, member))
+
+    def of_argument(self, source: Source, passing: cst.Arg | cst.Assign) -> Set[str]:
+        """Return the classes that the type checker infers for a keyword's or an entry's value."""
+        by_use = self._checked.get(source.path, {})
+        if not any(name.endswith("=") for _, _, name in by_use):
+            return set()
+        use = self._uses_in(source).get(passing)
+        return by_use.get(use, set()) if use else set()
 
     def _classes(self, evidence: ClassesByUse, source: Source, member: cst.Attribute) -> Set[str]:
         """Return the classes that some evidence has for the receiver of one member."""
@@ -65,17 +75,30 @@ def checked_classes(scripts: Mapping[Path, Script], imports: Imports) -> Classes
     own_classes = {
         name for script in scripts.values() for name in re.findall(r"\bclass\s+(\w+)", script.text)
     }
-    results = check(scripts, imports, lambda tree: (member.value for member in _members(tree)))
+    results = check(scripts, imports, lambda tree: (node for node, _, _ in _probes(tree)))
     classes: defaultdict[Path, dict[MemberUse, set[str]]] = defaultdict(dict)
     for path, script in scripts.items():
-        for member in _members(script.tree) if script.tree else ():
-            names = set(union_members(results[path].types.get(member.value, ""))) - {"None"}
-            use = (*script.place_of(member.end_lineno or member.lineno), member.attr)
+        for node, line, label in _probes(script.tree) if script.tree else ():
+            names = set(union_members(results[path].types.get(node, ""))) - {"None"}
+            use = (*script.place_of(line), label)
             # Two uses on one line cannot be told apart, so their classes are joined.
             classes[path].setdefault(use, set()).update(
                 "" if name in own_classes else name for name in names
             )
     return classes
+
+
+def _probes(tree: ast.Module) -> Iterator[tuple[ast.expr, int, str]]:
+    """Yield each expression whose class is wanted, with the line and the name of its use."""
+    for member in _members(tree):
+        yield member.value, member.end_lineno or member.lineno, member.attr
+    for node in ast.walk(tree):
+        match node:
+            case ast.Call() if re.fullmatch(r"KernelArguments|invoke\w*", last_name(node)):
+                for keyword in node.keywords:
+                    yield keyword.value, keyword.lineno, f"{keyword.arg}="
+            case ast.Assign(targets=[ast.Subscript(slice=ast.Constant(value=str()))]):
+                yield node.value, node.lineno, "="
 
 
 def _members(tree: ast.Module) -> Iterator[ast.Attribute]:
@@ -105,11 +128,15 @@ def _kind_of(classes: Set[str]) -> str | None:
 
 
 def _find_uses(source: Source) -> dict[cst.CSTNode, MemberUse]:
-    """Return the place and the name of every attribute in a source."""
+    """Return the place and the name of every attribute, keyword and assignment in a source."""
     uses: dict[cst.CSTNode, MemberUse] = {}
     for cell, part in zip(source.cell_numbers, source.parts, strict=True):
         positions = MetadataWrapper(part, unsafe_skip_copy=True).resolve(PositionProvider)
         for node in positions:
             if type(node) is cst.Attribute:
                 uses[node] = cell, positions[node.attr].start.line, node.attr.value
+            elif type(node) is cst.Arg and node.keyword:
+                uses[node] = cell, positions[node].start.line, f"{node.keyword.value}="
+            elif type(node) is cst.Assign:
+                uses[node] = cell, positions[node].start.line, "="
     return uses

@@ -1,24 +1,27 @@
 """Choose between a flow and function calling to replace a planner, and generate the module."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 import libcst as cst
 
-from plandiff.plans.executors import QUIRKS
+from plandiff.plans.executors import QUIRKS, executor_for
+from plandiff.plans.flows import any_goal
 from plandiff.plans.flows import python_text as py
-from plandiff.plans.flows import stepwise
+from plandiff.plans.flows.as_written import lookup_arguments
 from plandiff.plans.flows.preserving import write_preserving_flow
+from plandiff.plans.flows.specializing import CallSite, write_short_flow
 from plandiff.plans.flows.writer import FlowSpec
 from plandiff.plans.plan import Plan
 from plandiff.plans.planners import parse_plan
-from plandiff.plans.targets import function_calling
 from plandiff.porting.app import App, CapturedPlan, PlannerChoice, Replacement, ReplacementForm
 from plandiff.porting.editor import PORT_AGAIN, CannotRewrite, Editor
 from plandiff.porting.evidence import predict_ported_contract
-from plandiff.porting.trees import dotted_name_of
+from plandiff.porting.modules import add_module
+from plandiff.porting.plan_holes import common_plan
+from plandiff.porting.plan_uses import PlanUse, functions_write_arguments
 
 _MAX_WORDS_IN_NAME = 4
 _STOP_WORDS = ("a", "an", "and", "for", "in", "is", "of", "the", "to", "with")
@@ -34,6 +37,8 @@ class PlanRequest(NamedTuple):
     goal: str | None
     # This is the plan's text if the app gives it to the parser as a literal.
     plan_text: str | None
+    # This regular expression matches the goal, with a named group for each field of its f-string.
+    goal_pattern: str = ""
 
 
 class _Decision(NamedTuple):
@@ -43,15 +48,16 @@ class _Decision(NamedTuple):
     reason: str
     # This is the plan that the flow follows. Function calling has none.
     captured: CapturedPlan | None = None
+    holes: Sequence[str] = ()
 
 
-def replacement_for(app: App, request: PlanRequest) -> Replacement:
+def replacement_for(app: App, request: PlanRequest, use: PlanUse) -> Replacement:
     """Return the module that replaces a request for a plan, generating it only once.
 
     Raise CannotRewrite if a flow is needed and the captured runs are not enough to write it.
     """
     if request.call not in app.replacements:
-        app.replacements[request.call] = _generate_replacement(app, request)
+        app.replacements[request.call] = _generate_replacement(app, request, use)
     return app.replacements[request.call]
 
 
@@ -62,17 +68,55 @@ def plan_to_keep(app: App, request: PlanRequest) -> CapturedPlan | None:
     return None
 
 
-def _generate_replacement(app: App, request: PlanRequest) -> Replacement:
+def _generate_replacement(app: App, request: PlanRequest, use: PlanUse) -> Replacement:
     """Decide what replaces a request for a plan, and return the module with its names."""
-    form, reason, captured = _decide(app, request)
-    if captured:
-        name = _flow_name(request.goal or "")
-        return Replacement(form, reason, name, f"{name}_flow", _flow_source(app, request, captured))
-    if "Stepwise" in request.planner:
-        source = stepwise.for_any_goal(request.planner.removesuffix("Planner").lower())
-        return Replacement(form, reason, "reach_goal", "tool_chat", source)
-    source = function_calling.for_any_goal()
-    return Replacement(form, reason, "call_functions", "function_calling", source)
+    decision = _decide(app, request)
+    form, reason, captured, holes = decision
+    if captured is None:
+        return Replacement(
+            form, reason, "call_functions", "function_calling", any_goal.write_module()
+        )
+
+    name = _flow_name(request.goal or re.sub(r"\(\?P.*?\)|\\", " ", request.goal_pattern))
+    spec = _flow_spec(app, request, captured)._replace(gives_result=not use.is_read_as_text)
+    short = None
+    if use.arguments is not None:
+        site = CallSite(
+            name,
+            use.arguments,
+            use.untyped,
+            holes,
+            is_goal_fixed=request.goal is not None,
+            prompts_call_functions=_prompts_call_functions(app),
+            functions_write_arguments=functions_write_arguments(app.values),
+        )
+        short = write_short_flow(spec, app.api.release, site)
+    if holes and not short:
+        raise CannotRewrite(
+            "no one flow can take the text in which these plans differ; leave out --planner"
+        )
+    if short:
+        source, parameters = short
+    else:
+        general = spec._replace(gives_result=True)
+        source, parameters = write_preserving_flow(general, app.api.release, QUIRKS.keys()), None
+    if use.is_listed:
+        source += _listing_source(spec, app.api.release)
+    return Replacement(form, reason, name, f"{name}_flow", source, parameters)
+
+
+def _listing_source(spec: FlowSpec, release: str) -> str:
+    """Return the code of `STEPS`, which names the function of each step of a plan."""
+    executor = executor_for(release, spec.plan.planner)
+    contracts = (executor.find_contract(step, spec.old) for step in spec.plan.steps)
+    pairs = (", ".join(lookup_arguments(contract.name)) for contract in contracts if contract)
+    return f"\n\nSTEPS = [{', '.join(f'({pair})' for pair in pairs)}]\n"
+
+
+def _prompts_call_functions(app: App) -> bool:
+    """Check whether any of an app's texts may be a template with a block that calls a function."""
+    texts = [*app.prompt_files.values(), *(t for s in app.values.imports for t in s.texts)]
+    return any(re.search(r"\{\{\s*[A-Za-z_]", text) for text in texts)
 
 
 def _flow_name(goal: str) -> str:
@@ -86,56 +130,69 @@ def _flow_name(goal: str) -> str:
 
 
 def import_replacement(editor: Editor, replacement: Replacement, call: cst.Call) -> str:
-    """Add a replacement's module beside the edited file, and return the name to call it by.
+    """Add a replacement's module to the app, and return the name to call its function by.
 
     The import is added too, and the choice is recorded at the position of `call`.
     """
-    app, path = editor.app, editor.source.path
-    file = _add_module(app, path.parent, replacement.module_name, replacement.source)
+    file, module = add_module(editor, replacement.module_name, replacement.source)
     line, cell = editor.position_of(call)
-    choice = PlannerChoice(path, line, cell, replacement.form, file, replacement.reason)
-    app.planner_choices.append(choice)
-    full_name = f"{_sibling_import_prefix(editor)}{file.stem}.run"
-    return editor.imports.require(full_name, editor.unique_name(replacement.function_name, file))
+    editor.app.planner_choices.append(
+        PlannerChoice(editor.source.path, line, cell, replacement.form, file, replacement.reason)
+    )
+    function = "run" if replacement.parameters is None else replacement.function_name
+    local_name = editor.unique_name(replacement.function_name, file)
+    return editor.imports.require(f"{module}.{function}", local_name)
 
 
 def _decide(app: App, request: PlanRequest) -> _Decision:
     """Choose a flow if the plan is fixed or the captured runs agree, or else function calling.
 
-    --planner overrides the choice, except for a fixed plan or a stepwise planner. Raise
-    CannotRewrite if only a flow will do, and the captured runs do not give exactly one plan.
+    --planner overrides the choice. Raise CannotRewrite if only a flow will do, and the captured
+    runs do not give one plan.
     """
-    if request.plan_text is not None:
-        return _decide_for_fixed_plan(app, parse_plan(request.plan_text))
     if app.forced_form == "function-calling":
         return _Decision(app.forced_form, "--planner says so")
+    if request.plan_text is not None:
+        return _decide_for_fixed_plan(app, parse_plan(request.plan_text))
     if "Stepwise" in request.planner:
+        if app.forced_form:
+            raise CannotRewrite(
+                "a stepwise planner has no plan that a flow could follow; leave out --planner, "
+                f"{PORT_AGAIN}"
+            )
         return _Decision("function-calling", "a stepwise planner has no plan to keep")
-    if request.goal is None and not app.forced_form:
-        return _Decision("function-calling", "the goal is known only at run time")
 
     candidates = _captured_plans_for(app, request)
-    distinct_plans = {
-        repr([(step.function, step.attributes, step.values) for step in captured.plan.steps])
-        for captured in candidates
-    }
-    if len(distinct_plans) == 1:
-        if len(candidates) > 1:
-            evidence = f"{len(candidates)} captured runs agree"
-        else:
-            evidence = "one captured run shows it"
-        reason = "--planner says so" if app.forced_form else "the goal is a literal"
-        return _Decision("flow", f"{reason}, and {evidence}", candidates[0])
-
-    if distinct_plans:
-        problem = f"the captured runs have {len(distinct_plans)} plans"
-    else:
-        problem = "no run of it is captured"
-    if app.forced_form:
-        raise CannotRewrite(
-            f"a flow needs one plan, and {problem}; capture runs that agree, or leave out --planner"
+    common = common_plan(candidates, request.goal_pattern) if candidates else None
+    if common and common.holes and request.goal is not None:
+        common = None
+    if common is None:
+        problem = (
+            "the captured runs have different plans" if candidates else "no run of it is captured"
         )
-    return _Decision("function-calling", f"the goal is a literal, but {problem}")
+        if app.forced_form:
+            raise CannotRewrite(
+                f"a flow needs one plan, and {problem}; capture runs that agree, or leave out "
+                f"--planner, {PORT_AGAIN}"
+            )
+        if request.goal is None:
+            return _Decision("function-calling", "the goal is known only at run time")
+        return _Decision("function-calling", f"the goal is a literal, but {problem}")
+
+    if common.holes:
+        evidence = f"the {len(candidates)} captured plans differ only in text from the goal"
+    elif len(candidates) > 1:
+        evidence = f"{len(candidates)} captured runs agree"
+    else:
+        evidence = "one captured run shows it"
+    if request.goal is None and not app.forced_form:
+        reason = "the goal is known only at run time"
+        if common.holes:
+            reason += f". But {evidence}, so `--planner flow` can write one flow with a parameter"
+        return _Decision("function-calling", reason)
+    reason = "--planner says so" if app.forced_form else "the goal is a literal"
+    captured = candidates[0]._replace(plan=common.plan)
+    return _Decision("flow", f"{reason}, and {evidence}", captured, common.holes)
 
 
 def _decide_for_fixed_plan(app: App, plan: Plan) -> _Decision:
@@ -161,7 +218,8 @@ def _captured_plans_for(app: App, request: PlanRequest) -> list[CapturedPlan]:
     planner = request.planner.removesuffix("Planner").lower()
     plans = [c for c in app.captured_plans if c.plan.planner == planner and c.plan.steps]
     if request.goal is None:
-        return plans
+        fitting = [c for c in plans if re.fullmatch(request.goal_pattern, c.goal, re.DOTALL)]
+        return fitting or plans
     for_this_goal = [c for c in plans if c.goal_pattern and re.search(c.goal_pattern, request.goal)]
     return for_this_goal or [captured for captured in plans if not captured.goal_pattern]
 
@@ -171,8 +229,8 @@ def _function_names(plan: Plan) -> list[str]:
     return [step.function.lower() for step in plan.steps]
 
 
-def _flow_source(app: App, request: PlanRequest, captured: CapturedPlan) -> str:
-    """Return the source of a flow that follows a captured plan, and preserves every quirk.
+def _flow_spec(app: App, request: PlanRequest, captured: CapturedPlan) -> FlowSpec:
+    """Return the facts from which the flow for a captured plan is written.
 
     Raise CannotRewrite if the plan's run found no functions on the old side.
     """
@@ -183,45 +241,4 @@ def _flow_source(app: App, request: PlanRequest, captured: CapturedPlan) -> str:
         )
     goal = request.goal or captured.goal or "no goal"
     modern_contracts = [predict_ported_contract(contract) for contract in old_contracts]
-    subject = FlowSpec(
-        captured.plan, goal, False, set(), old_contracts, modern_contracts, gives_result=True
-    )
-    return write_preserving_flow(subject, app.api.release, QUIRKS.keys())
-
-
-def _add_module(app: App, folder: Path, module_name: str, source: str) -> Path:
-    """Add a module to the app's new modules under a free name in `folder`, and return its path.
-
-    No file of the user's is overwritten. A file that has the same source already is reused.
-    """
-    for number in range(1, 10**6):
-        file = folder / (f"{module_name}.py" if number == 1 else f"{module_name}_{number}.py")
-        existing = (
-            file.read_text("utf-8", "replace") if file.is_file() else app.new_modules.get(file)
-        )
-        if existing == source:
-            return file
-        if existing is None and not file.with_suffix("").exists():
-            app.new_modules[file] = source
-            return file
-    raise AssertionError
-
-
-def _sibling_import_prefix(editor: Editor) -> str:
-    """Return the prefix with which the edited file imports a module from the same folder.
-
-    The prefix follows the file's existing imports if they show the way. Otherwise it is "." in a
-    package, and empty in a script.
-    """
-    values, source = editor.values, editor.source
-    for alias in values.imports[source]:
-        statement = values.parent[alias]
-        if isinstance(statement, cst.ImportFrom):
-            module, name = values.module_of(statement), dotted_name_of(statement.module)
-            if statement.relative:
-                return "."
-            if module.kind == "module" and Path(module.name).parent == source.path.parent:
-                return name.removesuffix(name.rpartition(".")[2])
-    is_a_script = source.is_notebook or "__name__" in values.names_in(source)
-    is_in_a_package = source.path.with_name("__init__.py").is_file() and not is_a_script
-    return "." if is_in_a_package or source in values.in_packages else ""
+    return FlowSpec(captured.plan, goal, False, set(), old_contracts, modern_contracts)

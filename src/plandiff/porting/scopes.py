@@ -46,6 +46,7 @@ class Scopes:
         self.attributes: defaultdict[str, list[cst.Attribute]] = defaultdict(list)
         self.calls_in: defaultdict[Source, list[cst.Call]] = defaultdict(list)
         self.imports: defaultdict[Source, list[cst.ImportAlias]] = defaultdict(list)
+        self.decorators: list[cst.Decorator] = []
         self.classes: list[cst.ClassDef] = []
         # These are the subscripts that are assigned to, as in `services["chat"] = ...`.
         self.item_targets: list[cst.Subscript] = []
@@ -66,6 +67,8 @@ class Scopes:
             self.attributes[node.attr.value].append(node)
         elif type(node) is cst.ImportAlias:
             self.imports[source].append(node)
+        elif type(node) is cst.Decorator:
+            self.decorators.append(node)
         elif type(node) is cst.ClassDef:
             self.classes.append(node)
         elif type(node) is cst.Subscript and self.is_binding(node):
@@ -77,6 +80,20 @@ class Scopes:
         for child in children(node):
             self.parent[child] = node
             self._index(child, source)
+
+    def adopt(self, call: cst.Call, like: cst.CSTNode) -> None:
+        """Index a call that a rule has made up from the app's nodes, as if it stood at `like`."""
+        self.parent[call], self.order[call] = self.parent[like], self.order[like]
+        self.source[call] = self.source[like]
+
+    def next_statement(self, node: cst.CSTNode) -> cst.BaseSmallStatement | None:
+        """Return the simple statement on the line after a node's own, or None if there is none."""
+        line = self.enclosing(node, cst.SimpleStatementLine)
+        lines = [*getattr(self.parent[line], "body", ())] if line else []
+        following = lines[lines.index(line) + 1 :] if line else []
+        if following and type(following[0]) is cst.SimpleStatementLine:
+            return following[0].body[0]
+        return None
 
     def above(self, node: cst.CSTNode) -> Iterator[cst.CSTNode]:
         """Yield a node's parent, then that node's parent, and so on up to the module."""

@@ -10,8 +10,10 @@ from pathlib import Path
 from plandiff import limits
 from plandiff.cases.project import Project
 from plandiff.environments import narrowing
+from plandiff.environments.api import api_of
 from plandiff.environments.cache import site_packages_of
-from plandiff.environments.history import ReleaseBehavior
+from plandiff.environments.history import AZURE_KEY_VARIABLE, ReleaseBehavior
+from plandiff.environments.recipes import Recipe
 from plandiff.environments.requirements import SDK
 from plandiff.environments.type_checker import Imports, Script
 from plandiff.environments.unpacked import unpack
@@ -77,12 +79,12 @@ class ServicePorter:
         """Return the new content of each file that a port from some release would change."""
         if narrowing.is_modern(release):
             return {}
-        texts = self._rewrite(release, ReceiverKinds()).texts
+        draft = self._rewrite(release, ReceiverKinds())
         port = Port()
-        data_files.port_prompts(port, self.prompts, ReleaseBehavior(release))
+        data_files.port_prompts(port, self.prompts, draft.app)
         contents = {
             source.path: source.content_with(new)
-            for source, new in texts.items()
+            for source, new in draft.texts.items()
             if new != source.texts
         }
         return contents | {change.file: change.new for change in port.changes}
@@ -102,12 +104,11 @@ class ServicePorter:
             draft = self._rewrite(release, self._resolve_receivers(release))
             scripts = self._scripts_of(draft)
             dependencies = self._resolve_packages(release, scripts)
+            prompts = [file for file in self.prompts if file in context.chosen]
+            data_files.port_prompts(port, prompts, draft.app)
             self._announce("verifying")
             findings = self._verify(release, scripts, dependencies, port)
             self._add_code(port, draft, findings, dependencies)
-            data_files.port_prompts(
-                port, [file for file in self.prompts if file in context.chosen], draft.app.api
-            )
             port.planner_choices += draft.app.planner_choices
             port.notes += _notes_on(draft.app)
             failures |= self._parsed[1] | draft.failures
@@ -125,6 +126,12 @@ class ServicePorter:
     @cached_property
     def _roots(self) -> list[Path]:
         return self.service.import_roots(self.context.project.pythonpath)
+
+    @cached_property
+    def _other_texts(self) -> dict[Path, str]:
+        """Return the text of each prompt file, and of each sample of environment variables."""
+        files = [*self.prompts, *(file for root in self._roots for file in root.glob("*.env*"))]
+        return {file: file.read_text("utf-8", "replace") for file in files if file.is_file()}
 
     @cached_property
     def _parsed(self) -> tuple[list[Source], dict[Path, str]]:
@@ -159,8 +166,22 @@ class ServicePorter:
             Values(sources, receivers),
             ReleaseBehavior(release),
             context.modern_names,
-            context.captured_plans,
-            context.forced_form,
+            api_of(unpack(SDK, release)),
+            api_of(unpack(SDK, str(Recipe("modern").shipped_sdk))),
+            prompt_files={
+                file: text
+                for file, text in self._other_texts.items()
+                if file in self.prompts and file.name != "config.json"
+            },
+            names_azure_key=any(
+                AZURE_KEY_VARIABLE in text
+                for text in (
+                    *self._other_texts.values(),
+                    *(script.text for script in self.service.scripts.values()),
+                )
+            ),
+            captured_plans=context.captured_plans,
+            forced_form=context.forced_form,
         )
         app.contracts = collect_old_contracts(plans_to_keep(app), context.environments, context.say)
         self._announce("rewriting")
@@ -194,9 +215,12 @@ class ServicePorter:
         """Return the service's packages as they have to be for its ported scripts."""
         needs = packages.needs_of(scripts.values(), site_packages_of(self.context.modern_python))
         notebooks = [path for path in self.service.scripts if path.suffix.lower() == ".ipynb"]
-        return resolve_dependencies(
-            [*self.service.declarations, *notebooks], release, needs, self.context.say
-        )
+        files = [*self.service.declarations, *notebooks]
+        dependencies = resolve_dependencies(files, release, needs, self.context.say)
+        if lost := packages.lost_packages(scripts, dependencies):
+            needs.additions += lost
+            return resolve_dependencies(files, release, needs, self.context.say)
+        return dependencies
 
     def _verify(
         self, release: str, scripts: Mapping[Path, Script], dependencies: Dependencies, port: Port
@@ -210,11 +234,8 @@ class ServicePorter:
                     script if old_path == path else Script(path, old_path.read_bytes())
                 )
         moved = packages.moved_packages(release, scripts, dependencies, port.notes.append)
-        other_files = [
-            *self.prompts,
-            *(file for root in self._roots for file in root.glob("*.env*")),
-        ]
-        other_texts = [file.read_text("utf-8", "replace") for file in other_files if file.is_file()]
+        ported = {change.file: change.diff_texts[1] for change in port.changes}
+        other_texts = [ported.get(file, text) for file, text in self._other_texts.items()]
         return Verifier(
             release, old_scripts, moved, self._roots, self.context.modern_python, other_texts
         ).findings(scripts)
@@ -249,8 +270,6 @@ class ServicePorter:
 def _notes_on(app: App) -> Iterator[str]:
     """Yield what the user should know of a rewritten service, beside what is left to do."""
     yield from app.notes
-    if app.keeps_azure_version and any(choice.form != "flow" for choice in app.planner_choices):
-        yield "Azure keeps its old api_version; raise that for function calling"
     if app.api.prompts_as_system:
         yield (
             f"{app.api.release} sent a lone prompt as a system message, which the modern SDK never "

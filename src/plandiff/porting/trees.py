@@ -141,6 +141,69 @@ def without_items(items: Sequence[Any], *removed: object) -> list[Any]:
     return kept
 
 
+def with_argument(call: cst.Call, new: cst.Arg, replacing: str) -> cst.Call:
+    """Return a call with `new` in the place of the keyword `replacing`, or else at the end.
+
+    In a call that has a line for each argument, a new one gets a line too.
+    """
+    args = [*call.args]
+    if replacing in keywords_of(call):
+        index = keywords_of(call).index(replacing)
+        args[index] = args[index].with_changes(keyword=new.keyword, value=new.value)
+    elif args and isinstance(opening := call.whitespace_before_args, cst.ParenthesizedWhitespace):
+        last = args[-1]
+        has_comma = isinstance(last.comma, cst.Comma)
+        ending: Any = last.comma.whitespace_after if has_comma else last.whitespace_after_arg  # type: ignore[union-attr]
+        # A comment at the end of the last argument's line stays there.
+        line_end = getattr(ending, "first_line", cst.TrailingWhitespace())
+        between: cst.BaseParenthesizableWhitespace = opening.with_changes(
+            first_line=line_end, empty_lines=()
+        )
+        shares_line = len(args) > 1 and not isinstance(
+            getattr(args[-2].comma, "whitespace_after", None), cst.ParenthesizedWhitespace
+        )
+        if shares_line and not line_end.comment:
+            between = cst.SimpleWhitespace(" ")
+        if isinstance(ending, cst.ParenthesizedWhitespace):
+            ending = ending.with_changes(first_line=cst.TrailingWhitespace())
+        args[-1] = last.with_changes(
+            comma=cst.Comma(whitespace_after=between), whitespace_after_arg=cst.SimpleWhitespace("")
+        )
+        if has_comma:
+            args.append(new.with_changes(comma=cst.Comma(whitespace_after=ending)))
+        else:
+            args.append(new.with_changes(whitespace_after_arg=ending))
+    elif args:
+        last = args.pop()
+        separator = cst.Comma(whitespace_after=cst.SimpleWhitespace(" "))
+        args += [
+            last.with_changes(comma=separator, whitespace_after_arg=cst.SimpleWhitespace("")),
+            new.with_changes(comma=last.comma, whitespace_after_arg=last.whitespace_after_arg),
+        ]
+    else:
+        args.append(new)
+    return call.with_changes(args=args)
+
+
+def with_keywords_for(call: cst.Call, parameters: Sequence[str], start: int = 0) -> cst.Call:
+    """Return a call that passes by name what it passed by position, from the position `start`."""
+    no_space = cst.SimpleWhitespace("")
+    args = [*call.args]
+    for position, (arg, name) in enumerate(zip(call.args, parameters, strict=False)):
+        if position >= start and not (arg.keyword or arg.star):
+            equal = cst.AssignEqual(no_space, no_space)
+            args[position] = arg.with_changes(keyword=cst.Name(name), equal=equal)
+    return call if args == [*call.args] else call.with_changes(args=args)
+
+
+def without_keywords(call: cst.Call, *names: str) -> cst.Call:
+    """Return a call without the arguments that have these keywords."""
+    removed = [arg for arg in call.args if arg.keyword and arg.keyword.value in names]
+    if len(removed) == len(call.args):
+        return call.with_changes(args=(), whitespace_before_args=cst.SimpleWhitespace(""))
+    return call.with_changes(args=without_items(call.args, *removed)) if removed else call
+
+
 def without_dropped(node: Any) -> Any:
     """Return a line without its DROP statements, or a block without the lines left empty."""
     if type(node) not in (cst.SimpleStatementLine, cst.SimpleStatementSuite):

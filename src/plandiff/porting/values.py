@@ -9,7 +9,7 @@ and which call made a plan, and not only their types.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from functools import cached_property, reduce
 from pathlib import Path
 from typing import NamedTuple
@@ -47,6 +47,8 @@ class Value(NamedTuple):
     origin: cst.CSTNode | Source | None = None
     # This is the dotted name of something imported, or the class of one of the SDK's objects.
     name: str = ""
+    # These are the containers that the value may be, if there are several.
+    alternatives: tuple["Value", ...] = ()
 
     @property
     def leaf(self) -> str:
@@ -55,7 +57,7 @@ class Value(NamedTuple):
 
 
 UNKNOWN = Value()
-# `agreed` passes over None, since a variable often starts as None and gets its value later.
+# `agreed` passes over None, since a variable often starts as None or False, to be set later.
 _NONE = Value("none")
 
 
@@ -66,12 +68,16 @@ class Values(Scopes):
         super().__init__(sources)
         self._receivers = receivers or ReceiverKinds()
         self._known: dict[cst.CSTNode, Value] = {}
+        # These nodes are being evaluated, or have a value that rests on one that is.
+        self._unsettled: set[cst.CSTNode] = set()
+        self._guess_count = 0
         self._modules_by_name: defaultdict[str, list[Source]] = defaultdict(list)
         for source in sources:
             self._modules_by_name[_module_path(source).name].append(source)
         # These are the app's modules that are imported by way of a package.
+        # Each has the folder that such an import starts from.
         self.in_packages = {
-            module.origin
+            module.origin: Path(module.name).parents[name.count(".")]
             for source, aliases in self.imports.items()
             for alias in aliases
             for name in _modules_named(self.parent[alias], alias)
@@ -103,11 +109,23 @@ class Values(Scopes):
         """Return what an expression stands for. A node that is not the app's is unknown."""
         if node is None or node not in self.source:
             return UNKNOWN
-        if node not in self._known:
-            # A value that depends on itself, as `x` does after `x = x`, adds nothing to itself.
-            self._known[node] = _NONE
-            self._known[node] = self._with_receiver_kind(node, self._evaluate(node))
-        return self._known[node]
+        if node in self._known:
+            if node in self._unsettled:
+                self._guess_count += 1
+            return self._known[node]
+        # A value that depends on itself, as `x` does after `x = x`, adds nothing to itself.
+        is_outermost, guesses = not self._unsettled, self._guess_count
+        self._known[node] = _NONE
+        self._unsettled.add(node)
+        value = self._known[node] = self._with_receiver_kind(node, self._evaluate(node))
+        if is_outermost or self._guess_count == guesses:
+            self._unsettled.remove(node)
+        if is_outermost:
+            # These were worked out from a stand-in for a value that is now known.
+            for other in self._unsettled:
+                del self._known[other]
+            self._unsettled.clear()
+        return value
 
     def _with_receiver_kind(self, node: cst.CSTNode, inferred: Value) -> Value:
         """Return a value as a capture saw it, or as the type checker does if it is still unknown.
@@ -117,11 +135,18 @@ class Values(Scopes):
         member = self.parent.get(node)
         if not (type(member) is cst.Attribute and member.value is node):
             return inferred
+        # A plan's step is a Plan too, and the evidence cannot tell the two apart.
+        if inferred.kind == "step":
+            return inferred
         source = self.source[node]
         kind = self._receivers.captured(source, member)
         if kind is None and inferred.kind in ("", "none"):
             kind = self._receivers.checked(source, member)
         return inferred if kind is None or kind == inferred.kind else Value(kind)
+
+    def checked_classes(self, passing: cst.Arg | cst.Assign) -> Set[str]:
+        """Return the classes that the type checker infers for a kernel function's argument."""
+        return self._receivers.of_argument(self.source[passing], passing)
 
     def constant(self, node: cst.CSTNode | None) -> str | None:
         """Return the text of an expression that provably always has that text, or else None.
@@ -203,6 +228,67 @@ class Values(Scopes):
                     if member in self.attributes and self._attribute(held, member) == value:
                         yield f"self.{member}"
 
+    def assigned_expression(self, node: cst.BaseExpression) -> cst.BaseExpression:
+        """Return what a variable with a single assignment was given, or else the node itself."""
+        is_variable = type(node) is cst.Name and node in self.source
+        bindings = self._reaching_bindings(dotted_name_of(node), node) if is_variable else []
+        statement = self.enclosing(bindings[0], cst.Assign, cst.AnnAssign) if bindings else None
+        value: cst.BaseExpression | None
+        if len(bindings) == 1 and (value := getattr(statement, "value", None)):
+            return value if self.target_of(value) is bindings[0] else node
+        return node
+
+    def iterated_call(self, node: cst.CSTNode) -> cst.Call | None:
+        """Return the call whose items a loop's variable takes, or None for any other node."""
+        if type(node) is not cst.Name or not self.is_a_variable(node) or self.is_binding(node):
+            return None
+        loops = [self.parent[binding] for binding in self._reaching_bindings(node.value, node)]
+        if len(loops) != 1 or not isinstance(loops[0], cst.For | cst.CompFor):
+            return None
+        iterable = self.assigned_expression(loops[0].iter)
+        return iterable if isinstance(iterable, cst.Call) else None
+
+    def loops_over(self, call: cst.Call) -> list[cst.For | cst.CompFor]:
+        """Return the loops over a call's result, or none if the result has any other use too."""
+        users = [self.parent[use] for use in self.uses_of_value(call)]
+        loops = [user for user in users if isinstance(user, cst.For | cst.CompFor)]
+        are_plain = all(type(loop.target) is cst.Name for loop in loops)
+        return loops if len(loops) == len(users) and are_plain else []
+
+    def uses_of_value(self, node: cst.CSTNode) -> list[cst.CSTNode]:
+        """Return the expressions that stand for a node's value: its variable's uses, or itself.
+
+        A use that only some other assignment can reach is left out.
+        """
+        target = self.target_of(node)
+        if target is None:
+            return [self.waited_for(node)]
+        return [
+            use
+            for use in self.uses(target)
+            if isinstance(use, cst.Attribute) or target in self._reaching_bindings(use.value, use)
+        ]
+
+    def is_in_reach(self, expression: cst.CSTNode, at: cst.CSTNode) -> bool:
+        """Check whether an expression can be copied to `at`, since its variables are the same."""
+        names = (node for node in walk(expression) if type(node) is cst.Name)
+        return all(
+            self.bindings(name.value, name) == self.bindings(name.value, at)
+            and (self.source[name] is self.source[at] or name.value in ("True", "False", "None"))
+            for name in names
+            if self.is_a_variable(name)
+        )
+
+    def calls_of(self, kind: str, *methods: str) -> list[cst.Call]:
+        """Return the app's calls of these methods on objects of one kind."""
+        calls = (call for method in methods for call in self.calls.get(method, ()))
+        return [call for call in calls if self.method(call, kind)]
+
+    def calls_to(self, *names: str) -> list[cst.Call]:
+        """Return the app's calls of the SDK's classes and functions that have these names."""
+        calls = (call for name in names for call in self.calls.get(name, ()))
+        return [call for call in calls if self.of(call.func).leaf]
+
     def waited_for(self, node: cst.CSTNode) -> cst.CSTNode:
         """Return a node together with any `await` or `asyncio.run(...)` that is around it."""
         while True:
@@ -234,7 +320,7 @@ class Values(Scopes):
     def _evaluate(self, node: cst.CSTNode) -> Value:
         """Infer what a node stands for from the app's code alone."""
         match node:
-            case cst.Name(value="None"):
+            case cst.Name(value="None" | "False"):
                 return _NONE
             case cst.Name() if not self.is_a_variable(node):
                 return UNKNOWN
@@ -353,6 +439,14 @@ class Values(Scopes):
         Whatever the app puts into the container later counts too.
         """
         literal = container.origin
+        if container.alternatives:
+            return agreed(self._item(each, key) for each in container.alternatives)
+        if container.kind == "steps":
+            return Value("step", container.origin)
+        if container.kind == "enumeration" and isinstance(literal, cst.Call):
+            return Value("numbered", literal)
+        if container.kind == "numbered" and isinstance(literal, cst.Call) and key == 1:
+            return self._item(self.of(literal.args[0].value), None)
         if container.kind != "container" or not isinstance(literal, cst.CSTNode):
             return UNKNOWN
         added = [
@@ -558,10 +652,14 @@ class Values(Scopes):
             case Value("sdk"):
                 kind = kinds.CLASSES.get(callee.leaf) or kinds.FUNCTIONS.get(callee.leaf)
                 return Value(kind or "other", call, callee.leaf)
+            case Value("settings_class"):
+                return Value("settings", call)
             case Value("function" | "plan"):
                 return self._result_of_invocation(call)
             case Value("foreign", name="asyncio.gather"):
                 return Value("container", call)
+        if dotted_name_of(call.func) == "enumerate" and call.args:
+            return Value("enumeration", call)
         if self._runs_a_coroutine(call):
             return self.of(call.args[0].value)
         if type(call.func) is not cst.Attribute:
@@ -575,7 +673,7 @@ class Values(Scopes):
         if kind == "result":
             return self._result_of_invocation(call)
         # `kernel_behind` looks for the kernel in the call that is a value's origin.
-        shows_its_kernel = kind == "plan" or owner.kind in ("kernel", "plugins")
+        shows_its_kernel = kind in ("plan", "settings") or owner.kind in ("kernel", "plugins")
         class_name = owner.name if owner.kind in ("planner", "plan", "variables") else ""
         return Value(kind, call if shows_its_kernel else owner.origin, class_name)
 
@@ -642,6 +740,10 @@ def agreed(values: Iterable[Value]) -> Value:
         return UNKNOWN
     has_one_origin = all(value.origin is first.origin for value in found)
     has_one_name = all(value.name == first.name for value in found)
+    if first.kind == "container" and not (has_one_origin and first.origin):
+        return Value(first.kind, alternatives=tuple(found))
+    if len(found) == 1:
+        return first
     return Value(
         first.kind, first.origin if has_one_origin else None, first.name if has_one_name else ""
     )

@@ -16,7 +16,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from plandiff.cases.model_settings import tools_of
+from plandiff.cases.model_settings import AZURE_VERSION_WITH_TOOLS, tools_of, unknown_to_azure
 from plandiff.cases.tables import Model, Reply
 from plandiff.errors import PlandiffError
 from plandiff.replay import protocol, recordings, verbatim
@@ -53,6 +53,8 @@ class Conversation:
         goals: GoalPlans,
         tool_loop: ToolLoop | None = None,
         aliases: dict[str, str] | None = None,
+        *,
+        checks_azure_version: bool = False,
     ) -> None:
         self.model = model
         self.goals = goals
@@ -63,6 +65,7 @@ class Conversation:
         self.requests: list[tuple[int | None, Request]] = []
         # The reason why the run cannot be compared, if the model or the endpoint has failed.
         self.breakdown = ""
+        self._checks_azure_version = checks_azure_version
         self._recording = recording
         self._identity = identity
         # Requests that were answered on the guess that each redaction mark in the recorded
@@ -86,6 +89,13 @@ class Conversation:
             protocol.trim(request)
         if caller == wire.SETUP_CALL:
             return self._ordinary_reply(request)
+        if self._checks_azure_version and (unknown := unknown_to_azure(request.settings)):
+            self.requests.append((int(caller) if caller.isdigit() else None, request))
+            return Refusal(
+                400,
+                f"Azure's API version {request.settings['api-version']} has no `{unknown[0]}`; "
+                f"give the service api_version={AZURE_VERSION_WITH_TOOLS!r}",
+            )
         if self.tool_loop and self.tool_loop.claims(request, caller):
             return self._tool_loop_reply(self.tool_loop, request)
         # The request is logged first, since the run may end before its reply is ready.

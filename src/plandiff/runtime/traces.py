@@ -64,8 +64,8 @@ def assemble(
                 siblings = calls[parent].calls if parent else trace.steps
                 siblings.append(call)
                 calls[number] = call
-            case wire.ArgumentsReceived(number, received):
-                calls[number].received = received
+            case wire.ArgumentsReceived(number, received, texts):
+                calls[number].received, calls[number].received_texts = received, texts
             case wire.CallEnded(number, read):
                 call = calls[number]
                 call.value, call.text, call.error = event.value, event.text, event.error

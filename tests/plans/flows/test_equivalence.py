@@ -21,8 +21,11 @@ from plandiff.gate.main import Gate
 from plandiff.gate.options import Options
 from plandiff.plans.edits import plan_from_steps
 from plandiff.plans.executors import QUIRKS, executor_for
+from plandiff.plans.flows.specializing import CallSite, write_short_flow
+from plandiff.plans.flows.writer import FlowSpec
 from plandiff.plans.plan import step_from_name
 from plandiff.plans.planners import parse_plan
+from plandiff.porting.flow_files import with_flow
 from plandiff.runtime.pool import EnvironmentOptions, Pool
 
 pytestmark = pytest.mark.slow
@@ -243,3 +246,36 @@ def test_preserving_flows_match_and_plain_ones_have_a_cause(release, planner, co
     assert causes.keys() & QUIRKS.keys() <= own | {"argument-coercion"}
     # The sample is worth something only if it reaches the executor's quirks.
     assert len(causes.keys() & own) >= min(1 + count // 40, len(own) // 2)
+
+
+def with_short_flow(run, release, contracts, file):
+    """The run with a flow that is written for just its arguments, or None if none can be."""
+    spec = FlowSpec(run.plan, run.goal or "no goal", False, set(), *contracts)
+    short = write_short_flow(spec, release, CallSite("short", [*run.arguments]))
+    if short is None:
+        return None
+    values = ", ".join(f"arguments[{name!r}]" for name in run.arguments)
+    entry = f"async def run(kernel, arguments):\n    return await short(kernel, {values})\n"
+    file.write_text(f"{short.source}\n{entry}", "utf-8")
+    return with_flow(replace(run, goal=spec.goal), Reference("file", str(file), "run"))
+
+
+@pytest.mark.parametrize(("release", "planner", "count"), list(samples()))
+def test_short_flows_match_at_their_call_site(release, planner, count, tmp_path):
+    executor = executor_for(release, planner)
+    drawn = [
+        replace(run, arguments={k: v for k, v in run.arguments.items() if isinstance(v, str)})
+        for run in drawn_runs(executor, count)
+        if not run.allow_missing_functions
+    ]
+    with Pool(EnvironmentOptions(sdk={"old": release}), print) as pool:
+        with closing(Gate(pool, Options())) as gate:
+            contracts = [side.contracts for side in gate.tasks.describe(CASE, drawn[0])]
+        files = (tmp_path / f"flow_{number}.py" for number in range(len(drawn)))
+        short = [with_short_flow(run, release, contracts, next(files)) for run in drawn]
+        short = [run for run in short if run]
+        differing, _ = failures(pool, short, Options(jobs=2), lambda result: result.differences)
+
+    print(f"\n{release} {planner}: {len(short)} of {len(drawn)} have a short flow")
+    assert not differing, "\n\n".join(differing[:3])
+    assert len(short) >= len(drawn) // 6

@@ -13,7 +13,7 @@ from plandiff.plans.plan import VARIABLE, Plan, Step
 INDENT = "    "
 
 # `kernel.invoke` has parameters of these names, so a step's argument cannot use one as a keyword.
-_INVOKE_PARAMETERS = {"self", "function", "arguments", "function_name", "plugin_name", "metadata"}
+INVOKE_PARAMETERS = {"self", "function", "arguments", "function_name", "plugin_name", "metadata"}
 
 # These are the sources of the helper functions that a flow may include.
 TEXT_OF = """
@@ -46,6 +46,7 @@ def find(kernel: Kernel, plugin: str | None, name: str) -> KernelFunction | None
 _STANDARD_LIBRARY_NAMES = {
     "collections": ["UserDict"],
     "collections.abc": ["Awaitable", "Collection", "Mapping"],
+    "contextlib": ["suppress"],
     "copy": ["copy"],
     "typing": ["Any"],
 }
@@ -53,7 +54,7 @@ _SDK_NAMES = {
     "semantic_kernel": ["Kernel"],
     "semantic_kernel.connectors.ai": ["FunctionChoiceBehavior"],
     "semantic_kernel.connectors.ai.chat_completion_client_base": ["ChatCompletionClientBase"],
-    "semantic_kernel.contents": ["ChatHistory", "FunctionResultContent"],
+    "semantic_kernel.contents": ["ChatHistory", "FunctionCallContent", "FunctionResultContent"],
     "semantic_kernel.exceptions": [
         "KernelFunctionNotFoundError",
         "KernelInvokeException",
@@ -94,7 +95,11 @@ def assemble_module(
         parameters += ["*", "goal: str = GOAL"]
         constants += [f"GOAL = {py.literal(goal)}", ""]
     signature = py.call("", "async def run(", parameters, f") -> {return_type}:")
-    run_source = "\n".join([*constants, "", *signature, *body, ""])
+    return assemble("\n".join([*constants, "", *signature, *body, ""]), helpers)
+
+
+def assemble(run_source: str, helpers: Sequence[str]) -> str:
+    """Return a flow's code together with those of the helpers and the imports that it uses."""
     used_names = _names_in(run_source)
     # The last helper is looked at first, since a helper may call one that stands before it.
     for helper in reversed(helpers):
@@ -261,7 +266,7 @@ class _Translator:
         keywords = []
         merged_entries = []
         for name, expression in expressions.items():
-            if name in _INVOKE_PARAMETERS or not py.is_keyword_argument(name):
+            if name in INVOKE_PARAMETERS or not py.is_keyword_argument(name):
                 merged_entries.append(f"{py.literal(name)}: {expression}")
             else:
                 keywords.append(f"{name}={expression}")

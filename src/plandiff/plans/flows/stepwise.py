@@ -24,7 +24,7 @@ async def chat(
     history = ChatHistory()
     history.add_user_message(goal)
     replies = await service.get_chat_message_contents(
-        history, settings, kernel=kernel, arguments=arguments
+        history, settings, kernel=for_the_model(kernel), arguments=arguments
     )
     return str(replies[0])
 '''
@@ -46,16 +46,11 @@ def translate(planner: str, goal: str) -> str:
     """Return the source of a flow that replaces the named stepwise planner for one fixed goal."""
     # The original stepwise planner never showed its functions the caller's arguments.
     arguments = "KernelArguments()" if planner == "stepwise" else "arguments"
-    rounds = _max_rounds(planner)
+    rounds = max_rounds(planner)
     run_source = _RUN.format(goal=py.literal(goal), rounds=rounds, arguments=arguments)
-    return with_imports(run_source + _CHAT)
+    return with_imports(run_source + _CHAT + "\n" + any_goal.FOR_THE_MODEL)
 
 
-def for_any_goal(planner: str) -> str:
-    """Return the source of a flow that replaces the named planner, and is passed its goal."""
-    return any_goal.write_module(_CHAT, "chat", _max_rounds(planner))
-
-
-def _max_rounds(planner: str) -> int:
+def max_rounds(planner: str) -> int:
     """Return the named stepwise planner's own limit on rounds with the model."""
     return 100 if planner == "stepwise" else 15

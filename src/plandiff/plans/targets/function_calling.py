@@ -11,12 +11,6 @@ from plandiff.plans.targets._target import MinimumRelease, Target
 from plandiff.trace import CauseAndDetail, Trace
 
 _CALLS = '''
-INSTRUCTIONS = (
-    "Reach the goal by calling the tools, one at a time. "
-    "The result of your last call is the answer."
-)
-
-
 class Calls:
     """A filter that makes the model's calls, and lets a failure reach the caller."""
 
@@ -59,6 +53,7 @@ async def call_tools(
     if not tools:
         # To the SDK, an empty filter means every function.
         return ""
+    kernel = for_the_model(kernel)
     service = kernel.get_service(type=ChatCompletionClientBase)
     settings = service.instantiate_prompt_execution_settings(
         function_choice_behavior=FunctionChoiceBehavior.Auto(
@@ -74,13 +69,13 @@ async def call_tools(
     calls = Calls(history, rounds)
     kernel.add_filter(FilterTypes.AUTO_FUNCTION_INVOCATION, calls)
     try:
-        await service.get_chat_message_contents(
+        replies = await service.get_chat_message_contents(
             history, settings, kernel=kernel, arguments=arguments
         )
     finally:
         kernel.remove_filter(FilterTypes.AUTO_FUNCTION_INVOCATION, id(calls))
     calls.check()
-    return calls.last_text
+    return calls.last_text if calls.made else str(replies[0])
 '''
 
 _FOR_A_PLAN = '''
@@ -122,15 +117,8 @@ def _translate(
         "# By default the SDK stops after five rounds, in silence.",
         f"MAX_ROUNDS = {len(plan.steps) + _SPARE_ROUNDS}",
     ]
-    return with_imports("\n".join(constants) + _CALLS + _FOR_A_PLAN)
-
-
-def for_any_goal() -> str:
-    """Return the source of a flow that is passed its goal.
-
-    The flow replaces a planner that an app asks for a new plan on each request.
-    """
-    return any_goal.write_module(_CALLS, "call_tools", rounds=20)
+    helpers = f"{any_goal.INSTRUCTIONS}\n{_CALLS}\n{any_goal.FOR_THE_MODEL}"
+    return with_imports("\n".join([*constants, helpers]) + _FOR_A_PLAN)
 
 
 def _function_list(functions: Iterable[str] | None) -> str:

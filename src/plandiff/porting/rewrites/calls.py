@@ -1,38 +1,30 @@
 """Calls
 
 `run_async`, `run` and a function's own `invoke` become `kernel.invoke`, with `input_str` as
-`input`. A chain hands each result on, and a context that is used again gets the result as its
-`input`, as it did.
+`input`, and their streaming twins become `kernel.invoke_stream`. A chain hands each result on, and
+a context that is used again gets the result as its `input`, as it did.
 """
 
+import re
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
 import libcst as cst
 
 from plandiff.porting.editor import PORT_AGAIN, CannotRewrite, Editor
-from plandiff.porting.trees import dotted_name_of, find_argument, keyword_argument
+from plandiff.porting.rewrites.waiting import is_blocking_call, wait_for
+from plandiff.porting.trees import dotted_name_of, find_argument, keyword_argument, walk
+from plandiff.porting.values import Values
 
-_INVOKE_METHODS = ("invoke", "invoke_async")
-
-
-def wait_for(editor: Editor, call: cst.Call, coroutine: str) -> str:
-    """Return code that waits for `coroutine`, the code that replaces a blocking call.
-
-    That is `await` in an async function or at a notebook's top level, and otherwise `asyncio.run`.
-    """
-    function = editor.values.enclosing(call, cst.FunctionDef, cst.Lambda)
-    can_await = getattr(function, "asynchronous", None) if function else editor.source.is_notebook
-    if can_await:
-        return f"await {coroutine}"
-    return f"{editor.import_name('asyncio')}.run({coroutine})"
-
-
-def is_blocking_call(editor: Editor, call: cst.Call) -> bool:
-    """Check whether an old call of a function or a plan returned its result with no await."""
-    if not editor.api.has_blocking_calls:
-        return False
-    return editor.values.method(call, "function", "plan") != "invoke_async"
+# These nodes evaluate each of their parts exactly once.
+_EAGER_NODES = (
+    *(cst.Expr, cst.Assign, cst.AnnAssign, cst.AugAssign, cst.Return, cst.Call, cst.Arg),
+    *(cst.Attribute, cst.Subscript, cst.BinaryOperation),
+    *(cst.FormattedString, cst.FormattedStringExpression),
+)
+_KERNEL_METHODS = ("run", "run_async", "run_stream", "run_stream_async")
+_FUNCTION_METHODS = ("invoke", "invoke_async", "invoke_stream", "invoke_stream_async")
 
 
 def _rewrite_kernel_run(editor: Editor, call: cst.Call) -> str | None:
@@ -40,7 +32,7 @@ def _rewrite_kernel_run(editor: Editor, call: cst.Call) -> str | None:
 
     Raise CannotRewrite if the call has no function, or has both `input_str` and variables.
     """
-    if editor.values.method(call, "kernel") not in ("run", "run_async"):
+    if editor.values.method(call, "kernel") not in _KERNEL_METHODS:
         return None
     functions = [arg for arg in call.args if not arg.keyword and arg.star != "**"]
     keywords_only = call.with_changes(args=[arg for arg in call.args if arg not in functions])
@@ -54,6 +46,11 @@ def _rewrite_kernel_run(editor: Editor, call: cst.Call) -> str | None:
         raise CannotRewrite("this call runs no function; give `kernel.invoke` a function")
     kernel = editor.new_receiver_code(call)
     if len(functions) > 1 or functions[0].star:
+        if _is_streamed(call):
+            raise CannotRewrite(
+                "`kernel.invoke` each function but the last, and pass the result's text to "
+                "`kernel.invoke_stream` as `input`"
+            )
         return _chain_code(editor, call, kernel, functions, bound)
     return _invoke_code(editor, call, kernel, editor.new_code(functions[0].value), bound)
 
@@ -65,7 +62,7 @@ def _rewrite_function_call(editor: Editor, call: cst.Call) -> str | None:
     """
     values = editor.values
     function = call.func
-    if values.method(call, "function") in _INVOKE_METHODS:
+    if values.method(call, "function") in _FUNCTION_METHODS:
         assert isinstance(call.func, cst.Attribute)
         function = call.func.value
     if not editor.api.has_context or values.of(function).kind != "function":
@@ -75,7 +72,7 @@ def _rewrite_function_call(editor: Editor, call: cst.Call) -> str | None:
     bound = editor.bind_arguments(call, "input variables context")
     kernel = editor.kernel_name_for(function, call)
     new_call = _invoke_code(editor, call, kernel, editor.new_code(function), bound)
-    return wait_for(editor, call, new_call) if is_blocking_call(editor, call) else new_call
+    return wait_for(editor, call, new_call) if is_blocking_call(editor.app, call) else new_call
 
 
 def passed_variables(
@@ -110,15 +107,35 @@ def _invoke_code(
     args = [function]
     if variables:
         args.append(editor.new_code(variables))
-        store_result_as_input(editor, call, variables)
-    return editor.format_call(f"{kernel}.invoke", *args, input=input_code)
+        if not _is_streamed(call):
+            store_result_as_input(editor, call, variables)
+        elif editor.api.gives_plain_text and _is_input_read_after(editor, variables, call):
+            editor.add_todo(
+                "the old stream left its whole text in the variables' `input`; "
+                "join the pieces and store them there, if later calls need that"
+            )
+    method = "invoke_stream" if _is_streamed(call) else "invoke"
+    return editor.format_call(f"{kernel}.{method}", *args, input=input_code)
+
+
+def _is_streamed(call: cst.Call) -> bool:
+    return isinstance(call.func, cst.Attribute) and "_stream" in call.func.attr.value
+
+
+def _is_input_read_after(editor: Editor, variables: cst.BaseExpression, call: cst.Call) -> bool:
+    """Check whether a streamed call's variables outlive it, in an app that uses `input`."""
+    if not isinstance(variables, cst.Name | cst.Attribute):
+        return False
+    texts = [*editor.source.texts, *editor.app.prompt_files.values()]
+    uses_input = any(re.search(r"""(?i)\$input\b|\[['"]input['"]]""", text) for text in texts)
+    return uses_input and _may_be_read_after(editor, variables, call)
 
 
 def store_result_as_input(editor: Editor, call: cst.Call, variables: cst.BaseExpression) -> None:
     """Make the new code store a call's result as the `input` of its variables, as the old call did.
 
     Nothing is stored if the variables are not used again. Raise CannotRewrite if the call is inside
-    another expression, where no assignment can follow it.
+    another expression, from which it cannot be moved to a line of its own.
     """
     values, context = editor.values, variables
     while isinstance(context, cst.Attribute) and values.method(context, "variables") == "variables":
@@ -135,11 +152,39 @@ def store_result_as_input(editor: Editor, call: cst.Call, variables: cst.BaseExp
         editor.result_targets[statement] = input_entry
     elif isinstance(returning := values.parent[values.waited_for(call)], cst.Return):
         editor.result_targets[returning] = input_entry
+    elif _runs_first_in_line(values, waited := values.waited_for(call)):
+        editor.result_targets[waited] = input_entry
     else:
         raise CannotRewrite(
             f"the old call also put its result into {input_entry}; "
             f"assign the result to a variable on a line of its own, {PORT_AGAIN}"
         )
+
+
+def _runs_first_in_line(values: Values, node: cst.CSTNode) -> bool:
+    """Check whether a node is sure to be evaluated, and before all other calls of its line."""
+    line = values.enclosing(
+        node, cst.SimpleStatementLine, cst.IndentedBlock, cst.SimpleStatementSuite
+    )
+    if not isinstance(line, cst.SimpleStatementLine) or len(line.body) > 1:
+        return False
+    around = [*takewhile(lambda outer: outer is not line, values.above(node))]
+    earlier = (other for other in walk(line) if values.order[other] < values.order[node])
+    has_earlier_call = any(isinstance(each, cst.Call) and each not in around for each in earlier)
+    return not has_earlier_call and all(isinstance(outer, _EAGER_NODES) for outer in around)
+
+
+def _move_to_own_line(editor: Editor, node: cst.Await | cst.Call) -> cst.CSTNode | str | None:
+    """Move a call out of its expression, if its result has to be stored in its context."""
+    if editor.values.of(node).kind != "result" or editor.values.waited_for(node) is not node:
+        return None
+    rewritten = editor.rewrite(node)
+    if node not in editor.result_targets:
+        return rewritten
+    result = editor.unique_name("result", "one that is stored")
+    editor.insert_before(f"{result} = {editor.code_of(rewritten.with_changes(lpar=(), rpar=()))}")
+    editor.insert_before(f"{editor.result_targets[node]} = str({result})")
+    return cst.Name(result)
 
 
 def _may_be_read_after(editor: Editor, context: cst.BaseExpression, call: cst.Call) -> bool:
@@ -191,7 +236,7 @@ def _rewrite_return(editor: Editor, statement: cst.Return) -> cst.CSTNode | None
     line = editor.values.parent[statement]
     if not (isinstance(line, cst.SimpleStatementLine) and len(line.body) == 1 and rewritten.value):
         raise CannotRewrite(f"put this `return` on a line of its own, {PORT_AGAIN}")
-    result = editor.unique_name("result", "a returned one")
+    result = editor.unique_name("result", "one that is stored")
     editor.insert_before(f"{result} = {editor.code_of(rewritten.value)}")
     editor.insert_before(f"{editor.result_targets[statement]} = str({result})")
     return rewritten.with_changes(value=cst.Name(result))
@@ -262,6 +307,8 @@ def _rewrite_kernel_invoke(editor: Editor, call: cst.Call) -> cst.CSTNode | str 
 
 
 RULES = [
+    (cst.Await, _move_to_own_line),
+    (cst.Call, _move_to_own_line),
     (cst.Call, _rewrite_kernel_run),
     (cst.Call, _rewrite_function_call),
     (cst.Call, _rewrite_kernel_invoke),

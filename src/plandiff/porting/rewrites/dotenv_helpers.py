@@ -15,6 +15,8 @@ _HELPER_SUFFIX = "_settings_from_dot_env"
 # These are the entries that each vendor's helper returned. An entry in brackets was optional.
 _ENTRIES_BY_VENDOR = {
     "openai": "OPENAI_API_KEY [OPENAI_ORG_ID]",
+    "astradb": "ASTRADB_APP_TOKEN ASTRADB_ID ASTRADB_REGION ASTRADB_KEYSPACE",
+    "azure_cosmos_db": "AZCOSMOS_API AZCOSMOS_CONNSTR",
     "bing_search": "BING_API_KEY",
     "google_palm": "GOOGLE_PALM_API_KEY",
     "mongodb_atlas": "MONGODB_ATLAS_CONNECTION_STRING",
@@ -35,7 +37,7 @@ def _is_helper_call(editor: Editor, node: cst.CSTNode) -> bool:
 def _rewrite_helper_call(editor: Editor, call: cst.Call) -> str | None:
     """Rewrite a helper's call into lookups in `env`, which is loaded once in each scope.
 
-    Three or more values that are unpacked into variables get an assignment each.
+    Values that are unpacked into variables get an assignment each, unless nothing reads them.
     """
     if not _is_helper_call(editor, call):
         return None
@@ -48,14 +50,24 @@ def _rewrite_helper_call(editor: Editor, call: cst.Call) -> str | None:
 
     statement = editor.standalone_statement(call)
     target = statement.targets[0].target if isinstance(statement, cst.Assign) else None
-    if len(lookups) > 2 and isinstance(target, cst.Tuple) and len(target.elements) == len(lookups):
-        # Three or four lookups would not fit on a line. The old statement keeps the last one.
-        variables = [element.value for element in target.elements]
-        for variable, lookup in zip(variables[:-1], lookups, strict=False):
-            editor.insert_before(f"{editor.new_code(variable)} = {lookup}")
-        editor.overrides[target] = editor.new_code(variables[-1])
-        return lookups[-1]
+    if isinstance(target, cst.Tuple) and len(target.elements) == len(lookups):
+        pairs = [*zip((element.value for element in target.elements), lookups, strict=True)]
+        # The old statement keeps the last value.
+        *others, (last, lookup) = [pair for pair in pairs if _is_wanted(editor, pair[0])] or pairs
+        for variable, other in others:
+            editor.insert_before(f"{editor.new_code(variable)} = {other}")
+        editor.overrides[target] = editor.new_code(last)
+        return lookup
     return ", ".join(lookups)
+
+
+def _is_wanted(editor: Editor, variable: cst.BaseExpression) -> bool:
+    """Check whether anything may read a variable: it is not `_`, nor a local that is never used."""
+    values = editor.values
+    if not isinstance(variable, cst.Name):
+        return True
+    is_local = isinstance(values.scope_of(variable), cst.FunctionDef)
+    return variable.value != "_" and (not is_local or bool(values.uses(variable)))
 
 
 def _lookups_for(editor: Editor, call: cst.Call, env: str) -> list[str]:

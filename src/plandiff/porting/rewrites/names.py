@@ -1,17 +1,20 @@
 """Imports and names
 
 Each name is imported from where the modern SDK has it, under its new spelling. One that is gone is
-marked.
+marked, with what to write in its place.
 """
 
 import re
 
 import libcst as cst
 
+from plandiff.environments.removed import advice_for
+from plandiff.environments.requirements import SDK
 from plandiff.porting import kinds
 from plandiff.porting.editor import PORT_AGAIN, CannotRewrite, Editor
 from plandiff.porting.trees import dotted_name_of
 
+_OLD_BEHAVIORS = ("FunctionCallBehavior", "EnabledFunctions", "KernelFunctions")
 # Applying these regular expressions in order turns an old name into the modern one.
 _NAME_SUBSTITUTIONS = {
     "Skill": "Plugin",
@@ -23,16 +26,18 @@ _NAME_SUBSTITUTIONS = {
     "(?<=Chat|Text)RequestSettings$": "PromptExecutionSettings",
     "^SKBaseModel$": "KernelBaseModel",
     "^ChatRole$": "AuthorRole",
-    "^OpenAIChatMessageContent$": "ChatMessageContent",
+    "^(OpenAI|Azure)(?=(Streaming)?ChatMessageContent$)": "",
+    f"^({'|'.join(_OLD_BEHAVIORS)})$": "FunctionChoiceBehavior",
+    "^experimental_(function|class)$": "experimental",
+    **{f"^{old}$": modern for old, modern in kinds.ERRORS.items()},
 }
 # In the releases that had contexts, these names meant other classes than they mean today.
-_REUSED_NAMES = ("PromptTemplateConfig", "KernelException", "ChatMessage")
-# This is the advice for a removed name, by a regular expression that finds the name.
-_ADVICE = {
-    "Planner|^Plan$": "call the functions in turn, or let the model call them",
-    "Template|SemanticFunction": "use `kernel.add_function`, and keep a chat in a ChatHistory",
-    "FunctionCallBehavior|tool_call_object": "set `function_choice_behavior` in the settings",
-    "from_dot_env": "read these settings with `dotenv_values`",
+_REUSED_NAMES = ("PromptTemplateConfig", "ChatMessage")
+# This maps a kind of object and an old member to the modern member, where only the name changed.
+_RENAMED_MEMBERS = {
+    ("kernel", "clear_all_services"): "remove_all_services",
+    ("function", "is_semantic"): "is_prompt",
+    ("function", "skill_name"): "plugin_name",
 }
 
 
@@ -57,10 +62,15 @@ def _rewrite_sdk_name(editor: Editor, node: cst.Name | cst.Attribute) -> cst.CST
     if is_class_member:
         # The class's name is a child of this node, and is rewritten in turn.
         return None
-    advice = (text for pattern, text in _ADVICE.items() if re.search(pattern, value.leaf))
-    raise CannotRewrite(
-        f"the modern SDK has no `{value.leaf}` like this; {next(advice, 'replace it')}"
+    advice = advice_for(value.leaf) or (
+        f"it was a helper of the SDK's own, so copy it from {SDK}=={editor.api.release}"
     )
+    raise CannotRewrite(f"the modern SDK has no `{value.leaf}` like this; {advice}")
+
+
+def _rename_member(editor: Editor, node: cst.Attribute) -> cst.CSTNode | None:
+    name = _RENAMED_MEMBERS.get((editor.values.of(node.value).kind, node.attr.value))
+    return editor.rewrite_children(node).with_changes(attr=cst.Name(name)) if name else None
 
 
 def _has_changed_meaning(editor: Editor, full_name: str, short_name: str) -> bool:
@@ -81,10 +91,10 @@ def _is_imported(editor: Editor, node: cst.Name | cst.Attribute) -> bool:
 def _find_modern_name(editor: Editor, node: cst.CSTNode, short_name: str) -> str | None:
     """Return the full modern name for the old name that `node` uses, or None if there is none.
 
-    The constructor of a context has none, since KernelArguments takes other arguments.
+    The constructor of a context or a behavior has none, since the modern one takes other arguments.
     """
     is_called = type(editor.values.parent[node]) is cst.Call
-    if is_called and short_name in (*kinds.CONTEXTS, "ContextVariables"):
+    if is_called and short_name in (*kinds.CONTEXTS, "ContextVariables", *_OLD_BEHAVIORS):
         return None
     if short_name in kinds.CONTEXTS and _annotates_a_result(editor, node):
         short_name = "FunctionResult"
@@ -145,6 +155,7 @@ def _keep_import(editor: Editor, node: cst.Import | cst.ImportFrom) -> cst.CSTNo
 RULES = [
     (cst.Name, _rewrite_sdk_name),
     (cst.Attribute, _rewrite_sdk_name),
+    (cst.Attribute, _rename_member),
     (cst.SimpleString, _rewrite_quoted_annotation),
     (cst.Import, _keep_import),
     (cst.ImportFrom, _keep_import),

@@ -2,31 +2,56 @@
 
 Where the goal is a literal and the captured runs agree on its plan, or the plan itself is fixed,
 the planner gives way to that plan's flow. Otherwise the model calls the same functions by itself.
-Either is written as a module beside the file.
+A flow gets a module beside the file, and one module of function calling serves the whole app. Code
+that lists a plan's steps is given the flow's functions.
 """
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
 import libcst as cst
 
-from plandiff.porting import replacements
+from plandiff.plans.flows import python_text as py
+from plandiff.plans.flows import stepwise
+from plandiff.porting import kinds, replacements
 from plandiff.porting.app import App, CapturedPlan, Replacement
 from plandiff.porting.editor import PORT_AGAIN, CannotRewrite, Editor
-from plandiff.porting.rewrites.calls import (
-    is_blocking_call,
-    passed_variables,
-    store_result_as_input,
-    wait_for,
+from plandiff.porting.modules import add_module
+from plandiff.porting.plan_uses import (
+    EXECUTE_METHODS,
+    INVOKE_METHODS,
+    STEP_LISTS,
+    arguments_given,
+    runs_of,
+    use_of,
 )
-from plandiff.porting.trees import DROP, find_argument, keyword_argument, without_items
+from plandiff.porting.rewrites.calls import passed_variables, store_result_as_input
+from plandiff.porting.rewrites.plans_by_hand import is_built_by_hand
+from plandiff.porting.rewrites.waiting import is_blocking_call, wait_for
+from plandiff.porting.trees import (
+    DROP,
+    dotted_name_of,
+    find_argument,
+    keyword_argument,
+    text_of_literal,
+    walk,
+    without_items,
+)
 from plandiff.porting.values import Values
 
 _PLAN_PARSER = "to_plan_from_xml"
-_INVOKE_METHODS = ("invoke", "invoke_async")
-# With these methods the basic planner runs a plan.
-_EXECUTE_METHODS = ("execute_plan", "execute_plan_async")
+# A plan's step has these members of its function, under these modern names.
+_STEP_MEMBERS = {
+    **{name: name for name in ("name", "plugin_name", "description", "is_prompt", "metadata")},
+    "skill_name": "plugin_name",
+    "is_semantic": "is_prompt",
+}
+_NO_PLAN = (
+    "the model now chooses each call as it goes, so there is no plan to show; delete this, or log "
+    "each call from `kernel.add_filter(FilterTypes.FUNCTION_INVOCATION, ...)`"
+)
 # This maps an option of a planner's config to the keyword of the function-calling module.
 _OPTION_KEYWORDS = {
     "excluded_skills": "excluded_plugins",
@@ -77,7 +102,7 @@ def _planning_site(values: Values, call: cst.CSTNode | object) -> _PlanningSite:
     if planner.kind != "planner" or not isinstance(planner.origin, cst.Call) or goal is None:
         raise CannotRewrite(
             "the modern SDK has no plans; "
-            "call this plan's functions in turn, as `plandiff migrate` writes them"
+            "`await kernel.invoke(function, input=str(previous), ...)` for each step in turn"
         )
     return _PlanningSite(call, planner.name, goal, planner.origin)
 
@@ -92,10 +117,10 @@ def _rewrite_plan_run(editor: Editor, call: cst.Call) -> str | None:
     if planner_method == "invoke":
         site = _planning_site(values, call)
         bound = editor.bind_arguments(call, "kernel question arguments")
-    elif planner_method in _EXECUTE_METHODS:
+    elif planner_method in EXECUTE_METHODS:
         bound = editor.bind_arguments(call, "plan kernel")
         site = _planning_site(values, values.of(bound.get("plan")).origin)
-    elif values.method(call, "plan") in _INVOKE_METHODS:
+    elif values.method(call, "plan") in INVOKE_METHODS:
         assert isinstance(call.func, cst.Attribute)
         site = _planning_site(values, values.of(call.func.value).origin)
         signature = "input context" if editor.api.has_context else "kernel arguments"
@@ -107,25 +132,107 @@ def _rewrite_plan_run(editor: Editor, call: cst.Call) -> str | None:
     if "kernel" in bound:
         kernel = editor.new_code(bound["kernel"])
     else:
-        kernel = editor.kernel_name_for(site.constructor or site.call, call)
+        kernel = _kernel_of(editor, site, call)
     # If the goal cannot move here, the expression that gave the plan gives the goal after the port.
     plan_holds_goal = "plan" in bound and not _can_move_goal_to_run(editor, site)
     goal = editor.new_code(bound["plan"] if plan_holds_goal else site.goal)
     arguments = _arguments_code(editor, call, bound)
     replacement = _replacement_for(editor, site)
-    options = {} if replacement.form == "flow" else _function_calling_options(editor, site, call)
+    if replacement.parameters is not None:
+        passed = _short_flow_arguments(editor, site, call, bound, replacement)
+        if "goal" in replacement.parameters:
+            passed.append(f"goal={goal}")
+    else:
+        passed = [*filter(None, [arguments]), f"goal={goal}"]
+        if replacement.form == "flow" and not arguments:
+            passed.insert(0, "{}")
+        elif replacement.form != "flow":
+            options = _function_calling_options(editor, site, call)
+            passed += [f"{name}={code}" for name, code in options.items()]
     function = replacements.import_replacement(editor, replacement, call)
-    new_call = editor.format_call(function, kernel, arguments, goal=goal, **options)
-    if planner_method in _EXECUTE_METHODS and values.waited_for(call) is call:
+    new_call = editor.format_call(function, kernel, *passed)
+    is_awaited = values.waited_for(call) is not call
+    if planner_method in EXECUTE_METHODS and not is_awaited and replacement.parameters is None:
         editor.add_todo("this call gave text, and now gives a result; put `str` around the result")
-    if not planner_method and is_blocking_call(editor, call):
+    if not planner_method and is_blocking_call(editor.app, call):
         return wait_for(editor, call, new_call)
     return new_call
 
 
+def _kernel_of(editor: Editor, site: _PlanningSite, at: cst.CSTNode) -> str:
+    """Return the name, at the node `at`, of a planner's kernel, or raise CannotRewrite."""
+    values = editor.values
+    given = find_argument(site.constructor, 0, "kernel") if site.constructor else None
+    # A variable of unknown type still holds the kernel if the planner took it as that.
+    takes_kernel_first = site.planner_name in (
+        "SequentialPlanner",
+        "ActionPlanner",
+        "StepwisePlanner",
+    )
+    is_fixed = isinstance(given, cst.Name) and len(values.bindings(given.value, at)) == 1
+    if given and takes_kernel_first and is_fixed and values.is_in_reach(given, at):
+        return dotted_name_of(given)
+    return editor.kernel_name_for(site.constructor or site.call, at)
+
+
+def _short_flow_arguments(
+    editor: Editor,
+    site: _PlanningSite,
+    call: cst.Call,
+    bound: dict[str, cst.BaseExpression],
+    replacement: Replacement,
+) -> list[str]:
+    """Return the code of each argument of a short flow, apart from the kernel and the goal."""
+    values = editor.values
+    given = arguments_given(values, call, has_context=editor.api.has_context)
+    if isinstance(given, cst.Call) and not editor.api.has_context:
+        passed = [
+            f"{dotted_name_of(arg.keyword)}={editor.new_code(arg.value)}" for arg in given.args
+        ]
+    elif given:
+        passed = [f"**{editor.new_code(given)}"]
+    else:
+        passed = [f"input={editor.new_code(bound['input'])}"] if "input" in bound else []
+    names = use_of(values, site.call, has_context=editor.api.has_context).arguments or ()
+    fields = _goal_fields(values, site.goal)
+    for hole in (replacement.parameters or ())[len(names) :]:
+        if hole in fields and values.is_in_reach(fields[hole], call):
+            passed.append(f"{hole}=str({editor.new_code(fields[hole])})")
+        elif hole != "goal":
+            editor.add_todo(f"pass `{hole}=...`, which the model used to pick out of the goal")
+    return passed
+
+
+def _goal_fields(values: Values, goal: cst.BaseExpression) -> dict[str, cst.BaseExpression]:
+    """Return the variables that a goal's f-string holds, by their last names."""
+    parts = getattr(values.of(goal).origin, "parts", ())
+    fields = (part.expression for part in parts if isinstance(part, cst.FormattedStringExpression))
+    return {
+        dotted_name_of(each).rpartition(".")[2]: each for each in fields if dotted_name_of(each)
+    }
+
+
+def _goal_pattern(values: Values, goal: cst.BaseExpression) -> str:
+    """Return a regular expression for a goal, with a named group for each of its `_goal_fields`."""
+    origin = values.of(goal).origin
+    if not isinstance(origin, cst.FormattedString):
+        return ".*"
+    names = {field: name for name, field in _goal_fields(values, goal).items() if name != "goal"}
+    pattern = ""
+    for part in origin.parts:
+        if not isinstance(part, cst.FormattedStringExpression):
+            pattern += re.escape(text_of_literal(origin.with_changes(parts=[part])) or "")
+        elif part.expression in names and not (part.conversion or part.format_spec):
+            pattern += f"(?P<{names[part.expression]}>.*)"
+        else:
+            pattern += ".*"
+    return pattern
+
+
 def _replacement_for(editor: Editor, site: _PlanningSite) -> Replacement:
     """Return the module that replaces a site's plan, or raise CannotRewrite if none can."""
-    return replacements.replacement_for(editor.app, _plan_request(editor.values, site))
+    use = use_of(editor.values, site.call, has_context=editor.api.has_context)
+    return replacements.replacement_for(editor.app, _plan_request(editor.values, site), use)
 
 
 def _plan_request(values: Values, site: _PlanningSite) -> replacements.PlanRequest:
@@ -138,10 +245,12 @@ def _plan_request(values: Values, site: _PlanningSite) -> replacements.PlanReque
         plan_text = values.constant(find_argument(site.call, 0, "xml_string"))
         if plan_text is None:
             raise CannotRewrite(
-                "this plan is made at run time; give the model the functions to call instead"
+                "this plan is made at run time; let the model call the functions, with "
+                "`function_choice_behavior=FunctionChoiceBehavior.Auto()` in the settings"
             )
     goal = values.constant(site.goal)
-    return replacements.PlanRequest(site.call, site.planner_name, goal, plan_text)
+    pattern = _goal_pattern(values, site.goal)
+    return replacements.PlanRequest(site.call, site.planner_name, goal, plan_text, pattern)
 
 
 def plans_to_keep(app: App) -> Iterator[CapturedPlan]:
@@ -157,7 +266,7 @@ def plans_to_keep(app: App) -> Iterator[CapturedPlan]:
 
 
 def _arguments_code(editor: Editor, call: cst.Call, bound: dict[str, cst.BaseExpression]) -> str:
-    """Return the code of the arguments to give a plan's replacement: the old call's, or a dict.
+    """Return the code of the arguments to give a plan's replacement: the old call's, a dict, or "".
 
     A context that the old call was given gets the result as its `input`, as it did before. Raise
     CannotRewrite if the call passes both a context and an input.
@@ -174,7 +283,7 @@ def _arguments_code(editor: Editor, call: cst.Call, bound: dict[str, cst.BaseExp
         return editor.new_code(variables)
     if "input" in bound:
         return f'{{"input": {editor.new_code(bound["input"])}}}'
-    return "{}"
+    return ""
 
 
 def _function_calling_options(editor: Editor, site: _PlanningSite, at: cst.Call) -> dict[str, str]:
@@ -183,8 +292,9 @@ def _function_calling_options(editor: Editor, site: _PlanningSite, at: cst.Call)
     A custom prompt, or an option that cannot be carried over, gets a TODO comment. Raise
     CannotRewrite if the config's constructor does not show all of its values.
     """
-    assert site.constructor is not None
     values = editor.values
+    if site.constructor is None:
+        return {}
     has_custom_prompt = keyword_argument(site.constructor, "prompt") or (
         site.planner_name == "BasicPlanner" and find_argument(site.call, 2, "prompt")
     )
@@ -199,7 +309,7 @@ def _function_calling_options(editor: Editor, site: _PlanningSite, at: cst.Call)
     signature = (
         "excluded_plugins excluded_functions" if site.planner_name == "ActionPlanner" else ""
     )
-    options = {}
+    options = _planner_options(editor, site.planner_name, site.constructor, at)
     for config in configs:
         if not isinstance(config, cst.Call) or _may_change_later(editor, config):
             raise CannotRewrite(
@@ -218,6 +328,28 @@ def _function_calling_options(editor: Editor, site: _PlanningSite, at: cst.Call)
     return options
 
 
+def _planner_options(
+    editor: Editor, planner: str, constructor: cst.Call, at: cst.Call
+) -> dict[str, str]:
+    """Return the code of each keyword that stands for a planner's kind and for its service."""
+    values, options = editor.values, {}
+    old = editor.app.old_signatures.signature("", planner)
+    if old and "service_id" in old.positional:
+        service_id = find_argument(constructor, [*old.positional].index("service_id"), "service_id")
+        if service_id and values.is_in_reach(service_id, at):
+            options["service_id"] = editor.new_code(service_id)
+        elif (text := values.constant(service_id)) is not None:
+            options["service_id"] = py.literal(text)
+        elif service_id and len(values.calls_to(*kinds.SERVICES)) != 1:
+            editor.add_todo(
+                "pass the `service_id` that the planner was given, or the first service answers"
+            )
+    if "Stepwise" in planner:
+        rounds = stepwise.max_rounds(planner.removesuffix("Planner").lower())
+        options |= {"stepwise": "True", "max_rounds": str(rounds)}
+    return options
+
+
 def _may_change_later(editor: Editor, constructor: cst.Call) -> bool:
     """Check whether the code touches an attribute of the object that a constructor returned."""
     target = editor.values.target_of(constructor)
@@ -228,64 +360,72 @@ def _may_change_later(editor: Editor, constructor: cst.Call) -> bool:
 def _can_move_goal_to_run(editor: Editor, site: _PlanningSite) -> bool:
     """Check whether the goal can be passed where the plan is run, so that no variable need hold it.
 
-    The plan must be assigned to a variable, and only be run, in the same scope. The goal must be
-    a string literal, or a variable that is not assigned again before the plan is used.
+    The plan must be assigned to a variable, and only be run or looked into, in the same scope. The
+    goal must have no effects, and none of its variables may be assigned before the plan is used.
     """
     values = editor.values
     target = values.target_of(site.call)
     if not (isinstance(target, cst.Name) and editor.standalone_statement(site.call)):
         return False
-    scope = values.scope_of(target)
-    plan_uses = []
-    for use in values.uses(target):
-        is_this_plan = values.of(use).origin is site.call
-        if values.scope_of(use) is not scope:
-            return False
-        if is_this_plan:
-            if not _is_in_call_that_runs_plan(editor, use):
-                return False
-            plan_uses.append(use)
-    if not isinstance(site.goal, cst.Name):
-        return isinstance(site.goal, cst.SimpleString | cst.ConcatenatedString)
+    uses = values.uses_of_value(site.call)
+    if not all(_is_run_or_member(values, use) for use in uses):
+        return False
+    if values.constant(site.goal) is not None:
+        return all(values.is_in_reach(site.goal, use) for use in uses)
+    nodes = [*walk(site.goal)]
+    if any(
+        isinstance(node, cst.Call | cst.Await | cst.Subscript | cst.NamedExpr) for node in nodes
+    ):
+        return False
+    if any(values.scope_of(use) is not values.scope_of(target) for use in uses):
+        return False
+    changes: list[cst.CSTNode] = [
+        binding
+        for node in nodes
+        if isinstance(node, cst.Name) and values.is_a_variable(node)
+        for binding in values.bindings(node.value, node)
+    ]
+    changes += [
+        other
+        for node in nodes
+        if isinstance(node, cst.Attribute)
+        for other in filter(values.is_binding, values.attributes[node.attr.value])
+    ]
     order = values.order
     return not any(
-        order[site.call] < order[assignment] < order[use]
-        for assignment in values.bindings(site.goal.value, site.goal)
-        for use in plan_uses
+        order[site.call] < order[change] < order[use] for change in changes for use in uses
     )
 
 
-def _is_in_call_that_runs_plan(editor: Editor, node: cst.CSTNode) -> bool:
-    """Check whether the nearest call around a node invokes or executes a plan."""
-    call = editor.values.enclosing(node, cst.Call)
-    if call is None:
-        return False
-    return editor.values.method(call, "plan", "planner") in (*_INVOKE_METHODS, *_EXECUTE_METHODS)
+def _is_run_or_member(values: Values, plan: cst.CSTNode) -> bool:
+    """Check whether a use of a plan executes it, prints it, or names one of its members."""
+    parent = values.parent[plan]
+    if isinstance(parent, cst.Attribute) or _is_shown(values, plan):
+        return True
+    return (
+        isinstance(parent, cst.Arg)
+        and values.method(values.parent[parent], "planner") in EXECUTE_METHODS
+    )
+
+
+def _is_shown(values: Values, node: cst.CSTNode) -> bool:
+    """Check whether a node is printed, or is turned into text."""
+    parent = values.parent[node]
+    callee = getattr(values.parent[parent], "func", None) if type(parent) is cst.Arg else None
+    return type(parent) is cst.FormattedStringExpression or dotted_name_of(callee) in (
+        "print",
+        "str",
+        "repr",
+    )
 
 
 def _will_be_replaced(editor: Editor, call: cst.Call) -> bool:
-    """Check whether a call that asks for a plan gets a replacement.
-
-    A plan that the app only inspects, and never runs, has nothing to take its place.
-    """
-    values = editor.values
-    if values.of(call).kind == "plan" and not _is_plan_ever_run(values, call):
-        return False
+    """Check whether a call that asks for a plan can go, since its plan is replaced or never run."""
     try:
-        _replacement_for(editor, _planning_site(values, call))
+        _replacement_for(editor, _planning_site(editor.values, call))
     except CannotRewrite:
         return False
     return True
-
-
-def _is_plan_ever_run(values: Values, planning_call: cst.Call) -> bool:
-    """Check whether any call in the app invokes or executes the plan from `planning_call`."""
-    for method in (*_INVOKE_METHODS, *_EXECUTE_METHODS):
-        for call in values.calls.get(method, ()):
-            candidates = getattr(call.func, "value", None), find_argument(call, 0, "plan")
-            if any(values.of(candidate).origin is planning_call for candidate in candidates):
-                return True
-    return False
 
 
 def _rewrite_plan_creation(editor: Editor, node: cst.Await | cst.Call) -> str | None:
@@ -301,20 +441,48 @@ def _rewrite_plan_creation(editor: Editor, node: cst.Await | cst.Call) -> str | 
     is_a_coroutine = site.planner_name not in ("StepwisePlanner", _PLAN_PARSER)
     # If there is no replacement, this raises with more exact advice than that below.
     _replacement_for(editor, site)
-    if not _will_be_replaced(editor, call) or (is_a_coroutine and node is call):
-        raise CannotRewrite(
-            "no plan is made ahead any more; let the model call the functions, or drop this"
-        )
+    if not runs_of(values, call):
+        raise CannotRewrite(_NO_PLAN)
+    if is_a_coroutine and node is call:
+        raise CannotRewrite(f"`await` this call right here, {PORT_AGAIN}")
     return editor.new_code(site.goal)
+
+
+def _rename_plan_variable(editor: Editor, node: cst.Name) -> str | None:
+    """Rename a local `plan` that is to hold the goal. Raise CannotRewrite where it is printed."""
+    values = editor.values
+    plan = values.of(node) if values.is_a_variable(node) else None
+    if not (plan and plan.kind == "plan" and isinstance(plan.origin, cst.Call)):
+        return None
+    if not _will_be_replaced(editor, plan.origin):
+        return None
+    if _is_shown(values, node):
+        raise CannotRewrite(_NO_PLAN)
+    bindings = values.bindings(node.value, node)
+    is_local = all(
+        type(values.parent[each]) in (cst.AssignTarget, cst.AnnAssign) for each in bindings
+    )
+    is_shared = (editor.source, node.value) in values.taken_by_others
+    holds_one_plan = all(values.of(each).origin is plan.origin for each in bindings)
+    if not (is_local and holds_one_plan) or is_shared or "plan" not in node.value:
+        return None
+    return editor.unique_name(
+        "plan_goal" if values.is_taken(editor.source, "goal") else "goal", node.value
+    )
 
 
 def _wrap_basic_result_in_str(editor: Editor, node: cst.Await | cst.Call) -> str | None:
     """Put `str` around an awaited `execute_plan`, because the basic planner returned text."""
     inner = node.expression if isinstance(node, cst.Await) else find_argument(node, 0)
-    if not inner or editor.values.method(inner, "planner") not in _EXECUTE_METHODS:
+    if not inner or editor.values.method(inner, "planner") not in EXECUTE_METHODS:
         return None
     if editor.values.waited_for(inner) is not node:
         return None
+    assert isinstance(inner, cst.Call)
+    plan = editor.values.of(find_argument(inner, 0, "plan")).origin
+    with suppress(CannotRewrite):
+        if _replacement_for(editor, _planning_site(editor.values, plan)).parameters is not None:
+            return None
     rewritten = editor.rewrite_children(node)
     return None if rewritten is node else f"str({editor.code_of(rewritten)})"
 
@@ -345,8 +513,11 @@ def _drop_needless_assignment(
     if not (isinstance(call, cst.Call) and values.is_inside(call, statement)):
         return None
     if value.kind == "plan":
-        is_needless = _will_be_replaced(editor, call) and _can_move_goal_to_run(
-            editor, _planning_site(values, call)
+        # A plan that is never run has to leave a mark somewhere.
+        is_needless = (
+            _will_be_replaced(editor, call)
+            and _can_move_goal_to_run(editor, _planning_site(values, call))
+            and bool(values.uses_of_value(call))
         )
     else:
         is_needless = value.kind in ("planner", "options") and _is_unused_after_port(editor, call)
@@ -360,15 +531,15 @@ def _is_unused_after_port(editor: Editor, node: cst.CSTNode) -> bool:
     """
     values = editor.values
     parent = values.parent[node]
-    variable = node if type(parent) is cst.Param else values.target_of(node)
-    if variable:
-        assert isinstance(variable, cst.Name | cst.Attribute)
-        return all(_is_unused_after_port(editor, use) for use in values.uses(variable))
+    if isinstance(parent, cst.Param):
+        return all(_is_unused_after_port(editor, use) for use in values.uses(parent.name))
+    if values.target_of(node):
+        return all(_is_unused_after_port(editor, use) for use in values.uses_of_value(node))
     call = values.parent.get(parent)
     if not isinstance(call, cst.Call):
         return False
     if type(parent) is cst.Attribute and (method := values.method(call, "planner")):
-        return method in _EXECUTE_METHODS or _will_be_replaced(editor, call)
+        return method in EXECUTE_METHODS or _will_be_replaced(editor, call)
     is_planner_constructor = values.of(call).kind == "planner" and values.of(call).origin is call
     if is_planner_constructor:
         return _is_unused_after_port(editor, call)
@@ -407,12 +578,57 @@ def _drop_planner_argument(editor: Editor, call: cst.Call) -> cst.Call | None:
     return editor.rewrite_children(call.with_changes(args=without_items(call.args, planners[0])))
 
 
-def _reject_plan_attribute(editor: Editor, node: cst.Attribute) -> None:
-    """Raise CannotRewrite for an attribute of a plan or a planner that no other rule handled."""
-    if name := editor.values.method(node, "plan", "planner"):
+def _flow_of(editor: Editor, plan: cst.CSTNode) -> tuple[_PlanningSite, Replacement]:
+    """Return the site and the flow of a plan or a step, or raise CannotRewrite if it has none."""
+    site = _planning_site(editor.values, editor.values.of(plan).origin)
+    replacement = _replacement_for(editor, site)
+    if replacement.form != "flow":
+        raise CannotRewrite(_NO_PLAN)
+    return site, replacement
+
+
+def _rewrite_plan_member(editor: Editor, node: cst.Attribute) -> str | None:
+    """Rewrite a read of a plan's steps or of its goal. Raise CannotRewrite for any other member."""
+    values = editor.values
+    name = values.method(node, "plan", "planner")
+    if not name:
+        return None
+    if values.method(node, "planner"):
+        raise CannotRewrite(f"there is no planner to ask for `{name}` any more; delete this")
+    site, flow = _flow_of(editor, node.value)
+    goal = values.constant(site.goal)
+    if name in ("description", "goal") and goal is not None:
+        return py.literal(goal)
+    if name not in STEP_LISTS:
         raise CannotRewrite(
-            f"there is no plan to read `{name}` from any more; drop this, or log the calls"
+            f"the plan is now the code in {flow.module_name}.py, which has no `{name}`; delete this"
         )
+    kernel = _kernel_of(editor, site, node)
+    file, module = add_module(editor, flow.module_name, flow.source)
+    steps = editor.imports.require(f"{module}.STEPS", editor.unique_name("STEPS", file))
+    return f"[{kernel}.get_function(*names) for names in {steps}]"
+
+
+def _rewrite_step_member(editor: Editor, node: cst.Attribute) -> cst.CSTNode | str | None:
+    """Rewrite a read from a plan's step, which is now the step's function."""
+    values = editor.values
+    name = values.method(node, "step")
+    if not name:
+        return None
+    try:
+        if not is_built_by_hand(values, values.of(node.value).origin):
+            _flow_of(editor, node.value)
+    except CannotRewrite:
+        # The statement that asks the plan for its steps has the mark.
+        return node
+    if values.of(node).kind == "step":
+        return editor.new_code(node.value)
+    if name not in _STEP_MEMBERS:
+        raise CannotRewrite(
+            f"a step is now just its function, which has no `{name}`; write out what this showed, "
+            "or delete it"
+        )
+    return editor.rewrite_children(node).with_changes(attr=cst.Name(_STEP_MEMBERS[name]))
 
 
 RULES = [
@@ -426,5 +642,7 @@ RULES = [
     (cst.Call, _rewrite_plan_creation),
     (cst.Assign, _drop_needless_assignment),
     (cst.AnnAssign, _drop_needless_assignment),
-    (cst.Attribute, _reject_plan_attribute),
+    (cst.Attribute, _rewrite_plan_member),
+    (cst.Attribute, _rewrite_step_member),
+    (cst.Name, _rename_plan_variable),
 ]

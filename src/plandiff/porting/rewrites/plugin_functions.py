@@ -13,6 +13,7 @@ import libcst as cst
 from plandiff.plans.flows import python_text as py
 from plandiff.porting import kinds
 from plandiff.porting.editor import PORT_AGAIN, CannotRewrite, Editor
+from plandiff.porting.rewrites.failures import failing_statement
 from plandiff.porting.rewrites.variables import EntryAccess, find_access
 from plandiff.porting.trees import DROP, dotted_name_of, find_argument, walk, without_items
 from plandiff.worker.wire import INJECTED_PARAMETERS
@@ -235,7 +236,13 @@ def _replace_context_uses(
     # The key None stands for a write under a computed name, which may change any entry.
     written = {access.key for access in accesses.values() if access and access.operation == "write"}
     needs_arguments = False
+    failures = filter(None, (failing_statement(editor.values, use) for use in accesses))
+    # A `raise` takes the place of each `fail`, and of the `return` after it.
+    dropped = [editor.values.next_statement(statement) for statement in failures]
     for use, access in accesses.items():
+        is_failing = failing_statement(editor.values, use)
+        if is_failing or editor.values.enclosing(use, cst.Return) in dropped:
+            continue
         if type(editor.values.parent[use]) is cst.Return:
             access = EntryAccess(use, "read", "input")
         if access and access.key and access.operation != "write":

@@ -6,7 +6,8 @@ context folded the names of variables, those of skprompt.txt are put in lower ca
 """
 
 import json
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -18,6 +19,7 @@ from plandiff.porting.rewrites.settings import rename_settings
 from plandiff.porting.rewrites.templates import port_template
 from plandiff.porting.saved import SavedFile
 
+_TRUST = "allow_dangerously_set_content"
 # A YAML file with any other key is some other tool's.
 _YAML_KEYS = {
     "name",
@@ -32,17 +34,33 @@ _YAML_KEYS = {
 }
 
 
-def port_template_file(saved: SavedFile, api: ReleaseBehavior) -> bytes:
-    """Return the new content of an skprompt.txt."""
-    return saved.with_text(port_template(saved.text, api))
+def port_prompt_file(saved: SavedFile, api: ReleaseBehavior, trusted: Sequence[str]) -> bytes:
+    """Return the new content of an skprompt.txt, a config.json or a YAML file.
 
-
-def port_config_file(saved: SavedFile, api: ReleaseBehavior) -> bytes:
-    """Return the new content of a prompt's config.json, or raise ValueError if it is malformed."""
+    `trusted` names the variables that are to be exempt from escaping. Raise ValueError if the file
+    is malformed, or cannot be changed.
+    """
+    if saved.path.name == "skprompt.txt":
+        return saved.with_text(port_template(saved.text, api))
+    if saved.path.name != "config.json":
+        return saved.with_text(port_yaml_text(saved.text, api, trusted))
     try:
-        return saved.with_json(_port_config(json.loads(saved.text), api))
+        config = _port_config(json.loads(saved.text), api)
+        _trust_variables(config, trusted)
     except (AttributeError, LookupError, TypeError) as error:
         raise ValueError("it does not have the form of a prompt's config") from error
+    return saved.with_json(config)
+
+
+def _trust_variables(config: Any, names: Sequence[str]) -> None:
+    """Exempt some variables of a prompt's config from escaping, in place."""
+    for name in names:
+        variables = config["input_variables"] = config.get("input_variables") or []
+        if not any(variable["name"] == name for variable in variables):
+            variables.append({"name": name})
+        for variable in variables:
+            if variable["name"] == name:
+                variable[_TRUST] = True
 
 
 def _port_config(old: dict[str, Any], api: ReleaseBehavior) -> dict[str, Any]:
@@ -60,7 +78,9 @@ def _port_config(old: dict[str, Any], api: ReleaseBehavior) -> dict[str, Any]:
     if api.has_context:
         # Such a release used the last settings in the file, whatever their service was called.
         all_settings = [*(new.get("execution_settings") or {}).values()]
-        new["execution_settings"] = {"default": all_settings[-1]} if all_settings else {}
+        services = old.get("default_services") if api.honors_default_services else None
+        service = services[0] if services else "default"
+        new["execution_settings"] = {service: all_settings[-1] if all_settings else {}}
         if variables := new.get("input_variables"):
             new["input_variables"] = [
                 variable | {"name": variable["name"].lower()} for variable in variables
@@ -86,37 +106,66 @@ def _add_old_default_settings(config: Any) -> None:
             settings.setdefault(name, value)
 
 
-def port_yaml_prompt(saved: SavedFile, api: ReleaseBehavior) -> bytes:
-    """Return a YAML prompt's content with lines added for the old SDK's default settings.
+def port_yaml_text(text: str, api: ReleaseBehavior, trusted: Sequence[str]) -> str:
+    """Return a YAML prompt with lines added for the old SDK's default settings, and for `trusted`.
 
-    The content of any other YAML file, or of one that does not parse, is returned unchanged. Raise
-    ValueError if the settings are laid out so that lines cannot be added to them.
+    Any other YAML text, or one that does not parse, is returned unchanged. Raise ValueError if the
+    prompt is laid out so that lines cannot be added to it.
     """
-    if api.has_context or not api.sends_implicit_settings:
-        return saved.content
+    needs_settings = api.sends_implicit_settings and not api.has_context
+    if not (needs_settings or trusted):
+        return text
     try:
-        prompt = YAML().load(saved.text)
+        prompt = YAML().load(text)
     except YAMLError:
-        return saved.content
+        return text
     if not (
         isinstance(prompt, dict)
         and isinstance(prompt.get("template"), str)
         and {"name"} <= {*prompt} <= _YAML_KEYS
     ):
-        return saved.content
+        return text
 
-    lines = saved.text.split("\n")
-    expected = YAML(typ="safe").load(saved.text)
+    lines, ending = text.rstrip(" \n").split("\n"), text[len(text.rstrip(" \n")) :]
+    expected = YAML(typ="safe").load(text)
     with suppress(AttributeError, LookupError, StopIteration, TypeError, YAMLError):
-        _add_old_default_settings(expected)
-        for index, added in sorted(_missing_settings_lines(prompt), reverse=True):
+        _trust_variables(expected, trusted)
+        additions = [*_missing_variable_lines(prompt, trusted)]
+        if needs_settings:
+            _add_old_default_settings(expected)
+            additions += _missing_settings_lines(prompt)
+        for index, added in sorted(additions, reverse=True):
             lines[index:index] = added
-        if YAML(typ="safe").load("\n".join(lines)) == expected:
-            return saved.with_text("\n".join(lines))
-    defaults = " and ".join(f"`{name}: {value}`" for name, value in IMPLICIT_SETTINGS.items())
-    raise ValueError(
-        f"lines cannot be added to its settings; add {defaults}, which the old SDK sent"
-    )
+        if YAML(typ="safe").load(new_text := "\n".join(lines) + ending) == expected:
+            return new_text
+    wanted = [f"`{_TRUST}: true` to the input variable {name}" for name in trusted]
+    if needs_settings:
+        defaults = " and ".join(f"`{name}: {value}`" for name, value in IMPLICIT_SETTINGS.items())
+        wanted.append(f"{defaults}, which the old SDK sent")
+    raise ValueError(f"lines cannot be added to its settings; add {', and '.join(wanted)}")
+
+
+def _missing_variable_lines(prompt: Any, trusted: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
+    """Yield the lines that make a YAML prompt trust some variables, each with its index."""
+    variables: Any = prompt.get("input_variables") or []
+    for variable in variables:
+        if variable["name"] in trusted and _TRUST not in variable:
+            index, column = variable.lc.key("name")
+            yield index + 1, [f"{' ' * column}{_TRUST}: true"]
+    missing = [name for name in trusted if all(name != each["name"] for each in variables)]
+    if not missing:
+        return
+    if variables:
+        # The new entries follow the last line of the list, which is above the next key if any.
+        keys = [*prompt]
+        following = keys[keys.index("input_variables") + 1 :]
+        index = prompt.lc.key(following[0])[0] if following else sys.maxsize
+        heading, indent = [], " " * (prompt["input_variables"].lc.item(0)[1] - 2)
+    else:
+        index, column = prompt.lc.key("template")
+        heading, indent = [f"{' ' * column}input_variables:"], " " * (column + 2)
+    entries = ((f"{indent}- name: {name}", f"{indent}  {_TRUST}: true") for name in missing)
+    yield index, [*heading, *(line for entry in entries for line in entry)]
 
 
 def _missing_settings_lines(prompt: Any) -> Iterator[tuple[int, list[str]]]:
@@ -124,7 +173,8 @@ def _missing_settings_lines(prompt: Any) -> Iterator[tuple[int, list[str]]]:
     if "execution_settings" not in prompt:
         # Lines at the end of the file could change how the template's last line ends.
         lines = [f"    {name}: {value}" for name, value in IMPLICIT_SETTINGS.items()]
-        yield prompt.lc.key("template")[0], ["execution_settings:", "  default:", *lines]
+        index, column = prompt.lc.key("template")
+        yield index, [" " * column + line for line in ("execution_settings:", "  default:", *lines)]
         return
     for settings in prompt["execution_settings"].values():
         index, column = settings.lc.key(next(iter(settings)))

@@ -1,6 +1,7 @@
 """Prompts made in code
 
 They are added with `add_function`, under the settings that the old SDK sent for them, asked or not.
+A prompt in a YAML string is ported like one in a file.
 Where a context folded the names of variables, the template's are put in lower case.
 """
 
@@ -10,7 +11,10 @@ from functools import lru_cache
 import libcst as cst
 
 from plandiff.plans.flows import python_text as py
-from plandiff.porting.editor import Editor
+from plandiff.porting.editor import CannotRewrite, Editor
+from plandiff.porting.kinds import CHAT_TEMPLATES
+from plandiff.porting.prompt_uses import prompt_uses
+from plandiff.porting.rewrites.prompt_folders import port_yaml_text
 from plandiff.porting.rewrites.settings import settings_code
 from plandiff.porting.rewrites.templates import port_template
 from plandiff.porting.trees import dotted_name_of, find_argument, keyword_argument, keywords_of
@@ -34,7 +38,7 @@ _KEYWORDS_WITH_SETTINGS = ("prompt_template_config", "prompt_execution_settings"
 # This gives the position and the keyword at which each of these calls takes a template.
 _TEMPLATE_PARAMETERS = {
     "create_semantic_function": (0, "prompt_template"),
-    "PromptTemplateConfig": (0, "template"),
+    **dict.fromkeys(("PromptTemplateConfig", "PromptTemplate", *CHAT_TEMPLATES), (0, "template")),
 }
 
 
@@ -160,16 +164,62 @@ def _rewrite_invoke_prompt(editor: Editor, call: cst.Call) -> str | None:
     return editor.format_call(f"{editor.new_receiver_code(call)}.{method}", **keywords)
 
 
-def _rewrite_template_config(editor: Editor, call: cst.Call) -> str | None:
+def _rewrite_prompt_function(editor: Editor, call: cst.Call) -> cst.CSTNode | None:
+    """Give the old SDK's default settings to a `KernelFunctionFromPrompt(...)` that has none."""
+    if editor.values.of(call.func).leaf not in ("KernelFunctionFromPrompt", "from_prompt"):
+        return None
+    has_settings = keyword_argument(call, *_KEYWORDS_WITH_SETTINGS)
+    if has_settings or not editor.api.sends_implicit_settings or any(arg.star for arg in call.args):
+        return None
+    settings = settings_code(editor, {})
+    return editor.with_keyword(editor.rewrite(call), "prompt_execution_settings", settings)
+
+
+def _rewrite_function_from_yaml(editor: Editor, call: cst.Call) -> str | None:
+    """Rewrite `kernel.create_function_from_yaml`, which also added the function to the kernel."""
+    if editor.values.method(call, "kernel") != "create_function_from_yaml":
+        return None
+    bound = editor.bind_arguments(call, "text plugin_name")
+    maker = f"{editor.import_from_sdk('KernelFunctionFromPrompt')}.from_yaml"
+    return editor.format_call(
+        f"{editor.new_receiver_code(call)}.add_function",
+        editor.new_code(bound["plugin_name"]),
+        editor.format_call(maker, editor.new_code(bound["text"])),
+    )
+
+
+def _rewrite_yaml_literal(editor: Editor, node: cst.SimpleString) -> cst.CSTNode | None:
+    """Port a string that holds a prompt in YAML, as its file would be ported."""
+    prompt = prompt_uses(editor.app).prompt_at(node) if "template" in node.value else None
+    if prompt is None:
+        return None
+    try:
+        text = port_yaml_text(prompt.yaml, editor.api, prompt.trusted)
+    except ValueError as error:
+        raise CannotRewrite(f"this prompt is left alone, since {error}") from error
+    if text == prompt.yaml:
+        return None
+    if node.raw_value.replace("\r\n", "\n").removeprefix("\\\n") != prompt.yaml:
+        return node.with_changes(value=py.literal(text))
+    start = node.value[: node.value.index(node.quote) + len(node.quote)]
+    continuation = "\\\n" if node.raw_value.startswith(("\\\n", "\\\r")) else ""
+    newline = "\r\n" if "\r\n" in node.value else "\n"
+    return node.with_changes(
+        value=f"{start}{continuation}{text}{node.quote}".replace("\n", newline)
+    )
+
+
+def _rewrite_template_config(editor: Editor, call: cst.Call) -> cst.CSTNode | None:
     """Give the old SDK's default settings to a `PromptTemplateConfig(...)` that has none."""
     if editor.values.of(call.func).leaf != "PromptTemplateConfig" or editor.api.has_context:
         return None
     if not editor.api.sends_implicit_settings or keyword_argument(call, "execution_settings"):
         return None
-    bound = editor.bind_arguments(call, "", allow_unknown=True)
-    keywords = {name: editor.new_code(value) for name, value in bound.items()}
-    return editor.format_call(
-        editor.new_code(call.func), **keywords, execution_settings=settings_code(editor, {})
+    # What is unpacked here comes from a YAML file, which is ported by itself.
+    if any(arg.star for arg in call.args):
+        return None
+    return editor.with_keyword(
+        editor.rewrite(call), "execution_settings", settings_code(editor, {})
     )
 
 
@@ -177,7 +227,10 @@ RULES = [
     (cst.Call, _rewrite_create_semantic_function),
     (cst.Call, _rewrite_function_from_prompt),
     (cst.Call, _rewrite_invoke_prompt),
+    (cst.Call, _rewrite_prompt_function),
+    (cst.Call, _rewrite_function_from_yaml),
     (cst.Call, _rewrite_template_config),
+    (cst.SimpleString, _rewrite_yaml_literal),
     (cst.SimpleString, _rewrite_template_literal),
     (cst.FormattedStringText, _rewrite_template_literal),
 ]

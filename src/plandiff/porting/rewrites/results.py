@@ -1,7 +1,6 @@
 """Results
 
-What was read from a context as its result is now `str(result)`. A call that failed used to hand
-back a context that said so, and now raises, so code that asks is marked.
+What was read from a context as its result is now `str(result)`.
 """
 
 import libcst as cst
@@ -21,7 +20,7 @@ def _rewrite_result_use(
 ) -> str | None:
     """Rewrite a read of a result's text, such as `result.result`, into `str(result)`.
 
-    Raise CannotRewrite for a read of something that a modern result lacks, such as an error flag.
+    Raise CannotRewrite for a read of something that a modern result lacks, such as another entry.
     """
     result = accessed_object(editor, node, "result")
     if result is None:
@@ -36,10 +35,6 @@ def _rewrite_result_use(
     if reads_text or member == "final_answer":
         result_code = editor.new_argument_code(result)
         return result_code if _is_converted_to_text(editor, node) else f"str({result_code})"
-    if "error" in member or member == "last_exception":
-        raise CannotRewrite(
-            "a modern call raises where it fails, so catch KernelInvokeException instead"
-        )
     if member == "metadata" and _is_result_of_plan(editor, result):
         raise CannotRewrite(
             "a result has no record of the steps; collect them with a filter if need be"
@@ -48,7 +43,8 @@ def _rewrite_result_use(
         return None
     if member or editor.api.has_context:
         raise CannotRewrite(
-            "a modern result has only its value; keep the rest in arguments of your own"
+            "a modern result has only its value; read this from the KernelArguments "
+            "that the call was given"
         )
     return None
 

@@ -1,28 +1,32 @@
 """Execution settings
 
 The old SDK sent `max_tokens: 256` and `temperature: 0` unless it was told otherwise, and the modern
-one sends neither, so they are written out. `stop_sequences` is now `stop`.
+one sends neither, so they are written out, also in settings that a service or the kernel makes.
+`stop_sequences` is now `stop`.
 """
 
-import re
 from collections.abc import Mapping
 from typing import TypeVar
 
 import libcst as cst
 
 from plandiff.environments.history import IMPLICIT_SETTINGS, ReleaseBehavior
-from plandiff.porting.editor import CannotRewrite, Editor
-from plandiff.porting.trees import dotted_name_of, keyword_argument, keywords_of
+from plandiff.plans.flows import python_text as py
+from plandiff.porting.editor import Editor
+from plandiff.porting.trees import dotted_name_of, keyword_argument, keywords_of, with_keywords_for
 
 T = TypeVar("T")
 
-_SETTINGS_CLASS = re.compile(r"((OpenAI|Azure)(Chat|Text)?)?PromptExecutionSettings")
 _RENAMED_SETTINGS = {"stop_sequences": "stop", "token_selection_biases": "logit_bias"}
-_REMOVED_SETTINGS = (
-    "auto_invoke_kernel_functions",
-    "max_auto_invoke_attempts",
-    "function_call_behavior",
-)
+# These old classes were for any service, and their fields could be set one by one.
+_OLD_CLASSES = {
+    "ChatRequestSettings": "OpenAIChatPromptExecutionSettings",
+    "CompleteRequestSettings": "OpenAITextPromptExecutionSettings",
+}
+_RENAMED_METHODS = {
+    "instantiate_request_settings": "instantiate_prompt_execution_settings",
+    "get_request_settings_class": "get_prompt_execution_settings_class",
+}
 
 
 def rename_settings(settings: Mapping[str, T], api: ReleaseBehavior) -> dict[str, T]:
@@ -41,37 +45,72 @@ def settings_code(editor: Editor, settings: dict[str, str]) -> str:
     return editor.format_call(editor.import_from_sdk("PromptExecutionSettings"), **keywords)
 
 
-def _add_old_defaults(editor: Editor, call: cst.Call) -> str | None:
-    """Write out the old SDK's defaults where a call constructs or looks up execution settings.
+def _add_old_defaults(editor: Editor, call: cst.Call) -> cst.CSTNode | None:
+    """Write out the old SDK's defaults where a call makes or looks up execution settings.
 
-    A constructor gets more keywords, and a lookup gets assignments after its statement. Raise
-    CannotRewrite for a setting that the modern SDK has removed.
+    A call that takes settings gets more keywords. A lookup gets assignments after its statement,
+    or else a copy with the defaults.
     """
     values = editor.values
-    is_lookup = values.method(call, "kernel") == "get_prompt_execution_settings_from_service_id"
-    if not (is_lookup or _SETTINGS_CLASS.fullmatch(values.of(call.func).leaf)):
+    settings = values.of(call)
+    if settings.kind != "settings" or settings.origin is not call:
         return None
-    for name in _REMOVED_SETTINGS:
-        if keyword_argument(call, name):
-            raise CannotRewrite(f"`{name}` is gone; set `function_choice_behavior` instead")
     if not editor.api.sends_implicit_settings or any(arg.star for arg in call.args):
         return None
+    target, new = values.target_of(call), editor.rewrite(call)
+    already_set = {*keywords_of(new), *_assigned_attributes(editor, target)}
+    if isinstance(
+        extension := values.of(keyword_argument(call, "extension_data")).origin, cst.Dict
+    ):
+        already_set |= {
+            values.constant(getattr(entry, "key", None)) for entry in extension.elements
+        }
+    elif keyword_argument(call, "extension_data"):
+        return new
+    defaults: dict[str, object] = {**IMPLICIT_SETTINGS}
+    # This one used to start as an empty dict, which code could fill.
+    if any(
+        type(values.parent[use]) is cst.Subscript for use in values.attributes.get("logit_bias", ())
+    ):
+        defaults["logit_bias"] = {}
+    missing = {name: value for name, value in defaults.items() if name not in already_set}
 
-    target = values.target_of(call)
-    already_set = {*keywords_of(call), *_assigned_attributes(editor, target)}
-    missing = {
-        name: repr(value) for name, value in IMPLICIT_SETTINGS.items() if name not in already_set
-    }
-    if not missing or keyword_argument(call, "extension_data"):
-        return None
-    if not is_lookup:
-        bound = editor.bind_arguments(call, "service_id", allow_unknown=True)
-        keywords = {name: editor.new_code(value) for name, value in bound.items()}
-        return editor.format_call(editor.new_code(call.func), **keywords, **missing)
-    if target and editor.standalone_statement(call):
+    if not values.method(call, "kernel"):
         for name, value in missing.items():
-            editor.insert_after(f"{dotted_name_of(target)}.{name} = {value}")
-    return None
+            new = editor.with_keyword(new, name, py.value(value))
+    elif target and editor.standalone_statement(call):
+        for name, value in missing.items():
+            editor.insert_after(f"{dotted_name_of(target)}.{name} = {py.value(value)}")
+    elif dotted_name_of(getattr(values.parent[call], "attr", None)) != "model_copy":
+        copy = f"{editor.code_of(new)}.model_copy(update={py.value(missing)})"
+        return cst.parse_expression(copy)
+    return new
+
+
+def _rewrite_old_class(editor: Editor, call: cst.Call) -> cst.CSTNode | None:
+    """Rewrite `ChatRequestSettings(...)` or `CompleteRequestSettings(...)`."""
+    modern_class = _OLD_CLASSES.get(editor.values.of(call.func).leaf)
+    if modern_class is None:
+        return None
+    named = with_keywords_for(
+        call, ["temperature", "top_p", "presence_penalty", "frequency_penalty"]
+    )
+    args = [
+        arg.with_changes(keyword=cst.Name(_RENAMED_SETTINGS[name]))
+        if name in _RENAMED_SETTINGS
+        else arg
+        for arg, name in zip(map(editor.rewrite, named.args), keywords_of(named), strict=True)
+    ]
+    return call.with_changes(func=cst.Name(editor.import_from_sdk(modern_class)), args=args)
+
+
+def _rename_member(editor: Editor, node: cst.Attribute) -> cst.CSTNode | None:
+    """Rename an old field of some settings, or a service's old method that makes settings."""
+    values = editor.values
+    name = _RENAMED_METHODS.get(values.method(node, "service"))
+    if editor.api.knows_stop_sequences and name is None:
+        name = _RENAMED_SETTINGS.get(values.method(node, "settings"))
+    return editor.rewrite_children(node).with_changes(attr=cst.Name(name)) if name else None
 
 
 def _assigned_attributes(editor: Editor, variable: cst.Name | cst.Attribute | None) -> list[str]:
@@ -83,4 +122,8 @@ def _assigned_attributes(editor: Editor, variable: cst.Name | cst.Attribute | No
     return [p.attr.value for p in parents if type(p) is cst.Attribute and values.is_binding(p)]
 
 
-RULES = [(cst.Call, _add_old_defaults)]
+RULES = [
+    (cst.Call, _add_old_defaults),
+    (cst.Call, _rewrite_old_class),
+    (cst.Attribute, _rename_member),
+]

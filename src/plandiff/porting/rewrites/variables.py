@@ -186,14 +186,14 @@ def _rewrite_context_member(
         return f"{editor.import_name('copy.copy')}({context_code})"
     if member in ("items", "keys", "values"):
         return None
+    if member in ("log", "logger"):
+        return f"{editor.import_name('logging')}.getLogger(__name__)"
     advice = {
-        "fail": "raise an exception instead",
-        "memory": "use a SemanticTextMemory of your own",
-        "error_occurred": "a modern call raises instead, so catch that",
+        "fail": "`raise` an exception in its place",
+        "memory": "give this code a SemanticTextMemory of its own",
     }
-    raise CannotRewrite(
-        f"a context's `{member}` is gone; {advice.get(member, 'ask the kernel instead')}"
-    )
+    default = "take a `kernel` parameter, and use `kernel.get_function` or `kernel.invoke`"
+    raise CannotRewrite(f"a context's `{member}` is gone; {advice.get(member, default)}")
 
 
 def _key_code(editor: Editor, access: EntryAccess) -> str:

@@ -8,11 +8,13 @@ import ast
 import builtins
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Set
+from difflib import get_close_matches
 from functools import cached_property
 from typing import NamedTuple
 
+from plandiff.environments.api import Api, Member, last_name
+from plandiff.environments.removed import advice_for
 from plandiff.environments.type_checker import union_members
-from plandiff.porting.verify.api import Api, Member, last_name
 from plandiff.porting.verify.taint import Taint
 
 _UNKNOWN_TYPES = ("Unknown", "Any", "object", "Divergent")
@@ -36,9 +38,12 @@ class _Change(NamedTuple):
 class ApiChanges:
     """ApiChanges holds the differences between two releases of a package that an app can meet."""
 
-    def __init__(self, old: Api, modern: Api, words: Set[str], release: str) -> None:
+    def __init__(
+        self, old: Api, modern: Api, words: Set[str], release: str, *, is_sdk: bool
+    ) -> None:
         """`words` are the identifiers in the app's old code. `release` names the modern release."""
         self._old, self._modern, self._words, self._release = old, modern, words, release
+        self._is_sdk = is_sdk
 
     @cached_property
     def _changes(self) -> dict[str, list[_Change]]:
@@ -57,6 +62,10 @@ class ApiChanges:
                 if name in self._words or name == "__getitem__":
                     classes += [given for given in member.gives if given not in classes]
                     modern = modern_members.get(name)
+                    # Another package's class that is gone has most often moved to a package of its
+                    # own. Its methods may have changed on the way, but hardly its plain fields.
+                    if not (self._is_sdk or modern_members or member.is_callable):
+                        continue
                     if modern is None or _signature(modern) != _signature(member):
                         changes[name].append(_Change(class_name, member, modern))
         return dict(changes)
@@ -72,7 +81,8 @@ class ApiChanges:
     ) -> Iterator[tuple[int, str]]:
         """Yield the line and the advice for each use of a member that may still be the old one.
 
-        `old_calls` holds the `ast.dump` of each call that the file had before the port.
+        `old_calls` holds the `ast.dump` of each call that the file had before the port, and of
+        each of those calls' callees.
         """
         for receiver, name, use in _member_uses(tree):
             if name not in self._changes or name in _EVERYDAY_MEMBERS:
@@ -83,11 +93,16 @@ class ApiChanges:
             )
             if is_unknown and not (taint.may_hold(receiver) or self._is_distinctive(name)):
                 continue
+            # A method that the modern release has, and that was not called here before, is its.
+            is_new_call = isinstance(use, ast.Call) and ast.dump(use.func) not in old_calls
+            if is_unknown and is_new_call and name in self._modern.definitions:
+                continue
             for change in self._changes[name]:
                 if not (is_unknown or change.class_name in classes) or not _fits(use, change.old):
                     continue
+                owner = "the SDK's" if self._is_sdk else "the package's"
                 subject = (
-                    f"if this is the SDK's {change.class_name}, it"
+                    f"if this is {owner} {change.class_name}, it"
                     if is_unknown
                     else change.class_name
                 )
@@ -95,13 +110,25 @@ class ApiChanges:
                     shown = "entries in []" if name == "__getitem__" else f"`{name}`"
                     yield (
                         use.lineno,
-                        f"{subject} has no {shown} in {self._release}; port this by hand",
+                        f"{subject} has no {shown} in {self._release}; "
+                        f"{self._advice_on(change.class_name, name)}",
                     )
                     break
                 is_old_call = isinstance(use, ast.Call) and ast.dump(use) in old_calls
                 if is_old_call and (problem := self._argument_problem(use, name, change)):
                     yield use.lineno, f"{subject} {problem}"
                     break
+
+    def _advice_on(self, class_name: str, name: str) -> str:
+        """Return what to write in place of a member that is gone."""
+        if name == "__getitem__":
+            return "use `str(result)` for the text"
+        if self._is_sdk and (advice := advice_for(name) or advice_for(class_name)):
+            return advice
+        members = [each for each in self._modern.members(class_name) if not each.startswith("_")]
+        if similar := get_close_matches(name, members, n=2):
+            return f"see whether `{'` or `'.join(similar)}` takes its place"
+        return "look up its successor in that release's changelog"
 
     def _argument_problem(self, call: ast.expr, name: str, change: _Change) -> str | None:
         """Return the words for an argument that the modern member would misread, or None."""
@@ -128,6 +155,9 @@ class ApiChanges:
             names = [last_name(node) for node in caught]
             if any(name in _CATCH_ALLS for name in names):
                 return
+            # A handler that has been given another error has been seen to.
+            if not {*names} <= _caught_by(old_try):
+                continue
             for name in names:
                 raisers = [
                     call
@@ -175,6 +205,12 @@ class ApiChanges:
         return False
 
 
+def _caught_by(statement: ast.Try) -> set[str]:
+    """Return the last name of everything in the `except` clauses of a `try`."""
+    types = (handler.type for handler in statement.handlers if handler.type)
+    return {last_name(node) for caught in types for node in ast.walk(caught)}
+
+
 def _is_ordinary_entry(use: ast.expr) -> bool:
     """Check whether a use is an entry in brackets other than `input`, which any dict may have."""
     return isinstance(use, ast.Subscript) and ast.unparse(use.slice).lower() != "'input'"
@@ -219,6 +255,11 @@ def _fits(use: ast.expr, member: Member) -> bool:
     if not member.is_callable:
         return False
     fits_by_position = member.takes_any_positional or len(use.args) <= len(member.positional)
+    is_unpacked = any(isinstance(arg, ast.Starred) for arg in use.args) or not all(
+        keyword.arg for keyword in use.keywords
+    )
+    if len(use.args) + len(use.keywords) < member.required_count and not is_unpacked:
+        return False
     keywords = (keyword.arg for keyword in use.keywords if keyword.arg)
     return fits_by_position and (
         member.takes_any_keyword or all(map(member.has_parameter, keywords))

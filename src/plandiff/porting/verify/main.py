@@ -12,9 +12,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from plandiff.environments.api import api_of
 from plandiff.environments.history import ReleaseBehavior
+from plandiff.environments.removed import advice_for
 from plandiff.environments.type_checker import Checked, Diagnostic, Imports, Script, check
-from plandiff.porting.verify.api import api_of
 from plandiff.porting.verify.api_changes import ApiChanges
 from plandiff.porting.verify.behaviors import Behaviors
 from plandiff.porting.verify.taint import Taint
@@ -65,7 +66,11 @@ class Verifier:
         }
         return {
             package.module: ApiChanges(
-                api_of(package.old), api_of(package.new), words, package.label
+                api_of(package.old),
+                api_of(package.new),
+                words,
+                package.label,
+                is_sdk=package is self.packages[0],
             )
             for package in self.packages
             if package.new
@@ -74,7 +79,8 @@ class Verifier:
     def findings(self, scripts: Mapping[Path, Script]) -> list[Finding]:
         """Return what is wrong, or may be, in the ported scripts and was not in the old ones."""
         texts = [*(script.text for script in scripts.values()), *self.other_texts]
-        behaviors = Behaviors(ReleaseBehavior(self.old_release), texts)
+        trees = {path: script.tree for path, script in scripts.items() if script.tree}
+        behaviors = Behaviors(ReleaseBehavior(self.old_release), texts, trees.values())
         old_imports = Imports(self.roots, [p.old for p in self.packages], self.modern_python)
         imports = Imports(self.roots, [p.new for p in self.packages if p.new], self.modern_python)
         # Parsing changes the filters for warnings, which is not safe to do on two threads.
@@ -88,30 +94,42 @@ class Verifier:
                 lambda tree: [node for each in probers for node in each.probes(tree)],
             )
         old_results = old_check.result()
-        trees = {path: script.tree for path, script in scripts.items() if script.tree}
         taints = {module: Taint(trees, [module]) for module in self._changes}
         findings = []
         for path, script in scripts.items():
             old, types = self.old_scripts.get(path), results[path].types
             old_errors = old_results[path].errors if old else []
-            found = list(_new_errors(old, old_errors, script, results[path].errors))
+            errors = [
+                error
+                for error in results[path].errors
+                if not (self._is_refuted(error) or _is_about_stream(error, script))
+            ]
+            found = list(_new_errors(old, old_errors, script, errors))
             found += self._unimported_submodules(script, results[path])
             if script.tree and old and (old_tree := old_trees[path]):
-                old_calls = {
-                    ast.dump(node) for node in ast.walk(old_tree) if isinstance(node, ast.Call)
-                }
+                calls = (node for node in ast.walk(old_tree) if isinstance(node, ast.Call))
+                old_calls = {ast.dump(node) for call in calls for node in (call, call.func)}
                 for module, changes in self._changes.items():
                     found += changes.findings(script.tree, types, taints[module], old_calls)
                     if module in old.text:
                         for old_try, new_try in _paired_try_statements(old_tree, script.tree):
                             found += changes.stale_handlers(old_try, new_try)
-                found += behaviors.findings(script.tree, script.text, types)
+                found += behaviors.findings(script.tree, types)
             elif old and self.packages[0].module in script.text:
                 found.append(
                     (1, "plandiff's Python cannot parse this file, so only its types were checked")
                 )
             findings += [Finding(path, *script.place_of(line), advice) for line, advice in found]
         return findings
+
+    def _is_refuted(self, error: Diagnostic) -> bool:
+        """Check whether the checker misses a member that another package's source shows to exist.
+
+        Azure's packages put a class in the place of another at import time, which it cannot follow.
+        """
+        missing = re.search(r"type `(\w+)` has no attribute `(\w+)`", error.message)
+        apis = (api_of(package.new) for package in self.packages[1:] if package.new)
+        return missing is not None and any(missing[2] in api.members(missing[1]) for api in apis)
 
     def _unimported_submodules(self, script: Script, result: Checked) -> Iterator[tuple[int, str]]:
         """Yield a finding for each use such as `sk.memory` of a submodule that is not imported.
@@ -123,6 +141,20 @@ class Verifier:
             is_imported = re.search(rf"(from|import) {sdk.module}\.{name}\b", script.text)
             if sdk.new and (sdk.new / sdk.module / name).is_dir() and not is_imported:
                 yield line, f"the SDK may no longer load this itself; import {sdk.module}.{name}"
+
+
+def _is_about_stream(error: Diagnostic, script: Script) -> bool:
+    """Check whether an error is only that a piece of a stream, as in `piece[0]`, may be a result.
+
+    The SDK declares that for every stream, but gives a result only to a caller who asks for one.
+    """
+    if "`FunctionResult` with no `__getitem__`" not in error.message or script.tree is None:
+        return False
+    nodes = [*ast.walk(script.tree)]
+    loops = (n for n in nodes if isinstance(n, ast.AsyncFor) or getattr(n, "is_async", False))
+    pieces = {f"{ast.unparse(loop.target)}[0]" for loop in loops if hasattr(loop, "target")}
+    on_line = (n for n in nodes if isinstance(n, ast.Subscript) and n.lineno == error.line)
+    return any(ast.unparse(node) in pieces for node in on_line)
 
 
 def _new_errors(
@@ -144,8 +176,16 @@ def _new_errors(
         if known[identity] > 0:
             known[identity] -= 1
         else:
-            message = textwrap.shorten(error.message, _LONGEST_MESSAGE, placeholder=" ...")
-            yield error.line, f"with the new packages, the type checker says: {message}"
+            yield error.line, _advice_on(error)
+
+
+def _advice_on(error: Diagnostic) -> str:
+    """Return the checker's message, and what to write instead if it is about a removed name."""
+    message = textwrap.shorten(error.message, _LONGEST_MESSAGE, placeholder=" ...")
+    missing = re.search(r"(?:no (?:attribute|member)|Argument|Name) `(\w+)`", error.message)
+    advice = advice_for(missing[1]) if missing else None
+    text = f"with the new packages, the type checker says: {message}"
+    return f"{text}; {advice}" if advice else text
 
 
 def _identity(error: Diagnostic, unchanged_line: int | None) -> tuple[str, object]:

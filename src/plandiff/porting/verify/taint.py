@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
-from plandiff.porting.verify.api import last_name
+from plandiff.environments.api import last_name
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 # A variable is known by its scope and its name. Attributes and functions have None as their scope,

@@ -120,7 +120,7 @@ class Recorder(IsolatingConsumer):
         """Send the arguments that the body gets, then raise a "before" fault or play the stub."""
         # The arguments are encoded now, since the body may change them.
         encoded = {name: values.encode(value) for name, value in received.items()}
-        self.send(wire.ArgumentsReceived(self._records[call].number, encoded))
+        self.send(wire.ArgumentsReceived(self._records[call].number, encoded, call.texts))
         self._raise_due_fault(call, "before")
         if entry := self._records[call].stub:
             stubs.play_side_effects(entry, call)

@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator
 from functools import lru_cache
 from typing import Any
 
-from ..tracing import argument_reads, object_parts, tracer
+from ..tracing import argument_reads, object_parts, tracer, values
 from ..tracing.patching import Function, around, when_imported
 from ..tracing.tracer import Call
 from ..wire import INJECTED_PARAMETERS
@@ -162,6 +162,16 @@ class Calls(Functions):
                 p.name: dict.get(call.arguments, p.name, p.default_value or "")
                 for p in call.function.metadata.parameters
             }
+            # Only the SDK's own format declares each variable that a template reads.
+            config = call.function.prompt_template.prompt_template_config
+            if config.template_format != "semantic-kernel":
+                variables.update(dict.items(call.arguments))
+            else:
+                call.texts = {
+                    name: values.text(str(value))
+                    for name, value in variables.items()
+                    if not isinstance(value, str | None)
+                }
             tracer.consumer.receive(call, variables)
         elif stub:
             # The body will not run, but its arguments must still be converted and reported.

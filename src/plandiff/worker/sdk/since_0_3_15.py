@@ -4,6 +4,7 @@ A function takes text or a context, and each kind of model is a service of its o
 """
 
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from pathlib import Path
@@ -21,6 +22,15 @@ from .services import CONNECTOR_MODULE
 
 # The id of the chat service that plandiff adds to a kernel that has none.
 _OUR_SERVICE = "plandiff"
+
+# A function with one of these return types always gives text, or a context that holds text.
+_RETURNS_TEXT = re.compile(r"str|\w*Context")
+
+
+def _return_type(body: Any) -> str:
+    """Return the name in a function's return annotation, whether or not that is quoted."""
+    annotation = inspect.signature(body).return_annotation
+    return annotation if isinstance(annotation, str) else getattr(annotation, "__name__", "")
 
 
 class Era(Contexts):
@@ -121,6 +131,7 @@ class Era(Contexts):
             text_name=text_name,
             takes_context="Context" in self.function_field(function, "delegate_type").name,
             insists_on=required_keys(code) if code else [],
+            may_return_none=code is not None and not _RETURNS_TEXT.fullmatch(_return_type(body)),
         )
 
     def patch_connectors(self, is_made_up: Callable[[str], bool]) -> None:

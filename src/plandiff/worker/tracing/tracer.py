@@ -33,6 +33,8 @@ class Call:
     parent: "Call | None" = field(default_factory=lambda: current_call.get())
     # The entries of `arguments` that the body has read, or None if the body does not get them.
     read: dict[str, Any] | None = None
+    # This holds the text of each object that a prompt is given, which is all that the prompt sees.
+    texts: dict[str, str] = field(default_factory=dict)
     # The names of the entries that the old executor added to `arguments` without being asked. They
     # do not count as read when the body merely goes through all the entries.
     fillers: set[str] = field(default_factory=set)

@@ -48,6 +48,8 @@ class Contract:
     text_name: str = ""
     # The lower-case names of the entries that the body reads from its context with no fallback.
     insists_on: list[str] = field(default_factory=list)
+    # On those SDKs, whether the body may return nothing, going by its annotation.
+    may_return_none: bool = False
 
     def parameter(self, name: str) -> Parameter | None:
         """Return the parameter with this name, or None if the function has none."""

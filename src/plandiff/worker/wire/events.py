@@ -123,6 +123,8 @@ class ArgumentsReceived(Event):
 
     call: int
     received: dict[str, Any]
+    # The text of each argument of a prompt that is not text itself.
+    texts: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass

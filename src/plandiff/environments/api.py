@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from plandiff.files import write_atomically
 
 # The summary of a release is kept beside it under this name. The number changes with its content.
-_CACHE_NAME = "api-1.json"
+_CACHE_NAME = "api-2.json"
 
 
 class Member(BaseModel):
@@ -23,6 +23,8 @@ class Member(BaseModel):
     # The parameters that can be passed by position, each with the names in its annotation.
     positional: dict[str, list[str]] = {}
     keyword_only: list[str] = []
+    # The number of positional parameters that have no default.
+    required_count: int = 0
     takes_any_positional: bool = False
     takes_any_keyword: bool = False
     # The names in the annotation of what it returns or holds.
@@ -59,6 +61,15 @@ class Api(BaseModel):
         for name in reversed(self.ancestry(class_name)):
             found |= self.classes.get(name, _Class()).members
         return found
+
+    def signature(self, owner: str, name: str) -> Member | None:
+        """Return a class's method, a constructor or a function, or None if there is no such thing.
+
+        `owner` is the class of a method. For the other two, it may be anything else.
+        """
+        if name in self.classes:
+            return self.members(name).get("__init__")
+        return self.members(owner).get(name) if owner in self.classes else self.functions.get(name)
 
     @cached_property
     def definitions(self) -> dict[str, list[Member]]:
@@ -100,22 +111,26 @@ def api_of(folder: Path) -> Api:
                 definition.members |= dict(_members_of(node))
             elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
                 api.functions[node.name] = _read_function(node, is_method=False)
-            elif alias := _class_alias(node):
-                api.classes.setdefault(alias[0], _Class()).bases.append(alias[1])
+            else:
+                for name, original in _class_aliases(node):
+                    api.classes.setdefault(name, _Class()).bases.append(original)
     write_atomically(summary, api.model_dump_json(exclude_defaults=True))
     return api
 
 
-def _class_alias(statement: ast.stmt) -> tuple[str, str] | None:
-    """Return both names of a statement such as `OldName = NewName`, or None for any other."""
+def _class_aliases(statement: ast.stmt) -> Iterator[tuple[str, str]]:
+    """Yield both names of `OldName = NewName`, or of `from module import NewName as OldName`."""
     match statement:
         case (
             ast.Assign(targets=[ast.Name(id=name)], value=value)
             | ast.AnnAssign(target=ast.Name(id=name), value=value)
         ):
             if isinstance(value, ast.Name | ast.Attribute) and name[0].isupper():
-                return name, last_name(value)
-    return None
+                yield name, last_name(value)
+        case ast.ImportFrom(names=aliases):
+            for alias in aliases:
+                if alias.name[0].isupper() and alias.asname not in (None, alias.name):
+                    yield str(alias.asname), alias.name
 
 
 def last_name(node: ast.AST | None) -> str:
@@ -158,6 +173,7 @@ def _read_function(node: ast.FunctionDef | ast.AsyncFunctionDef, *, is_method: b
         is_callable=True,
         positional={p.arg: _names_in(p.annotation) for p in positional[1 if is_method else 0 :]},
         keyword_only=[parameter.arg for parameter in node.args.kwonlyargs],
+        required_count=max(len(positional) - len(node.args.defaults) - (1 if is_method else 0), 0),
         takes_any_positional=node.args.vararg is not None,
         takes_any_keyword=node.args.kwarg is not None,
         gives=_names_in(node.returns),
