@@ -60,3 +60,19 @@ def test_a_list_in_a_template_is_no_change_of_a_function(folder):
         "return await kernel.invoke(ask, KernelArguments(p=[2, 3]))",
     )
     assert result.causes() == ["template-argument"]
+
+
+@pytest.mark.parametrize(("passed", "is_same"), [("str(result)", True), ("result[0]", False)])
+def test_a_prompt_may_get_an_objects_text_in_place_of_the_object(folder, passed, is_same):
+    add = "ask = kernel.add_function('C', function_name='ask', prompt='{{$p}}')"
+    words = "result = ['tea', 'milk']"
+    call = "return str(await kernel.invoke(ask, KernelArguments(p={})))"
+    lines = add, words, call.format("result")
+    ported = "".join(f"    {line}\n" for line in (add, words, call.format(passed)))
+    folder.write("app.py", HEADER + "".join(f"    {line}\n" for line in lines))
+    folder.write("ported.py", HEADER + ported)
+    folder.plugin("def f(self): return 'a'")
+    result = folder.result(
+        "plugins: {P: 'plugin.py:P'}\nflow: {old: 'app.py:run', modern: 'ported.py:run'}"
+    )
+    assert ("received" not in [d.field for d in result.differences]) == is_same

@@ -21,14 +21,16 @@ _MODULE_PATH_SUFFIX = re.compile(r"(?<=') \(.*\)$")
 
 
 def normalize_styles(old: Trace, modern: Trace) -> tuple[Trace, Trace]:
-    """Return copies of the traces in which calls that used a context read like modern calls.
+    """Return copies of the traces in which the old calls read like modern calls.
 
-    If no old step used a context, the traces are returned as they are.
+    The traces are returned as they are, unless an old step used a context, or gave an object to
+    a prompt.
     """
-    if not any(step.context for step in old.steps):
+    used_a_context = any(step.context for step in old.steps)
+    if not used_a_context and not any(call.received_texts for call in old.walk()):
         return old, modern
     old_functions = {call.function for call in old.walk()}
-    if any("-" not in name for name in old_functions):
+    if used_a_context and any("-" not in name for name in old_functions):
         modern = modern.model_copy(
             update={"steps": _with_old_prompt_names(modern.steps, old_functions)}
         )
