@@ -10,7 +10,7 @@ from plandiff.cases.tables import Model
 from plandiff.plans.edits import reorder
 from plandiff.plans.planners import parse_plan
 from plandiff.trace import Request, ServiceRequest
-from plandiff.worker.wire import ContextUse
+from plandiff.worker.wire import OPENAI_URL, ContextUse, SuccessorUsed
 
 A, B, BAD = call("a", "x"), call("b", "y"), call("bad", error=failure())
 FAILED = trace(BAD, status="failed", error=failure())
@@ -72,7 +72,59 @@ RAISED = failure("LookupError", "no such shelf", traceback='  File "app.py", lin
 PAY = {"method": "POST", "url": "https://shop.invalid/pay"}
 MAIN = Code(program=Reference("module", "main"))
 PROGRAM = Run("run", 1, MAIN, MAIN, None)
+USER = {"role": "user", "content": "q"}
+CALLING = {"role": "assistant", "tool_calls": [{"id": "1", "function": {"name": "P-a"}}]}
+SUCCESSOR = SuccessorUsed("successor 1.0", {})
+
+
+def chat(*messages, **settings):
+    return Request(kind="chat/completions", messages=[USER, *messages], settings=settings)
+
+
+def told(text, **settings):
+    return chat(CALLING, {"role": "tool", "tool_call_id": "1", "content": text}, **settings)
+
+
+def offering(name):
+    return [{"type": "function", "function": {"name": name}}]
+
+
+def sent_to(address, **settings):
+    return chat(**settings).model_copy(update={"destination": {"address": address}})
+
+
+def moved(old, modern, steps=(A, A), **modern_keys):
+    """A program has moved to a successor, and each side makes one call and one request."""
+    return (
+        PROGRAM,
+        trace(steps[0], requests=[old], returned="la", result="la"),
+        trace(
+            steps[1],
+            requests=[modern],
+            successor=SUCCESSOR,
+            **{"returned": "la", "result": "la"} | modern_keys,
+        ),
+    )
+
+
+STREAMED = chat(stream=True).model_copy(update={"chat": [USER], "reply": {"content": "la"}})
+ORDERS = [call("a", "x", order=each) for each in ({"$type": "Order", "value": "tea"}, {"k": "tea"})]
+IN_A_THREAD = call("a", error=failure("RuntimeError", "no running event loop"))
 SCENES = {
+    "tool-name": moved(chat(tools=offering("P-sort")), chat(tools=offering("sort"))),
+    "tool-result": moved(told("{'a': None}"), told('{"a": null}')),
+    "tool-error": moved(told("An error: no"), told("Function failed."), (BAD, BAD)),
+    "tool-limit": moved(told("x"), told("x", tools=offering("P-a"))),
+    "tool-argument": moved(chat(), chat(), ORDERS),
+    "tool-thread": moved(chat(), chat(), (A, IN_A_THREAD)),
+    "other-provider": moved(
+        sent_to("https://shop.azure.example", **{"api-version": "1"}), sent_to(OPENAI_URL)
+    ),
+    "stored-conversation": moved(chat(), chat(store=True)),
+    "repeated-text": moved(STREAMED, STREAMED, returned="lala", result="lala"),
+    "setting-not-found": moved(
+        chat(), chat(), status="failed", error=replace(RAISED, type="SettingNotFoundError")
+    ),
     "swallowed-error": (run_of("bad", "a"), trace(BAD, A), FAILED),
     "input-ignored": argument(["a", 'f input="own"'], "input", "x", "own", [A]),
     "caller-overrides-plan": argument(['f v="plan"'], "v", "c", "plan", arguments={"v": "c"}),

@@ -25,6 +25,7 @@ HOST = """
     cases
     redaction
     plans
+    chats
     trace files temporary git bodies cookies
     errors limits __init__ worker
 """

@@ -4,12 +4,21 @@ Fields that only serve the comparison are marked `exclude=True`, which keeps the
 """
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
-from plandiff.worker.wire import ContextUse, Contract, Failure, PromptOpened, Site, Status
+from plandiff.worker.wire import (
+    ContextUse,
+    Contract,
+    Failure,
+    PromptOpened,
+    Site,
+    Status,
+    SuccessorUsed,
+)
 
 # The name of a cause, and a text that says how that cause showed in one run.
 CauseAndDetail = tuple[str, str]
@@ -59,6 +68,12 @@ class Request(BaseModel):
     site: Site | None = Field(None, exclude=True)
     # What the model answered, or None if it refused or if the answer is a list of embeddings.
     reply: Any = Field(None, exclude=True)
+    # The request's place among all that its side sent to the model.
+    number: int = Field(0, exclude=True)
+    # Whether the request belongs to a successor's turn.
+    is_in_turn: bool = Field(False, exclude=True)
+    # For the Responses API, the whole conversation as chat messages, with what the server stores.
+    chat: list[Any] | None = Field(None, exclude=True)
 
 
 class ServiceRequest(BaseModel):
@@ -74,6 +89,23 @@ class ServiceRequest(BaseModel):
     site: Site | None = Field(None, exclude=True)
     # A hash of the scripted or recorded answer, or None if the request got no such answer.
     reply: int | None = Field(None, exclude=True)
+    # The request's place among all that its side sent, and the numbers of the calls it waited for.
+    number: int = Field(0, exclude=True)
+    waited_for: list[int] = Field(default_factory=list, exclude=True)
+
+    def name_earlier_calls(self, siblings: list["Call"]) -> None:
+        """Set `after` to the siblings that this request waited for.
+
+        Those calls are named by their function, with ` #N` added from a function's second call on.
+        """
+        occurrences: Counter[str] = Counter()
+        after = []
+        for call in siblings:
+            occurrences[call.function] += 1
+            if any(inner.number in self.waited_for for inner in call.walk()):
+                count = occurrences[call.function]
+                after.append(f"{call.function} #{count}" if count > 1 else call.function)
+        self.after = sorted(after)
 
 
 class Call(BaseModel):
@@ -94,6 +126,11 @@ class Call(BaseModel):
     context: ContextUse | None = Field(None, exclude=True)
     # Whether the function comes from an OpenAPI file. Each SDK gives those different parameters.
     is_operation: bool = Field(False, exclude=True)
+    # Whether the function is a prompt, and otherwise the name of the Python function behind it.
+    is_prompt: bool = Field(False, exclude=True)
+    python_name: str = Field("", exclude=True)
+    # Whether this is a successor's turn: one question to the model, with its rounds of tool calls.
+    is_turn: bool = Field(False, exclude=True)
     # The text of each argument of a prompt that is not text itself.
     received_texts: dict[str, str] = Field(default_factory=dict, exclude=True)
     # The arguments before the SDK's coercion.
@@ -209,6 +246,10 @@ class Trace(BaseModel):
     sources: list[str] = Field(default_factory=list, exclude=True)
     # The modules that a worker could have imported before the run, and the seconds that each took.
     imports: dict[str, float] = Field(default_factory=dict, exclude=True)
+    # The framework that a program used in the SDK's place, if any.
+    successor: SuccessorUsed | None = Field(None, exclude=True)
+    # The name of the Python function in each call of the user's own code, on a successor.
+    functions_started: list[str] = Field(default_factory=list, exclude=True)
 
     @property
     def limit_reached(self) -> str:

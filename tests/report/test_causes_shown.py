@@ -19,6 +19,16 @@ LONG = inside(*(asked(f"{FILLER}Order {n} is late. {FILLER}") for n in ("A17", "
 
 # What the old side and the modern side must be seen to have.
 SHOWN = {
+    "tool-name": ("P-sort", '"sort"'),
+    "tool-result": ("None", "null"),
+    "tool-error": ("An error: no", "Function failed."),
+    "tool-limit": ("not sent", "P-a"),
+    "tool-argument": ("Order", "(absent)"),
+    "tool-thread": ("no error", "no running event loop"),
+    "other-provider": ("shop.azure.example", "api.openai.com"),
+    "stored-conversation": ("not sent", "stored: True"),
+    "repeated-text": ('"la"', '"lala"'),
+    "setting-not-found": ("no error", "SettingNotFoundError"),
     "swallowed-error": ('-> "x"', "not run"),
     "input-ignored": ('"x"', '"own"'),
     "caller-overrides-plan": ('"c"', '"plan"'),

@@ -13,6 +13,7 @@ from packaging.version import InvalidVersion, Version
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from plandiff.cases.nodes import did_you_mean, to_data
+from plandiff.worker.ownership import SUCCESSORS
 
 # This is the newest version of the case format that this plandiff reads.
 FORMAT = 2
@@ -98,7 +99,9 @@ def _check_base64(text: str) -> str:
 
 
 def _normalise_version(text: str) -> str:
-    """Return a version number in its normal form under PEP 440."""
+    """Return a version number in its normal form under PEP 440, or a successor's name."""
+    if text in SUCCESSORS:
+        return text
     try:
         return str(Version(text))
     except InvalidVersion as error:

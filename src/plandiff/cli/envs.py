@@ -55,7 +55,7 @@ def list_environments(chosen: EnvironmentOptions) -> None:
 
     def describe_versions(environment: cache.Environment) -> str:
         """Return the SDK's and Python's versions in a built environment, as text."""
-        return f"Semantic Kernel {environment.sdk}, Python {environment.python_version}"
+        return f"{environment.title}, Python {environment.python_version}"
 
     # Each of the project's own environments is taken out of `others` as it is listed.
     cached = (cache.find(key) for key in cache.entries())

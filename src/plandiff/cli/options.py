@@ -41,7 +41,10 @@ OldSdk = Annotated[
     str | None, Option(metavar="VERSION", help="The old side's SDK, from 0.3.15 up.")
 ]
 ModernSdk = Annotated[
-    str | None, Option(metavar="VERSION", help="The modern side's SDK, from 1.0 up, or `latest`.")
+    str | None,
+    Option(
+        metavar="VERSION", help="The modern side's SDK: 1.0 or later, `latest`, or a successor."
+    ),
 ]
 OldRef = Annotated[
     str | None, Option(metavar="COMMIT", help="Take the old side's code from this git commit.")

@@ -45,6 +45,7 @@ from plandiff.compare.request_causes import (
     settings_cause,
     template_argument_cause,
 )
+from plandiff.compare.successor_causes import missing_setting_cause, successor_cause
 from plandiff.errors import UsageError
 from plandiff.plans.executors import QUIRKS
 from plandiff.plans.targets import target_named
@@ -187,6 +188,60 @@ def _plugin_load(evidence: Evidence, difference: Difference) -> CauseAndDetail |
     if difference.field != "load":
         return None
     return "plugin-load", describe_load_failure(evidence)
+
+
+_rule(
+    Cause(
+        "tool-name",
+        "a successor offers a tool under another name, as without its plugin's",
+        "give the tool its old name, or accept the new one",
+    ),
+    Cause(
+        "tool-result",
+        "a successor sends the model a tool's result as JSON, where the SDK sent its `str`",
+        "have the tool's result turned into the same text",
+        is_event=True,
+    ),
+    Cause(
+        "tool-error",
+        "a successor hides a tool's error from the model, or words it otherwise",
+        "catch the error, and give the model the same text",
+        is_event=True,
+    ),
+    Cause(
+        "tool-limit",
+        "the SDK allows 5 rounds of tool calls, and a successor allows more, but fewer errors",
+        "set the successor's limits to the old ones",
+        is_event=True,
+    ),
+    Cause(
+        "tool-argument",
+        "a successor gives a tool a dict, where the SDK made an object of the annotated class",
+        "make the object in the tool's body, and accept the difference",
+        is_event=True,
+    ),
+    Cause(
+        "tool-thread",
+        "a successor runs a synchronous tool in a thread, where it fails",
+        "make the tool asynchronous",
+    ),
+    Cause(
+        "other-provider",
+        "a client that names no endpoint goes to OpenAI, where the old side went to Azure",
+        "give the client Azure's endpoint",
+        is_event=True,
+    ),
+    Cause(
+        "stored-conversation",
+        "only one side has the server store the conversation, as the Responses API does by default",
+        "set `store` to false, or use the chat API",
+    ),
+    Cause(
+        "repeated-text",
+        "the last piece of a stream holds the whole text again, and the program prints that too",
+        "skip that piece, or use the chat API",
+    ),
+)(successor_cause)
 
 
 @_rule(
@@ -418,6 +473,11 @@ def _follows_within_step(evidence: Evidence, difference: Difference) -> bool:
         "an exception ended the program on one side only",
         "port or mend the line that the traceback shows",
     ),
+    Cause(
+        "setting-not-found",
+        "a successor does not read `.env`, or the SDK's variables, so the program lacks a setting",
+        "load `.env` in the program, and pass the client its settings",
+    ),
 )
 def _ended_by_error(evidence: Evidence, difference: Difference) -> CauseAndDetail | None:
     """Return a cause and a sentence if an error in a flow or a program ended one side early.
@@ -430,7 +490,10 @@ def _ended_by_error(evidence: Evidence, difference: Difference) -> CauseAndDetai
         return None
     if not any(other.field == "error" and other.is_run_level for other in evidence.all):
         return None
-    causes_of_this_rule = "knock-on", "sdk-changed", "driver-failed", "program-failed"
+    causes_of_this_rule = (
+        *("knock-on", "sdk-changed", "driver-failed"),
+        *("program-failed", "setting-not-found"),
+    )
     earlier_causes = {earlier.cause for earlier in evidence.earlier if earlier.can_have_effects}
     if not earlier_causes.issubset(causes_of_this_rule):
         return None
@@ -439,7 +502,7 @@ def _ended_by_error(evidence: Evidence, difference: Difference) -> CauseAndDetai
     if evidence.run.sides_share_flow:
         finding = sdk_error_cause(evidence, old_error, modern_error)
     if evidence.run.kind.result_is_output:
-        finding = program_failure_cause(evidence)
+        finding = missing_setting_cause(evidence) or program_failure_cause(evidence)
     if not finding and old_error and evidence.run.old.flow and not evidence.modern.error:
         finding = "driver-failed", f"the old driver raised {old_error}"
     if not finding:

@@ -23,11 +23,11 @@ _MODULE_PATH_SUFFIX = re.compile(r"(?<=') \(.*\)$")
 def normalize_styles(old: Trace, modern: Trace) -> tuple[Trace, Trace]:
     """Return copies of the traces in which the old calls read like modern calls.
 
-    The traces are returned as they are, unless an old step used a context, or gave an object to
-    a prompt.
+    The traces are returned as they are, unless an old step used a context or gave an object to a
+    prompt, or the modern side is on a successor.
     """
     used_a_context = any(step.context for step in old.steps)
-    if not used_a_context and not any(call.received_texts for call in old.walk()):
+    if not (used_a_context or modern.successor or any(c.received_texts for c in old.walk())):
         return old, modern
     old_functions = {call.function for call in old.walk()}
     if used_a_context and any("-" not in name for name in old_functions):
@@ -82,6 +82,10 @@ def _normalize_call(old: Call, modern: Call) -> tuple[Call, Call]:
         old.calls, modern.calls, pair_inner_calls(old, modern)
     )
     old_copy.error = _propagated_error(old.error, old.calls, old_copy.calls)
+    if modern.is_turn:
+        # A turn has only its requests to show for a prompt's arguments and its value.
+        modern_copy.received, modern_copy.value = old.received, old.value
+        return old_copy, modern_copy
     if old.received and modern.received:
         # A prompt shows an object as its text, so a port may as well pass that text.
         texts = old.received_texts.items()

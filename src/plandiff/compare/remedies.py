@@ -14,6 +14,9 @@ _FOR_A_PROGRAM = {
 
 def fitted_remedy(evidence: Evidence, difference: Difference) -> str:
     """Return what to do about a difference, or "" if its cause's general remedy fits."""
+    successor = evidence.modern.successor
+    if successor and difference.cause in successor.remedies:
+        return successor.remedies[difference.cause]
     match difference.cause:
         case "plugin-load":
             return _for_load_failure(evidence)

@@ -17,6 +17,7 @@ from plandiff.compare.causes import name_causes
 from plandiff.compare.differences import Difference, find_differences, pair_inner_calls, pair_steps
 from plandiff.compare.evidence import Evidence, retry_loops
 from plandiff.compare.execution_causes import stale_state_differences
+from plandiff.compare.lining_up import in_common_terms, line_up, renamed_tools
 from plandiff.compare.locations import add_locations, common_start
 from plandiff.compare.noise import NoiseFilter, rules_for
 from plandiff.compare.normalization import (
@@ -49,6 +50,10 @@ def judge(
     `error` if a side broke down so that nothing could be compared.
     """
     old_traces, modern_traces = with_failed_imports_marked(old_traces, modern_traces)
+    # What a case expects is said of the old side as it ran, whatever the modern side is.
+    old_as_run = old_traces[0]
+    lined_up = [line_up(*pair) for pair in zip(old_traces, modern_traces, strict=True)]
+    old_traces, modern_traces = [old for old, _ in lined_up], [modern for _, modern in lined_up]
     if run.kind.builds_own_kernel or old_traces[0].planning:
         modern_traces = [
             with_tool_rounds_set_aside(old_traces[0], trace) for trace in modern_traces
@@ -60,12 +65,15 @@ def judge(
         return result
 
     noise = NoiseFilter(rules_for(run))
-    normalized = normalize_styles(old, modern)
+    normalized = normalize_styles(*in_common_terms(old, modern))
     compared = noise.apply(normalized[0]), noise.apply(normalized[1])
     result.differences = [*_unstable_differences(run, noise, "old", old_traces)]
     result.differences += _unstable_differences(run, noise, "modern", modern_traces)
     if not result.differences:
-        result.differences = find_differences(*compared, run.compare)
+        result.differences = [
+            *renamed_tools(old, modern),
+            *find_differences(*compared, run.compare),
+        ]
         evidence = Evidence(run, *normalized)
         name_causes(evidence, result.differences)
         add_locations(evidence, result.differences)
@@ -76,7 +84,7 @@ def judge(
     result.unseen = find_unseen(run, *compared)
 
     result.problems = [*_missing_plans(old, modern)]
-    result.problems += [*_unmet_expectations(run, old), *_unfired_faults(run, old, modern)]
+    result.problems += [*_unmet_expectations(run, old_as_run), *_unfired_faults(run, old, modern)]
     result.problems += [*_replay_misses("old", old), *_unanswered_http(old, modern)]
     result.notes = [*_modern_replay_misses(result), *_retry_and_consumed_notes(result)]
     result.notes += [*_name_spelling_notes(run, old), *_remarks(old, modern)]

@@ -10,8 +10,9 @@ from plandiff.environments import cache, suitability
 from plandiff.environments.cache import Environment
 from plandiff.environments.installer import CommandError, Installer
 from plandiff.environments.recipes import Recipe
-from plandiff.environments.requirements import Requirements
+from plandiff.environments.requirements import Requirements, package_name
 from plandiff.environments.resolution import resolve
+from plandiff.worker.ownership import SUCCESSORS
 
 # The Pythons to fall back on if the usual one is unavailable. Both shipped SDKs support them.
 _OTHER_PYTHONS = ("3.11", "3.10")
@@ -31,6 +32,13 @@ for name in (plugins, *filter(has, ("planning", "planners"))):
 if hasattr(openai, "AsyncOpenAI"):
     openai.AsyncOpenAI(api_key="unused")
 print(importlib.metadata.version("semantic-kernel"), platform.python_version())
+"""
+# Its arguments are a successor's name, its package and its main distribution.
+_SUCCESSOR_CHECK_SCRIPT = """
+import importlib.metadata, platform, sys, time_machine
+name, package, distribution = sys.argv[1:]
+importlib.import_module(package)
+print(name, importlib.metadata.version(distribution), platform.python_version())
 """
 
 
@@ -56,7 +64,7 @@ def ensure_environment(
             lock = recipe.shipped_lock
         if cached:
             with suppress(CommandError):
-                return _check_imports(cached.venv, installer)
+                return _check_imports(recipe, cached.venv, installer)
             installer.report("damaged, so it is built again")
             with suppress(OSError):
                 lock = lock or cached.lock.read_text(encoding="utf-8")
@@ -89,7 +97,7 @@ def _build(recipe: Recipe, lock: str | None, venv: Path, installer: Installer) -
     cache.mark_ready(environment)
     installer.report(
         f"ready in {time.monotonic() - started:.0f} s, "
-        f"with Semantic Kernel {environment.sdk} on Python {environment.python_version}"
+        f"with {environment.title} on Python {environment.python_version}"
     )
     return environment
 
@@ -135,12 +143,12 @@ def install_and_check(
     installer.report("installing packages")
     _install(recipe, lock, venv, installer, *options)
     with suppress(CommandError):
-        return _check_imports(venv, installer)
+        return _check_imports(recipe, venv, installer)
     # uv does not notice damage to the files in its own cache, and would hand them out for ever.
     installer.report("the SDK does not import, so its packages are downloaded again")
     _install(recipe, lock, venv, installer, *options, "--reinstall", "--no-cache")
     try:
-        return _check_imports(venv, installer)
+        return _check_imports(recipe, venv, installer)
     except CommandError as error:
         remedies = ["choose another release"]
         if recipe.python:
@@ -176,8 +184,12 @@ def _install(recipe: Recipe, lock: str, venv: Path, installer: Installer, *optio
         raise error.explained(problem, remedy) from error
 
 
-def _check_imports(venv: Path, installer: Installer) -> Environment:
+def _check_imports(recipe: Recipe, venv: Path, installer: Installer) -> Environment:
     """Import the SDK in a venv and return the environment, or raise CommandError if that fails."""
-    output = installer.run(cache.python_in(venv), "-I", "-c", _IMPORT_CHECK_SCRIPT)
-    sdk, python_version = output.split()[-2:]
+    check = [_IMPORT_CHECK_SCRIPT]
+    if name := recipe.successor:
+        distribution = package_name(recipe.successor_pins[0])
+        check = [_SUCCESSOR_CHECK_SCRIPT, name, SUCCESSORS[name], distribution]
+    output = installer.run(cache.python_in(venv), "-I", "-c", *check)
+    sdk, _, python_version = output.strip().splitlines()[-1].rpartition(" ")
     return Environment(venv, sdk, python_version)

@@ -31,6 +31,11 @@ class Environment:
     python_version: str
 
     @property
+    def title(self) -> str:
+        """Return the SDK's name and release. For a successor, `sdk` holds both already."""
+        return f"Semantic Kernel {self.sdk}" if self.sdk[0].isdigit() else self.sdk
+
+    @property
     def python(self) -> Path:
         return python_in(self.venv)
 

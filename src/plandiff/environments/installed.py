@@ -17,6 +17,8 @@ def release_of(recipe: Recipe, on_progress: Callable[[str], None]) -> Version | 
 
     The environment is built and asked only if the settings do not already tell.
     """
+    if recipe.successor:
+        return None
     sdk = recipe.settings.sdk
     if not recipe.settings.interpreter and sdk != LATEST:
         if sdk:

@@ -159,7 +159,7 @@ def _validate(recipe: Recipe) -> None:
             f"there is no Python at {user_path}.\n"
             f"Set `interpreter` under [{recipe.side}] to a venv, or to the python in it."
         )
-    if recipe.settings.sdk not in (None, LATEST):
+    if recipe.settings.sdk not in (None, LATEST) and not recipe.successor:
         releases.parse_supported(recipe.side, str(recipe.settings.sdk))
 
 

@@ -22,6 +22,7 @@ from plandiff.environments.requirements import (
     read_text,
 )
 from plandiff.errors import UsageError
+from plandiff.worker.ownership import SUCCESSORS
 
 LATEST = "latest"
 
@@ -53,6 +54,17 @@ class Recipe:
         return "old" if self.name == "old" else "modern"
 
     @property
+    def successor(self) -> str | None:
+        """Return the framework that the modern side has in the SDK's place, or None."""
+        is_chosen = self.side == "modern" and self.settings.sdk in SUCCESSORS
+        return self.settings.sdk if is_chosen else None
+
+    @property
+    def successor_pins(self) -> list[str]:
+        """Return the shipped pins of the successor's own packages, with its main package first."""
+        return [line for line in self.shipped_requirements if line.startswith(str(self.successor))]
+
+    @property
     def runtime_requirements(self) -> tuple[str, ...]:
         """Return the packages that a target's own environment needs besides the SDK, if any."""
         if self.name == self.side:
@@ -68,7 +80,7 @@ class Recipe:
     @property
     def shipped_folder(self) -> Path:
         """Return the folder of envs/ that plandiff ships for this environment."""
-        return SHIPPED / self.name
+        return SHIPPED / "successors" / self.successor if self.successor else SHIPPED / self.name
 
     @property
     def shipped_lock(self) -> str:
@@ -120,9 +132,12 @@ class Recipe:
     @property
     def is_shipped(self) -> bool:
         """Check whether the shipped lock suffices, as the user asks for no other SDK or package."""
+        requirements = self.requirements
+        if self.successor:
+            is_plain = {*requirements.requested} in (set(), {*self.successor_pins})
+            return is_plain and not requirements.constraints
         if self.settings.sdk not in (None, self.shipped_sdk):
             return False
-        requirements = self.requirements
         if requirements == Requirements():
             return True
         # A port leaves a small app with just the requirements that the shipped lock was made from.
@@ -192,7 +207,7 @@ class Recipe:
         if not self.is_shipped:
             sdk = self.settings.sdk
             # A release is one environment, however it is spelled and wherever it is named.
-            if pin := requirements.sdk_pin:
+            if (pin := requirements.sdk_pin) and not self.successor:
                 sdk, requirements = sdk or pin, requirements.without_sdk
             packages += [sdk, requirements.requested, requirements.constraints]
             if self.takes_sdk_from_app:

@@ -8,9 +8,10 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from plandiff.cases.project import Side
-from plandiff.environments.recipes import SHIPPED
+from plandiff.environments.recipes import LATEST, SHIPPED
 from plandiff.environments.requirements import SDK, package_name, published_as
 from plandiff.errors import UsageError
+from plandiff.worker.ownership import SUCCESSORS
 
 # Each row of this file has a first release, a last release, and a pin that works for that range.
 TABLE = SHIPPED / "releases.txt"
@@ -42,8 +43,9 @@ def parse_supported(side: Side, sdk: str) -> Version:
     try:
         version = Version(published_as(sdk))
     except InvalidVersion:
+        others = " or ".join([LATEST, *(SUCCESSORS if side == "modern" else ())])
         raise UsageError(
-            f"the {side} side's SDK must be a version such as 1.28.1, or latest, not {sdk!r}."
+            f"the {side} side's SDK must be a version such as 1.28.1, or {others}, not {sdk!r}."
         ) from None
     if version not in supported(side):
         raise UsageError(f"{_unsupported_message(side, sdk)}\n{how_to_choose(side)}")

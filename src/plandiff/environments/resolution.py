@@ -25,12 +25,36 @@ def resolve(recipe: Recipe, python: Path, installer: Installer) -> str:
 
     Raise PlandiffError if the packages cannot be resolved.
     """
+    if recipe.successor:
+        return _resolve_successor(recipe, python, installer)
     sdk = _choose_sdk(recipe, installer)
     installer.report(f"resolving Semantic Kernel {sdk}")
     try:
         return _compile_lock(sdk, recipe, python, installer)
     except CommandError as error:
         raise _resolution_error(error, sdk, recipe) from error
+
+
+def _resolve_successor(recipe: Recipe, python: Path, installer: Installer) -> str:
+    """Return a lock of the user's packages, with the successor added unless they name it."""
+    installer.report(f"resolving {recipe.successor}")
+    requirements = recipe.requirements
+    names_it = any(
+        package_name(line).startswith(str(recipe.successor)) for line in requirements.requested
+    )
+    added = ["time-machine", *(() if names_it else recipe.successor_pins)]
+    source = installer.write("requirements.in", *requirements.requested, *added)
+    constraints = installer.write("constraints.in", *requirements.constraints)
+    lock_file = installer.write("resolved.txt", recipe.shipped_lock)
+    options = *_lock_options(python, lock_file), f"--constraints={constraints}"
+    try:
+        installer.uv(*_COMPILE_COMMAND, source, *options, cwd=recipe.folder)
+    except CommandError as error:
+        raise error.explained(
+            f"cannot resolve the modern side's packages with {recipe.successor}",
+            "Check the side's `requirements`, and that the package index can be reached.",
+        ) from error
+    return _read_lock(lock_file, recipe.folder)
 
 
 def newest_sdk(recipe: Recipe, installer: Installer, allowed: SpecifierSet | None = None) -> str:
@@ -152,14 +176,8 @@ def _compile_lock(sdk: Version, recipe: Recipe, python: Path, installer: Install
         *user_requirements.requested,
     ]
     source = installer.write("requirements.in", *packages, *recipe.runtime_requirements)
-    # uv prefers the versions that are already in its output file.
     lock_file = installer.write("resolved.txt", *known_pins)
-    options = [
-        "--universal",
-        "--generate-hashes",
-        f"--python={python}",
-        f"--output-file={lock_file}",
-    ]
+    options = _lock_options(python, lock_file)
     # The application's own package may pin the release that it is leaving.
     options.append(f"--overrides={installer.write('overrides.in', pin)}")
 
@@ -186,8 +204,18 @@ def _compile_lock(sdk: Version, recipe: Recipe, python: Path, installer: Install
             break
     else:
         compile_within()
+    return _read_lock(lock_file, recipe.folder)
+
+
+def _lock_options(python: Path, lock_file: Path) -> list[str]:
+    """Return uv's options for writing a lock. It prefers the versions that the file has already."""
+    return ["--universal", "--generate-hashes", f"--python={python}", f"--output-file={lock_file}"]
+
+
+def _read_lock(lock_file: Path, folder: Path) -> str:
+    """Return the text of a lock that uv has written, with local folders as editable installs."""
     lines = lock_file.read_text(encoding="utf-8").splitlines()
-    return "".join(f"{_make_editable(line, recipe.folder)}\n" for line in lines)
+    return "".join(f"{_make_editable(line, folder)}\n" for line in lines)
 
 
 def _make_editable(line: str, folder: Path) -> str:

@@ -9,6 +9,7 @@ from packaging.version import Version
 from plandiff.environments import releases
 from plandiff.environments.recipes import Recipe
 from plandiff.errors import UsageError
+from plandiff.worker.ownership import SUCCESSORS
 
 # This script must run on any Python, since part of its job is to report one that is too old.
 _PROBE_SCRIPT = """
@@ -19,7 +20,12 @@ try:
     sdk = version("semantic-kernel")
 except ImportError:
     sdk = "-"
-print("\\nplandiff %d.%d %s" % (sys.version_info[0], sys.version_info[1], sdk))
+try:
+    from importlib.util import find_spec
+    has_successor = any(map(find_spec, sys.argv[1:]))
+except ImportError:
+    has_successor = False
+print("\\nplandiff %d.%d %s %s" % (sys.version_info[0], sys.version_info[1], sdk, has_successor))
 """
 
 
@@ -29,6 +35,7 @@ class _Versions:
 
     python: Version
     sdk: Version | None
+    has_successor: bool
 
 
 def check_user_interpreter(recipe: Recipe, python: Path) -> None:
@@ -39,6 +46,8 @@ def check_user_interpreter(recipe: Recipe, python: Path) -> None:
         problem = "does not run as a Python"
     elif versions.python < Version(recipe.oldest_python):
         problem = f"is Python {versions.python}, and plandiff needs {recipe.oldest_python} or later"
+    elif versions.sdk is None and versions.has_successor and side == "modern":
+        return
     elif versions.sdk is None:
         problem = f"has no Semantic Kernel, and that side needs {needed}"
     elif versions.sdk not in releases.supported(side):
@@ -76,12 +85,14 @@ def _probe(python: Path) -> _Versions | None:
     """Ask an interpreter for its versions. Return None if it does not run as a Python."""
     try:
         output = subprocess.run(
-            [python, "-B", "-c", _PROBE_SCRIPT],
+            [python, "-B", "-c", _PROBE_SCRIPT, *SUCCESSORS.values()],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=60,
         ).stdout
-        version, sdk = output.rpartition(b"\nplandiff ")[2].decode().split()[:2]
-        return _Versions(Version(version), None if sdk == "-" else Version(sdk))
+        version, sdk, successor = output.rpartition(b"\nplandiff ")[2].decode().split()[:3]
+        return _Versions(
+            Version(version), None if sdk == "-" else Version(sdk), successor == "True"
+        )
     except (OSError, ValueError, subprocess.TimeoutExpired):
         return None

@@ -25,6 +25,7 @@ from plandiff.replay.network import Network
 from plandiff.replay.recordings import Recording, RunIdentity
 from plandiff.replay.server import ModelServer
 from plandiff.replay.tool_loop import ToolLoop
+from plandiff.replay.translation import Translator
 from plandiff.runtime import jobs, traces
 from plandiff.runtime.commits import Checkout
 from plandiff.runtime.copies import Copies
@@ -193,8 +194,8 @@ class Sides:
         """Return the conversation that answers this side's requests to the model.
 
         It is made of the recording, a GoalPlans for the run's `plans`, and, on the modern side
-        of a run in which the model chooses the steps, a ToolLoop. `old` only supplies the old
-        side's events to the GoalPlans.
+        of a run in which the model chooses the steps, a ToolLoop. `old` supplies the old side's
+        events to the GoalPlans, and its requests to a Translator.
 
         With --samples, the upstream model answers a sample's GoalPlans and ToolLoop, and is not
         used for the recording. Without --samples, it is used only for the recording.
@@ -208,6 +209,10 @@ class Sides:
         )
         goals = GoalPlans(run, sampled_model, lambda: old.reply.result().events if old else ())
         recorded_model = None if self._options.samples else upstream
+        translator = None
+        if old:
+            asked = old.conversation.requests
+            translator = Translator(lambda: [request for _, request in [*asked]], old.reply)
         return Conversation(
             run.model,
             recording,
@@ -218,6 +223,7 @@ class Sides:
             aliases,
             # What the old side asks was answered when it was captured.
             checks_azure_version=task.side == "modern",
+            translator=translator,
         )
 
     def finish(self, attempt: Attempt, *, retry: bool = True) -> Trace:

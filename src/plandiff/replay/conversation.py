@@ -18,12 +18,14 @@ from typing import TYPE_CHECKING, Any
 
 from plandiff.cases.model_settings import AZURE_VERSION_WITH_TOOLS, tools_of, unknown_to_azure
 from plandiff.cases.tables import Model, Reply
+from plandiff.chats import RESPONSES
 from plandiff.errors import PlandiffError
 from plandiff.replay import protocol, recordings, verbatim
 from plandiff.replay.goals import GoalPlans
 from plandiff.replay.recordings import Exchange, Recording, RunIdentity
 from plandiff.replay.stepwise import StepwiseScript
 from plandiff.replay.tool_loop import ToolLoop
+from plandiff.replay.translation import StoredConversations, Translator
 from plandiff.trace import Request
 from plandiff.worker import wire
 
@@ -55,6 +57,7 @@ class Conversation:
         aliases: dict[str, str] | None = None,
         *,
         checks_azure_version: bool = False,
+        translator: Translator | None = None,
     ) -> None:
         self.model = model
         self.goals = goals
@@ -66,6 +69,10 @@ class Conversation:
         # The reason why the run cannot be compared, if the model or the endpoint has failed.
         self.breakdown = ""
         self._checks_azure_version = checks_azure_version
+        self._translator = translator
+        # Each request that was translated, with the old side's request that was answered for it.
+        self._translated: list[tuple[Request, Request]] = []
+        self._stored = StoredConversations()
         self._recording = recording
         self._identity = identity
         # Requests that were answered on the guess that each redaction mark in the recorded
@@ -85,11 +92,13 @@ class Conversation:
         `caller` is the request's `wire.CALL_HEADER`: a call's number, a planner's tag or the setup
         tag. The request is logged in `requests`, unless it belongs to the setup or to `tool_loop`.
         """
+        if request.kind == RESPONSES:
+            request.chat = self._stored.whole_chat(request)
         if self.model.trim:
             protocol.trim(request)
         if caller == wire.SETUP_CALL:
             return self._ordinary_reply(request)
-        if self._checks_azure_version and (unknown := unknown_to_azure(request.settings)):
+        if self._checks_azure_version and (unknown := unknown_to_azure(request)):
             self.requests.append((int(caller) if caller.isdigit() else None, request))
             return Refusal(
                 400,
@@ -100,6 +109,21 @@ class Conversation:
             return self._tool_loop_reply(self.tool_loop, request)
         # The request is logged first, since the run may end before its reply is ready.
         self.requests.append((int(caller) if caller.isdigit() else None, request))
+        if self._translator and self._translator.applies_to(request):
+            old_request = self._translator.as_old_request(request)
+            reply = self._logged_reply(old_request, caller)
+            for outcome in "status", "missed", "called_a_tool", "is_planned", "reply":
+                setattr(request, outcome, getattr(old_request, outcome))
+            self._translated.append((request, old_request))
+            reply = self._translator.as_modern_reply(reply, old_request, request)
+        else:
+            reply = self._logged_reply(request, caller)
+        if request.kind == RESPONSES and request.reply is not None:
+            self._stored.store(request, verbatim.content_of(request.kind, reply))
+        return reply
+
+    def _logged_reply(self, request: Request, caller: str) -> Any:
+        """Return the reply to a request that is part of the trace, and note it on the request."""
         request.is_a_planners = caller.startswith(wire.PLANNER_CALL)
         if caller.startswith(wire.PLAN_CALL) and request.kind != "embeddings":
             reply = self._plan_reply(request, caller)
@@ -174,6 +198,8 @@ class Conversation:
         for request, exchange in self._guesses:
             if not recordings.is_redaction_of(exchange, request.messages, self._identity.redactor):
                 request.missed = [exchange.messages]
+        for request, old_request in self._translated:
+            request.missed = old_request.missed
 
     def _break_down(self, error: PlandiffError) -> Refusal:
         """Record an error as the reason why the run cannot be compared, and return a Refusal."""

@@ -21,6 +21,7 @@ from plandiff import bodies
 from plandiff.cases.case import Answer
 from plandiff.redaction.redactor import Redactor
 from plandiff.worker import wire
+from plandiff.worker.ownership import SUCCESSORS
 from plandiff.worker.tracing.values import Encoding
 
 _PLAIN_TYPES = ("text/plain", "application/octet-stream")
@@ -34,7 +35,7 @@ _AUTOMATIC_HEADERS = {
     "content-type": rf"(?i)({bodies.FORM}|application/(json|octet-stream)|text/plain"
     r"|multipart/form-data)(; *(charset=utf-8|boundary=[^;]*))?",
     "user-agent": r"(?i)(\s*(python(-\w+)?|aiohttp|semantic-kernel[\w-]*)(/\S*)?)+",
-    "semantic-kernel-version": ".*",
+    **{f"{name}-version": ".*" for name in ("semantic-kernel", *SUCCESSORS)},
     "traceparent": ".*",
 }
 # The headers in which an OpenAI client describes itself, and those that the worker adds.

@@ -53,6 +53,9 @@ def trim(request: Request) -> None:
     match request.messages:
         case [{"content": str(text)} as message]:
             request.messages = [{**message, "content": text.strip()}]
+    match request.chat:
+        case [{"content": str(text)} as message]:
+            request.chat = [{**message, "content": text.strip()}]
 
 
 def texts_of(request: Request) -> list[str]:

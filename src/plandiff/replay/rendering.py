@@ -10,7 +10,7 @@ from plandiff.replay.protocol import Json, choices_of, is_full_response
 from plandiff.trace import Request
 
 _DEFAULT_USAGE = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
-_DEFAULT_RESPONSES_API_USAGE = {
+RESPONSES_API_USAGE = {
     "input_tokens": 1,
     "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
     "output_tokens": 1,
@@ -115,19 +115,19 @@ def _envelope(request: Request) -> Json:
 def _responses_api_body(request: Request, reply: Json) -> Json:
     """Return the Responses API's response object for a reply, echoing the request's settings."""
     defaults = {"model": "", "tools": [], "tool_choice": "auto", "parallel_tool_calls": True}
-    content = reply if is_full_response(reply) else {"output": _output_items(reply)}
+    content = reply if is_full_response(reply) else {"output": output_items(reply)}
     return {
         "id": "resp_plandiff",
         "object": "response",
         "created_at": 0,
         "status": "completed",
         **{key: request.settings.get(key, default) for key, default in defaults.items()},
-        "usage": _DEFAULT_RESPONSES_API_USAGE,
+        "usage": RESPONSES_API_USAGE,
         **content,
     }
 
 
-def _output_items(message: Json) -> list[Json]:
+def output_items(message: Json) -> list[Json]:
     """Convert an assistant's message to the Responses API's output: its text, then its calls."""
     items: list[Json] = []
     if message["content"] is not None:

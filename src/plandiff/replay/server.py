@@ -116,6 +116,7 @@ class _Handler(BaseHTTPRequestHandler):
         request.destination = _destination(self.headers, conversation.aliases)
         if site := self.headers.get(wire.SITE_HEADER):
             request.site = wire.Site(*json.loads(site))
+        request.is_in_turn = wire.TURN_HEADER in self.headers
         caller = self.headers.get(wire.CALL_HEADER, "")
         stored_reply = conversation.answer(request, caller)
         reply = verbatim.content_of(request.kind, stored_reply)

@@ -19,7 +19,7 @@ from plandiff.environments import interpreters
 from plandiff.environments.interpreters import Recipe
 from plandiff.environments.tools import tools_for
 from plandiff.runtime.workers import Worker, start_worker
-from plandiff.worker.ownership import SDK_PACKAGES
+from plandiff.worker.ownership import SDK_PACKAGES, top_package
 
 if TYPE_CHECKING:
     from plandiff.plans.targets._target import Target
@@ -205,7 +205,7 @@ class WarmImports:
         """
         warm_packages, import_seconds = self.packages(spec, code), self._import_seconds[spec, code]
         for name, seconds in imports.items():
-            if name.partition(".")[0] in SDK_PACKAGES:
+            if top_package(name) in SDK_PACKAGES:
                 self._sdk_modules[spec][name] = None
             elif name not in warm_packages:
                 import_seconds.update({name: seconds})

@@ -9,7 +9,6 @@ import re
 import signal
 import sqlite3
 import sys
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -57,7 +56,8 @@ def assemble(
                 call.is_operation, call.context = event.is_operation, event.context
                 call.stubbed = function in stubs
                 call.caller, call.definition = event.caller, event.definition
-                call.began = event.moment
+                call.is_prompt, call.python_name = event.is_prompt, event.python_name
+                call.is_turn, call.began = event.is_turn, event.moment
                 # `CallEnded` replaces this error. A call that never ends must not pass for one that
                 # returned None.
                 call.error = Failure("Unfinished", "")
@@ -96,6 +96,10 @@ def assemble(
                 trace.contracts.append(contract)
             case wire.LineRan(site):
                 trace.lines_run.append(site)
+            case wire.SuccessorUsed():
+                trace.successor = event
+            case wire.FunctionStarted(name):
+                trace.functions_started.append(name)
             case wire.PromptOpened():
                 trace.prompts_opened.append(event)
             case wire.TestEnded(name, outcome):
@@ -125,7 +129,8 @@ def assemble(
                     _mark_cut_short(trace, exit_event, is_program=bool(style))
                 # A resumed run's second process has to finish too.
                 has_finished = False
-    for call_number, request in model_requests:
+    for number, (call_number, request) in enumerate(model_requests):
+        request.number = number
         owner = calls.get(call_number or 0)
         if request.is_a_planners:
             trace.planning.append(request)
@@ -134,9 +139,12 @@ def assemble(
         # A request has a status only if the case scripted an error for it.
         if owner and owner.error and request.status:
             owner.error.injected = True
-    for outgoing, sent in http_requests:
-        outgoing.after = _expand_process_calls(outgoing.after, calls)
-        _attach_http_request(sent, outgoing, calls.get(outgoing.call or 0) or trace)
+    for number, (outgoing, sent) in enumerate(http_requests):
+        sent.number, sent.is_concurrent = number, outgoing.is_concurrent
+        sent.waited_for = _expand_process_calls(outgoing.after, calls)
+        owner = calls.get(outgoing.call or 0)
+        sent.name_earlier_calls(owner.calls if owner else trace.steps)
+        (owner or trace).http.append(sent)
     if visits and visits.failure and trace.status == "completed":
         trace.status, trace.error = "failed", visits.failure
     elif visits and not visits.has_listened and trace.status == "timeout":
@@ -171,25 +179,6 @@ def _expand_process_calls(after: list[int], calls: dict[int, Call]) -> list[int]
         return after
     process_calls = [number for number in calls if number - number % block_size in processes]
     return [*after, *process_calls]
-
-
-def _attach_http_request(
-    sent: ServiceRequest, outgoing: wire.OutgoingRequest, owner: Call | Trace
-) -> None:
-    """Add an HTTP request to the call or trace that sent it, noting which calls it waited for.
-
-    Those calls are named by their function, with ` #N` added from a function's second call on.
-    """
-    occurrences: Counter[str] = Counter()
-    after = []
-    sibling_calls = owner.calls if isinstance(owner, Call) else owner.steps
-    for call in sibling_calls:
-        occurrences[call.function] += 1
-        if any(inner.number in outgoing.after for inner in call.walk()):
-            occurrence = occurrences[call.function]
-            after.append(f"{call.function} #{occurrence}" if occurrence > 1 else call.function)
-    sent.after, sent.is_concurrent = sorted(after), outgoing.is_concurrent
-    owner.http.append(sent)
 
 
 def _add_file_changes(trace: Trace, job: wire.Job, writes: Sequence[wire.RowsWritten]) -> None:

@@ -4,8 +4,17 @@ import os
 import sysconfig
 from types import FrameType
 
-# These are the SDK, and the client libraries through which the SDK talks to a model.
-SDK_PACKAGES = ("semantic_kernel", "openai", "httpx", "httpcore")
+# This is the worker's own folder, with a trailing separator.
+WORKER_FOLDER = os.path.join(os.path.dirname(__file__), "")
+# A successor is a framework that a program can move to from the SDK. Each has an adapter that is
+# named after its package. This maps the name by which users choose a successor to that package.
+SUCCESSORS = {
+    package.replace("_", "-"): package
+    for file in sorted(os.listdir(os.path.join(WORKER_FOLDER, "sdk")))
+    if (package := file.removesuffix(".py").partition("successor_")[2])
+}
+# These are the SDK, its successors, and the client libraries through which they talk to a model.
+SDK_PACKAGES = ("semantic_kernel", *SUCCESSORS.values(), "openai", "httpx", "httpcore")
 
 SITE_PACKAGES = tuple({sysconfig.get_path(key) for key in ("purelib", "platlib")})
 # This environment variable names the folder of packages that drive a notebook or a web app. It is
@@ -15,8 +24,6 @@ TOOLS_VARIABLE = "PLANDIFF_TOOLS"
 TOOL_FOLDERS = [os.environ[TOOLS_VARIABLE]] if os.environ.get(TOOLS_VARIABLE) else []
 # These are the folders of all installed code, including the standard library.
 INSTALLED_FOLDERS = (*SITE_PACKAGES, sysconfig.get_path("stdlib"), *TOOL_FOLDERS)
-# This is the worker's own folder, with a trailing separator.
-WORKER_FOLDER = os.path.join(os.path.dirname(__file__), "")
 _NON_USER_PREFIXES = (*INSTALLED_FOLDERS, WORKER_FOLDER, "<frozen ")
 _SDK_FOLDERS = tuple(os.path.join(root, name) for root in SITE_PACKAGES for name in SDK_PACKAGES)
 
@@ -37,4 +44,10 @@ def is_user_code(file: str) -> bool:
 
 def package_of(frame: FrameType) -> str:
     """Return the top-level package of the code that a frame runs."""
-    return str(frame.f_globals.get("__name__")).partition(".")[0]
+    return top_package(str(frame.f_globals.get("__name__")))
+
+
+def top_package(module_name: str) -> str:
+    """Return a module's top-level package. A successor's `NAME_openai` counts as `NAME`."""
+    package = module_name.partition(".")[0]
+    return next((name for name in SUCCESSORS.values() if package.startswith(f"{name}_")), package)

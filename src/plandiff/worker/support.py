@@ -22,13 +22,21 @@ def why_unsupported() -> str:
     try:
         release = metadata.version("semantic-kernel")
     except metadata.PackageNotFoundError:
-        return "semantic-kernel is not installed there"
+        return "" if _has_a_successor() else "semantic-kernel is not installed there"
     adapter_files = os.listdir(os.path.join(os.path.dirname(__file__), "sdk"))
     oldest = min(_parse_version(name) for name in adapter_files if name.startswith("since_"))
     if _parse_version(release) < oldest:
         needed = ".".join(map(str, oldest))
         return "it has Semantic Kernel " + release + ", and plandiff needs " + needed + " or later"
     return ""
+
+
+def _has_a_successor() -> bool:
+    """Check whether a framework is installed that has an adapter `sdk/successor_PACKAGE.py`."""
+    from importlib.util import find_spec
+
+    files = os.listdir(os.path.join(os.path.dirname(__file__), "sdk"))
+    return any(map(find_spec, re.findall(r"successor_(\w+)\.py", " ".join(files))))
 
 
 def _parse_version(text: str) -> "list[int]":

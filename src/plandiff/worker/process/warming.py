@@ -12,8 +12,9 @@ from urllib.parse import urljoin
 
 from .. import wire
 from ..run import hooks, imports, isolation
-from ..sdk.adapter import sdk
+from ..sdk.adapter import has_kernel, sdk
 from ..sdk.services import CONNECTOR_MODULE
+from ..sdk.successors import installed_successor
 from ..tracing import tracer
 
 # A folder is listed ahead of a run only if it has not changed for this long.
@@ -24,11 +25,19 @@ _tried_modules: set[str] = set()
 
 def warm_up(side: str) -> None:
     """Install the hooks, import the SDK, and fill the SDK's caches."""
-    hooks.install(import_sdk=sdk().new_kernel)
+    hooks.install(import_sdk=sdk().new_kernel if has_kernel() else _import_successor)
     imports.install()
+    if not has_kernel():
+        return
     # The rehearsal comes last, since patching a class empties the interpreter's caches for it.
     asyncio.run(_rehearse(side))
     sdk().made_up_names.clear()
+
+
+def _import_successor() -> None:
+    """Import the framework that is installed in the SDK's place."""
+    if successor := installed_successor():
+        successor.warm_up()
 
 
 def import_ahead(job: wire.Job) -> bool:
@@ -37,7 +46,7 @@ def import_ahead(job: wire.Job) -> bool:
     If the model's connector is among the new modules, also rehearse a prompt.
     """
     modules = list(job["warm"])
-    if job["model"]["expected"]:
+    if job["model"]["expected"] and has_kernel():
         modules.append(CONNECTOR_MODULE)
     new_modules = [name for name in modules if name not in _tried_modules]
     if not new_modules:

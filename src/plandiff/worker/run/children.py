@@ -10,6 +10,7 @@ from typing import Any
 
 from .. import starting, wire
 from ..channel import Channel, FileChannel
+from ..sdk.successors import installed_successor
 from ..tracing import (
     blind_spots,
     draws,
@@ -56,7 +57,7 @@ def hand_job_to_children(job: wire.Job) -> None:
 
 
 def trace_process(job: wire.Job, send: Callable[[wire.Event], None]) -> None:
-    """Install the hooks that trace this process's forks, waits, ports, output and tests.
+    """Install the hooks that trace this process's forks, waits, ports, output, tests and successor.
 
     In a server that is to be visited, also connect the process to the host.
     """
@@ -78,6 +79,8 @@ def trace_process(job: wire.Job, send: Callable[[wire.Event], None]) -> None:
         serving.start(job, job["work"]["visitor"])
     sites.report_printing(wire.control_path(job, "stdout"), send)
     suites.watch(_SuiteListener(job, send))
+    if successor := installed_successor():
+        successor.trace_program(send)
 
 
 class _SuiteListener(suites.Listener):

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 from .. import wire
 from ..channel import Channel
-from ..sdk.adapter import sdk
+from ..sdk.adapter import has_kernel, release, sdk
 from ..sdk.services import CONNECTOR_MODULE
 from ..tracing import blind_spots, effects, lines, ports, sdk_returns, sqlite_rows, tracer, values
 from ..tracing.failures import describe_error
@@ -66,6 +66,12 @@ def _run(job: wire.Job, channel: Channel) -> NoReturn:
     imports.current_job = job
     values.current.aliases = wire.aliases(job)
     wait_deadline = time.monotonic() + _WAITING_SHARE * job["timeout"]
+    if job["work"]["kind"] != "program" and not has_kernel():
+        problem = (
+            f"a plan or a flow needs a kernel, and {release()} has none. "
+            "Capture the app with --program, or run this case with a --modern-sdk that has one"
+        )
+        report_and_exit(wire.Finished("crashed", breakdown=problem))
     memory = None
     memory_readers = {}
     try:

@@ -13,7 +13,7 @@ import time
 from typing import Any
 
 from .. import wire
-from ..ownership import SDK_PACKAGES, is_user_code
+from ..ownership import SDK_PACKAGES, is_user_code, top_package
 from ..tracing import blind_spots
 from ..tracing.patching import Function, around
 from . import bytecode, isolation
@@ -54,7 +54,7 @@ class _ImportWatcher:
 
         The SDK's packages always are. The user's own packages and nested imports are never added.
         """
-        package = loader.name.partition(".")[0]
+        package = top_package(loader.name)
         is_users_package = package in self._users_packages and package not in SDK_PACKAGES
         if self._is_importing or is_users_package:
             if self._is_importing and is_users_package:

@@ -14,10 +14,10 @@ from types import ModuleType
 from typing import Any
 from urllib.parse import urlsplit
 
-from .. import wire
+from .. import ownership, wire
 from ..ownership import is_user_code
 from ..placeholders import plain_placeholder
-from ..tracing import clock, draws, tracer
+from ..tracing import clock, draws, failures, tracer
 from ..tracing.patching import Function, around, when_imported
 from . import variables
 
@@ -171,8 +171,8 @@ def seed_uuids() -> None:
 
     def uuid4() -> uuid.UUID:
         """Return a real UUID to the SDK and its libraries, and a repeatable UUID to other code."""
-        caller = sys._getframe(1).f_globals.get("__name__", "")
-        if caller.startswith(("semantic_kernel.", "openai.", "opentelemetry.")):
+        caller = ownership.package_of(sys._getframe(1))
+        if caller in ("openai", "opentelemetry", *failures.sdk_packages):
             return real_uuid4()
         site = draws.site_of(sys._getframe(1)) if _recorded_bytes else None
         return uuid.UUID(bytes=_draw_bytes(site, 16), version=4)

@@ -89,14 +89,11 @@ class Recorder(IsolatingConsumer):
             for name in call.declared
             if dict.__contains__(call.arguments, name)
         }
-        faults = self._faults.count_call(call.name, is_nested=bool(call.parent))
-        record = _CallRecord(
-            next(self._numbers),
-            ordering.current_strand(),
-            faults,
-            given,
-            self._stubs.entry_for(call),
-        )
+        faults, stub = [], None
+        if not call.is_turn:
+            faults = self._faults.count_call(call.name, is_nested=bool(call.parent))
+            stub = self._stubs.entry_for(call)
+        record = _CallRecord(next(self._numbers), ordering.current_strand(), faults, given, stub)
         self._records[call] = record
         parent = self._records[call.parent].number if call.parent else None
         after = record.strand.frontier()
@@ -107,8 +104,11 @@ class Recorder(IsolatingConsumer):
         if call.parent or self._job["work"]["kind"] in ("flow", "program"):
             event.caller = sites.site_of_caller()
         if call.function:
-            event.definition = sites.site_of_function(sdk().body_of(call.function))
-        event.moment = sites.now()
+            body = sdk().body_of(call.function)
+            event.definition = sites.site_of_function(body)
+            event.is_prompt = sdk().is_prompt(call.function)
+            event.python_name = getattr(body, "__name__", "")
+        event.is_turn, event.moment = call.is_turn, sites.now()
         self.send(event)
 
     def stub_for(self, call: Call) -> tuple[Any] | None:
@@ -140,6 +140,8 @@ class Recorder(IsolatingConsumer):
         """Send `CallEnded` with the error, and stop the run at `retry_limit` identical failures."""
         failure = describe_error(error)
         self._end(call, error=failure)
+        if call.is_turn:
+            return
         # A plan's own steps cannot loop for ever, however many of them fail in the same way.
         if call.parent or self._job["work"]["kind"] in ("flow", "program"):
             arguments = self._records[call].given
@@ -177,12 +179,14 @@ class Recorder(IsolatingConsumer):
         request.headers[wire.ADDRESS_HEADER] = quote(request.url, safe=string.punctuation)
         if site := sites.site_of_caller():
             request.headers[wire.SITE_HEADER] = json.dumps(site)
+        if (call := current_call.get()) and call.is_turn:
+            request.headers[wire.TURN_HEADER] = "1"
         super().on_model_request(request)
         if self.is_setting_up:
             request.headers[wire.CALL_HEADER] = wire.SETUP_CALL
         elif label := current_planner_label():
             request.headers[wire.CALL_HEADER] = label
-        elif call := current_call.get():
+        elif call:
             request.headers[wire.CALL_HEADER] = str(self._records[call].number)
 
     def on_http_request(self, request: wire.OutgoingRequest) -> RequestHandling:

@@ -83,14 +83,10 @@ class Calls(Functions):
         if not self.is_traced(function):
             return await body()
         call = self._start_call(function, args)
-        try:
-            with call.running():
-                stub = self._enter_body(call, args)
-                result = self.make_result(function, *stub) if stub else await body()
-                tracer.consumer.finish(call)
-        except BaseException as error:
-            tracer.consumer.fail(call, error)
-            raise
+        with call.reporting_failure(), call.running():
+            stub = self._enter_body(call, args)
+            result = self.make_result(function, *stub) if stub else await body()
+            tracer.consumer.finish(call)
         value = getattr(result, "value", None)
         if (
             function.is_prompt

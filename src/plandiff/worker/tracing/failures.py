@@ -22,18 +22,31 @@ from . import object_parts, values
 # An exception that a case injects carries an attribute of this name.
 INJECTED_MARK = "_plandiff_injected"
 
-_SDK_SPEC = find_spec("semantic_kernel")
-# If the SDK is not installed, this is a prefix that no path has.
-_SDK_FOLDER = os.path.join(os.path.dirname(_SDK_SPEC.origin or ""), "") if _SDK_SPEC else "\0"
+# These are the packages whose errors are the SDK's. A program adds the successor that it runs on.
+sdk_packages: list[str] = []
+_sdk_path_prefixes: tuple[str, ...] = ()
 _ASYNCIO_FOLDER = os.path.join(sysconfig.get_path("stdlib"), "asyncio", "")
-# Frames from files with these prefixes never appear in a traceback.
-_HIDDEN_PREFIXES = (_SDK_FOLDER, ownership.WORKER_FOLDER, _ASYNCIO_FOLDER, "<frozen ")
+# Frames from the SDK, and from files with these prefixes, never appear in a traceback.
+_HIDDEN_PREFIXES = (ownership.WORKER_FOLDER, _ASYNCIO_FOLDER, "<frozen ")
 
 # Each environment has its own pydantic, whose messages link to its own version's manual.
 _PYDANTIC_LINK = re.compile(r"\n +For further information visit \S+")
 # Python's message for a call with the wrong arguments starts like "Kernel.invoke() got". The group
 # is the first part of the dotted name.
 _CALLED_NAME = re.compile(r"(\w+)[\w.]*(?=\(\) )")
+
+
+def count_as_sdk(package: str) -> None:
+    """Treat a package's errors and frames as the SDK's from now on."""
+    global _sdk_path_prefixes
+    sdk_packages.append(package)
+    if (spec := find_spec(package)) and spec.origin:
+        folder = os.path.dirname(spec.origin)
+        has_add_ons = package in ownership.SUCCESSORS.values()
+        _sdk_path_prefixes += (folder if has_add_ons else os.path.join(folder, ""),)
+
+
+count_as_sdk("semantic_kernel")
 
 
 def describe_error(error: BaseException, *, outermost: bool = False) -> Failure:
@@ -186,13 +199,13 @@ def _is_defined_by_sdk(name: str) -> bool:
 
 
 def _is_sdk_module(module_name: str | None) -> bool:
-    """Check whether a module's name is `semantic_kernel` or a name inside that package."""
-    return (module_name or "").partition(".")[0] == "semantic_kernel"
+    """Check whether a module's name is one of `sdk_packages`, or a name inside one."""
+    return ownership.top_package(module_name or "") in sdk_packages
 
 
 def is_sdk_code(code: CodeType) -> bool:
     """Check whether a code object comes from one of the SDK's files."""
-    return code.co_filename.startswith(_SDK_FOLDER)
+    return code.co_filename.startswith(_sdk_path_prefixes)
 
 
 def qualified_name(code: CodeType) -> str:
@@ -217,7 +230,8 @@ def _format_user_frames(chain: list[BaseException], error: BaseException) -> str
 def _visible_frames(error: BaseException) -> list[traceback.FrameSummary]:
     """Return the frames of an error's traceback, less those of the SDK, the worker and asyncio."""
     frames = traceback.extract_tb(error.__traceback__)
-    return [frame for frame in frames if not frame.filename.startswith(_HIDDEN_PREFIXES)]
+    hidden = *_sdk_path_prefixes, *_HIDDEN_PREFIXES
+    return [frame for frame in frames if not frame.filename.startswith(hidden)]
 
 
 def _users_among(frames: list[traceback.FrameSummary]) -> list[traceback.FrameSummary]:

@@ -8,6 +8,7 @@ a signal or `os._exit`. And it keeps no order, which is needed to say what ran b
 import os
 import sys
 import threading
+from collections import Counter
 from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any
@@ -24,6 +25,9 @@ _LineListener = Callable[[CodeType, int], None]
 
 # Python sets the ids 0, 1, 2 and 5 of `sys.monitoring` aside for debuggers, coverage and the like.
 _MONITORING_TOOL = 4
+_STARTS_TOOL = 3
+# Later calls of one function are not reported, since it may be in a tight loop.
+_MOST_STARTS = 200
 
 
 def measure(job: wire.Job, send: _Send) -> None:
@@ -104,6 +108,41 @@ def _trace_lines(is_measured: _CodeFilter, report: _LineListener) -> None:
 
     threading.settrace(on_call)
     sys.settrace(on_call)
+
+
+def report_function_starts(send: _Send) -> None:
+    """Report the calls of the user's Python functions, by their names alone.
+
+    A function that the old side called through a kernel may be a plain function on a successor.
+    """
+    counts: Counter[CodeType] = Counter()
+
+    def is_users(code: CodeType) -> bool:
+        return is_user_code(code.co_filename)
+
+    def report(code: CodeType) -> bool:
+        """Report one call, and return whether further calls of the function are of interest."""
+        counts[code] += 1
+        is_wanted = counts[code] <= _MOST_STARTS and code.co_name.isidentifier()
+        if is_wanted:
+            send(wire.FunctionStarted(code.co_name))
+        return is_wanted
+
+    def on_profile_event(frame: FrameType, event: str, argument: Any) -> None:
+        # A coroutine also gets this event as it resumes. Only its first RESUME has the argument 0.
+        code = frame.f_code
+        if event == "call" and is_users(code) and code.co_code[frame.f_lasti + 1] == 0:
+            report(code)
+
+    if monitoring := getattr(sys, "monitoring", None):
+
+        def on_start(code: CodeType, offset: int) -> object:
+            return None if report(code) else monitoring.DISABLE
+
+        monitor(monitoring, _STARTS_TOOL, monitoring.events.PY_START, is_users, on_start)
+    else:
+        threading.setprofile(on_profile_event)
+        sys.setprofile(on_profile_event)
 
 
 def _report_opened_prompts(names: set[str], send: _Send) -> None:

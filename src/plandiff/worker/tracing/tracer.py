@@ -29,6 +29,8 @@ class Call:
     declared: list[str]
     # Whether the function is an operation from an OpenAPI file.
     is_operation: bool
+    # Whether this is no function's call, but one question that a successor puts to the model.
+    is_turn: bool = False
     # The call whose body made this call, or None for a top-level step.
     parent: "Call | None" = field(default_factory=lambda: current_call.get())
     # The entries of `arguments` that the body has read, or None if the body does not get them.
@@ -55,6 +57,15 @@ class Call:
             yield
         finally:
             current_call.reset(token)
+
+    @contextlib.contextmanager
+    def reporting_failure(self) -> Iterator[None]:
+        """Tell the consumer that this call has failed, if an error leaves a `with` block."""
+        try:
+            yield
+        except BaseException as error:
+            consumer.fail(self, error)
+            raise
 
 
 @dataclass

@@ -115,6 +115,11 @@ class CallStarted(Event):
     caller: Site | None = None
     definition: Site | None = None
     moment: int = 0
+    # Whether the function is a prompt, and otherwise the name of the Python function behind it.
+    is_prompt: bool = False
+    python_name: str = ""
+    # Whether this is a successor's turn, in which case `function` names the agent.
+    is_turn: bool = False
 
 
 @dataclass
@@ -218,6 +223,23 @@ class LineRan(Event):
     """A line of a changed file is about to run, for the first time in this process."""
 
     site: Site
+
+
+@dataclass
+class SuccessorUsed(Event):
+    """The program has imported a framework that takes the SDK's place."""
+
+    # The framework's name and version.
+    label: str
+    # What to do about each cause, in the framework's own terms.
+    remedies: dict[str, str]
+
+
+@dataclass
+class FunctionStarted(Event):
+    """One of the user's Python functions has been called, in a program on a successor."""
+
+    name: str
 
 
 @dataclass

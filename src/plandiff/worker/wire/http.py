@@ -17,6 +17,8 @@ SETUP_CALL = "setup"
 ADDRESS_HEADER = "X-Plandiff-Address"
 # This header tells the host's model which of the user's lines made a request, as a `Site` in JSON.
 SITE_HEADER = "X-Plandiff-Site"
+# This header marks a request that belongs to a successor's turn.
+TURN_HEADER = "X-Plandiff-Turn"
 # This header names the answer that the host is to give for another service, as RUN/NUMBER.
 ANSWER_HEADER = "X-Plandiff-Answer"
 # This is the default base URL of an OpenAI client.
