@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from plandiff.compare.causes import CAUSES
+from plandiff.porting.destinations import agent_framework
 from plandiff.porting.rewrites import REWRITES, pins, prompt_folders
 
 MARK = "<!-- `make docs` writes all that follows. -->\n"
@@ -27,8 +28,13 @@ def rewrites():
     return "".join(f"\n### {module.__doc__}" for module in (*REWRITES, prompt_folders, pins))
 
 
+def framework_rewrites():
+    return "".join(f"\n### {module.__doc__}" for module in agent_framework.REWRITES)
+
+
 def pages():
-    for name, write in ("results.md", causes), ("porting.md", rewrites):
+    writers = {"results.md": causes, "porting.md": rewrites, "destinations.md": framework_rewrites}
+    for name, write in writers.items():
         page = Path(__file__).with_name(name)
         yield page, page.read_text("utf-8").partition(MARK)[0] + MARK + write()
 

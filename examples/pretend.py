@@ -1,4 +1,4 @@
-"""Run a command against a made-up model, for trying the example with no API key.
+"""Run a command against a made-up model, for trying the examples with no API key.
 
 Usage: python pretend.py COMMAND...
 """
@@ -16,15 +16,36 @@ PLAN = """<plan>
 </plan>"""
 
 
+def answer(request):
+    """Return a plan for a planner, a call for an agent with tools, and otherwise a short text."""
+    last = request["messages"][-1]
+    if last["role"] == "tool":
+        return {"content": f"I was told: {last['content']}"}
+    if request.get("tools"):
+        arguments = json.dumps({"night": last["content"].split()[-1]})
+        function = {"name": request["tools"][0]["function"]["name"], "arguments": arguments}
+        call = {"id": f"call{len(request['messages'])}", "type": "function", "function": function}
+        return {"content": None, "tool_calls": [call]}
+    if "XML plan" in last["content"]:
+        return {"content": PLAN}
+    return {"content": f"Enjoy {last['content'].rpartition(' with ')[2].strip()}"}
+
+
 class Model(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        prompt = request["messages"][-1]["content"]
-        text = PLAN if "XML plan" in prompt else f"Enjoy {prompt.rpartition(' with ')[2].strip()}"
-        choice = {"index": 0, "message": {"role": "assistant", "content": text}}
-        usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
+        message = {"role": "assistant", **answer(request)}
+        ending = "tool_calls" if "tool_calls" in message else "stop"
+        reply = {
+            "id": "made-up",
+            "object": "chat.completion",
+            "created": 0,
+            "model": request["model"],
+            "choices": [{"index": 0, "message": message, "finish_reason": ending}],
+            "usage": {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2},
+        }
         self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: application/json\r\n\r\n")
-        self.wfile.write(json.dumps({"choices": [choice], "usage": usage}).encode())
+        self.wfile.write(json.dumps(reply).encode())
 
 
 server = HTTPServer(("127.0.0.1", 0), Model)

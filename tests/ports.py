@@ -4,6 +4,7 @@ from functools import cache
 from pathlib import Path
 
 from plandiff.environments.api import api_of
+from plandiff.environments.cache import site_packages_of
 from plandiff.environments.history import ReleaseBehavior
 from plandiff.environments.interpreters import Recipe, prepare
 from plandiff.environments.requirements import SDK, published_as
@@ -18,7 +19,7 @@ from plandiff.porting.values import Values
 
 @cache
 def modern_names():
-    return SdkNames(*prepare([Recipe("modern")], print))
+    return SdkNames(site_packages_of(*prepare([Recipe("modern")], print)))
 
 
 def rewritten(code, release, name="app.py"):

@@ -93,10 +93,10 @@ def lines_to_run(language, block):
 
 
 def sessions():
-    """Yield each session of the manual, but for the tutorial's, which the README repeats."""
+    """Yield each session of the manual, but for those on the example apps, which are below."""
     for page, text in TEXT.items():
         found = [[*map(Command, lines_to_run(*block))] for block in BLOCK.findall(text)]
-        if page not in ("README", "tutorial"):
+        if page not in ("README", "tutorial", "destinations"):
             found.insert(0, console_session(page))
         for number, commands in enumerate(filter(None, found), 1):
             lines = " ".join(command.line for command in commands)
@@ -240,6 +240,12 @@ def test_the_tutorial_ends_in_a_gate_that_passes_and_can_fail(tmp_path):
     commands = console_session("tutorial")
     assert [command.exit_code for command in commands[-3:]] == [0, 0, 1]
     follow(commands, shutil.copytree(ROOT / "examples", tmp_path / "examples") / "gifts", {})
+
+
+@pytest.mark.long
+def test_the_example_agent_goes_to_agent_framework(tmp_path):
+    examples = shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    follow(console_session("destinations"), examples / "concierge", {})
 
 
 def test_the_readme_shows_an_excerpt_of_the_tutorial():

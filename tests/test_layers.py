@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import plandiff
+from plandiff.worker.ownership import SUCCESSORS
 
 SOURCE = Path(plandiff.__file__).parent
 RELEASE = re.compile(r"(?<![\d.])[01]\.\d+\.\d+(?!\.\d)")
@@ -107,3 +108,12 @@ def test_verifying_a_port_shares_no_code_with_making_it():
     for file in (SOURCE / "porting/verify").glob("*.py"):
         porting = [parts for parts in imports_of(file) if parts[:2] == ["plandiff", "porting"]]
         assert all(parts[2] == "verify" for parts in porting), file
+
+
+@pytest.mark.parametrize("package", SUCCESSORS.values())
+def test_only_its_adapter_and_its_rewrites_name_a_successor(package):
+    """A target of the same name runs a plan's flow, and is another thing."""
+    own = [f"worker/sdk/successor_{package}.py", f"porting/destinations/{package}", "plans/targets"]
+    name = re.compile(package.replace("_", "[-_ ]"), re.IGNORECASE)
+    naming = [file for file in SOURCE.rglob("*.py") if name.search(file.read_text("utf-8"))]
+    assert [f for f in naming if not any(f.is_relative_to(SOURCE / each) for each in own)] == []

@@ -154,7 +154,12 @@ def _common_settings(request: Request, old_names: Mapping[str, str]) -> Json:
         settings["tools"] = sorted(tools, key=lambda tool: tool.get("function", {}).get("name", ""))
     else:
         settings.pop("tool_choice", None)
-    return {name: value for name, value in settings.items() if value not in (None, {}, [])}
+    # The SDK made a float of a whole number, which means the same to the model.
+    return {
+        name: int(value) if isinstance(value, float) and value.is_integer() else value
+        for name, value in settings.items()
+        if value not in (None, {}, [])
+    }
 
 
 def _common_tool(tool: Json, old_names: Mapping[str, str]) -> Json:

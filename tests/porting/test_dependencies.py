@@ -58,7 +58,7 @@ def test_a_pyproject_gets_a_python_that_the_sdk_runs_on(tmp_path):
 )
 def test_a_connector_gets_its_extra(tmp_path, code, extras, additions):
     (python,) = prepare([Recipe("modern")], print)
-    needs = needs_of([Script(tmp_path / "a.py", code.encode())], site_packages_of(python))
+    needs = needs_of([Script(tmp_path / "a.py", code.encode())], "1.36.0", site_packages_of(python))
     assert (needs.extras, needs.additions) == (extras, ["httpx", *additions])
 
 

@@ -8,6 +8,7 @@ import typer
 from plandiff.cli import options
 from plandiff.cli.console import progress, stdout
 from plandiff.cli.outputs import Outputs
+from plandiff.worker.ownership import SUCCESSORS
 
 
 def port(
@@ -15,6 +16,13 @@ def port(
     paths: Annotated[
         list[Path] | None,
         typer.Argument(metavar="[PATH...]", help="Files or folders. [default: the whole project]"),
+    ] = None,
+    to: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DESTINATION",
+            help=f"A later release of the SDK, latest, or {', or '.join(SUCCESSORS)}.",
+        ),
     ] = None,
     write: Annotated[
         bool,
@@ -31,7 +39,7 @@ def port(
     python: options.Python = None,
     old_sdk: options.OldSdk = None,
 ) -> None:
-    """Rewrite an app for the modern SDK, and list what is left.
+    """Rewrite an app for the modern SDK or its successor, and list what is left.
 
     Exit codes: 0 nothing is left to do by hand, 1 something is, 2 a mistake in the input.
 
@@ -43,7 +51,7 @@ def port(
     from plandiff.porting.port import PortOptions, prepare_port, project_for
 
     outputs = Outputs(json=json)
-    request = PortOptions(paths or [], planner, python, old_sdk)
+    request = PortOptions(paths or [], planner, python, old_sdk, to)
     project = project_for(request)
     prepared = prepare_port(request, project, progress)
     outputs.refuse_to_overwrite(change.file for change in prepared.changes)

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from plandiff.files import write_atomically
 
 # The summary of a release is kept beside it under this name. The number changes with its content.
-_CACHE_NAME = "api-2.json"
+_CACHE_NAME = "api-3.json"
 
 
 class Member(BaseModel):
@@ -32,6 +32,7 @@ class Member(BaseModel):
     # The exceptions that its own body raises, and the names of what that body calls.
     raises: list[str] = []
     calls: list[str] = []
+    is_deprecated: bool = False
 
     def has_parameter(self, name: str) -> bool:
         return name in self.positional or name in self.keyword_only
@@ -40,6 +41,7 @@ class Member(BaseModel):
 class _Class(BaseModel):
     bases: list[str] = []
     members: dict[str, Member] = {}
+    is_deprecated: bool = False
 
 
 class Api(BaseModel):
@@ -80,6 +82,12 @@ class Api(BaseModel):
                 by_name[class_name if name == "__init__" else name].append(member)
         return dict(by_name)
 
+    def deprecated_names(self) -> set[str]:
+        """Return the deprecated classes, and the names of which every definition is deprecated."""
+        classes = {name for name, definition in self.classes.items() if definition.is_deprecated}
+        definitions = self.definitions.items()
+        return classes | {name for name, each in definitions if all(m.is_deprecated for m in each)}
+
     def raised_by(self, name: str, depth: int) -> set[str]:
         """Return what the functions of this name raise, or their callees `depth` calls down."""
         members = self.definitions.get(name, [])
@@ -109,6 +117,7 @@ def api_of(folder: Path) -> Api:
                 definition = api.classes.setdefault(node.name, _Class())
                 definition.bases += [last_name(base) for base in node.bases]
                 definition.members |= dict(_members_of(node))
+                definition.is_deprecated = _is_deprecated(node)
             elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
                 api.functions[node.name] = _read_function(node, is_method=False)
             else:
@@ -171,6 +180,7 @@ def _read_function(node: ast.FunctionDef | ast.AsyncFunctionDef, *, is_method: b
     body = [inner for statement in node.body for inner in ast.walk(statement)]
     return Member(
         is_callable=True,
+        is_deprecated=_is_deprecated(node),
         positional={p.arg: _names_in(p.annotation) for p in positional[1 if is_method else 0 :]},
         keyword_only=[parameter.arg for parameter in node.args.kwonlyargs],
         required_count=max(len(positional) - len(node.args.defaults) - (1 if is_method else 0), 0),
@@ -182,6 +192,10 @@ def _read_function(node: ast.FunctionDef | ast.AsyncFunctionDef, *, is_method: b
         ),
         calls=sorted({last_name(inner) for inner in body if isinstance(inner, ast.Call)} - {""}),
     )
+
+
+def _is_deprecated(node: ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+    return any(last_name(decorator) == "deprecated" for decorator in node.decorator_list)
 
 
 def _names_in(annotation: ast.AST | None) -> list[str]:

@@ -1,6 +1,6 @@
 """This module holds what the rewrites may know about the app, and what they decide for it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -73,10 +73,10 @@ class App:
     # These hold the signatures of the old release and of the modern one.
     old_signatures: Api
     modern_signatures: Api
-    # This holds the text of each skprompt.txt and YAML file that may be one of the app's prompts.
+    # This holds the text of each file that may belong to one of the app's prompts.
     prompt_files: Mapping[Path, str] = field(default_factory=dict)
-    # This is set if the code or a sample of its environment names the variable for Azure's key.
-    names_azure_key: bool = False
+    # These are the model's variables that the code or a sample of its environment names.
+    variables: Set[str] = frozenset()
     captured_plans: list[CapturedPlan] = field(default_factory=list)
     # This is the value of --planner.
     forced_form: ReplacementForm | None = None
@@ -87,4 +87,6 @@ class App:
     planner_choices: list[PlannerChoice] = field(default_factory=list)
     # This maps the path of each generated module to its source.
     new_modules: dict[Path, str] = field(default_factory=dict)
+    # These prompt files have become code, so they need no change.
+    inlined_files: set[Path] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)

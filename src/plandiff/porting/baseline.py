@@ -144,6 +144,12 @@ def _with_settings_change(port: Port, project: Project, commit: str) -> list[Cha
         old_side["requirements"] = [
             *gather_requirements(project.old, project.file.parent).without_sdk.requested
         ]
+    if port.destination and project.modern.interpreter:
+        port.notes.append(
+            "the modern side has an `interpreter`; install the new requirements there"
+        )
+    elif port.destination:
+        settings.setdefault("modern", tomlkit.table())["sdk"] = port.destination
     if requirements := _modern_requirements(port, project):
         settings.setdefault("modern", tomlkit.table())["requirements"] = requirements
 

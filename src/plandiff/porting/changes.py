@@ -43,6 +43,8 @@ class Port:
 
     # This holds the folder of each service that is ported, with its old release if that is known.
     services: list[tuple[Path, str | None]] = field(default_factory=list)
+    # This is what to record as the modern side's `sdk`, if the port has been given a destination.
+    destination: str | None = None
     changes: list[Change] = field(default_factory=list)
     leftovers: list[Leftover] = field(default_factory=list)
     planner_choices: list[PlannerChoice] = field(default_factory=list)

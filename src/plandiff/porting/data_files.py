@@ -6,11 +6,12 @@ from pathlib import Path
 
 from plandiff.cases.paths import display_path
 from plandiff.environments import narrowing, pins
-from plandiff.environments.requirements import SDK, included_files
+from plandiff.environments.requirements import included_files
 from plandiff.porting import locks
 from plandiff.porting.app import App
 from plandiff.porting.changes import Change, Leftover, Port
 from plandiff.porting.dependencies import Dependencies
+from plandiff.porting.destinations.destination import Destination
 from plandiff.porting.prompt_uses import prompt_uses
 from plandiff.porting.rewrites.pins import (
     PinChanges,
@@ -33,7 +34,11 @@ def port_prompts(port: Port, files: Iterable[Path], app: App) -> None:
 
 
 def port_declarations(
-    port: Port, declarations: Sequence[Path], dependencies: Dependencies, chosen: Set[Path]
+    port: Port,
+    declarations: Sequence[Path],
+    dependencies: Dependencies,
+    chosen: Set[Path],
+    destination: Destination,
 ) -> None:
     """Add the changes to the chosen files that declare a service's packages, and list the rest."""
     port.leftovers += [leftover for leftover in dependencies.leftovers if leftover.file in chosen]
@@ -54,9 +59,8 @@ def port_declarations(
         if file in dependencies.ported and file in chosen
     }
 
-    modern = dependencies.changes.versions[SDK]
     for file in declarations:
-        if file in chosen and file not in rewritten and _names_old_release(file):
+        if file in chosen and file not in rewritten and _names_old_release(file, destination):
             if file.with_name("pyproject.toml") in port.requirements and locks.commands_for(file):
                 port.locks.append(file)
             else:
@@ -67,15 +71,18 @@ def port_declarations(
                     Leftover(
                         file,
                         1,
-                        f"it names an old release; {what} for {SDK}=={modern}",
+                        f"it names an old release; {what} for {dependencies.changes.main_pin}",
                     )
                 )
 
 
-def _names_old_release(file: Path) -> bool:
-    """Check whether a file names the SDK, and allows a release from before the modern one."""
+def _names_old_release(file: Path, destination: Destination) -> bool:
+    """Check whether a file names the SDK, and allows a release that is short of a destination."""
     pin = pins.pin_in_file(file)
-    return bool(pin and pin.allowed and not narrowing.lowest_if_modern(pin))
+    if pin is None or not (pin.allowed or destination.release is None):
+        return False
+    lowest = narrowing.lowest_if_modern(pin)
+    return not (lowest and destination.is_reached_by(lowest))
 
 
 def _rewrite_for(file: Path, changes: PinChanges) -> _Rewrite:

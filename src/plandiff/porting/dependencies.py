@@ -21,7 +21,6 @@ from plandiff.errors import UsageError
 from plandiff.porting.changes import Leftover
 from plandiff.porting.rewrites.pins import PinChanges, python_limits
 
-_MODERN = Recipe("modern")
 _LONGEST_REASON = 400
 
 
@@ -53,13 +52,13 @@ def resolve_dependencies(
         result.old_versions = (
             _exact_versions(releases.dependencies(Version(old_release))) | own_versions
         )
-    python = _python_for(files, result.leftovers)
-    shipped = _exact_versions(_MODERN.shipped_lock.splitlines())
+    python = _python_for(files, changes.recipe, result.leftovers)
+    shipped = _exact_versions(changes.recipe.shipped_lock.splitlines())
     resolved: set[Requirements] = set()
     for file, old in declarations.items():
         requirements = _ported(old, changes)
         is_shipped = not requirements.constraints and {*requirements.requested} <= {
-            *_MODERN.shipped_requirements
+            *changes.recipe.shipped_requirements
         }
         if requirements in resolved or is_shipped:
             continue
@@ -123,16 +122,16 @@ def _ported(old: Requirements, changes: PinChanges) -> Requirements:
     return Requirements((*requested, *changes.missing_from(requested)), tuple(constraints))
 
 
-def _python_for(files: Iterable[Path], leftovers: list[Leftover]) -> str:
+def _python_for(files: Iterable[Path], recipe: Recipe, leftovers: list[Leftover]) -> str:
     """Return the oldest Python that a service runs on after the port, or else the gate's own.
 
     A file that holds the service to a Python that is too old is added to `leftovers`.
     """
-    minors = range(Version(_MODERN.oldest_python).minor, Version(_MODERN.usual_python).minor + 10)
-    oldest = []
+    minors = range(Version(recipe.oldest_python).minor, Version(recipe.usual_python).minor + 10)
+    name, oldest = recipe.successor or "the modern SDK", []
     for file in files:
         with suppress(OSError, ValueError, InvalidSpecifier, AttributeError):
-            for line, allowed in _python_limits_in(file):
+            for line, allowed in _python_limits_in(file, recipe):
                 fitting = [
                     minor
                     for minor in minors
@@ -144,18 +143,18 @@ def _python_for(files: Iterable[Path], leftovers: list[Leftover]) -> str:
                         Leftover(
                             file,
                             line,
-                            f"the modern SDK needs Python {_MODERN.oldest_python} or later",
+                            f"{name} needs Python {recipe.oldest_python} or later",
                         )
                     )
-    return f"3.{min(oldest)}" if oldest else _MODERN.usual_python
+    return f"3.{min(oldest)}" if oldest else recipe.usual_python
 
 
-def _python_limits_in(file: Path) -> Iterator[tuple[int, SpecifierSet]]:
+def _python_limits_in(file: Path, recipe: Recipe) -> Iterator[tuple[int, SpecifierSet]]:
     """Yield each limit that a pyproject or a Dockerfile puts on Python, with its line if known."""
     if file.name == "pyproject.toml":
         yield from (
             (1, SpecifierSet(limit))
-            for limit in python_limits(file.read_text("utf-8-sig"))
+            for limit in python_limits(file.read_text("utf-8-sig"), recipe)
             if limit
         )
     elif pins.is_dockerfile(file):

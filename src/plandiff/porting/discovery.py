@@ -14,9 +14,14 @@ from plandiff.environments import pins
 from plandiff.environments.pins import Pin
 from plandiff.environments.type_checker import Script
 from plandiff.porting.values import SDK
+from plandiff.worker.ownership import SUCCESSORS
 
 _IMPORT = re.compile(
     r"(?m)(?:^|[;:])[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import\b[ \t]*(\([^)]*\)|(?:.*\\\n)*.*)"
+)
+# An earlier port may have left code that names only a successor, or nothing but a mark.
+_SPEAKS_OF_SDK = re.compile(
+    "|".join(["kernel", *SUCCESSORS.values(), r"TODO\(port\)"]), re.IGNORECASE
 )
 _OTHER_LANGUAGES = (".cs", ".csproj", ".fs", ".java", ".kt", ".ts", ".tsx", ".js", ".go")
 
@@ -139,7 +144,7 @@ def _connected(own: Mapping[Path, Script], shared: Mapping[Path, Script]) -> dic
         if path in own:
             for module in imported[path]:
                 importers[module].add(path)
-    seeds = [path for path, script in own.items() if "kernel" in script.text.lower()]
+    seeds = [path for path, script in own.items() if _SPEAKS_OF_SDK.search(script.text)]
     connected = _closure(_closure(seeds, importers), imported)
     return {path: scripts[path] for path in sorted(connected)}
 

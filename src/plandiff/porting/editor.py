@@ -6,8 +6,9 @@ A rule that cannot rewrite a node safely leaves a TODO comment above the node's 
 import io
 import tokenize
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import dropwhile, takewhile
 from typing import Any, TypeVar
 
 import libcst as cst
@@ -49,6 +50,8 @@ class _Additions:
     before: list[str] = field(default_factory=list)
     after: list[str] = field(default_factory=list)
     todos: list[str] = field(default_factory=list)
+    # These statements of the user's are to follow, as they are laid out.
+    following: list[Any] = field(default_factory=list)
     # This is the `except` clause of a `try` to put around the statement and its additions.
     handler: str = ""
     is_loop: bool = field(default=False, compare=False)
@@ -58,7 +61,7 @@ class _Additions:
 class Editor:
     """An Editor offers each node of one source to the rules, and helps them to write new code."""
 
-    def __init__(self, app: App, source: Source, rules: Mapping[type, Sequence[Rule]]) -> None:
+    def __init__(self, app: App, source: Source, rules: Sequence[tuple[type, Rule]]) -> None:
         self.app = app
         self.api = app.api
         self.values = app.values
@@ -72,7 +75,14 @@ class Editor:
         self.result_targets: dict[cst.CSTNode, str] = {}
         # This maps a block to the statements that it is to begin with.
         self.block_openings: defaultdict[cst.CSTNode, list[str]] = defaultdict(list)
-        self._rules = rules
+        self._rules: defaultdict[type, list[Rule]] = defaultdict(list)
+        for node_type, rule in rules:
+            self._rules[node_type].append(rule)
+        # This holds the code of each top-level statement that `define` has been given, and whether
+        # it has been put in yet.
+        self._definitions: dict[str, bool] = {}
+        # This holds the part that each statement from `insert_after_imports` is for.
+        self._openings: dict[str, cst.Module] = {}
         self._additions = _Additions()
         # This holds the index of the rule that is at work on each node.
         self._active_rules: dict[cst.CSTNode, int] = {}
@@ -87,9 +97,21 @@ class Editor:
         for part in self.source.parts:
             self._part, self._layout = part, Layout(part, self.source.path)
             self.imports.begin_part()
-            parts.append(self.rewrite(self._part))
+            parts.append(self._with_openings(self.rewrite(part)))
         parts = self.imports.finish(parts, self._awaits_second_port)
         return self.source.texts if parts == self.source.parts else [part.code for part in parts]
+
+    def _with_openings(self, new: cst.Module) -> cst.Module:
+        """Return a rewritten part with the statements that are to follow its imports."""
+        codes = [code for code, part in self._openings.items() if part is self._part]
+        if not codes:
+            return new
+        start = len([*takewhile(_is_import_or_docstring, new.body)])
+        gap = [cst.EmptyLine(indent=False)]
+        added = [
+            self._layout.parse_statement(code).with_changes(leading_lines=gap) for code in codes
+        ]
+        return new.with_changes(body=[*new.body[:start], *added, *new.body[start:]])
 
     def rewrite(self, node: N) -> N:
         """Return what the first rule that answers makes of a node.
@@ -300,13 +322,26 @@ class Editor:
             return statement
         return None
 
-    def insert_before(self, statement: str) -> None:
-        """Add the code of a statement above the statement being rewritten."""
-        self._additions.before.append(statement)
+    def insert_before(self, statement: str, *, once: bool = False) -> None:
+        """Add the code of a statement above the statement being rewritten, or only if it is new."""
+        if not (once and statement in self._additions.before):
+            self._additions.before.append(statement)
 
     def insert_after(self, statement: str) -> None:
         """Add the code of a statement below the statement being rewritten."""
         self._additions.after.append(statement)
+
+    def define(self, code: str) -> None:
+        """Add a statement at the top level, before the one being rewritten, and only once."""
+        self._definitions.setdefault(code, False)
+
+    def insert_after_imports(self, statement: str) -> None:
+        """Add a statement below the imports that the file or the cell begins with, once."""
+        self._openings.setdefault(statement, self._part)
+
+    def unwrap(self, block: cst.IndentedBlock) -> None:
+        """Rewrite the statements of a block, and put them after the statement being rewritten."""
+        self._additions.following += self.rewrite(block).body
 
     def catch(self, header: str, statement: str) -> None:
         """Put the statement being rewritten into a `try`, with an `except` of one statement."""
@@ -329,8 +364,26 @@ class Editor:
         """Rewrite each statement of a module or a block. Return the same node if none changes."""
         with self._layout.inside_block(type(block) is cst.IndentedBlock):
             body = [*map(self._layout.parse_statement, self.block_openings.get(block, ()))]
-            body += [new for old in block.body for new in self._rewrite_statement(old)]
+            for old in block.body:
+                statements = self._rewrite_statement(old)
+                body += self._after_definitions(statements) if block is self._part else statements
         return block if body == [*block.body] else without_dropped(block.with_changes(body=body))
+
+    def _after_definitions(self, statements: list[Any]) -> list[Any]:
+        """Return the statements that replace a top-level one, after what was defined meanwhile."""
+        pending = [code for code, is_put in self._definitions.items() if not is_put]
+        if not pending:
+            return statements
+        self._definitions.update(dict.fromkeys(pending, True))
+        gap = [cst.EmptyLine(indent=False)] * 2
+        definitions = [self._layout.parse_definition(code) for code in pending]
+        first, *rest = statements
+        comments = dropwhile(lambda line: not line.comment, first.leading_lines)
+        return [
+            *(definition.with_changes(leading_lines=gap) for definition in definitions),
+            first.with_changes(leading_lines=[*gap, *comments]),
+            *rest,
+        ]
 
     def _rewrite_statement(self, statement: Any) -> list[Any]:
         """Return a statement rewritten, with the statements and comments that the rules added.
@@ -368,7 +421,8 @@ class Editor:
             comments.append(TODO_PREFIX + escape_comment(additions.todos[0]))
         comment_lines = [cst.EmptyLine(comment=cst.Comment(text)) for text in comments]
         first, *rest = self._laid_out(statements, statement, additions.handler)
-        return [first.with_changes(leading_lines=[*statement.leading_lines, *comment_lines]), *rest]
+        first = first.with_changes(leading_lines=[*statement.leading_lines, *comment_lines])
+        return [first, *rest, *additions.following]
 
     def _laid_out(self, statements: Sequence[Any], original: Any, handler: str) -> list[Any]:
         """Return the statements that replace `original`, formatted, and in a `try` if need be."""
@@ -407,6 +461,15 @@ class Editor:
         for token in tokenize.generate_tokens(io.StringIO(old_code).readline):
             if token.type == tokenize.COMMENT and token.string not in new_code:
                 yield token.string
+
+
+def _is_import_or_docstring(line: cst.CSTNode) -> bool:
+    match line:
+        case cst.SimpleStatementLine(
+            [cst.Import() | cst.ImportFrom() | cst.Expr(cst.SimpleString())]
+        ):
+            return True
+    return False
 
 
 def escape_comment(text: str) -> str:

@@ -51,7 +51,7 @@ class Imports:
         """Return the local name to use for `full_name`, and plan an import if none exists.
 
         A new import is called `preferred`, or by its last name. If the source uses that name for
-        something else, a class gets `SK` before the name, and anything else gets `_` after it.
+        something else, a class gets its package's initials, as in `SKKernel`, and the rest get `_`.
         """
         if existing := self._find_usable_import(full_name):
             return _local_name(existing)
@@ -61,7 +61,8 @@ class Imports:
             self.is_stale(alias) or self._full_name(alias) == full_name for alias in namesakes
         )
         if self._app.values.is_taken(self._source, local) and not can_take_over_name:
-            local = f"SK{local}" if local[0].isupper() else f"{local}_"
+            initials = "".join(word[0] for word in full_name.partition(".")[0].split("_")).upper()
+            local = f"{initials}{local}" if local[0].isupper() else f"{local}_"
         if not any(local in required for required in self._required):
             self._required[-1][local] = full_name
         return local

@@ -60,7 +60,9 @@ CLASSES = {
     "KernelArguments": "arguments",
     "ChatHistory": "history",
     "ChatMessageContent": "message",
+    "StreamingChatMessageContent": "piece",
     "ChatCompletionAgent": "agent",
+    "ChatHistoryAgentThread": "thread",
 }
 # This maps a function's name to the kind that it returns.
 FUNCTIONS = {

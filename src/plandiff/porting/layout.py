@@ -73,6 +73,10 @@ class Layout:
         indented = text.replace("\n\t", "\n" + self._module.default_indent)
         return cst.parse_statement(indented, self._config)
 
+    def parse_definition(self, code: str) -> cst.BaseStatement:
+        """Parse a generated top-level statement, laid out as a generated module would be."""
+        return cst.parse_module(format_module(code, self._path)).body[0]
+
     def format(self, statement: Any, original: Any) -> Any:
         """Return a statement that takes the place of `original`, laid out afresh if it needs to be.
 

@@ -20,7 +20,7 @@ def add_module(editor: Editor, name: str, source: str) -> tuple[Path, str]:
     source = format_module(source, folder / f"{name}.py")
     existing = {other.path: other.texts[0] for other in app.values.imports if other.texts}
     for file, text in (existing | app.new_modules).items():
-        if text == source and (dotted_name := _importable_name(editor, file)):
+        if text == source and (dotted_name := importable_name(editor, file)):
             return file, dotted_name
     for number in range(1, 10**6):
         file = folder / (f"{name}.py" if number == 1 else f"{name}_{number}.py")
@@ -36,7 +36,7 @@ def import_helper(editor: Editor, module_name: str, source: str, function: str) 
     return editor.import_name(f"{module}.{function}")
 
 
-def _importable_name(editor: Editor, module: Path) -> str | None:
+def importable_name(editor: Editor, module: Path) -> str | None:
     """Return the name by which the edited file can import a module, or None if it may not reach."""
     path = editor.source.path
     if module.parent == path.parent:

@@ -22,13 +22,14 @@ from plandiff.porting.values import SDK as SDK_MODULE
 from plandiff.porting.verify.main import MovedPackage
 
 
-def needs_of(scripts: Iterable[Script], site_packages: Path) -> PinChanges:
-    """Return the SDK's pin, its extras and the further packages that some ported code needs."""
-    modern = Recipe("modern")
-    assert modern.shipped_sdk is not None
+def needs_of(scripts: Iterable[Script], release: str, site_packages: Path) -> PinChanges:
+    """Return the SDK's pin, its extras and the further packages that some ported code needs.
+
+    `site_packages` is a folder that holds that release of the SDK.
+    """
     imported = _imported_by(scripts)
-    additions = releases.needed_by_app(modern.shipped_sdk, imported)
-    return PinChanges({SDK: modern.shipped_sdk}, _extras_for(imported, site_packages), additions)
+    additions = releases.needed_by_app(release, imported)
+    return PinChanges({SDK: release}, _extras_for(imported, site_packages), additions)
 
 
 def lost_packages(scripts: Mapping[Path, Script], dependencies: Dependencies) -> list[str]:
@@ -121,8 +122,9 @@ def moved_packages(
 
     A package that cannot be fetched is left out, and `note` is told.
     """
-    modern = dependencies.changes.versions[SDK]
-    moved = [MovedPackage(SDK_MODULE, modern, unpack(SDK, old_release), unpack(SDK, modern))]
+    modern = dependencies.changes.versions.get(SDK, "")
+    modern_folder = unpack(SDK, modern) if modern else None
+    moved = [MovedPackage(SDK_MODULE, modern, unpack(SDK, old_release), modern_folder)]
     imported = _imported_by(scripts.values())
     for package, module in sorted(_modules_by_package(dependencies.old_versions, imported).items()):
         old, new = dependencies.old_versions[package], dependencies.new_versions.get(package)

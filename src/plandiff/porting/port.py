@@ -11,10 +11,11 @@ from plandiff.cases.paths import display_path
 from plandiff.cases.project import Project
 from plandiff.cases.settings import load_project
 from plandiff.environments import narrowing
+from plandiff.environments.cache import site_packages_of
 from plandiff.environments.installed import release_of
 from plandiff.environments.interpreters import Recipe, prepare, recipe_for
 from plandiff.errors import UsageError
-from plandiff.porting import baseline
+from plandiff.porting import baseline, destinations
 from plandiff.porting.app import ReplacementForm
 from plandiff.porting.changes import Leftover, Port
 from plandiff.porting.discovery import Service, find_services, prompt_files_of
@@ -40,6 +41,8 @@ class PortOptions:
     python: str | None = None
     # This is the value of --old-sdk.
     sdk: str | None = None
+    # This is the value of --to.
+    to: str | None = None
 
     @property
     def environments(self) -> EnvironmentOptions:
@@ -59,18 +62,22 @@ def prepare_port(options: PortOptions, project: Project, say: Say) -> Port:
     # The rest of the project is read too, since it shows what the chosen files' names stand for.
     files = sorted(chosen.union(find_files([root], ignored) if options.paths else ()))
     named_release = _named_release(options, project, say)
-    port = Port()
+    destination = destinations.choose(options.to, project, say)
+    port = Port(destination=destination.name)
     with _earlier_code(project) as before_port:
         services = find_services(files, root, before_port)
         if not (services or project.file.exists() or named_release):
             raise UsageError("nothing here uses Semantic Kernel, or names it as a dependency")
-        (python,) = prepare([Recipe("modern", python=options.python)], say)
+        recipes = Recipe("modern"), destination.recipe
+        python, final_python = prepare([replace(r, python=options.python) for r in recipes], say)
         context = Context(
             project=project,
             chosen=chosen,
             before_port=before_port,
+            destination=destination,
             modern_python=python,
-            modern_names=SdkNames(python),
+            final_python=final_python,
+            modern_names=SdkNames(site_packages_of(python)),
             environments=options.environments,
             forced_form=options.planner,
             captured_plans=list(find_captured_plans(root, port.notes)),
@@ -115,7 +122,7 @@ def prepare_port(options: PortOptions, project: Project, say: Say) -> Port:
                     )
                 )
                 continue
-            if release and narrowing.is_modern(release):
+            if release and destination.is_reached_by(release):
                 port.notes.append(
                     f"{_name_of(service)} needs no port, since it can run on {release}"
                 )

@@ -341,7 +341,7 @@ def _prompts_in_files(app: App) -> Iterator[Prompt]:
     for file, text in app.prompt_files.items():
         if file.name == "skprompt.txt":
             yield Prompt(file.with_name("config.json"), file.parent.name, text)
-        else:
+        elif file.name != "config.json":
             yield from _yaml_prompt(file, text)
 
 

@@ -177,6 +177,11 @@ class Scopes:
         source = scope if isinstance(scope, Source) else self.source[scope]
         return self._bindings(source, name).get(scope, [])
 
+    def bindings_anywhere(self, name: str) -> list[cst.Name]:
+        """Return the bindings of `name` in all scopes of all sources."""
+        by_scope = (self._bindings(source, name) for source in [*self._names])
+        return [binding for each in by_scope for bindings in each.values() for binding in bindings]
+
     def uses(self, node: cst.Name | cst.Attribute) -> list[cst.Name | cst.Attribute]:
         """Return each place in the source that reads this variable, or an attribute spelt alike."""
         source = self.source[node]

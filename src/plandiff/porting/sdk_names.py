@@ -6,7 +6,6 @@ from collections import defaultdict
 from functools import cache, cached_property
 from pathlib import Path
 
-from plandiff.environments.cache import site_packages_of
 from plandiff.porting.values import SDK
 
 _PUBLIC_DEFINITION = re.compile(rb"(?m)^(?:class|def|async def) ([A-Za-z]\w*)")
@@ -15,9 +14,9 @@ _PUBLIC_DEFINITION = re.compile(rb"(?m)^(?:class|def|async def) ([A-Za-z]\w*)")
 class SdkNames:
     """An SdkNames looks up the modules, classes and functions of an installed SDK."""
 
-    def __init__(self, python: Path) -> None:
-        """Use the SDK that is installed in the environment of the interpreter `python`."""
-        self._site_packages = site_packages_of(python)
+    def __init__(self, site_packages: Path) -> None:
+        """Use the SDK that is installed in a folder. If that has none, no name is found."""
+        self._site_packages = site_packages
         self._names_in = cache(self._read_names)
 
     def has(self, dotted_name: str) -> bool:

@@ -29,6 +29,7 @@ def as_data(port: Port, *, is_written: bool) -> dict[str, Any]:
         "services": [
             {"folder": _path_text(folder), "old_sdk": release} for folder, release in port.services
         ],
+        "destination": port.destination,
         "written": is_written,
         "runs": port.runs,
         "files": [

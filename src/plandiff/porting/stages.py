@@ -1,5 +1,6 @@
 """Take one service through the stages of a port: resolve its names, rewrite it, and verify it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
@@ -10,10 +11,9 @@ from pathlib import Path
 from plandiff import limits
 from plandiff.cases.project import Project
 from plandiff.environments import narrowing
-from plandiff.environments.api import api_of
+from plandiff.environments.api import Api, api_of
 from plandiff.environments.cache import site_packages_of
-from plandiff.environments.history import AZURE_KEY_VARIABLE, ReleaseBehavior
-from plandiff.environments.recipes import Recipe
+from plandiff.environments.history import ReleaseBehavior
 from plandiff.environments.requirements import SDK
 from plandiff.environments.type_checker import Imports, Script
 from plandiff.environments.unpacked import unpack
@@ -22,6 +22,7 @@ from plandiff.porting import data_files, marks, packages, rewrites
 from plandiff.porting.app import App, CapturedPlan, ReplacementForm
 from plandiff.porting.changes import Change, Leftover, Port
 from plandiff.porting.dependencies import Dependencies, resolve_dependencies
+from plandiff.porting.destinations.destination import MODERN_RELEASE, Destination, Rules
 from plandiff.porting.discovery import Service
 from plandiff.porting.editor import Editor
 from plandiff.porting.evidence import collect_old_contracts
@@ -36,6 +37,7 @@ from plandiff.runtime.pool import EnvironmentOptions
 
 # A service with more files than this takes long enough for its stages to be announced.
 _MANY_FILES = 40
+_MODEL_VARIABLE = re.compile(r"(?:AZURE_)?OPENAI_\w+")
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,10 @@ class Context:
     chosen: Set[Path]
     # This maps a path to its copy from before any earlier port.
     before_port: Callable[[Path], Path]
+    destination: Destination
+    # These are the interpreters of the modern SDK and of the destination.
     modern_python: Path
+    final_python: Path
     modern_names: SdkNames
     environments: EnvironmentOptions
     forced_form: ReplacementForm | None
@@ -97,27 +102,36 @@ class ServicePorter:
         context, service = self.context, self.service
         port.services.append((service.folder, release))
         failures = dict(service.unreadable)
-        if release is None or not service.sdk_scripts():
+        # After a first port to a successor, no script names the SDK, but marks may be left.
+        has_code = service.sdk_scripts() or (
+            context.destination.release is None and service.scripts
+        )
+        if release is None or not has_code:
             dependencies = self._resolve_packages(release, {})
         else:
             self._announce("resolving the names in")
             draft = self._rewrite(release, self._resolve_receivers(release))
+            if not narrowing.is_modern(release):
+                prompts = [file for file in self.prompts if file in context.chosen]
+                data_files.port_prompts(port, prompts, draft.app)
+            if context.destination.has_rewrites:
+                self._go_on_to_destination(draft, release, port)
             scripts = self._scripts_of(draft)
             dependencies = self._resolve_packages(release, scripts)
-            prompts = [file for file in self.prompts if file in context.chosen]
-            data_files.port_prompts(port, prompts, draft.app)
             self._announce("verifying")
             findings = self._verify(release, scripts, dependencies, port)
             self._add_code(port, draft, findings, dependencies)
             port.planner_choices += draft.app.planner_choices
-            port.notes += _notes_on(draft.app)
+            port.notes += [*_notes_on(draft.app), *context.destination.notes(scripts)]
             failures |= self._parsed[1] | draft.failures
         port.leftovers += [
             Leftover(file, 1, f"it is left alone, since {reason}")
             for file, reason in failures.items()
             if file in context.chosen
         ]
-        data_files.port_declarations(port, service.declarations, dependencies, context.chosen)
+        data_files.port_declarations(
+            port, service.declarations, dependencies, context.chosen, context.destination
+        )
 
     def _announce(self, stage: str) -> None:
         if len(self.service.scripts) > _MANY_FILES:
@@ -160,46 +174,67 @@ class ServicePorter:
         )
 
     def _rewrite(self, release: str, receivers: ReceiverKinds) -> _Draft:
-        """Apply the rewrites to each chosen source, in memory."""
+        """Take each chosen source to the modern SDK, in memory, unless it is there already."""
         context, sources = self.context, self._parsed[0]
+        texts = *self._other_texts.values(), *(each.text for each in self.service.scripts.values())
         app = App(
             Values(sources, receivers),
             ReleaseBehavior(release),
             context.modern_names,
             api_of(unpack(SDK, release)),
-            api_of(unpack(SDK, str(Recipe("modern").shipped_sdk))),
-            prompt_files={
-                file: text
-                for file, text in self._other_texts.items()
-                if file in self.prompts and file.name != "config.json"
-            },
-            names_azure_key=any(
-                AZURE_KEY_VARIABLE in text
-                for text in (
-                    *self._other_texts.values(),
-                    *(script.text for script in self.service.scripts.values()),
-                )
-            ),
+            api_of(unpack(SDK, MODERN_RELEASE)),
+            prompt_files={f: text for f, text in self._other_texts.items() if f in self.prompts},
+            variables={name for text in texts for name in _MODEL_VARIABLE.findall(text)},
             captured_plans=context.captured_plans,
             forced_form=context.forced_form,
         )
+        chosen = [source for source in sources if source.path in context.chosen]
+        if narrowing.is_modern(release):
+            return _Draft(app, {source: source.texts for source in chosen})
         app.contracts = collect_old_contracts(plans_to_keep(app), context.environments, context.say)
         self._announce("rewriting")
-        draft, rules = _Draft(app), rewrites.rules()
-        for source in (source for source in sources if source.path in context.chosen):
-            try:
-                draft.texts[source] = Editor(app, source, rules).run()
-            except UsageError:
-                raise
-            # One file with a form that no rule expects must not cost the user all the others.
-            except Exception as error:
-                draft.texts[source] = source.texts
-                draft.failures[source.path] = (
-                    f"plandiff failed to rewrite it ({type(error).__name__}: {error})"
-                )
-        for path, text in app.new_modules.items():
-            draft.texts[Source(path, text.encode())] = [text]
-        return draft
+        return _apply(app, chosen, rewrites.rules())
+
+    def _go_on_to_destination(self, draft: _Draft, release: str, port: Port) -> None:
+        """Apply the destination's own rewrites to a draft that is on the modern SDK."""
+        context, destination = self.context, self.context.destination
+        release = _as_modern(release)
+        edited = {
+            old.path: Source(old.path, old.content_with(new)) for old, new in draft.texts.items()
+        }
+        others = [source for source in self._parsed[0] if source.path not in edited]
+        imports = Imports(self._roots, [unpack(SDK, release)], context.modern_python)
+        # What a capture saw is known by its line, which a rewrite may have moved.
+        moved = {source.path for source, texts in draft.texts.items() if texts != source.texts}
+        receivers = ReceiverKinds(
+            {file: seen for file, seen in context.captured_classes.items() if file not in moved},
+            checked_classes(self._scripts_of(draft), imports),
+        )
+        ported_prompts = {change.file: change.diff_texts[1] for change in port.changes}
+        app = App(
+            destination.resolve([*edited.values(), *others], receivers),
+            ReleaseBehavior(release),
+            SdkNames(destination.sdk_folder or site_packages_of(context.final_python)),
+            api_of(unpack(SDK, release)),
+            api_of(destination.sdk_folder) if destination.sdk_folder else Api(),
+            {file: ported_prompts.get(file, text) for file, text in draft.app.prompt_files.items()},
+            draft.app.variables,
+        )
+        sources = [source for source in app.values.sources if source.path in edited]
+        drafts = []
+
+        def apply(rules: Rules) -> None:
+            app.new_modules.clear()
+            drafts.append(_apply(app, sources, rules))
+
+        destination.rewrite(app, apply)
+        by_path = {source.path: source for source in draft.texts}
+        for source, texts in drafts[-1].texts.items():
+            draft.texts[by_path.get(source.path, source)] = texts
+        draft.failures |= drafts[-1].failures
+        draft.app.new_modules |= app.new_modules
+        draft.app.notes += app.notes
+        port.changes = [change for change in port.changes if change.file not in app.inlined_files]
 
     def _scripts_of(self, draft: _Draft) -> dict[Path, Script]:
         """Return all the service's scripts, with the draft's code in place of the old."""
@@ -213,7 +248,7 @@ class ServicePorter:
         self, release: str | None, scripts: Mapping[Path, Script]
     ) -> Dependencies:
         """Return the service's packages as they have to be for its ported scripts."""
-        needs = packages.needs_of(scripts.values(), site_packages_of(self.context.modern_python))
+        needs = self.context.destination.pins(scripts.values())
         notebooks = [path for path in self.service.scripts if path.suffix.lower() == ".ipynb"]
         files = [*self.service.declarations, *notebooks]
         dependencies = resolve_dependencies(files, release, needs, self.context.say)
@@ -236,9 +271,10 @@ class ServicePorter:
         moved = packages.moved_packages(release, scripts, dependencies, port.notes.append)
         ported = {change.file: change.diff_texts[1] for change in port.changes}
         other_texts = [ported.get(file, text) for file, text in self._other_texts.items()]
-        return Verifier(
-            release, old_scripts, moved, self._roots, self.context.modern_python, other_texts
-        ).findings(scripts)
+        python = self.context.final_python
+        checks = self.context.destination.checks(_as_modern(release), scripts)
+        verifier = Verifier(release, old_scripts, moved, self._roots, python, other_texts, checks)
+        return verifier.findings(scripts)
 
     def _add_code(
         self, port: Port, draft: _Draft, findings: Sequence[Finding], dependencies: Dependencies
@@ -265,6 +301,30 @@ class ServicePorter:
             elif content != source.saved.content:
                 diff_texts = source.text_for_diff(source.texts), source.text_for_diff(new_texts)
                 port.changes.append(Change(source.path, source.saved.content, content, diff_texts))
+
+
+def _as_modern(release: str) -> str:
+    """Return the release that an app is on once it has been ported to the modern SDK."""
+    return release if narrowing.is_modern(release) else MODERN_RELEASE
+
+
+def _apply(app: App, sources: Sequence[Source], rules: Rules) -> _Draft:
+    """Return some of an app's sources as the rules rewrite them, and the modules that they add."""
+    draft = _Draft(app)
+    for source in sources:
+        try:
+            draft.texts[source] = Editor(app, source, rules).run()
+        except UsageError:
+            raise
+        # One file with a form that no rule expects must not cost the user all the others.
+        except Exception as error:
+            draft.texts[source] = source.texts
+            draft.failures[source.path] = (
+                f"plandiff failed to rewrite it ({type(error).__name__}: {error})"
+            )
+    for path, text in app.new_modules.items():
+        draft.texts[Source(path, text.encode())] = [text]
+    return draft
 
 
 def _notes_on(app: App) -> Iterator[str]:

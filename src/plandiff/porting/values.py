@@ -66,6 +66,7 @@ class Values(Scopes):
 
     def __init__(self, sources: Sequence[Source], receivers: ReceiverKinds | None = None) -> None:
         super().__init__(sources)
+        self.sources = sources
         self._receivers = receivers or ReceiverKinds()
         self._known: dict[cst.CSTNode, Value] = {}
         # These nodes are being evaluated, or have a value that rests on one that is.
@@ -611,21 +612,21 @@ class Values(Scopes):
                 return variable if variable.kind else self._module_at(Path(owner.name, name))
             case Value("class" | "instance", cst.ClassDef() as definition):
                 # The object may be of a subclass, which can override the member.
-                family = [*self._ancestry(definition)]
+                family = [*self.ancestry(definition)]
                 if owner.kind == "instance":
-                    family += [c for c in self.classes if definition in [*self._ancestry(c)][1:]]
+                    family += [c for c in self.classes if definition in [*self.ancestry(c)][1:]]
                 return agreed(member for each in family for member in self._own_members(each, name))
         if kind := kinds.ATTRIBUTES.get((owner.kind, name)):
             return Value(kind, owner.origin, owner.name)
         return UNKNOWN
 
-    def _ancestry(self, definition: cst.ClassDef, depth: int = 20) -> Iterator[cst.ClassDef]:
+    def ancestry(self, definition: cst.ClassDef, depth: int = 20) -> Iterator[cst.ClassDef]:
         """Yield one of the app's classes, and then those of its bases that are the app's too."""
         yield definition
         for base in definition.bases:
             origin = self.of(base.value).origin
             if isinstance(origin, cst.ClassDef) and origin is not definition and depth > 0:
-                yield from self._ancestry(origin, depth - 1)
+                yield from self.ancestry(origin, depth - 1)
 
     def _own_members(self, definition: cst.ClassDef, name: str) -> Iterator[Value]:
         """Yield each value that a class's body, or an assignment on the class, gives a member."""

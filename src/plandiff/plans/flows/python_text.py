@@ -29,6 +29,11 @@ def value(data: object) -> str:
     return literal(data) if isinstance(data, str) else repr(data)
 
 
+def docstring(text: str) -> str:
+    """Return a docstring of one line for any text."""
+    return '"""' + _escape(" ".join(text.split()), '"') + '"""'
+
+
 def f_string(parts: Sequence[tuple[str, str]]) -> str:
     """Return an f-string made of parts, each literal text and then an expression or ""."""
     pieces = []
@@ -90,7 +95,7 @@ class NameAllocator:
 
         If none is free, use the first suggestion with the lowest free number, from 2, appended.
         """
-        candidates = [_snake_case(suggestion) for suggestion in suggestions]
+        candidates = [snake_case(suggestion) for suggestion in suggestions]
         name = next((c for c in candidates if c not in self._taken), None)
         number = 1
         while name is None or name in self._taken:
@@ -100,7 +105,7 @@ class NameAllocator:
         return name
 
 
-def _snake_case(name: str) -> str:
+def snake_case(name: str) -> str:
     """Return a name in ASCII snake case, starting with `value` if it has no letter first."""
     words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower()
     words = re.sub(r"[^a-z0-9]+", "_", words).strip("_")

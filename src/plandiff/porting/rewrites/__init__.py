@@ -17,8 +17,6 @@ in `environments/removed.py`. A method that fits none of the topics gets a new f
 `REWRITES` before `names`.
 """
 
-from collections import defaultdict
-
 from plandiff.porting.editor import Rule
 from plandiff.porting.rewrites import (
     agents,
@@ -55,10 +53,6 @@ REWRITES = (
 )
 
 
-def rules() -> dict[type, list[Rule]]:
-    """Return the rules of all rewrites by the type of node, in the order to try them in."""
-    by_node_type = defaultdict(list)
-    for rewrite in REWRITES:
-        for node_type, rule in rewrite.RULES:
-            by_node_type[node_type].append(rule)
-    return by_node_type
+def rules() -> list[tuple[type, Rule]]:
+    """Return the rules of all rewrites, each with its type of node, in the order to try them in."""
+    return [rule for rewrite in REWRITES for rule in rewrite.RULES]

@@ -30,16 +30,26 @@ _PYTHON_LOWER_BOUND = re.compile(r"(>=?|\^|~=)\s*3\.(\d+)(?:\.\d+)?")
 class PinChanges:
     """PinChanges holds what has to change wherever a service's packages are declared."""
 
-    # This is the new version of each package that moves, which the SDK always does.
+    # This is the new version of each package that moves, which the SDK does unless it is replaced.
     versions: dict[str, str]
     # These are the SDK's extras that the ported code needs.
     extras: set[str] = field(default_factory=set)
     # These requirements are put beside the SDK's, where their package is not named yet.
     additions: list[str] = field(default_factory=list)
+    # This is the shipped environment whose Python and versions the service is to be like.
+    recipe: Recipe = field(default_factory=lambda: Recipe("modern"))
+
+    @property
+    def main_pin(self) -> str:
+        """Return the requirement that takes the place of the SDK's old one."""
+        is_replaced = self.recipe.successor
+        return self.recipe.successor_pins[0] if is_replaced else f"{SDK}=={self.versions[SDK]}"
 
     def apply(self, line: str) -> str:
         """Return a line in pip's format with its new version, or unchanged if it allows that."""
         match = _REQUIREMENT.match(line)
+        if match and self.recipe.successor and package_name(line) == SDK:
+            return self.main_pin + line[match.end() :]
         version = self.versions.get(package_name(line))
         if match is None or version is None:
             return line
@@ -66,7 +76,7 @@ def port_requirements(saved: SavedFile, changes: PinChanges, *, is_constraints: 
     Raise ValueError if a pin must move and the file has hashes, which would no longer match.
     """
     lines = saved.text.split("\n")
-    additions = changes.missing_from(lines)
+    additions, main_pin = changes.missing_from(lines), changes.main_pin
     if is_constraints:
         # pip allows no extras among constraints, and they install nothing.
         changes, additions = PinChanges(changes.versions), []
@@ -80,7 +90,7 @@ def port_requirements(saved: SavedFile, changes: PinChanges, *, is_constraints: 
             new_lines[position:position], additions = additions, []
     text = "\n".join(new_lines)
     if text != saved.text and "--hash" in text:
-        raise ValueError(f"it has hashes; compile it again for {SDK}=={changes.versions[SDK]}")
+        raise ValueError(f"it has hashes; compile it again for {main_pin}")
     return saved.with_text(text)
 
 
@@ -97,7 +107,7 @@ def port_pyproject(saved: SavedFile, changes: PinChanges) -> bytes:
     for table in declared.poetry_tables(document, with_groups=True):
         _port_poetry_table(table, changes)
     for table, key in _python_limits(document):
-        if (raised := _PYTHON_LOWER_BOUND.sub(_raise_python, table[key])) != table[key]:
+        if (raised := _raise_python(table[key], changes.recipe)) != table[key]:
             table[key] = raised
     return saved.with_text(tomlkit.dumps(document))
 
@@ -106,7 +116,7 @@ def _port_poetry_table(dependencies: Any, changes: PinChanges) -> None:
     """Move the versions in one of Poetry's tables of dependencies, in place."""
     for name, rule in [*dependencies.items()]:
         line = declared.poetry_requirement(name, rule)
-        if changes.apply(line) == line:
+        if changes.apply(line) == line or package_name(name) not in changes.versions:
             continue
         version, extras = (
             changes.versions[package_name(name)],
@@ -124,8 +134,12 @@ def _port_poetry_table(dependencies: Any, changes: PinChanges) -> None:
         if extras != Requirement(line).extras:
             dependencies[name]["extras"] = sorted(extras)
     if SDK in map(package_name, dependencies):
-        for addition in map(Requirement, changes.missing_from(dependencies)):
-            dependencies[addition.name] = str(addition.specifier) or "*"
+        additions = changes.missing_from(dependencies)
+        if changes.recipe.successor:
+            del dependencies[next(name for name in dependencies if package_name(name) == SDK)]
+            additions.insert(0, changes.main_pin)
+        for addition in map(Requirement, additions):
+            dependencies[addition.name] = str(addition.specifier).removeprefix("==") or "*"
 
 
 def _python_limits(tables: Any) -> Iterator[tuple[Any, str]]:
@@ -136,10 +150,10 @@ def _python_limits(tables: Any) -> Iterator[tuple[Any, str]]:
             yield table, key
 
 
-def python_limits(pyproject_text: str) -> list[str]:
+def python_limits(pyproject_text: str, recipe: Recipe) -> list[str]:
     """Return a pyproject's limits on Python as they are after the port, in pip's format."""
     limits = (
-        _PYTHON_LOWER_BOUND.sub(_raise_python, table[key])
+        _raise_python(table[key], recipe)
         for table, key in _python_limits(tomlkit.parse(pyproject_text))
     )
     return [
@@ -148,12 +162,16 @@ def python_limits(pyproject_text: str) -> list[str]:
     ]
 
 
-def _raise_python(bound: re.Match[str]) -> str:
-    """Return a lower bound on Python's version that is no lower than the modern SDK's."""
-    oldest = Recipe("modern").oldest_python
-    if int(bound[2]) >= int(oldest.partition(".")[2]):
-        return bound[0]
-    return f"{'>=' if bound[1] == '>' else bound[1]}{oldest}"
+def _raise_python(limit: str, recipe: Recipe) -> str:
+    """Return a limit on Python's version whose lower bound is no lower than an environment's."""
+    oldest = recipe.oldest_python
+
+    def raised(bound: re.Match[str]) -> str:
+        if int(bound[2]) >= int(oldest.partition(".")[2]):
+            return bound[0]
+        return f"{'>=' if bound[1] == '>' else bound[1]}{oldest}"
+
+    return _PYTHON_LOWER_BOUND.sub(raised, limit)
 
 
 def port_pip_commands(text: str, changes: PinChanges) -> str:

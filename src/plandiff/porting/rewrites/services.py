@@ -11,6 +11,7 @@ import re
 import libcst as cst
 
 from plandiff.cases.model_settings import AZURE_VERSION_WITH_TOOLS, lacks_tools
+from plandiff.environments.history import AZURE_KEY_VARIABLE
 from plandiff.plans.flows import python_text as py
 from plandiff.porting import kinds
 from plandiff.porting.editor import CannotRewrite, Editor
@@ -107,7 +108,9 @@ def _with_azure_defaults(editor: Editor, call: cst.Call, class_name: str) -> cst
         )
     elif version and not given:
         call = editor.with_keyword(call, "api_version", py.literal(version))
-    is_signed_in = keyword_argument(call, *_AZURE_SIGN_INS) or editor.app.names_azure_key
+    is_signed_in = (
+        keyword_argument(call, *_AZURE_SIGN_INS) or AZURE_KEY_VARIABLE in editor.app.variables
+    )
     if editor.api.finds_azure_credential and not is_signed_in and all(keywords_of(call)):
         credential = editor.import_name("azure.identity.DefaultAzureCredential")
         call = editor.with_keyword(call, "credential", f"{credential}()")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from plandiff.environments.api import api_of
 from plandiff.environments.history import ReleaseBehavior
@@ -44,6 +44,18 @@ class Finding(NamedTuple):
     advice: str
 
 
+class Check(Protocol):
+    """A Check looks for one kind of fault that the type checker cannot see by itself."""
+
+    def probes(self, tree: ast.Module) -> Iterator[ast.expr]:
+        """Yield the expressions whose types `findings` needs."""
+
+    def findings(
+        self, tree: ast.Module, types: Mapping[ast.expr, str]
+    ) -> Iterator[tuple[int, str]]:
+        """Yield the line and the advice for each fault in one script."""
+
+
 @dataclass
 class Verifier:
     """A Verifier checks the port of one service, whose files all move between the same releases."""
@@ -57,6 +69,8 @@ class Verifier:
     modern_python: Path
     # These are the texts of the app's prompt files and of its samples of environment variables.
     other_texts: Sequence[str]
+    # These are the destination's own checks.
+    checks: Sequence[Check] = ()
 
     @cached_property
     def _changes(self) -> dict[str, ApiChanges]:
@@ -80,14 +94,16 @@ class Verifier:
         """Return what is wrong, or may be, in the ported scripts and was not in the old ones."""
         texts = [*(script.text for script in scripts.values()), *self.other_texts]
         trees = {path: script.tree for path, script in scripts.items() if script.tree}
-        behaviors = Behaviors(ReleaseBehavior(self.old_release), texts, trees.values())
+        checks = [*self.checks]
+        if self.packages[0].new:
+            checks.append(Behaviors(ReleaseBehavior(self.old_release), texts, trees.values()))
         old_imports = Imports(self.roots, [p.old for p in self.packages], self.modern_python)
         imports = Imports(self.roots, [p.new for p in self.packages if p.new], self.modern_python)
         # Parsing changes the filters for warnings, which is not safe to do on two threads.
         old_trees = {path: script.tree for path, script in self.old_scripts.items()}
         with ThreadPoolExecutor() as threads:
             old_check = threads.submit(check, self.old_scripts, old_imports)
-            probers: list[ApiChanges | Behaviors] = [*self._changes.values(), behaviors]
+            probers: list[ApiChanges | Check] = [*self._changes.values(), *checks]
             results = check(
                 scripts,
                 imports,
@@ -114,7 +130,8 @@ class Verifier:
                     if module in old.text:
                         for old_try, new_try in _paired_try_statements(old_tree, script.tree):
                             found += changes.stale_handlers(old_try, new_try)
-                found += behaviors.findings(script.tree, types)
+                for each in checks:
+                    found += each.findings(script.tree, types)
             elif old and self.packages[0].module in script.text:
                 found.append(
                     (1, "plandiff's Python cannot parse this file, so only its types were checked")
