@@ -4,9 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plandiff import chats
+from plandiff.cases.model_settings import split_by_cause
 from plandiff.replay import rendering
 from plandiff.replay.translation import StoredConversations
-from plandiff.trace import Request
+from plandiff.trace import Request, same
 
 TEXTS = st.text(min_size=1, max_size=8)
 # Each turn is what the user says, the results of the tools that are called, and the answer.
@@ -69,6 +70,17 @@ def test_names_count_where_they_tell_agents_apart():
 
     assert said_by("Poet", "Poet") == said_by("Clerk", "Clerk")
     assert said_by("Poet", "Clerk") != said_by("Clerk", "Poet")
+
+
+def test_settings_differ_only_in_what_the_model_could_notice():
+    def differ(*sides):
+        requests = (Request(kind=chats.CHAT, messages=[], settings=each) for each in sides)
+        groups = split_by_cause(*(chats.in_common_form(each).settings for each in requests))
+        return any(not same(old, modern) for old, modern in groups)
+
+    assert not differ({"temperature": 0.0, "parallel_tool_calls": True}, {"temperature": 0})
+    assert differ({"temperature": 0.5}, {"temperature": 0})
+    assert differ({"parallel_tool_calls": False}, {})
 
 
 def schema_of(properties, **more):

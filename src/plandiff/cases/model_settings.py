@@ -30,6 +30,7 @@ _API_DEFAULTS = {
     "stop": None,
     "stream": False,
     "tool_choice": "auto",
+    "parallel_tool_calls": True,
 }
 
 

@@ -129,9 +129,8 @@ def test_the_tutorials_app_runs_from_its_ported_requirements(folder, destination
     subprocess.run([*pretend, *capture], cwd=folder.path, check=True)
     for destination in destinations:
         done = folder.plandiff("port", "--write", "--to", destination)
-        assert (done.returncode, "1 run of the cases passed" in done.stdout) == (0, True), (
-            done.stdout
-        )
+        assert done.returncode == 0, done.stdout
+        assert "1 run of the cases passed" in done.stdout
         commit(folder.path)
     venv, uv = folder.path / ".venv", find_uv_bin()
     subprocess.run([uv, "venv", "--quiet", f"--python={sys.executable}", venv], check=True)

@@ -14,6 +14,7 @@ from plandiff.porting.destinations.agent_framework.objects import CLIENT, FRAMEW
 from plandiff.porting.destinations.agent_framework.options import OPTIONS
 from plandiff.porting.editor import CannotRewrite, Editor
 from plandiff.porting.trees import DROP, dotted_name_of, walk
+from plandiff.porting.values import Values
 
 # Each pattern for a class of the SDK's has the code of its counterpart, with dotted names to
 # import.
@@ -129,15 +130,32 @@ def _with_imports(editor: Editor, code: str) -> str:
 
 
 def _guards_only_calls(editor: Editor, caught: cst.CSTNode) -> bool:
-    """Check whether an `except` ignores its error, and its `try` only awaits one call."""
+    """Check whether an error is caught unseen, around nothing that can fail but a kernel's calls.
+
+    The SDK wrapped any error of a function, so to catch every error there comes to the same.
+    """
     values = editor.values
-    handler = values.parent[caught]
-    if not isinstance(handler, cst.ExceptHandler) or handler.name:
+    holder = values.parent[caught]
+    is_handler = isinstance(holder, cst.ExceptHandler) and not holder.name
+    is_suppressed = isinstance(holder, cst.Arg) and _is_call_of(values.parent[holder], "suppress")
+    statement = values.enclosing(caught, cst.Try, cst.With)
+    if not (is_handler or is_suppressed) or not isinstance(statement, cst.Try | cst.With):
         return False
-    statement = values.parent[handler]
-    assert isinstance(statement, cst.Try)
-    waits = [node for node in walk(statement.body) if isinstance(node, cst.Await)]
-    return len(statement.body.body) == 1 and len(waits) == 1
+    return not any(_may_fail_by_itself(values, node) for node in walk(statement.body))
+
+
+def _may_fail_by_itself(values: Values, node: cst.CSTNode) -> bool:
+    """Check whether a node is the app's own code, of a kind that raises errors."""
+    if isinstance(node, cst.Call):
+        is_the_sdks = values.of(node.func).kind == "sdk" or values.method(node, "kernel")
+        return not (is_the_sdks or _is_call_of(node, "str", "print", "first_item"))
+    if isinstance(node, cst.Subscript):
+        return not values.of(node).kind
+    return isinstance(node, cst.Raise | cst.Assert | cst.BinaryOperation)
+
+
+def _is_call_of(node: cst.CSTNode, *names: str) -> bool:
+    return isinstance(node, cst.Call) and dotted_name_of(node.func).rpartition(".")[2] in names
 
 
 def _rewrite_quoted_annotation(editor: Editor, node: cst.SimpleString) -> cst.CSTNode | None:

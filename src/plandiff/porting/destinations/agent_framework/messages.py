@@ -18,7 +18,7 @@ from plandiff.porting.destinations.agent_framework.objects import (
     with_member,
 )
 from plandiff.porting.editor import CannotRewrite, Editor
-from plandiff.porting.trees import dotted_name_of, subscript_key
+from plandiff.porting.trees import dotted_name_of, find_argument, keyword_argument, subscript_key
 from plandiff.porting.values import Values
 
 _LAST_MESSAGE = ".messages[-1]"
@@ -162,14 +162,55 @@ def _rewrite_member(editor: Editor, member: cst.Attribute) -> cst.CSTNode | str 
 
 def _value_of(editor: Editor, member: cst.Attribute) -> cst.CSTNode:
     """Rewrite `result.value`, which for a method is now the result itself."""
-    call = origin_call(editor.values, member.value)
-    is_invocation = call and editor.values.method(call, "kernel", "function") == "invoke"
-    is_planners = call and is_planner_call(editor.values, call)
-    if is_planners or (
-        call and is_invocation and isinstance(functions.invoked_function(editor, call), Method)
-    ):
-        return editor.rewrite(member.value)
-    raise CannotRewrite(_ADVICE["result"])
+    if not all(_gives_its_value(editor, call) for call in _origins(editor.values, member.value)):
+        raise CannotRewrite(_ADVICE["result"])
+    return editor.rewrite(member.value)
+
+
+def _origins(values: Values, result: cst.BaseExpression) -> list[cst.Call | None]:
+    """Return the call that a result comes from, or for a parameter that of each caller's."""
+    function = values.enclosing(result, cst.FunctionDef)
+    names = [parameter.name.value for parameter in function.params.params] if function else []
+    name = dotted_name_of(result)
+    if function is None or name not in names or len(values.bindings(name, result)) > 1:
+        return [origin_call(values, result)]
+    given = [find_argument(call, names.index(name), name) for call in values.callers(function)]
+    return [origin_call(values, argument) for argument in given] or [None]
+
+
+def _gives_its_value(editor: Editor, call: cst.Call | None) -> bool:
+    """Check whether a call now gives just what its result had as `value`."""
+    values = editor.values
+    if call is None:
+        return False
+    if values.method(call, "kernel", "function") == "invoke":
+        return isinstance(functions.invoked_function(editor, call), Method)
+    return is_planner_call(values, call) or values.of(call.func).leaf == "FunctionResult"
+
+
+def _unwrap_result(editor: Editor, call: cst.Call) -> cst.CSTNode | None:
+    """Rewrite a result that the app makes itself into its value."""
+    values, value = editor.values, keyword_argument(call, "value")
+    if values.of(call.func).leaf != "FunctionResult" or keyword_argument(call, "metadata"):
+        return None
+    if value is None or not isinstance(values.parent[call], cst.Return):
+        return None
+    kernels_of(editor.app).decisions.consume(keyword_argument(call, "function"))
+    return editor.rewrite(value)
+
+
+def _drop_guard(editor: Editor, both: cst.BooleanOperation) -> cst.CSTNode | None:
+    """Rewrite `result and ...` into its second half, since a result was always true."""
+    values = editor.values
+    is_guard = isinstance(both.operator, cst.And) and isinstance(both.left, cst.Name)
+    if not is_guard or values.of(both.left).kind != "result":
+        return None
+    # The guard is needed if the variable may have been given None in place of a result.
+    bindings = values.bindings(dotted_name_of(both.left), both.left)
+    if not all(_origins(values, both.left)) or any(values.of(b).kind == "none" for b in bindings):
+        return None
+    new = editor.rewrite(both.right)
+    return new.with_changes(lpar=both.lpar, rpar=both.rpar) if both.lpar else new
 
 
 def _rewrite_first_message(
@@ -210,6 +251,8 @@ RULES = [
         for node in (cst.Name, cst.Attribute, cst.Subscript, cst.Call, cst.Await)
     ),
     (cst.Call, _drop_str),
+    (cst.Call, _unwrap_result),
+    (cst.BooleanOperation, _drop_guard),
     (cst.Attribute, _rewrite_first_message),
     (cst.Subscript, _rewrite_first_message),
     (cst.Attribute, _rewrite_member),

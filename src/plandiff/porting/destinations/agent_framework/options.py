@@ -242,9 +242,27 @@ def _rewrite_arguments(editor: Editor, call: cst.Call) -> str | None:
     return f"{{{', '.join(entries)}}}"
 
 
+def _annotate_arguments(editor: Editor, statement: cst.Assign) -> cst.CSTNode | None:
+    """Annotate arguments that are added to later, whose first values would set the type of all."""
+    values, target = editor.values, statement.targets[0].target
+    if values.of(statement.value).kind != "arguments" or not isinstance(target, cst.Name):
+        return None
+    entries = (values.parent[use] for use in values.uses(target))
+    is_added_to = any(isinstance(e, cst.Subscript) and values.is_binding(e) for e in entries)
+    if not is_added_to or len(statement.targets) > 1 or kernels_of(editor.app).is_dead(target):
+        return None
+    if len(values.bindings(target.value, target)) > 1:
+        return None
+    annotation = f"dict[str, {editor.import_name('typing.Any')}]"
+    return editor.make_statement(
+        f"{target.value}: {annotation} = {editor.new_argument_code(statement.value)}"
+    )
+
+
 RULES = [
     (cst.Call, _rewrite_constructor),
     (cst.Call, _rewrite_arguments),
     (cst.Assign, _rewrite_assignment),
+    (cst.Assign, _annotate_arguments),
     (cst.Attribute, _rewrite_setting),
 ]

@@ -104,10 +104,15 @@ def _module_for(editor: Editor, plugin_name: str) -> str:
             definitions += _definitions(editor, prompt, import_name)
     imports = [
         f"from {module} import {', '.join(sorted(names))}" + ("\n" if module == "typing" else "")
-        for module, names in sorted(names_by_module.items(), key=lambda pair: FRAMEWORK in pair[0])
+        for module, names in sorted(names_by_module.items(), key=_place_of_import)
     ]
     docstring = f'"""The prompts of {py.snake_case(plugin_name).replace("_", " ")}."""\n'
     return "\n".join([docstring, *imports, *definitions])
+
+
+def _place_of_import(entry: tuple[str, set[str]]) -> tuple[bool, str]:
+    module, _ = entry
+    return module.startswith(FRAMEWORK), module
 
 
 def _can_be_written(editor: Editor, prompt: Prompt) -> bool:

@@ -13,6 +13,7 @@ from plandiff.porting.destinations.agent_framework.kernels import Contents, Memb
 from plandiff.porting.destinations.agent_framework.objects import receiver_of
 from plandiff.porting.editor import CannotRewrite, Editor
 from plandiff.porting.modules import importable_name
+from plandiff.porting.sources import Source
 from plandiff.porting.trees import dotted_name_of, find_argument, keyword_argument, walk
 from plandiff.porting.values import Values
 
@@ -39,8 +40,7 @@ def member_code(editor: Editor, member: Member, kernel: cst.CSTNode) -> str:
     if isinstance(kernel, cst.Name) and (function := _function_given(values, kernel)):
         decisions.passed.add((function, member))
         return parameter_for(values, function, member)
-    is_module_level = values.scope_of(member.call) is values.source[member.call]
-    if is_module_level and not owner and _imports_from(editor, member.call):
+    if not owner and values.scope_of(member.call) in _imported_by(values, editor.source):
         decisions.held.add(member)
         return imported(editor, member.call, name)
     if member.definition and has_no_state(values, member):
@@ -100,12 +100,24 @@ def has_no_state(values: Values, member: Member) -> bool:
     return not (has_constructor or has_fields or has_foreign_base)
 
 
-def _imports_from(editor: Editor, node: cst.CSTNode) -> bool:
-    """Check whether the edited file imports from a node's module, so that no cycle can arise."""
-    values = editor.values
-    statements = (values.parent[alias] for alias in values.imports[editor.source])
-    modules = (values.module_of(each) for each in statements if isinstance(each, cst.ImportFrom))
-    return any(module.origin is values.source[node] for module in modules)
+def _imported_by(values: Values, importer: Source) -> set[Source]:
+    """Return the app's modules that a file imports, or imports from."""
+    modules = []
+    for alias in values.imports[importer]:
+        modules.append(values.imported(alias))
+        if isinstance(statement := values.parent[alias], cst.ImportFrom):
+            modules.append(values.module_of(statement))
+    return {module.origin for module in modules if isinstance(module.origin, Source)}
+
+
+def _reached_from(values: Values, start: Source) -> set[Source]:
+    """Return the app's modules that a file imports, directly or through others."""
+    reached, waiting = set[Source](), [start]
+    while waiting:
+        new = _imported_by(values, waiting.pop()) - reached
+        reached |= new
+        waiting += new
+    return reached
 
 
 def imported(editor: Editor, definition: cst.CSTNode, name: str) -> str:
@@ -113,10 +125,13 @@ def imported(editor: Editor, definition: cst.CSTNode, name: str) -> str:
     values = editor.values
     source = values.source[definition]
     module = importable_name(editor, source.path)
-    is_script = "__name__" in values.names_in(source) and not _imports_from(editor, definition)
     if values.scope_of(definition) is source and source is editor.source:
         return name
-    if values.scope_of(definition) is not source or module is None or is_script:
+    # A new import must neither run a script nor close a cycle.
+    is_safe = source in _imported_by(values, editor.source) or not (
+        "__name__" in values.names_in(source) or editor.source in _reached_from(values, source)
+    )
+    if values.scope_of(definition) is not source or module is None or not is_safe:
         raise CannotRewrite(f"there is no kernel to look `{name}` up in; pass that here")
     return editor.import_name(f"{module}.{name}")
 
