@@ -184,6 +184,7 @@ print(asyncio.run(kernel.invoke(prompts["called"])), len(open("own_prompt.txt").
     assert (done.returncode, "0 of 0 ran" in done.stdout) == (0, True), done.stdout
 
 
+@pytest.mark.long
 def test_notebook_cells_count_line_by_line(app):
     def cells(n):
         branch = f"if not os:\n    print({n})\nx = {n}"
@@ -210,6 +211,7 @@ def test_notebook_cells_count_line_by_line(app):
     assert "5 of 9 ran" in done.stdout and "main.ipynb:cell 2:8: changed" in done.words
 
 
+@pytest.mark.long
 def test_a_route_that_no_visit_asked_for_is_named_and_a_response_names_its_view(app, web_settings):
     main = f"""{HEAD}from flask import Flask
 app = Flask(__name__)

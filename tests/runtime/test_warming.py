@@ -51,6 +51,7 @@ def were_warm(folder, settings, library, header=""):
 COLD, WARM = ("[False, 'ran']",) * 2, ("[True, 'ran']",) * 2
 
 
+@pytest.mark.long
 def test_a_package_is_warmed_for_the_code_that_imports_it_and_no_other(folder, settings):
     assert were_warm(folder, settings, "pure", "import pure") == [COLD, COLD, WARM, WARM]
     assert were_warm(folder, settings, "pure") == [COLD] * 4

@@ -121,6 +121,8 @@ class ServicePorter:
             self._announce("verifying")
             findings = self._verify(release, scripts, dependencies, port)
             self._add_code(port, draft, findings, dependencies)
+            # The prompts had to be ported first, but a reviewer should see the code first.
+            port.changes.sort(key=lambda change: change.file in self.prompts)
             port.planner_choices += draft.app.planner_choices
             port.notes += [*_notes_on(draft.app), *context.destination.notes(scripts)]
             failures |= self._parsed[1] | draft.failures

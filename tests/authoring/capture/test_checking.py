@@ -28,6 +28,7 @@ def test_it_names_the_exception_and_the_variable_that_became_a_placeholder(folde
     assert "OTHER_TOKEN became" not in said and folder.done.returncode == 0
 
 
+@pytest.mark.long
 def test_it_names_the_file_that_the_capture_left_behind(capture):
     source = "print(os.path.exists('cache.txt'))\nopen('cache.txt', 'w').close()"
     said = capture(source)

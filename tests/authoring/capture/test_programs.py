@@ -129,6 +129,7 @@ def results_of(folder, name):
         return case, list(gate.check([(case, run) for run in case.runs]))
 
 
+@pytest.mark.long
 def test_each_plan_becomes_a_case_that_holds_or_says_what_it_lacks(folder, model):
     folder.write("text.py", PLUGINS)
     folder.write("app.py", APP)

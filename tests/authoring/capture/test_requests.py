@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import pytest
 from clients import CLIENTS, POSTING
 
 APP = """
@@ -51,6 +52,7 @@ def test_each_client_is_recorded_replayed_and_compared(folder, service):
     assert len(service.seen) == 6
 
 
+@pytest.mark.long
 def test_an_openapi_plugin_is_found_by_capture_and_init(folder, service):
     folder.write("specs/pets.yaml", SPEC.read_text().replace("https://pets.example", service.url))
     plan = """<plan><function.Pets-listPets query_params='{"kind": "$input"}'/></plan>"""

@@ -112,6 +112,12 @@ def test_verifying_marks_what_no_rewrite_could_follow(app, code, advice):
     assert any(advice in mark["advice"] for mark in marks)
 
 
+def test_openais_own_reply_is_not_taken_for_the_sdks(app):
+    code = "    def show(x):\n        print(x.get().choices[0].message)\n    show({1: agent})\n"
+    on_the_modern_sdk(app, AGENT + code)
+    assert app.port(to="agent-framework")["by_hand"] == []
+
+
 @pytest.mark.parametrize(
     "destinations",
     [

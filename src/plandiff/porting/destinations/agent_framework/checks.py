@@ -55,8 +55,7 @@ class LeftoverObjects:
                 yield (
                     member.lineno,
                     f"if this was one of the SDK's objects, it has no `{member.attr}` like this "
-                    "now; "
-                    "annotate it with the SDK's class, and port the old code again",
+                    "now; annotate it with the SDK's class, and port the old code again",
                 )
         for node in _shown(tree):
             if _PRINTS_AS_ITS_CLASS.search(types.get(node, "")):
@@ -66,10 +65,15 @@ class LeftoverObjects:
         """Yield each member that only the SDK's objects have, or that is used in their way."""
         users = {child: node for node in ast.walk(tree) for child in ast.iter_child_nodes(node)}
         for node, user in users.items():
-            if isinstance(node, ast.Attribute) and (
-                node.attr in self._gone or _is_old_use(node, user)
-            ):
+            if not isinstance(node, ast.Attribute) or _is_openai_choice(node.value):
+                continue
+            if node.attr in self._gone or _is_old_use(node, user):
                 yield node
+
+
+def _is_openai_choice(node: ast.expr) -> bool:
+    """Check for `x.choices[i]`, which is part of OpenAI's own reply and never the SDK's object."""
+    return isinstance(node, ast.Subscript) and last_name(node.value) == "choices"
 
 
 def _is_old_use(member: ast.Attribute, user: ast.AST) -> bool:
