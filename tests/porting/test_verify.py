@@ -75,6 +75,20 @@ def test_exactly_the_broken_lines_are_marked_once(app):
     assert (again["files"], again["by_hand"]) == ([], marks)
 
 
+def test_a_text_that_has_become_an_enum_gets_the_code_to_write(app):
+    app.write("requirements.txt", "semantic-kernel==0.9.6b1\n")
+    app.write(
+        "main.py",
+        """
+        from semantic_kernel.connectors.memory.azure_cosmosdb import AzureCosmosDBMemoryStore
+
+        AzureCosmosDBMemoryStore.create("c", "mongo-vcore", "d", "c", "i", 3, 1, similarity="COS")
+        """,
+    )
+    commit(app.path)
+    assert 'pass `CosmosDBSimilarityType("COS")`' in str(app.port()["by_hand"])
+
+
 @pytest.mark.long
 def test_a_package_whose_pin_moves_is_checked_too(app):
     app.write("requirements.txt", "semantic-kernel==0.3.15.dev0\nopenai==0.28.1\n")

@@ -120,7 +120,8 @@ class Verifier:
                 for error in results[path].errors
                 if not (self._is_refuted(error) or _is_about_stream(error, script))
             ]
-            found = list(_new_errors(old, old_errors, script, errors))
+            new_errors = _new_errors(old, old_errors, script, errors)
+            found = [(error.line, self._advice_on(error)) for error in new_errors]
             found += self._unimported_submodules(script, results[path])
             if script.tree and old and (old_tree := old_trees[path]):
                 calls = (node for node in ast.walk(old_tree) if isinstance(node, ast.Call))
@@ -138,6 +139,24 @@ class Verifier:
                 )
             findings += [Finding(path, *script.place_of(line), advice) for line, advice in found]
         return findings
+
+    def _advice_on(self, error: Diagnostic) -> str:
+        """Return the checker's message, and what to write instead if that is known."""
+        message = textwrap.shorten(error.message, _LONGEST_MESSAGE, placeholder=" ...")
+        text = f"with the new packages, the type checker says: {message}"
+        advice = self._remedy_for(error.message)
+        return f"{text}; {advice}" if advice else text
+
+    def _remedy_for(self, message: str) -> str | None:
+        """Return what to write for a text that has become an enum, or for a name that is gone."""
+        if given := re.search(r'Expected `(\w+)`, found `Literal\[(".*")\]`', message):
+            apis = (api_of(package.new) for package in self.packages if package.new)
+            is_enum = any("Enum" in api.ancestry(given[1]) for api in apis)
+            return f"pass `{given[1]}({given[2]})`" if is_enum else None
+        if "`azure.ai.projects.models` has no member" in message:
+            return "what belongs to agents is now in `azure.ai.agents.models`"
+        missing = re.search(r"(?:no (?:attribute|member)|Argument|Name) `(\w+)`", message)
+        return advice_for(missing[1]) if missing else None
 
     def _is_refuted(self, error: Diagnostic) -> bool:
         """Check whether the checker misses a member that another package's source shows to exist.
@@ -176,8 +195,8 @@ def _is_about_stream(error: Diagnostic, script: Script) -> bool:
 
 def _new_errors(
     old: Script | None, old_errors: Sequence[Diagnostic], new: Script, errors: Sequence[Diagnostic]
-) -> Iterator[tuple[int, str]]:
-    """Yield the line and the message of each of the checker's errors that the old code lacked.
+) -> Iterator[Diagnostic]:
+    """Yield each of the checker's errors that the old code lacked.
 
     On a line that the port left as it was, any old error of the same rule is taken to be the same
     one, since a message names types that may have been renamed. Elsewhere, the whole message has
@@ -193,16 +212,7 @@ def _new_errors(
         if known[identity] > 0:
             known[identity] -= 1
         else:
-            yield error.line, _advice_on(error)
-
-
-def _advice_on(error: Diagnostic) -> str:
-    """Return the checker's message, and what to write instead if it is about a removed name."""
-    message = textwrap.shorten(error.message, _LONGEST_MESSAGE, placeholder=" ...")
-    missing = re.search(r"(?:no (?:attribute|member)|Argument|Name) `(\w+)`", error.message)
-    advice = advice_for(missing[1]) if missing else None
-    text = f"with the new packages, the type checker says: {message}"
-    return f"{text}; {advice}" if advice else text
+            yield error
 
 
 def _identity(error: Diagnostic, unchanged_line: int | None) -> tuple[str, object]:
