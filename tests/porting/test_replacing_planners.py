@@ -128,6 +128,7 @@ def test_one_module_serves_the_app_in_the_projects_own_style(app):
     assert "from function_calling import run as call_functions" in app.read("shop/desk.py")
     assert "            service_id='large',\n" in app.read("main.py")
     assert "'plugins'" in app.read("function_calling.py")
+    assert app.port()["files"] == []
 
 
 def test_function_calling_works_with_a_model_that_goes_its_own_way(app, model):

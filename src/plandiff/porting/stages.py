@@ -195,7 +195,21 @@ class ServicePorter:
             return _Draft(app, {source: source.texts for source in chosen})
         app.contracts = collect_old_contracts(plans_to_keep(app), context.environments, context.say)
         self._announce("rewriting")
-        return _apply(app, chosen, rewrites.rules())
+        modern = {source: source.texts for source in chosen if self._is_born_modern(app, source)}
+        draft = _apply(app, [each for each in chosen if each not in modern], rewrites.rules())
+        draft.texts |= modern
+        return draft
+
+    def _is_born_modern(self, app: App, source: Source) -> bool:
+        """Check whether a file was written for the modern SDK, since an earlier port or by one.
+
+        Such a file has no old behaviour to keep, so it must not be given the old defaults.
+        """
+        if self.context.before_port(source.path).exists():
+            return False
+        new_classes = app.modern_signatures.classes.keys() - app.old_signatures.classes.keys()
+        imported = map(app.values.imported, app.values.imports[source])
+        return any(value.kind == "sdk" and value.leaf in new_classes for value in imported)
 
     def _go_on_to_destination(self, draft: _Draft, release: str, port: Port) -> None:
         """Apply the destination's own rewrites to a draft that is on the modern SDK."""
