@@ -40,6 +40,12 @@ def test_an_interpreter_stays_inside_its_venv(folder, written):
     assert load_project(Path()).old.interpreter == folder.path / "env/bin/python"
 
 
+@pytest.mark.parametrize("name", ["latest", "agent-framework"])
+def test_a_release_may_be_named_as_on_the_command_line(folder, name):
+    folder.write("plandiff.toml", f"modern.sdk = '{name}'")
+    assert load_project(folder.path).modern.sdk == name
+
+
 @pytest.mark.parametrize(
     ("text", "line", "key", "words"),
     [

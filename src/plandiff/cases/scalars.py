@@ -15,6 +15,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 from plandiff.cases.nodes import did_you_mean, to_data
 from plandiff.worker.ownership import SUCCESSORS
 
+# In place of a version, this stands for the newest release.
+LATEST = "latest"
+
 # This is the newest version of the case format that this plandiff reads.
 FORMAT = 2
 _BUILTIN_EXCEPTIONS = [
@@ -99,8 +102,8 @@ def _check_base64(text: str) -> str:
 
 
 def _normalise_version(text: str) -> str:
-    """Return a version number in its normal form under PEP 440, or a successor's name."""
-    if text in SUCCESSORS:
+    """Return a version number in its normal form under PEP 440, or a name that stands for one."""
+    if text in (LATEST, *SUCCESSORS):
         return text
     try:
         return str(Version(text))

@@ -415,7 +415,7 @@ class CaseFile(CaseKeys):
 class SideSettings(Keys):
     """These settings choose the Python environment that one side runs in."""
 
-    sdk: Release | None = _key("The release of Semantic Kernel, or a successor's name.")
+    sdk: Release | None = _key("The release of Semantic Kernel, latest, or a successor's name.")
     requirements: Any = _key("More packages: a list, or a requirements file.")
     interpreter: Filled | None = _key("A venv, or its python, to use as it is.")
 

@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 from packaging.version import Version
 
+from plandiff.cases.scalars import LATEST
 from plandiff.environments import interpreters, releases
-from plandiff.environments.recipes import LATEST, Recipe
+from plandiff.environments.recipes import Recipe
 from plandiff.environments.requirements import SDK
 
 _PRINT_SDK_VERSION = f"import importlib.metadata; print(importlib.metadata.version({SDK!r}))"

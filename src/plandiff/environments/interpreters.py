@@ -14,8 +14,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from plandiff.cases.scalars import LATEST
 from plandiff.environments import cache
-from plandiff.environments.recipes import LATEST, Recipe, recipe_for
+from plandiff.environments.recipes import Recipe, recipe_for
 from plandiff.errors import PlandiffError, UsageError
 from plandiff.files import cache_folder, write_atomically
 

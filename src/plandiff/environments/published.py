@@ -9,9 +9,10 @@ import threading
 
 from packaging.version import Version
 
+from plandiff.cases.scalars import LATEST
 from plandiff.environments import releases
 from plandiff.environments.installer import CommandError, Installer, open_installer
-from plandiff.environments.recipes import LATEST, Recipe
+from plandiff.environments.recipes import Recipe
 from plandiff.environments.requirements import SDK
 from plandiff.errors import UsageError
 

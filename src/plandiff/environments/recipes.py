@@ -13,6 +13,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from plandiff.cases.project import Project, Side, SideSettings
+from plandiff.cases.scalars import LATEST
 from plandiff.environments.requirements import (
     SDK,
     Requirements,
@@ -23,8 +24,6 @@ from plandiff.environments.requirements import (
 )
 from plandiff.errors import UsageError
 from plandiff.worker.ownership import SUCCESSORS
-
-LATEST = "latest"
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the folder inside the package; a checkout has it at the top.

@@ -8,7 +8,8 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from plandiff.cases.project import Side
-from plandiff.environments.recipes import LATEST, SHIPPED
+from plandiff.cases.scalars import LATEST
+from plandiff.environments.recipes import SHIPPED
 from plandiff.environments.requirements import SDK, package_name, published_as
 from plandiff.errors import UsageError
 from plandiff.worker.ownership import SUCCESSORS

@@ -13,8 +13,9 @@ from plandiff.cases.loading import is_project_folder
 from plandiff.cases.notebooks import read_cells
 from plandiff.cases.paths import display_path
 from plandiff.cases.project import Project, SideSettings
+from plandiff.cases.scalars import LATEST
 from plandiff.environments import declared, narrowing, pins
-from plandiff.environments.recipes import LATEST, Recipe
+from plandiff.environments.recipes import Recipe
 from plandiff.environments.requirements import SDK, Requirements, package_name
 from plandiff.environments.type_checker import Script
 from plandiff.files import write_atomically

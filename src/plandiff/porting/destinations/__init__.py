@@ -12,9 +12,10 @@ from importlib import import_module
 from packaging.version import InvalidVersion, Version
 
 from plandiff.cases.project import Project
+from plandiff.cases.scalars import LATEST
 from plandiff.environments import narrowing, releases
 from plandiff.environments.installer import open_installer
-from plandiff.environments.recipes import LATEST, Recipe
+from plandiff.environments.recipes import Recipe
 from plandiff.environments.resolution import newest_sdk
 from plandiff.errors import UsageError
 from plandiff.porting.destinations.destination import MODERN_RELEASE, Destination
