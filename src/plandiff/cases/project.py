@@ -10,6 +10,9 @@ from typing import Literal
 Side = Literal["old", "modern"]
 SIDES: tuple[Side, Side] = ("old", "modern")
 
+# In place of a version, this stands for the newest release.
+LATEST = "latest"
+
 
 @dataclass(frozen=True)
 class SideSettings:

@@ -13,10 +13,8 @@ from packaging.version import InvalidVersion, Version
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from plandiff.cases.nodes import did_you_mean, to_data
+from plandiff.cases.project import LATEST
 from plandiff.worker.ownership import SUCCESSORS
-
-# In place of a version, this stands for the newest release.
-LATEST = "latest"
 
 # This is the newest version of the case format that this plandiff reads.
 FORMAT = 2

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from packaging.version import Version
 
-from plandiff.cases.scalars import LATEST
+from plandiff.cases.project import LATEST
 from plandiff.environments import interpreters, releases
 from plandiff.environments.recipes import Recipe
 from plandiff.environments.requirements import SDK

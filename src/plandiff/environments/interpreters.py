@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from plandiff.cases.scalars import LATEST
+from plandiff.cases.project import LATEST
 from plandiff.environments import cache
 from plandiff.environments.recipes import Recipe, recipe_for
 from plandiff.errors import PlandiffError, UsageError

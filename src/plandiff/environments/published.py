@@ -9,7 +9,7 @@ import threading
 
 from packaging.version import Version
 
-from plandiff.cases.scalars import LATEST
+from plandiff.cases.project import LATEST
 from plandiff.environments import releases
 from plandiff.environments.installer import CommandError, Installer, open_installer
 from plandiff.environments.recipes import Recipe

@@ -12,8 +12,7 @@ import sysconfig
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from plandiff.cases.project import Project, Side, SideSettings
-from plandiff.cases.scalars import LATEST
+from plandiff.cases.project import LATEST, Project, Side, SideSettings
 from plandiff.environments.requirements import (
     SDK,
     Requirements,

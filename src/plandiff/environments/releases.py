@@ -7,8 +7,7 @@ from functools import cache
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from plandiff.cases.project import Side
-from plandiff.cases.scalars import LATEST
+from plandiff.cases.project import LATEST, Side
 from plandiff.environments.recipes import SHIPPED
 from plandiff.environments.requirements import SDK, package_name, published_as
 from plandiff.errors import UsageError

@@ -12,8 +12,7 @@ from plandiff.cases.case import Reference
 from plandiff.cases.loading import is_project_folder
 from plandiff.cases.notebooks import read_cells
 from plandiff.cases.paths import display_path
-from plandiff.cases.project import Project, SideSettings
-from plandiff.cases.scalars import LATEST
+from plandiff.cases.project import LATEST, Project, SideSettings
 from plandiff.environments import declared, narrowing, pins
 from plandiff.environments.recipes import Recipe
 from plandiff.environments.requirements import SDK, Requirements, package_name

@@ -11,8 +11,7 @@ from importlib import import_module
 
 from packaging.version import InvalidVersion, Version
 
-from plandiff.cases.project import Project
-from plandiff.cases.scalars import LATEST
+from plandiff.cases.project import LATEST, Project
 from plandiff.environments import narrowing, releases
 from plandiff.environments.installer import open_installer
 from plandiff.environments.recipes import Recipe
